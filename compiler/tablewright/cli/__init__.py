@@ -1,0 +1,51 @@
+"""The `tablewright` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from tablewright import __version__
+from tablewright_runtime.errors import TablewrightError
+
+app = typer.Typer(
+    help="Turn boosted trees into exact lookup tables, and export them as verified C, ONNX and SQL.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Show the version and exit.")) -> None:
+    if version:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+for _name in (
+    "build",
+    "fit",
+    "compile",
+    "simplify",
+    "export",
+    "verify",
+    "score",
+    "scorecard",
+    "workbook",
+    "report",
+    "diff",
+    "compare",
+):
+    if find_spec(f"tablewright.cli.{_name}"):
+        import_module(f"tablewright.cli.{_name}").register(app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="tablewright")
+    except TablewrightError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,65 @@
+"""What an export records about itself, so that `verify` needs only the file."""
+
+import re
+from collections.abc import Sequence
+from typing import Self
+
+import msgspec
+
+from tablewright import __version__
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.model import Model
+from tablewright_runtime.outputs import Output
+
+DEFAULT_OUTPUTS = ("prediction",)
+_MARKER = "tablewright-manifest: "
+_PLAIN = re.compile(r"[A-Za-z0-9_.]")
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    target: str  # c, onnx or sql
+    model: str  # the model's hash
+    outputs: tuple[str, ...]
+    exposure: str | None = None  # name of the input that multiplies the prediction
+    options: dict[str, str | list[str] | None] = {}
+    version: str = __version__
+
+    def line(self) -> str:
+        """One line of JSON that is safe inside any comment: strings keep only letters and digits unescaped."""
+
+        def escaped(string: re.Match[str]) -> str:
+            text = msgspec.json.decode(string[0], type=str)
+            return '"' + "".join(c if _PLAIN.match(c) else _unicode_escape(c) for c in text) + '"'
+
+        encoded = msgspec.json.format(msgspec.json.encode(self).decode(), indent=0)
+        return _MARKER + re.sub(r'"(?:[^"\\]|\\.)*"', escaped, encoded)
+
+    @classmethod
+    def find(cls, text: str, origin: str) -> Self:
+        """Reads the first manifest line in an artifact's text."""
+        found = re.search(re.escape(_MARKER) + r"(\{.*\})", text)
+        try:
+            return msgspec.json.decode(found[1] if found else "", type=cls)
+        except msgspec.DecodeError:
+            raise TablewrightError(
+                f"{origin} has no readable Tablewright manifest. Export it again and keep its header."
+            ) from None
+
+
+def chosen_outputs(model: Model, names: str | Sequence[str], exposure: str | None) -> list[Output]:
+    """Checks the options that all exports share."""
+    outputs = [model.output(name) for name in dict.fromkeys([names] if isinstance(names, str) else names)]
+    if not outputs:
+        raise TablewrightError("outputs is empty. Name at least one, such as 'prediction'.")
+    if exposure is not None:
+        model.require_exposure()
+        if not isinstance(exposure, str) or not exposure:
+            raise TablewrightError(f"exposure={exposure!r} is not a name. Give the name of the exposure input.")
+        if all(output.name != "prediction" for output in outputs):
+            raise TablewrightError("Exposure multiplies only the prediction. Add 'prediction' to outputs.")
+    return outputs
+
+
+def _unicode_escape(character: str) -> str:
+    units = character.encode("utf-16-be").hex(" ", 2).split()
+    return "".join(f"\\u{unit}" for unit in units)

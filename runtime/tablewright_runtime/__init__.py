@@ -1,0 +1,1 @@
+"""Loads and scores Tablewright models. Imports nothing from the compiler."""

@@ -1,0 +1,115 @@
+"""Features, and the bin that each raw value falls in.
+
+Rows are *encoded* as doubles: a number is itself, a label is its code, and NaN is missing.
+"""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from tablewright_runtime.arrays import Floats, Ints
+
+MISSING_BIN = 0
+UNSEEN_CODE = -1
+
+
+@dataclass(frozen=True, eq=False)
+class NumericFeature:
+    """Bins in order: missing, each special code, then the intervals `cuts[i - 1] <= x < cuts[i]`."""
+
+    name: str
+    cuts: Floats = field(default_factory=lambda: np.empty(0))  # finite, strictly increasing
+    specials: tuple[float, ...] = ()  # finite, strictly increasing
+    # The numbers name categories, so they have no order and no slope. Integer labels are `specials`,
+    # with no cuts: the one interval is then the bin of unseen labels.
+    nominal: bool = False
+    clip: tuple[float, float] | None = None  # the range within which slopes act
+
+    @property
+    def first_interval(self) -> int:
+        return 1 + len(self.specials)
+
+    @property
+    def n_bins(self) -> int:
+        return self.first_interval + len(self.cuts) + 1
+
+    @property
+    def centre(self) -> float:
+        """Slopes multiply `clip(x) - centre`, which keeps the digits of a feature that lies far from zero."""
+        return self.clip[0] / 2 + self.clip[1] / 2 if self.clip else 0.0
+
+    def bin(self, values: Floats) -> Ints:
+        bins = np.searchsorted(self.cuts, values, side="right") + self.first_interval
+        if self.specials:
+            nearest = np.searchsorted(self.specials[:-1], values)
+            bins = np.where(np.take(self.specials, nearest) == values, nearest + 1, bins)
+        return np.where(np.isnan(values), MISSING_BIN, bins).astype(np.int32)
+
+    def examples(self) -> Floats:
+        """One encoded value from each bin."""
+        starts = np.concatenate([[-np.inf], self.cuts])
+        while (taken := np.isin(starts, self.specials)).any():
+            starts[taken] = np.nextafter(starts[taken], np.inf)
+        return np.concatenate([[np.nan], self.specials, starts])
+
+
+@dataclass(frozen=True, eq=False)
+class TextFeature:
+    """Bins in order: missing, each label, then unseen. The empty string is missing unless it is a label."""
+
+    name: str
+    labels: tuple[str, ...]
+
+    @property
+    def unseen_bin(self) -> int:
+        return len(self.labels) + 1
+
+    @property
+    def n_bins(self) -> int:
+        return len(self.labels) + 2
+
+    @cached_property
+    def codes(self) -> dict[str, float]:
+        """The code of each known text. Any other has `UNSEEN_CODE`."""
+        return {"": np.nan} | {label: float(code) for code, label in enumerate(self.labels)}
+
+    @cached_property
+    def numbered_labels(self) -> dict[float, list[str]]:
+        """The labels that read as a number, by that number."""
+        numbered: dict[float, list[str]] = {}
+        for label in self.labels:
+            with suppress(ValueError):
+                if math.isfinite(number := float(label)):
+                    numbered.setdefault(number, []).append(label)
+        return numbered
+
+    def bin(self, values: Floats) -> Ints:
+        known = (values >= 0) & (values < len(self.labels)) & (values == np.floor(values))
+        other = np.where(np.isnan(values), MISSING_BIN, self.unseen_bin)
+        return np.where(known, values + 1, other).astype(np.int32)
+
+    def examples(self) -> Floats:
+        """One encoded value from each bin."""
+        return np.concatenate([[np.nan], np.arange(len(self.labels)), [UNSEEN_CODE]])
+
+
+Feature: TypeAlias = NumericFeature | TextFeature
+Reference: TypeAlias = tuple[Floats, ...]  # for each feature, the share of reference rows in each bin
+
+
+def bin_rows(features: Sequence[Feature], rows: Floats) -> Ints:
+    """Encoded rows [N, F] as bins [F, N]."""
+    bins = np.empty((len(features), len(rows)), np.int32)
+    for column, feature in enumerate(features):
+        bins[column] = feature.bin(rows[:, column])
+    return bins
+
+
+def reference_of(features: Sequence[Feature], bins: Ints, weights: Floats | None = None) -> Reference:
+    totals = (np.bincount(column, weights, f.n_bins) for f, column in zip(features, bins, strict=True))
+    return tuple(total / total.sum() for total in totals)

@@ -1,0 +1,15 @@
+"""The one way hot loops are compiled."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar, cast
+
+import numba
+
+Params = ParamSpec("Params")
+Result = TypeVar("Result")
+
+
+def kernel(function: Callable[Params, Result]) -> Callable[Params, Result]:
+    """Compiles with numba and caches on disk. The GIL is released, so plain threads run kernels in parallel."""
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return cast(Callable[Params, Result], compiled)

@@ -1,0 +1,31 @@
+"""What is known about a model beyond its numbers."""
+
+import msgspec
+
+ClassLabel = str | int | float | bool
+
+
+class Lowering(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What became of the source's trees."""
+
+    max_table_cells: int
+    trees: int
+    trees_in_grids: int  # added up on grids, or into the intercept
+    trees_over_budget: int  # stayed trees, because a grid of theirs alone would pass the budget
+    trees_split: int  # cut into several tree tables by the budget
+    groups_split: int  # sets of features that the budget spread over several grids
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    objective: str
+    source: str  # the library or engine that grew the trees, with its version
+    classes: tuple[ClassLabel, ...] = ()
+    # Constraints known to hold, by feature name. Every path fits inside one of the allowed sets, and a
+    # feature in none of them stands alone. None means that no such limit is known.
+    monotone: dict[str, int] = {}
+    allowed_interactions: tuple[tuple[str, ...], ...] | None = None
+    takes_exposure: bool = False  # the prediction is a rate, so it may be multiplied by an exposure
+    settings: dict[str, ClassLabel | None] = {}  # how the model was made, for a reviewer
+    lowering: Lowering | None = None
+    parent: str | None = None  # hash of the model that this one was derived from
+    approximation: bool = False  # differs from its parent by a lossy step

@@ -1,0 +1,16 @@
+"""The meaning of `n_jobs`."""
+
+import os
+from numbers import Integral
+
+from tablewright_runtime.errors import TablewrightError
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and -1 mean every core that this process may use, -2 all but one, and so on."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise TablewrightError(f"n_jobs={n_jobs!r} is not a thread count. Use 1 or more, or None for all cores.")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores + 1 + (n_jobs or -1))

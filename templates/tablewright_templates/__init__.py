@@ -1,0 +1,1 @@
+"""Jinja templates of the C and SQL targets and of the report."""
