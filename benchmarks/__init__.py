@@ -1,0 +1,1 @@
+"""Timings and accuracy beside the peers. `python -m benchmarks --help` says how to run them."""

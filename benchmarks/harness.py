@@ -1,0 +1,80 @@
+"""What every benchmark shares: the data sets, the split, the clock and the shape of a result."""
+
+import json
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    objective: str
+    X: pd.DataFrame
+    y: np.ndarray
+    weight: np.ndarray | None
+    exposure: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> Self:
+        weight, exposure = (None if part is None else part[rows] for part in (self.weight, self.exposure))
+        X = self.X.iloc[rows].reset_index(drop=True)
+        return replace(self, X=X, y=self.y[rows], weight=weight, exposure=exposure)
+
+    def split(self) -> tuple[Self, Self]:
+        """Training and test rows, 80 to 20."""
+        order = np.random.default_rng(0).permutation(len(self.y))
+        cut = int(0.8 * len(order))
+        return self.take(order[:cut]), self.take(order[cut:])
+
+    def resample(self, n_rows: int) -> Self:
+        return self.take(np.random.default_rng(1).integers(len(self.y), size=n_rows))
+
+
+def load_set(folder: Path, name: str) -> DataSet:
+    """Reads NAME.parquet, with the roles of its columns from datasets.json."""
+    roles = json.loads((folder / "datasets.json").read_text())[name]
+    frame = pd.read_parquet(folder / f"{name}.parquet")
+    y, weight, exposure = (
+        frame.pop(roles[role]).to_numpy() if roles[role] else None for role in ("target", "weight", "exposure")
+    )
+    return DataSet(name, roles["objective"], frame, y, weight, exposure)
+
+
+def best_seconds(call: Callable[[], Any], budget: float = 0.3) -> float:
+    """The fastest of the calls that fit in `budget` seconds. Warm the call up first if it compiles."""
+    best, deadline = float("inf"), time.perf_counter() + budget
+    while True:
+        start = time.perf_counter()
+        call()
+        end = time.perf_counter()
+        best = min(best, end - start)
+        if end > deadline:
+            return best
+
+
+def geometric_mean(values: Sequence[float]) -> float:
+    return statistics.geometric_mean(values)
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
+@dataclass(frozen=True)
+class Result:
+    """One table of `docs/performance.md`."""
+
+    title: str
+    method: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def markdown(self) -> str:
+        lines = [self.header, ["---"] * len(self.header), *self.rows]
+        return f"### {self.title}\n\n{self.method}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)

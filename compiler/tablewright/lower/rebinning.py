@@ -1,0 +1,60 @@
+"""Moves tables between two binnings of the same features."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tablewright_runtime.arrays import Ints
+from tablewright_runtime.features import Feature, NumericFeature
+from tablewright_runtime.model import Model
+from tablewright_runtime.tables import Axis, GridTable, Table, TableSum, TreeTable
+from tablewright_runtime.trees import Tree
+
+
+def rebin(sums: TableSum, old: Sequence[Feature], new: Sequence[Feature]) -> TableSum:
+    """The same sum over features that differ only in their cuts, and have every cut that the tables use."""
+    old_bins = [_bin_map(after, before) for before, after in zip(old, new, strict=True)]
+
+    def moved(table: Table) -> Table:
+        if isinstance(table, GridTable):
+            return replace(table, axes=tuple(Axis(a.column, a.levels[old_bins[a.column]]) for a in table.axes))
+        tree, edges = table.tree, table.tree.edges.copy()
+        edge_column = np.repeat(tree.column, np.diff(tree.edge_start))
+        for column in tree.columns:
+            own = edge_column == column
+            edges[own] = np.searchsorted(old_bins[column], edges[own])
+        return replace(table, tree=Tree(tree.column, tree.left, tree.right, tree.edge_start, edges))
+
+    return TableSum(sums.intercept, tuple(map(moved, sums.tables)))
+
+
+def drop_unused_cuts(model: Model) -> Model:
+    """The same function, without the cuts at which no table changes."""
+    starts_a_band = [np.zeros(feature.n_bins, np.bool_) for feature in model.features]
+    for table in model.sums.tables:
+        if isinstance(table, TreeTable):
+            for split, column in enumerate(table.tree.column):
+                starts_a_band[column][list(table.tree.right_set(split))] = True
+        else:
+            for axis in table.axes:
+                starts_a_band[axis.column][1:] |= axis.levels[1:] != axis.levels[:-1]
+    features = tuple(
+        replace(feature, cuts=feature.cuts[used[feature.first_interval + 1 :]])
+        if isinstance(feature, NumericFeature)
+        else feature
+        for feature, used in zip(model.features, starts_a_band, strict=True)
+    )
+    reference = model.reference and tuple(
+        np.bincount(_bin_map(before, after), shares, after.n_bins).astype(np.float64)
+        for before, after, shares in zip(model.features, features, model.reference, strict=True)
+    )
+    return replace(model, features=features, sums=rebin(model.sums, model.features, features), reference=reference)
+
+
+def _bin_map(source: Feature, target: Feature) -> Ints:
+    """For each bin of `source`, the bin of `target` in which it starts."""
+    bins = np.arange(source.n_bins, dtype=np.int32)
+    if isinstance(source, NumericFeature) and isinstance(target, NumericFeature):
+        bins[source.first_interval + 1 :] = target.first_interval + np.searchsorted(target.cuts, source.cuts, "right")
+    return bins
