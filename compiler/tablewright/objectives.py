@@ -1,0 +1,175 @@
+"""Losses by name: their derivatives, their mean and the targets that they take.
+
+Raw scores are [N, K]. A classifier's target is the position of its class. With an exposure, the target is a
+total (claims, say) whose mean is `exposure * exp(raw)`.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import xlogy
+
+from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.jit import kernel
+from tablewright_runtime.links import EXP_LIMIT, Link
+from tablewright_runtime.model import Model
+
+LINKS: dict[str, Link] = {
+    "squared_error": "identity",
+    "logistic": "logit",
+    "softmax": "softmax",
+    "poisson": "log",
+    "gamma": "log",
+    "tweedie": "log",
+}
+_SQUARED_ERROR, _LOGISTIC, _SOFTMAX, _POISSON, _GAMMA, _TWEEDIE = range(len(LINKS))
+_LOSS_NAMES = {"squared_error": "mean squared error", "logistic": "log loss", "softmax": "log loss"}
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    tweedie_power: float = 1.5
+
+    def __post_init__(self) -> None:
+        if self.name not in LINKS:
+            raise TablewrightError(f"There is no objective {self.name!r}. {suggest(str(self.name), LINKS)}")
+        if self.name == "tweedie" and not 1 < self.tweedie_power < 2:
+            raise TablewrightError(
+                f"tweedie_power={self.tweedie_power!r} must lie between 1 and 2. "
+                "For 1 use objective='poisson', and for 2 use 'gamma'."
+            )
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """The model's own objective or, where that is not one of ours, the usual one for its link."""
+        name = model.record.objective
+        if LINKS.get(name) != model.link:
+            name = next((name for name, link in LINKS.items() if link == model.link), "")
+        if not name:
+            raise TablewrightError(f"No loss is known for the {model.link} link. Use a model with another objective.")
+        return cls(name, float(model.record.settings.get("tweedie_power") or cls.tweedie_power))
+
+    @property
+    def link(self) -> Link:
+        return LINKS[self.name]
+
+    @property
+    def code(self) -> int:
+        """What `fill_derivatives` knows this objective by."""
+        return list(LINKS).index(self.name)
+
+    @property
+    def loss_name(self) -> str:
+        return _LOSS_NAMES.get(self.name, f"mean {self.name} deviance")
+
+    def check_targets(self, y: Floats, exposure: Floats | None = None) -> None:
+        _refuse(y, ~np.isfinite(y), "It must be a finite number, not NaN or infinity: fix or drop the row.")
+        if self.name == "gamma":
+            _refuse(y, y <= 0, "The gamma objective needs positive targets: drop the row, or use 'tweedie'.")
+        elif self.link == "log":
+            _refuse(y, y < 0, f"The {self.name} objective takes no negative target: fix it, or use 'squared_error'.")
+        if exposure is not None:
+            if self.link != "log":
+                raise TablewrightError(
+                    f"Exposure needs the poisson, gamma or tweedie objective, not {self.name}. Leave it out."
+                )
+            _refuse(y, (exposure == 0) & (y > 0), "Its exposure is 0, so it has no rate: fix or drop the row.")
+
+    def derivatives(
+        self, y: Floats, raw: Floats, weights: Floats | None = None, exposure: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """Each row's gradient and hessian by its raw scores, times its weight. Both have the shape of `raw`."""
+        scores = np.array(with_exposure(raw, exposure).T, np.float64, order="C")
+        gradients, hessians = np.empty_like(scores), np.empty_like(scores)
+        targets, amounts = np.array(y, np.float64), np.array(np.ones(len(y)) if weights is None else weights, float)
+        rows = np.arange(len(y), dtype=np.int32)
+        fill_derivatives(self.code, float(self.tweedie_power), targets, amounts, scores, rows, gradients, hessians)
+        return gradients.T.reshape(raw.shape), hessians.T.reshape(raw.shape)
+
+    def losses(self, y: Floats, raw: Floats, exposure: Floats | None = None) -> Floats:
+        """Each row's squared error, log loss or deviance, as scikit-learn defines them."""
+        scores = with_exposure(raw, exposure)
+        if self.name == "softmax":
+            scores = scores - scores.max(axis=1, keepdims=True)
+            return np.asarray(np.log(np.exp(scores).sum(axis=1)) - scores[np.arange(len(y)), y.astype(np.intp)])
+        score = scores[:, 0]
+        if self.name == "squared_error":
+            return (y - score) ** 2
+        if self.name == "logistic":
+            return np.asarray(np.log1p(np.exp(-np.abs(score))) + np.maximum(score, 0.0) - y * score)
+        score = np.clip(score, -EXP_LIMIT, EXP_LIMIT)
+        if self.name == "poisson":
+            return np.asarray(2 * (xlogy(y, y) - y * score - y + np.exp(score)))
+        if self.name == "gamma":
+            return np.asarray(2 * (score - np.log(y) + y * np.exp(-score) - 1))
+        low, high = 1 - self.tweedie_power, 2 - self.tweedie_power
+        return np.asarray(2 * (y**high / (low * high) - y * np.exp(low * score) / low + np.exp(high * score) / high))
+
+    def mean_loss(self, y: Floats, raw: Floats, weights: Floats | None = None, exposure: Floats | None = None) -> float:
+        return float(np.average(self.losses(y, raw, exposure), weights=weights))
+
+    def best_constant(self, y: Floats, weights: Floats | None = None, exposure: Floats | None = None) -> Floats:
+        """The raw scores [K] of the best model with no features."""
+        if self.name == "softmax":
+            totals = np.bincount(y.astype(np.intp), weights)
+            return np.asarray(np.log(np.maximum(totals / totals.sum(), 1e-12)))
+        if exposure is not None:
+            power = {"poisson": 1.0, "gamma": 2.0}.get(self.name, self.tweedie_power)
+            y, weights = y / exposure, exposure ** (2 - power) * (1.0 if weights is None else weights)
+        mean = float(np.average(y, weights=weights))
+        if self.name == "logistic":
+            return np.log([max(mean, 1e-12) / max(1 - mean, 1e-12)])
+        return np.array([mean if self.name == "squared_error" else math.log(max(mean, 1e-300))])
+
+
+def with_exposure(raw: Floats, exposure: Floats | None) -> Floats:
+    """Raw scores as [N, K], plus the log of the exposure."""
+    scores = raw[:, None] if raw.ndim == 1 else raw
+    return scores if exposure is None else scores + np.log(np.maximum(exposure, 1e-300))[:, None]
+
+
+def _refuse(y: Floats, wrong: np.typing.NDArray[np.bool_], remedy: str) -> None:
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise TablewrightError(f"The target y is {y[row]:g} in row {row}. {remedy}")
+
+
+@kernel
+def fill_derivatives(
+    code: int, power: float, y: Floats, weights: Floats, scores: Floats, rows: Ints, gradients: Floats, hessians: Floats
+) -> None:
+    """Writes the derivatives of `rows[i]` at `[:, i]`. Scores are [K, N], with any exposure already in them."""
+    for place in range(len(rows)):
+        row = np.uint32(rows[place])
+        target, weight, score = y[row], weights[row], scores[0, row]
+        if code == _SOFTMAX:
+            total = 0.0
+            for output in range(len(scores)):
+                score = max(score, scores[output, row])
+            for output in range(len(scores)):
+                hessians[output, place] = math.exp(scores[output, row] - score)
+                total += hessians[output, place]
+            for output in range(len(scores)):
+                share = hessians[output, place] / total
+                gradients[output, place] = weight * (share - (output == target))
+                hessians[output, place] = weight * share * (1.0 - share)
+            continue
+        if code == _SQUARED_ERROR:
+            gradient, hessian = score - target, 1.0
+        elif code == _LOGISTIC:
+            share = 1.0 / (1.0 + math.exp(-score))
+            gradient, hessian = share - target, share * (1.0 - share)
+        elif code == _POISSON:
+            hessian = math.exp(score)
+            gradient = hessian - target
+        elif code == _GAMMA:
+            hessian = target * math.exp(-score)
+            gradient = 1.0 - hessian
+        else:
+            observed, expected = target * math.exp((1.0 - power) * score), math.exp((2.0 - power) * score)
+            gradient, hessian = expected - observed, (2.0 - power) * expected + (power - 1.0) * observed
+        gradients[0, place], hessians[0, place] = weight * gradient, weight * hessian
