@@ -1,0 +1,131 @@
+"""`verify`: chooses the rows, has the target's runner score them, and reports."""
+
+import platform
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib import import_module
+from numbers import Integral
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tablewright import __version__
+from tablewright.progress import progress
+from tablewright.targets.manifest import Manifest, chosen_outputs
+from tablewright.verification.artifacts import Artifact, find_artifact
+from tablewright.verification.batches import Rows
+from tablewright.verification.cell_probes import cell_probes
+from tablewright.verification.comparison import Comparison
+from tablewright.verification.outcome import Coverage, NotRun, Verification
+from tablewright.verification.probes import RawColumns, decode, probe_columns
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.files import PathLike
+from tablewright_runtime.model import Model
+from tablewright_runtime.outputs import Output
+
+_NUMBERS_IN_A_BATCH = 8_000_000
+# The most steered rows by default, and the most table look-ups that they may cost.
+_PROBE_BUDGETS = {"c": (250_000, 2 * 10**8), "onnx": (250_000, 10**8), "sql": (50_000, 2 * 10**7)}
+_FEWEST_PROBES = 2_000
+
+
+def verify(
+    model: Model,
+    artifact_path: PathLike,
+    data: Any = None,
+    *,
+    connection: str | None = None,
+    max_probes: int | None = None,
+) -> Verification:
+    """Runs an exported C, ONNX or SQL file on generated rows and on `data`, and compares every output.
+
+    `connection` names the database for SQL that needs a server. `max_probes` bounds the rows that are steered
+    into cells and onto their borders; by default it follows from the target and the size of the model.
+    """
+    if not isinstance(model, Model):
+        raise TablewrightError(
+            f"verify takes a Model, not {type(model).__name__}. Pass est.model_, tw.compile(...) or tw.load(path)."
+        )
+    if max_probes is not None and (not isinstance(max_probes, Integral) or max_probes < 0):
+        raise TablewrightError(f"max_probes={max_probes!r} is not a number of rows. Use a whole number, 0 or more.")
+    artifact = find_artifact(artifact_path)
+    manifest = artifact.manifest
+    result = Verification(
+        status="failed",
+        artifact=str(artifact.path),
+        target=manifest.target,
+        outputs=manifest.outputs,
+        options={**manifest.options, "exposure": manifest.exposure},
+        model_hash=model.hash,
+        file_hashes=artifact.file_hashes,
+        versions={"tablewright": __version__, "exported_by": manifest.version, "python": platform.python_version()},
+        checked_at=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+    if manifest.model != model.hash:
+        hashes = f"hash {manifest.model[:12]}, not {model.hash[:12]}"
+        return replace(result, problem=f"It was exported from another model ({hashes}). Export this one again.")
+    user_rows = [] if data is None else [Rows("data", model, manifest, data)]
+    return _run(model, artifact, user_rows, connection, max_probes, result)
+
+
+def _run(
+    model: Model,
+    artifact: Artifact,
+    user_rows: list[Rows],
+    connection: str | None,
+    max_probes: int | None,
+    result: Verification,
+) -> Verification:
+    manifest, on_data = artifact.manifest, False
+    runner = import_module(f"tablewright.verification.{manifest.target}_runner")
+    options = {"connection": connection} if manifest.target == "sql" else {}
+    try:
+        outputs = chosen_outputs(model, manifest.outputs, manifest.exposure)
+        batch_rows = max(1, _NUMBERS_IN_A_BATCH // (len(model.features) + sum(o.sums.n_outputs for o in outputs)))
+        generated, coverage = _generate(model, manifest, outputs, runner, max_probes, batch_rows)
+        sources = [Rows("generated", model, manifest, generated), *user_rows]
+        comparison = Comparison(model, outputs, manifest.exposure)
+        with progress(f"Verifying {artifact.path.name}", sum(map(len, sources))) as advance:
+            for batch in (batch for rows in sources for batch in rows.batches(batch_rows)):
+                on_data = batch.source == "data"
+                found = runner.run(model, artifact.path, manifest, batch.columns, batch.exposure, **options)
+                comparison.add(batch, found)
+                advance(len(batch.rows))
+    except NotRun as error:
+        return replace(result, status="not run", problem=str(error))
+    except TablewrightError as error:
+        return replace(result, problem=str(error), problem_may_quote_data=on_data)
+    return replace(
+        result,
+        status="failed" if comparison.disagreeing else "passed",
+        versions=result.versions | runner.versions(),
+        data_rows=comparison.rows["data"],
+        generated_rows=comparison.rows["generated"],
+        disagreeing_rows=comparison.disagreeing,
+        coverage=coverage,
+        worst_row=comparison.worst,
+    )
+
+
+def _generate(
+    model: Model,
+    manifest: Manifest,
+    outputs: Sequence[Output],
+    runner: ModuleType,
+    max_probes: int | None,
+    batch_rows: int,
+) -> tuple[RawColumns, Coverage]:
+    tables = [table for sums in dict.fromkeys(output.sums for output in outputs) for table in sums.tables]
+    # A target that fuses tables has cells of its own, each of which could be wrong alone.
+    stored = runner.stored_tables(model, outputs) if hasattr(runner, "stored_tables") else []
+    own = set(tables)
+    fused = [table for table in stored if table not in own]
+    if max_probes is None:
+        most_rows, look_ups = _PROBE_BUDGETS[manifest.target]
+        max_probes = min(most_rows, batch_rows, max(_FEWEST_PROBES, look_ups // max(1, len(tables))))
+    rows, coverage = cell_probes(model.features, tables, fused, max_probes)
+    steered = decode(model.features, rows)
+    awkward = probe_columns(model.features)
+    return {name: np.concatenate([awkward[name], steered[name]]) for name in awkward}, coverage
