@@ -1,0 +1,190 @@
+"""A data file's columns as numbers and labels, whole or batch by batch."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tablewright.datafiles.cells import Batch, Cells, ReadOptions, Source, note
+from tablewright.datafiles.delimited import DelimitedFile
+from tablewright.datafiles.header import match_columns
+from tablewright.datafiles.inference import holds_numbers
+from tablewright.datafiles.labels import LabelMatcher, read_labels
+from tablewright.datafiles.numbers import NumberReader, is_number_type
+from tablewright_runtime.errors import TablewrightError, listed, suggest
+from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+from tablewright_runtime.files import PathLike
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".json", ".jsonl", ".feather", ".sas7bdat", ".dta", ".pkl", ".zip")
+_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totaal|totale|sum|summe|gesamt):?", re.IGNORECASE)
+
+
+def read_table(
+    path: PathLike, features: Sequence[Feature] = (), columns: Sequence[str] = (), **options: Unpack[ReadOptions]
+) -> pa.Table:
+    """Reads a CSV, TSV, Parquet or xlsx file.
+
+    With a model's `features`, gives them under the model's names, types and labels. The types of `columns` are
+    inferred. With neither, gives every column.
+    """
+    file = DataFile(path, features, columns, **options)
+    return file.convert(file.read(), columns if features or columns else file.names)
+
+
+class DataFile:
+    """`features` and `columns` are what the file must have. They also help to find its header."""
+
+    def __init__(
+        self,
+        path: PathLike,
+        features: Sequence[Feature] = (),
+        columns: Sequence[str] = (),
+        **options: Unpack[ReadOptions],
+    ) -> None:
+        self.path, self._features, self._missing = Path(path), features, options.get("missing")
+        self._numbers = NumberReader(options.get("decimal"), self._missing)
+        self._matchers = {f.name: LabelMatcher(f, self._missing) for f in features if isinstance(f, TextFeature)}
+        needed = [*(feature.name for feature in features), *columns]
+        with self._reading():
+            self.source = _open(self.path, needed, options)
+        self._positions = self.find(needed)
+        self._text, self._numeric = (
+            {*self.find(options.get("text", ())).values()},
+            {*self.find(options.get("numeric", ())).values()},
+        )
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that have a name."""
+        return [name if self.source.typed else name.strip() for name in self.source.header if name.strip()]
+
+    def find(self, names: Sequence[str]) -> dict[str, int]:
+        """The position of each of these columns."""
+        positions = match_columns(names, self.source.header, str(self.path))
+        if absent := [name for name in dict.fromkeys(names) if name not in positions]:
+            taken = {self.source.header[position].strip() for position in positions.values()}
+            spare = [name for name in self.names if name.strip() not in taken]
+            hint = suggest(absent[0], spare) if spare else "Add it."
+            raise TablewrightError(f"{self.path} has no column {listed(absent)}. {hint}")
+        return positions
+
+    def batches(self) -> Iterator[Batch]:
+        """The rows in order, less empty ones. The first batch has no rows, and gives the types."""
+        n_empty, last = 0, None
+        with self._reading():
+            for batch in self.source.batches():
+                if not self.source.typed and (empty := _empty_rows(batch.values)).any():
+                    batch, n_empty = batch.filter(~empty), n_empty + int(empty.sum())
+                last = batch if len(batch.rows) else last
+                yield batch
+        if last is not None and not self.source.typed:
+            self._check_no_total(last)
+        if n_empty:
+            note(f"Skipped {n_empty:,} empty {'row' if n_empty == 1 else 'rows'} in {self.path}.")
+
+    def read(self) -> Batch:
+        """All rows at once."""
+        whole = Batch.joined(list(self.batches()))
+        if not len(whole.rows):
+            raise TablewrightError(f"{self.path} has column names but no rows. Add the data.")
+        return whole
+
+    def cells(self, batch: Batch, names: Sequence[str]) -> list[Cells]:
+        """These columns as the file has them."""
+        positions = self._positions_of(names)
+        return [
+            Cells(
+                str(self.path),
+                name,
+                _whole(batch.values.column(positions[name])),
+                batch.rows,
+                None if batch.stored is None else _whole(batch.stored.column(positions[name])),
+                self.source.typed,
+            )
+            for name in names
+        ]
+
+    def convert(self, batch: Batch, inferred: Sequence[str] = (), amounts: Sequence[str] = ()) -> pa.Table:
+        """The features, then columns whose types are to be inferred, then columns known to be numbers."""
+        numeric = {feature.name for feature in self._features if isinstance(feature, NumericFeature)}.union(amounts)
+        names = list(dict.fromkeys([*(feature.name for feature in self._features), *inferred, *amounts]))
+        arrays, numbers = {}, []
+        for cells in self.cells(batch, names):
+            position = self._positions[cells.name]
+            if cells.name in self._matchers:
+                arrays[cells.name] = self._matchers[cells.name].read(cells)
+            elif cells.name in numeric or position in self._numeric:
+                numbers.append(cells)
+            elif position in self._text or (cells.is_text and not holds_numbers(cells, self._numbers)):
+                arrays[cells.name] = read_labels(cells, self._missing, declared=position in self._text)
+            elif cells.is_text or is_number_type(cells.values.type):
+                numbers.append(cells)
+            else:
+                arrays[cells.name] = cells.values
+        arrays.update(zip((cells.name for cells in numbers), self._numbers.read(numbers), strict=True))
+        return pa.Table.from_arrays([arrays[name] for name in names], names)
+
+    def is_declared(self, name: str) -> bool:
+        """Whether the options give this column's type."""
+        return self._positions_of([name])[name] in self._text | self._numeric
+
+    def _positions_of(self, names: Sequence[str]) -> dict[str, int]:
+        if new := [name for name in names if name not in self._positions]:
+            self._positions |= self.find(new)
+        return self._positions
+
+    def _check_no_total(self, batch: Batch) -> None:
+        column = next(column for column in batch.values.columns if (column[-1].as_py() or "").strip())
+        label = column[-1].as_py()
+        if _TOTAL.fullmatch(label.strip()) and len(column) > 1 and column.to_pylist().count(label) == 1:
+            known = any(label in feature.codes for feature in self._features if isinstance(feature, TextFeature))
+            if not known:
+                raise TablewrightError(
+                    f"{self.path}, row {batch.rows[-1]}: {label!r} starts a row of totals. Remove it."
+                )
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            reason = str(error).partition("\n")[0].rstrip(".")
+            raise TablewrightError(f"Cannot read {self.path}: {reason}. Check the file, or save it again.") from None
+
+
+def _open(path: Path, expected: Collection[str], options: ReadOptions) -> Source:
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        problem = "is not a regular file" if path.exists() else "does not exist"
+        raise TablewrightError(f"{path} {problem}. Give the path of one CSV, TSV, Parquet or xlsx file.")
+    if suffix in _OTHER_FORMATS:
+        raise TablewrightError(f"Cannot read {suffix} files such as {path}. Save it as CSV, TSV, Parquet or xlsx.")
+    if suffix in PARQUET_SUFFIXES:
+        from tablewright.datafiles.parquet import ParquetFile
+
+        return ParquetFile(path)
+    if suffix in (".xlsx", ".xlsm"):
+        from tablewright.datafiles.xlsx import Workbook
+
+        return Workbook(path, expected, options.get("sheet"))
+    return DelimitedFile(path, expected, options.get("encoding", "utf-8"))
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
+
+
+def _empty_rows(table: pa.Table) -> np.typing.NDArray[np.bool_]:
+    empty = np.ones(len(table), np.bool_)
+    for column in table.columns:
+        if not empty.any():
+            break
+        filled = pc.utf8_length(pc.utf8_trim_whitespace(_whole(column)))
+        empty[np.from_dlpack(pc.indices_nonzero(filled))] = False
+    return empty
