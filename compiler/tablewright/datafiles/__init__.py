@@ -1,6 +1,18 @@
-"""The one reader of CSV, TSV, Parquet and xlsx files."""
+"""The one reader of CSV, TSV, Parquet and xlsx files, and scoring from file to file."""
 
 from tablewright.datafiles.cells import DataNote, ReadOptions
-from tablewright.datafiles.reader import DataFile, read_table
+from tablewright.datafiles.labelled import LabelledRows, read_labelled
+from tablewright.datafiles.reader import read_table
+from tablewright.datafiles.scoring import ScoredFile, score_file
+from tablewright.datafiles.writing import check_not_input
 
-__all__ = ["DataFile", "DataNote", "ReadOptions", "read_table"]
+__all__ = [
+    "DataNote",
+    "LabelledRows",
+    "ReadOptions",
+    "ScoredFile",
+    "check_not_input",
+    "read_labelled",
+    "read_table",
+    "score_file",
+]

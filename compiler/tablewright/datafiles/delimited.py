@@ -25,6 +25,8 @@ class DelimitedFile:
 
     def __init__(self, path: Path, expected: Collection[str], encoding: str) -> None:
         self._path, self._encoding, self.share_read = path, encoding, 0.0
+        self._blank_lines: list[int] = []
+        self._ragged_row: arrow_csv.InvalidRow | None = None
         text = self._top_text()
         heads = {separator: _top_rows(text, separator) for separator in _SEPARATORS}
         self._separator = max(heads, key=lambda separator: _regularity([row for row, _ in heads[separator]]))
@@ -36,8 +38,6 @@ class DelimitedFile:
         if not count_filled(self.header[len(first) :] + first[len(self.header) :]):
             self.header = (self.header + [""] * len(first))[: len(first)]
         self._has_rows = first is not rows[position] or len(rows) == HEAD_ROWS
-        self._blank_lines: list[int] = []
-        self._ragged_row: arrow_csv.InvalidRow | None = None
 
     def batches(self) -> Iterator[Batch]:
         schema = pa.schema((str(position), pa.string()) for position in range(len(self.header)))

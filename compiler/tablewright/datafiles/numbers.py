@@ -1,5 +1,6 @@
 """Numbers as people write them: either decimal mark, thousands separators, words for missing."""
 
+import re
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -36,6 +37,7 @@ class NumberReader:
         if decimal not in (None, *_OTHER_MARK):
             raise TablewrightError(f"{decimal!r} is not a decimal mark. Use '.' or ','.")
         self._decimal, self._missing = decimal, missing
+        self._missing_codes = [float(word) for word in missing or () if re.fullmatch(r"-?\d+(\.\d+)?", word)]
         self._marks: dict[str, str] = {}
 
     def read(self, columns: Sequence[Cells]) -> list[pa.Array]:
@@ -44,7 +46,7 @@ class NumberReader:
         for cells, text in texts.items():
             self._learn_mark(cells.name, text)
         return [
-            self._read_written(cells, texts[cells]) if done is None else done
+            self._without_missing(self._read_written(cells, texts[cells]) if done is None else done)
             for cells, done in zip(columns, quick, strict=True)
         ]
 
@@ -64,7 +66,7 @@ class NumberReader:
             return cells.values
         if not cells.is_text:
             raise TablewrightError(f"{cells.name!r} of {cells.origin} holds {kind}, not numbers. Convert it.")
-        if cells.stored is not None or self._missing:
+        if cells.stored is not None:
             return None
         if self._mark_of(cells.name) != "." and any_of(pc.match_substring(cells.values, ".")):
             return None
@@ -109,10 +111,13 @@ class NumberReader:
         for written, meant in ((",", "."), ("\u2212", "-"), ("true", "1"), ("false", "0")):
             plain = pc.replace_substring(plain, written, meant)
         numbers = plain.cast(pa.float64()).take(encoded.indices)
-        if cells.stored is None:
-            return numbers
-        declared_missing = pc.is_in(cells.values, pa.array(self._missing or [], pa.string()))
-        return pc.coalesce(blanked(cells.stored, declared_missing), numbers)
+        return numbers if cells.stored is None else pc.coalesce(cells.stored, numbers)
+
+    def _without_missing(self, numbers: pa.Array) -> pa.Array:
+        if self._missing_codes:
+            numbers = blanked(numbers, pc.is_in(numbers.cast(pa.float64(), safe=False), pa.array(self._missing_codes)))
+        is_nan = pa.types.is_floating(numbers.type) and any_of(pc.is_nan(numbers))
+        return blanked(numbers, pc.is_nan(numbers)) if is_nan else numbers
 
 
 def is_number(text: pa.Array) -> pa.Array:

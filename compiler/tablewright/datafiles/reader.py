@@ -16,12 +16,14 @@ from tablewright.datafiles.header import match_columns
 from tablewright.datafiles.inference import holds_numbers
 from tablewright.datafiles.labels import LabelMatcher, read_labels
 from tablewright.datafiles.numbers import NumberReader, is_number_type
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 from tablewright_runtime.files import PathLike
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".json", ".jsonl", ".feather", ".sas7bdat", ".dta", ".pkl", ".zip")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+OTHER_SUFFIXES = (".xls", ".xlsb", ".ods", ".json", ".jsonl", ".feather", ".sas7bdat", ".dta", ".pkl", ".zip")
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totaal|totale|sum|summe|gesamt):?", re.IGNORECASE)
 
 
@@ -63,6 +65,9 @@ class DataFile:
     def names(self) -> list[str]:
         """The columns that have a name."""
         return [name if self.source.typed else name.strip() for name in self.source.header if name.strip()]
+
+    def has(self, name: str) -> bool:
+        return bool(match_columns([name], self.source.header, str(self.path)))
 
     def find(self, names: Sequence[str]) -> dict[str, int]:
         """The position of each of these columns."""
@@ -130,9 +135,13 @@ class DataFile:
         arrays.update(zip((cells.name for cells in numbers), self._numbers.read(numbers), strict=True))
         return pa.Table.from_arrays([arrays[name] for name in names], names)
 
-    def is_declared(self, name: str) -> bool:
-        """Whether the options give this column's type."""
-        return self._positions_of([name])[name] in self._text | self._numeric
+    def amounts(self, batch: Batch, converted: pa.Table, name: str) -> Floats:
+        """A column of weights or exposures, which `convert` has read."""
+        amounts = np.asarray(converted[name], np.float64)
+        if (wrong := ~(np.isfinite(amounts) & (amounts >= 0))).any():
+            [cells] = self.cells(batch, [name])
+            raise cells.refusal(pa.array(wrong), "but it must be a number of 0 or more. Correct it, or remove the row.")
+        return amounts
 
     def _positions_of(self, names: Sequence[str]) -> dict[str, int]:
         if new := [name for name in names if name not in self._positions]:
@@ -163,13 +172,13 @@ def _open(path: Path, expected: Collection[str], options: ReadOptions) -> Source
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"
         raise TablewrightError(f"{path} {problem}. Give the path of one CSV, TSV, Parquet or xlsx file.")
-    if suffix in _OTHER_FORMATS:
+    if suffix in OTHER_SUFFIXES:
         raise TablewrightError(f"Cannot read {suffix} files such as {path}. Save it as CSV, TSV, Parquet or xlsx.")
     if suffix in PARQUET_SUFFIXES:
         from tablewright.datafiles.parquet import ParquetFile
 
         return ParquetFile(path)
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in WORKBOOK_SUFFIXES:
         from tablewright.datafiles.xlsx import Workbook
 
         return Workbook(path, expected, options.get("sheet"))

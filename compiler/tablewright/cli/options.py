@@ -1,0 +1,70 @@
+"""Arguments and options that several commands share."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from tablewright.cli.command import given
+
+if TYPE_CHECKING:
+    from tablewright.datafiles import LabelledRows
+    from tablewright_runtime.model import Model
+
+_DATA_HELP = "A CSV, TSV, Parquet or xlsx file."
+
+ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A Tablewright model file.")]
+DataArgument = Annotated[Path, Argument(metavar="DATA", help=_DATA_HELP)]
+DataOption = Annotated[Path | None, Option("--data", metavar="DATA", help=_DATA_HELP)]
+ModelOutput = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The model file to write.")]
+Outputs = Annotated[
+    list[str] | None,
+    Option("--outputs", metavar="NAMES", help="Any of prediction (the default), raw, contributions, points, reasons."),
+]
+Jobs = Annotated[int | None, Option("--n-jobs", "-j", metavar="N", help="Threads. By default, one for each core.")]
+
+
+def split_names(values: list[str] | None) -> list[str]:
+    """For an option that may be repeated, or given a list such as a,b."""
+    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+
+
+def output_names(values: list[str] | None) -> list[str]:
+    from tablewright.targets.manifest import DEFAULT_OUTPUTS
+
+    return list(DEFAULT_OUTPUTS) if values is None else split_names(values)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a data file can leave open."""
+
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="The data's decimal mark, '.' or ',', where it does not show.")
+    ] = None
+    missing: Annotated[
+        list[str] | None, Option(metavar="WORD", help="What the data writes for missing, in place of NA and the like.")
+    ] = None
+    encoding: Annotated[str | None, Option(metavar="NAME", help="A CSV file's encoding, if not UTF-8.")] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook that holds the data.")] = None
+
+    def options(self) -> dict[str, Any]:
+        return given(**asdict(self))
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that are not features."""
+
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="The weight of each row.")] = None
+    exposure: Annotated[str | None, Option(metavar="COLUMN", help="Exposure, for a model of a rate.")] = None
+
+    def read(self, path: Path, reading: Reading, model: "Model | None" = None, **columns: Any) -> "LabelledRows":
+        """Gives `.X`, and `.y`, `.sample_weight` and `.exposure`, which are None unless their option was set."""
+        from tablewright.datafiles import read_labelled
+
+        return read_labelled(
+            path, self.target, model=model, weight=self.weight, exposure=self.exposure, **columns, **reading.options()
+        )

@@ -1,0 +1,134 @@
+"""A data file as features, target, weights and exposure."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tablewright.datafiles.cells import Batch, Cells, ReadOptions, any_of, note
+from tablewright.datafiles.labels import DATE, LabelMatcher
+from tablewright.datafiles.numbers import is_number_type
+from tablewright.datafiles.reader import DataFile
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import TextFeature
+from tablewright_runtime.files import PathLike
+from tablewright_runtime.model import Model
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|ref|no|nr)$|^id[\W_]|[\W_](number|num)$|^(index|row|unnamed: 0|__index_level.*)$)"
+    r"|[a-z](ID|Id|No|Number)$|^ID[a-z]"
+)
+_FEWEST_IDS = 20  # a column with fewer distinct values than this identifies nobody
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledRows:
+    X: pa.Table
+    y: NDArray[Any] | None
+    sample_weight: Floats | None
+    exposure: Floats | None
+
+
+def read_labelled(
+    path: PathLike,
+    target: str | None = None,
+    *,
+    model: Model | None = None,
+    weight: str | None = None,
+    exposure: str | None = None,
+    features: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    **options: Unpack[ReadOptions],
+) -> LabelledRows:
+    """Reads the features of `model`, or the named `features`, or else every column that is fit to train on.
+
+    Ids, dates and empty columns are left out with a `DataNote`, unless they are in `keep`.
+    """
+    roles = [name for name in (target, weight, exposure) if name is not None]
+    file = DataFile(path, model.features if model else (), [*roles, *features, *drop, *keep], **options)
+    batch = file.read()
+    if target in (*features, *keep):
+        raise TablewrightError(f"{target!r} is the target, so it cannot be a feature too. Leave it out.")
+    candidates = [] if model or features else _other_columns(file, batch, [*roles, *drop, *keep])
+    plausible = [cells.name for cells in file.cells(batch, candidates) if not _left_out(cells.name, _unfit(cells))]
+    amounts = [name for name in (weight, exposure) if name is not None]
+    classes = tuple(label for label in model.record.classes if isinstance(label, str)) if model else ()
+    inferred = [*features, *keep, *plausible, *([target] if target is not None and not classes else [])]
+    table = file.convert(batch, inferred, amounts)
+
+    kept = [name for name in plausible if not _left_out(name, _identifies_rows(table[name].chunk(0)))]
+    positions = file.find([*keep, *kept])
+    names = (
+        model.feature_names if model else list(dict.fromkeys(features)) or sorted(positions, key=positions.__getitem__)
+    )
+    if not names:
+        raise TablewrightError(f"{path} has no column to learn from. Add one, or name one with --keep.")
+    y = None
+    if target is not None:
+        [cells] = file.cells(batch, [target])
+        y = _target(cells, LabelMatcher(TextFeature(target, classes), None).read(cells) if classes else table[target])
+    weights, exposures = (None if name is None else file.amounts(batch, table, name) for name in (weight, exposure))
+    return LabelledRows(table.select(names), y, weights, exposures)
+
+
+def _other_columns(file: DataFile, batch: Batch, taken: Sequence[str]) -> list[str]:
+    positions = set(file.find(taken).values())
+    for position, (title, column) in enumerate(zip(file.source.header, batch.values.columns, strict=True)):
+        if not title.strip() and column.null_count < len(column):
+            note(f"Left out column {position + 1}, which has no name.")
+    return [name for name, position in file.find(file.names).items() if position not in positions]
+
+
+def _left_out(name: str, reason: str | None) -> bool:
+    if reason:
+        note(f"Left out {name!r}, which {reason}.")
+    return reason is not None
+
+
+def _unfit(cells: Cells) -> str | None:
+    """Why a column is no feature, as far as can be told before it is read as numbers or labels."""
+    values = cells.values.drop_null()
+    if not len(values):
+        return "is empty"
+    if not cells.is_text and not is_number_type(values.type):
+        return f"holds {values.type}. Convert it to numbers or labels to train on it"
+    distinct = values.unique()
+    if cells.is_text and 2 * pc.match_substring_regex(distinct, DATE).true_count > len(distinct):
+        return "holds dates. Convert them to ages, say, to train on them"
+    if _ID_NAME.search(cells.name) and len(distinct) >= max(_FEWEST_IDS, len(values) / 10):
+        return "is named like an id. --keep trains on it"
+    return None
+
+
+def _identifies_rows(column: pa.Array) -> str | None:
+    values = column.drop_null()
+    n_distinct = len(values.unique())
+    if n_distinct < _FEWEST_IDS:
+        return None
+    if not is_number_type(values.type):
+        return "has a label of its own for most rows. --keep trains on it" if 2 * n_distinct > len(values) else None
+    numbers = np.asarray(values, np.float64)
+    if n_distinct < len(column) or (numbers != np.floor(numbers)).any():
+        return None
+    steps = np.diff(numbers)
+    if (steps > 0).all() or (steps < 0).all() or np.ptp(numbers) < 2 * len(numbers):
+        return "numbers the rows like an id. --keep trains on it"
+    return None
+
+
+def _target(cells: Cells, values: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
+    if not cells.is_text and not is_number_type(values.type):
+        raise TablewrightError(f"The target {cells.name!r} holds {values.type}. Convert it to numbers or labels.")
+    if any_of(absent := pc.is_null(values, nan_is_null=True)):
+        raise cells.refusal(absent, "but every row needs a target. Fill it in, or remove the row.")
+    y: NDArray[Any] = np.asarray(values)
+    # Whole numbers may be classes, which should be called 1 and not 1.0.
+    is_whole = y.dtype.kind == "f" and (y == np.floor(y)).all() and np.abs(y).max() < 2**53
+    return y.astype(np.int64) if is_whole else y

@@ -1,0 +1,125 @@
+"""Scores a file of any length in bounded memory."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Unpack
+
+import numpy as np
+import pyarrow as pa
+
+from tablewright.datafiles.cells import Batch, ReadOptions
+from tablewright.datafiles.reader import DataFile
+from tablewright.datafiles.writing import check_not_input, table_writer
+from tablewright.progress import progress
+from tablewright.targets.manifest import DEFAULT_OUTPUTS, chosen_outputs
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.errors import TablewrightError, listed
+from tablewright_runtime.features import UNSEEN_CODE, TextFeature
+from tablewright_runtime.files import PathLike
+from tablewright_runtime.model import Model
+from tablewright_runtime.outputs import Output
+
+_EXAMPLES_KEPT = 3
+_PROGRESS_STEPS = 1000
+
+
+@dataclass
+class ScoredFile:
+    """What `score_file` met on its way."""
+
+    rows: int = 0
+    rows_with_unseen: int = 0
+    unseen_by_feature: Counter[str] = field(default_factory=Counter)
+    unseen_examples: dict[str, list[object]] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        lines = [f"Scored {self.rows:,} rows, of which {self.rows_with_unseen:,} had an unseen label."]
+        for name, count in self.unseen_by_feature.most_common():
+            lines.append(f"  {name}: {count:,} unseen, such as {listed(self.unseen_examples[name])}")
+        return "\n".join(lines)
+
+
+def score_file(
+    model: Model,
+    data: PathLike,
+    output: PathLike | None,
+    *,
+    outputs: Sequence[str] = DEFAULT_OUTPUTS,
+    keys: Sequence[str] | None = None,
+    exposure: str | None = None,
+    n_jobs: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> ScoredFile:
+    """Writes `keys` as the file has them, then `outputs`, one row for each row of `data` and in its order.
+
+    The keys are by default the columns that the model does not use. `output=None` is standard output.
+    """
+    check_not_input([output], [data])
+    chosen = chosen_outputs(model, outputs, exposure)
+    amounts = [] if exposure is None else [exposure]
+    file = DataFile(data, model.features, [*(keys or ()), *amounts], **options)
+    batches = file.batches()
+    no_rows = next(batches)
+    fields = [(name, pa.string() if part.ranking else pa.float64()) for part in chosen for name in part.columns]
+    key_positions = _key_positions(file, no_rows, model, keys, {name for name, _ in fields})
+    schema = pa.schema([*((name, no_rows.values.column(at).type) for name, at in key_positions), *fields])
+
+    scored, steps_shown = ScoredFile(), 0
+    with table_writer(output, schema) as write, progress("Scoring", _PROGRESS_STEPS) as advance:
+        for batch in batches:
+            table = file.convert(batch, amounts=amounts)
+            rows = model.encode(table)
+            exposures = None if exposure is None else file.amounts(batch, table, exposure)
+            columns = [batch.values.column(position) for _, position in key_positions]
+            for part in chosen:
+                columns += _result_columns(model, part, rows, n_jobs, exposures)
+            write(pa.Table.from_arrays(columns, schema=schema))
+            _count_unseen(scored, model, table, rows)
+            advance((steps := int(file.source.share_read * _PROGRESS_STEPS)) - steps_shown)
+            steps_shown = steps
+    return scored
+
+
+def _key_positions(
+    file: DataFile, no_rows: Batch, model: Model, keys: Sequence[str] | None, results: set[str]
+) -> list[tuple[str, int]]:
+    if keys is None:
+        used = set(file.find(model.feature_names).values())
+        found = [(title.strip(), at) for at, title in enumerate(file.source.header) if title.strip() and at not in used]
+    else:
+        found = list(file.find(keys).items())
+    positions = []
+    for name, position in found:
+        kind = no_rows.values.column(position).type
+        if name not in results and not pa.types.is_nested(kind):
+            positions.append((name, position))
+        elif keys is not None:
+            problem = "is also the name of a result" if name in results else f"holds {kind}"
+            raise TablewrightError(f"The key {name!r} {problem}. Choose another key, or change it in {file.path}.")
+    return positions
+
+
+def _result_columns(
+    model: Model, output: Output, rows: Floats, n_jobs: int | None, exposure: Floats | None
+) -> list[pa.Array]:
+    results = model.evaluate(output, rows, n_jobs, exposure).reshape(len(rows), len(output.columns))
+    return [pa.array(column, pa.string() if output.ranking else pa.float64()) for column in results.T]
+
+
+def _count_unseen(scored: ScoredFile, model: Model, table: pa.Table, rows: Floats) -> None:
+    any_unseen = np.zeros(len(rows), np.bool_)
+    for feature, values in zip(model.features, rows.T, strict=True):
+        if isinstance(feature, TextFeature):
+            unseen = values == UNSEEN_CODE
+        elif feature.nominal and not len(feature.cuts):
+            unseen = feature.bin(values) == feature.first_interval
+        else:
+            continue
+        if unseen.any():
+            any_unseen |= unseen
+            scored.unseen_by_feature[feature.name] += int(unseen.sum())
+            examples = table[feature.name].filter(unseen).unique()[:_EXAMPLES_KEPT]
+            scored.unseen_examples.setdefault(feature.name, examples.to_pylist())
+    scored.rows += len(rows)
+    scored.rows_with_unseen += int(any_unseen.sum())

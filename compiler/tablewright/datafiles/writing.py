@@ -1,0 +1,64 @@
+"""Batches of results, written as CSV, TSV or Parquet."""
+
+import csv
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from tablewright.datafiles.reader import OTHER_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.files import PathLike, replacing
+
+
+def check_not_input(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+    """Refuses to write over a file that is being read, under whatever name."""
+    sources = [Path(path) for path in inputs if path is not None and Path(path).exists()]
+    for output in outputs:
+        if output is not None and Path(output).exists() and any(source.samefile(output) for source in sources):
+            raise TablewrightError(f"{output} is an input of this command, and would be lost. Choose another output.")
+
+
+@contextmanager
+def table_writer(path: PathLike | None, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
+    """Yields a function that appends rows. The file appears only if the block succeeds; None is standard output."""
+    if path is None:
+        yield _delimited_writer(sys.stdout.buffer, schema, ",")
+        return
+    suffix = Path(path).suffix.lower()
+    if suffix in (*WORKBOOK_SUFFIXES, *OTHER_SUFFIXES, ".gz"):
+        raise TablewrightError(f"Cannot write {suffix} files such as {path}. End the name in .csv, .tsv or .parquet.")
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        if suffix in PARQUET_SUFFIXES:
+            import pyarrow.parquet as pq
+
+            with pq.ParquetWriter(file, schema) as writer:
+                yield writer.write_table
+        else:
+            yield _delimited_writer(file, schema, "\t" if suffix == ".tsv" else ",")
+
+
+def _delimited_writer(file: BinaryIO, schema: pa.Schema, separator: str) -> Callable[[pa.Table], None]:
+    header = io.StringIO()
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(schema.names)
+    file.write(header.getvalue().encode())
+
+    def render(table: pa.Table, quoting: str) -> pa.Buffer:
+        sink = pa.BufferOutputStream()
+        options = arrow_csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+        arrow_csv.write_csv(table, sink, options)
+        return sink.getvalue()
+
+    def write(table: pa.Table) -> None:
+        # Arrow quotes all text or none, and refuses the second where a value needs quotes.
+        try:
+            file.write(render(table, "none"))
+        except pa.ArrowInvalid:
+            file.write(render(table, "needed"))
+
+    return write
