@@ -184,7 +184,7 @@ def test_two_spellings_of_a_label_are_not_trained_apart_unasked(saved):
 )
 def test_a_near_label_is_read_as_the_known_one_and_reported(saved, typed, known):
     feature = TextFeature("x", ("rent", "own it", "Zürich", "007"))
-    with pytest.warns(DataNote, match=f"was read as '{known}'"):
+    with pytest.warns(DataNote, match=f"was read as '{known}'|Spaces around labels"):
         assert read_table(saved(f"n,x\n1,{typed}\n1,new\n"), [feature])["x"].to_pylist() == [known, "new"]
 
 

@@ -29,7 +29,7 @@ class DataNote(UserWarning):
 
 
 def note(message: str) -> None:
-    warnings.warn(message, DataNote, stacklevel=3)
+    warnings.warn(message, DataNote, stacklevel=1)  # from one place, so that Python shows each text once
 
 
 @dataclass(frozen=True, eq=False)

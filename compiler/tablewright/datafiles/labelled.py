@@ -54,7 +54,8 @@ def read_labelled(
     roles = [name for name in (target, weight, exposure) if name is not None]
     file = DataFile(path, model.features if model else (), [*roles, *features, *drop, *keep], **options)
     batch = file.read()
-    if target in (*features, *keep):
+    features, keep = file.titles(features), file.titles(keep)
+    if target is not None and file.titles([target])[0] in (*features, *keep):
         raise TablewrightError(f"{target!r} is the target, so it cannot be a feature too. Leave it out.")
     candidates = [] if model or features else _other_columns(file, batch, [*roles, *drop, *keep])
     plausible = [cells.name for cells in file.cells(batch, candidates) if not _left_out(cells.name, _unfit(cells))]
@@ -64,10 +65,8 @@ def read_labelled(
     table = file.convert(batch, inferred, amounts)
 
     kept = [name for name in plausible if not _left_out(name, _identifies_rows(table[name].chunk(0)))]
-    positions = file.find([*keep, *kept])
-    names = (
-        model.feature_names if model else list(dict.fromkeys(features)) or sorted(positions, key=positions.__getitem__)
-    )
+    chosen = {*keep, *kept}
+    names = model.feature_names if model else features or [name for name in file.names if name in chosen]
     if not names:
         raise TablewrightError(f"{path} has no column to learn from. Add one, or name one with --keep.")
     y = None

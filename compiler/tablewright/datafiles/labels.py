@@ -35,10 +35,15 @@ def read_labels(cells: Cells, missing: Sequence[str] | None, *, declared: bool) 
     if cells.typed:
         meant = {label: None if missing and is_missing(label, missing) else label or None for label in labels}
     else:
+        first: dict[str, str] = {}  # an accent may be part of its letter or follow it, and looks the same either way
         meant = {
-            label: None if is_missing(label, missing) else unicodedata.normalize("NFC", label.strip())
+            label: None
+            if is_missing(label, missing)
+            else first.setdefault(unicodedata.normalize("NFC", label.strip()), label.strip())
             for label in labels
         }
+        if any(meant[label] and label != label.strip() for label in labels):
+            _note_trimming()
     kept = {label for label in meant.values() if label}
     if missing is None and meant.get("NA", "") is None and kept and all(map(re.compile("[A-Z]{2,5}").fullmatch, kept)):
         raise cells.refusal(
@@ -92,10 +97,16 @@ class LabelMatcher:
             return label
         if len(candidates) > 1:
             raise TablewrightError(f"which could be any of the labels {listed(candidates)}. Write it as one of them.")
-        if label not in self._respelled and len(self._respelled) < _EXAMPLES_KEPT:
+        if candidates[0] == trimmed:
+            _note_trimming()
+        elif label not in self._respelled and len(self._respelled) < _EXAMPLES_KEPT:
             self._respelled.add(label)
             note(f"In {self._feature.name!r}, {label!r} was read as {candidates[0]!r}. Exports match labels exactly.")
         return candidates[0]
+
+
+def _note_trimming() -> None:
+    note("Spaces around labels were ignored. Exports match labels exactly.")
 
 
 def _as_text(cells: Cells) -> pa.Array:

@@ -64,7 +64,11 @@ class DataFile:
     @property
     def names(self) -> list[str]:
         """The columns that have a name."""
-        return [name if self.source.typed else name.strip() for name in self.source.header if name.strip()]
+        return [name for name in map(self._title, range(len(self.source.header))) if name.strip()]
+
+    def titles(self, names: Sequence[str]) -> list[str]:
+        """These columns, as the file spells them."""
+        return list(map(self._title, self.find(names).values()))
 
     def has(self, name: str) -> bool:
         return bool(match_columns([name], self.source.header, str(self.path)))
@@ -142,6 +146,10 @@ class DataFile:
             [cells] = self.cells(batch, [name])
             raise cells.refusal(pa.array(wrong), "but it must be a number of 0 or more. Correct it, or remove the row.")
         return amounts
+
+    def _title(self, position: int) -> str:
+        title = self.source.header[position]
+        return title if self.source.typed else title.strip()
 
     def _positions_of(self, names: Sequence[str]) -> dict[str, int]:
         if new := [name for name in names if name not in self._positions]:
