@@ -1,0 +1,48 @@
+"""Reads the models of other libraries as ensembles."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any, Literal, get_args
+
+from tablewright.ensemble import Ensemble
+from tablewright.importers.reading import import_ensemble
+from tablewright.importers.source import Hints, Label, plain
+from tablewright.lower import DEFAULT_MAX_TABLE_CELLS, check_budget
+from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.links import Link
+
+__all__ = ["read_ensemble"]
+
+
+def read_ensemble(
+    source: Any,
+    data: Any = None,
+    max_table_cells: int = DEFAULT_MAX_TABLE_CELLS,
+    *,
+    link: Link | None = None,
+    trained_with: Literal["offset", "weight"] | None = None,
+    labels: Mapping[str, Sequence[Label]] | None = None,
+    missing: float | None = None,
+    rounds: Literal["best", "all"] | None = None,
+) -> Ensemble:
+    """The trees of a model or of a model file, with their gains and covers. See `tablewright.compile`."""
+    check_budget(max_table_cells)
+    _check_choice("link", link, get_args(Link))
+    _check_choice("trained_with", trained_with, ("offset", "weight"))
+    _check_choice("rounds", rounds, ("best", "all"))
+    if missing is not None and not isinstance(missing, Real):
+        raise TablewrightError(
+            f"missing={missing!r} is not a number. Give the value that stood for missing in training."
+        )
+    if not isinstance(labels or {}, Mapping) or any(isinstance(own, str | set) for own in (labels or {}).values()):
+        raise TablewrightError(
+            "labels= maps a feature to a list, in the order of its codes: {'region': ['north', 'south']}."
+        )
+    lists = {name: plain(own) for name, own in (labels or {}).items()}
+    ensemble, _, _ = import_ensemble(source, Hints(data, lists, link, trained_with, missing, rounds, max_table_cells))
+    return ensemble
+
+
+def _check_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    if value is not None and value not in choices:
+        raise TablewrightError(f"{option}={value!r} is not known. {suggest(str(value), choices)}")

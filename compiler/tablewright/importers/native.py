@@ -1,0 +1,115 @@
+"""Calls into the libraries themselves.
+
+Their loaders can crash or hang on a damaged file, so a file is only ever opened by them in a child process,
+which runs this module as a script. It therefore imports nothing of ours at the top.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_PATIENCE_SECONDS = 60
+_SECONDS_PER_BYTE = 2e-6
+
+
+def xgboost_margins(booster: Any, matrix: Any, rounds: int, missing: float, offset_width: int) -> Any:
+    """`offset_width` is the number of outputs if a zero offset replaces the intercept, else 0."""
+    offset = np.zeros((len(matrix), offset_width), np.float32) if offset_width else None
+    with np.errstate(over="ignore"):
+        narrow = matrix.astype(np.float32)
+    return booster.inplace_predict(
+        narrow,
+        iteration_range=(0, rounds),
+        predict_type="margin",
+        missing=missing,
+        validate_features=False,
+        base_margin=offset,
+    )
+
+
+def catboost_scores(model: Any, matrix: Any, labels: dict[str, list[str]]) -> Any:
+    """`labels` has the text of each code, by column number. Other codes stand for a label that none of them is."""
+    table = matrix.astype(object)
+    for column, known in labels.items():
+        codes = np.nan_to_num(matrix[:, int(column)], nan=-1).astype(int)
+        table[:, int(column)] = np.array([*known, max(known, key=len, default="") + "?"], object)[codes]
+    return model.predict(table, prediction_type="RawFormulaVal", thread_count=1)
+
+
+def catboost_export(model: Any, labels: list[str]) -> str:
+    """The model as JSON, with the hash of each of `labels`."""
+    import catboost
+
+    pool = None
+    if labels and (categorical := model.get_cat_feature_indices()):
+        table = np.zeros((len(labels), len(model.feature_names_)), object)
+        table[:, categorical] = np.array(labels, object)[:, None]
+        pool = catboost.Pool(table, cat_features=categorical, feature_names=model.feature_names_, thread_count=1)
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_model(str(path := Path(folder, "model.json")), format="json", pool=pool)
+        return path.read_text(encoding="utf-8")
+
+
+def in_child(job: str, content: bytes, matrix: Any = None, **arguments: Any) -> Any:
+    """Runs one of the jobs of `_serve` on a model file's content."""
+    from tablewright_runtime.validation import Inconsistent
+
+    library = job.split("_")[0]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "model").write_bytes(content)
+        (folder / "arguments").write_text(json.dumps(arguments))
+        np.save(folder / "matrix.npy", np.empty(0) if matrix is None else matrix)
+        patience = _PATIENCE_SECONDS + _SECONDS_PER_BYTE * len(content)
+        try:
+            command = [sys.executable, "-P", __file__, job, name]
+            ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=patience)
+        except subprocess.TimeoutExpired:
+            raise Inconsistent(f"{library} hangs on it") from None
+        if ended.returncode:
+            complaint = folder / "complaint"
+            raise Inconsistent(
+                f"{library} " + (complaint.read_text("utf-8") if complaint.exists() else "crashes on it")
+            )
+        return (folder / "result").read_bytes() if matrix is None else np.load(folder / "result.npy")
+
+
+def _serve(job: str, folder: Path) -> None:
+    path, matrix = folder / "model", np.load(folder / "matrix.npy")
+    arguments = json.loads((folder / "arguments").read_text())
+    if job in ("xgboost_margins", "lightgbm_scores"):
+        # Both load these if they can, which takes longer than the job.
+        sys.modules.update(dict.fromkeys(("sklearn", "pandas", "polars", "pyarrow", "matplotlib")))  # type: ignore[arg-type]
+    if job == "xgboost_margins":
+        import xgboost
+
+        result = xgboost_margins(
+            xgboost.Booster({"nthread": 1}, model_file=bytearray(path.read_bytes())), matrix, **arguments
+        )
+    elif job == "lightgbm_scores":
+        import lightgbm
+
+        result = lightgbm.Booster(model_str=path.read_text("utf-8")).predict(matrix, raw_score=True, num_threads=1)
+    else:
+        import catboost
+
+        model = catboost.CatBoost().load_model(str(path), format=arguments.pop("format"))
+        if job == "catboost_export":
+            (folder / "result").write_text(catboost_export(model, **arguments), "utf-8")
+            return
+        result = catboost_scores(model, matrix, **arguments)
+    np.save(folder / "result.npy", result)
+
+
+if __name__ == "__main__":
+    try:
+        _serve(sys.argv[1], Path(sys.argv[2]))
+    except Exception as error:
+        first_line = str(error).strip().partition("\n")[0][:200]
+        Path(sys.argv[2], "complaint").write_text(f"refuses it ({first_line})", "utf-8")
+        raise

@@ -1,0 +1,64 @@
+"""Compares an import with the library that it came from."""
+
+import numpy as np
+
+from tablewright.ensemble import Ensemble
+from tablewright.importers.inputs import Wiring
+from tablewright.importers.source import Source
+from tablewright.verification.probes import probe_columns
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.encoding import encode
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import bin_rows
+from tablewright_runtime.record import ClassLabel
+
+_FLOAT32_BOUND, _FLOAT64_BOUND = 1e-5, 1e-12
+# Rows of each kind are sampled down to this much work, so that the check grows with the model and not as its square.
+_TREE_WALKS = 2_000_000
+_FEWEST_ROWS, _MOST_ROWS = 500, 10_000
+
+
+def check_parity(ensemble: Ensemble, source: Source, wiring: Wiring, data: Floats | None) -> dict[str, ClassLabel]:
+    """Raises if a raw score differs by more than rounding. Returns what to note in the record."""
+    if source.score is None:
+        return {"import_check": "not run: the source library is not installed"}
+    most = int(np.clip(_TREE_WALKS // (1 + len(ensemble.members)), _FEWEST_ROWS, _MOST_ROWS))
+    probes = encode(ensemble.features, probe_columns(ensemble.features))
+    parts = [probes] if data is None else [data, probes]
+    choose = np.random.default_rng(0).choice
+    rows = np.concatenate([part if len(part) <= most else part[choose(len(part), most, False)] for part in parts])
+
+    theirs = np.asarray(source.score(wiring.feed(rows)), np.float64).reshape(len(rows), -1)
+    taken = ~np.isnan(theirs).all(axis=1)
+    rows, theirs = rows[taken], theirs[taken]
+    ours, travelled = _sums(ensemble, rows)
+    bound, rounding = (_FLOAT32_BOUND, 2.0**-23) if source.sums_in_float32 else (_FLOAT64_BOUND, 2.0**-52)
+    difference = np.abs(ours - theirs)
+    # Each addition of the library's rounds its running total, which may be far larger than the result.
+    excess = difference - bound * (1 + np.abs(theirs)) - rounding * travelled
+    if not (excess <= 0).all():
+        row, output = np.unravel_index(np.argmax(excess), excess.shape)
+        shown = ", ".join(
+            f"{f.name}={value!r}" for f, value in zip(ensemble.features[:8], rows[row].tolist(), strict=False)
+        )
+        raise TablewrightError(
+            f"The import gives a raw score of {ours[row, output]:.9g} where {source.record.source} gives "
+            f"{theirs[row, output]:.9g} (encoded row: {shown}), so it is refused. If the model is sound, report this."
+        )
+    return {
+        "import_check": "passed",
+        "import_check_rows": len(rows),
+        "import_check_difference": float((difference / (1 + np.abs(theirs))).max(initial=0.0)),
+    }
+
+
+def _sums(ensemble: Ensemble, rows: Floats) -> tuple[Floats, Floats]:
+    """Raw scores, and the sum of the sizes of the running totals that led to them."""
+    bins = bin_rows(ensemble.features, rows)
+    totals = np.repeat(ensemble.intercept[:, None], len(rows), axis=1)
+    travelled = np.abs(totals)
+    for table in (member.table for member in ensemble.members):
+        outputs = slice(table.channels[0].output, table.channels[-1].output + 1)
+        totals[outputs] += table.values.take(table.locate(bins), axis=0).T
+        travelled[outputs] += np.abs(totals[outputs])
+    return totals.T, travelled.T

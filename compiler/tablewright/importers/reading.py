@@ -1,0 +1,184 @@
+"""Finds the reader for a source, and turns what it finds into an `Ensemble`."""
+
+import codecs
+import struct
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tablewright.ensemble import Ensemble
+from tablewright.importers.binning import over_bins
+from tablewright.importers.inputs import Wiring, wire_directly
+from tablewright.importers.parity import check_parity
+from tablewright.importers.source import Hints, Source
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.encoding import encode
+from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.features import Feature, Reference, bin_rows, reference_of
+from tablewright_runtime.limits import check_limit
+from tablewright_runtime.links import Link
+from tablewright_runtime.validation import Inconsistent, require
+
+_LIBRARIES = ("xgboost", "lightgbm", "catboost", "treelite", "sklearn")
+# What reading a document of the wrong shape can raise.
+_MALFORMED = (
+    Inconsistent,
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+    struct.error,
+)
+
+
+def import_ensemble(model: Any, hints: Hints) -> tuple[Ensemble, Source, Wiring]:
+    if isinstance(model, str | PathLike):
+        content = _content(Path(model))
+        with _blaming(model):
+            source = _reader(_library_of_file(content, model), hints).from_file(content, hints)
+            return _assemble(source, wire_directly, hints)
+    try:
+        if any(kind.__module__ == "sklearn.pipeline" for kind in type(model).__mro__):
+            from tablewright.importers.pipelines import read_pipeline
+
+            return _assemble(*read_pipeline(model, hints, read_object), hints)
+        return _assemble(read_object(model, hints), wire_directly, hints)
+    except Inconsistent as error:
+        raise TablewrightError(f"This {type(model).__name__} cannot be compiled: {error}. Train it again.") from None
+
+
+def read_object(model: Any, hints: Hints) -> Source:
+    homes = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    library = next((name for name in _LIBRARIES if name in homes), None)
+    if library is None:
+        raise TablewrightError(
+            f"A {type(model).__name__} is not a model that can be compiled. Pass a fitted XGBoost, LightGBM, "
+            "CatBoost, scikit-learn or treelite model, or the path of a saved one."
+        )
+    source: Source = _reader(library, hints).from_object(model, hints)
+    return source
+
+
+def reference_from(features: tuple[Feature, ...], rows: Floats) -> Reference:
+    if not len(rows):
+        raise TablewrightError("The data has no rows. Pass some, or leave it out.")
+    return reference_of(features, bin_rows(features, rows))
+
+
+def _reader(library: str, hints: Hints) -> Any:
+    for option in ("missing", "rounds"):
+        if library != "xgboost" and getattr(hints, option) is not None:
+            raise TablewrightError(f"{option}= is for XGBoost models only. Leave it out.")
+    return import_module(f"tablewright.importers.{library}_models")
+
+
+def _content(path: Path) -> bytes:
+    try:
+        if path.exists() and not path.is_file():
+            raise TablewrightError(f"{path} is not a file. Pass the path of a saved model.")
+        check_limit("bytes in a model file", path.stat().st_size)
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise TablewrightError(f"Cannot read {str(path)[:200]}: {error.strerror}. Check the path.") from None
+
+
+def _library_of_file(content: bytes, path: object) -> str:
+    if content.startswith((b"tree\n", b"tree\r\n")):
+        return "lightgbm"
+    if content.startswith(b"CBM1"):
+        return "catboost"
+    if content[:1000].lstrip().startswith(b"{"):
+        if b"learner" in content[:1000]:
+            return "xgboost"
+        if b'"features_info"' in content or b'"ctr_data"' in content:
+            return "catboost"
+        if b'"tree_info"' in content and b'"max_feature_idx"' in content:
+            raise TablewrightError(f"{path} is from LightGBM's dump_model, which loses precision. Use its save_model.")
+        if b'"gradient_booster"' in content:
+            return "xgboost"
+    if content.startswith(b"\x80"):
+        raise TablewrightError(
+            f"{path} looks like a pickle, and opening one can run any code. If you trust it, load it in Python "
+            "and pass the model to tw.compile."
+        )
+    raise TablewrightError(
+        f"{path} is damaged, or is not a model file that can be compiled. Use the library's save_model: "
+        "JSON or UBJSON for XGBoost, text for LightGBM, JSON or cbm for CatBoost."
+    )
+
+
+@contextmanager
+def _blaming(path: object) -> Iterator[None]:
+    try:
+        yield
+    except TablewrightError:
+        raise
+    except _MALFORMED as error:
+        fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:300]
+        raise TablewrightError(f"{path} is damaged: {fault}. Restore it, or save the model again.") from error
+
+
+def _assemble(source: Source, wire: Callable[[Source], Wiring], hints: Hints) -> tuple[Ensemble, Source, Wiring]:
+    _check_source(source)
+    link = _link(source, hints)
+    wiring = wire(source)
+    _check_names([feature.name for feature in wiring.features], source, hints)
+    features, members = over_bins(source.forest, wiring)
+    rows = None if hints.data is None else encode(features, hints.data)
+    reference = None if rows is None else reference_from(features, rows)
+    ensemble = Ensemble(features, source.intercept, members, link, source.record, reference)
+    settings = source.record.settings | check_parity(ensemble, source, wiring, rows)
+    if hints.trained_with:
+        settings["trained_with"] = hints.trained_with
+    record = msgspec.structs.replace(source.record, takes_exposure=bool(hints.trained_with), settings=settings)
+    return replace(ensemble, record=record), source, wiring
+
+
+def _check_source(source: Source) -> None:
+    forest, n_outputs = source.forest, len(source.intercept)
+    check_limit("features", len(source.names))
+    check_limit("outputs", n_outputs)
+    check_limit("numbers in the tables", forest.values.size)
+    require(source.names and all(isinstance(name, str) for name in source.names), "its features have no names")
+    columns, outputs = forest.tests.column, forest.first_output
+    require(((columns >= 0) & (columns < len(source.names))).all(), "a split tests a feature that it lacks")
+    in_range = (outputs >= 0) & (outputs <= n_outputs - forest.values.shape[1])
+    require(in_range.all(), "a tree adds to an output that it lacks")
+    require(np.isfinite(forest.values).all(), "a leaf value is not finite")
+    require(n_outputs and np.isfinite(source.intercept).all(), "its intercept is not finite")
+    require(source.link != "softmax" or n_outputs > 1, "it is multiclass, but has one output")
+
+
+def _check_names(names: list[str], source: Source, hints: Hints) -> None:
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise TablewrightError(f"The model has two features named {name!r}. Train it with distinct names.")
+    labelled = [source.names[position] for position in source.labels]
+    for name in hints.labels:
+        if name not in labelled:
+            hint = suggest(str(name), labelled) if labelled else "Leave it out."
+            raise TablewrightError(f"labels= names {name!r}, which is not a category feature of the model. {hint}")
+
+
+def _link(source: Source, hints: Hints) -> Link:
+    link = hints.link or source.link
+    if link is None:
+        raise TablewrightError(
+            f"The link of the objective {source.record.objective!r} is not known. State it with link= (--link), "
+            "such as 'identity', 'logit' or 'log'."
+        )
+    if link == "softmax" and len(source.intercept) == 1:
+        raise TablewrightError("link='softmax' needs several outputs, and the model has one. Use 'logit'.")
+    if hints.trained_with and link != "log":
+        raise TablewrightError(f"trained_with= needs a log link, but this model's is {link}. Leave it out.")
+    return link

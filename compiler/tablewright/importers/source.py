@@ -1,0 +1,118 @@
+"""What a reader is told, and what it finds."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self, TypeAlias
+
+import msgspec
+import narwhals as nw
+import numpy as np
+
+from tablewright.importers.forest import Forest
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.columns import Column, Columns, TextColumn
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.links import Link
+from tablewright_runtime.record import ClassLabel, Record
+
+Label: TypeAlias = ClassLabel
+
+
+@dataclass(frozen=True, eq=False)
+class Hints:
+    """What the user says that a model may not."""
+
+    data: Any = None
+    labels: Mapping[str, Sequence[Label]] = field(default_factory=dict)
+    link: Link | None = None
+    trained_with: Literal["offset", "weight"] | None = None
+    missing: float | None = None
+    rounds: Literal["best", "all"] | None = None
+    max_table_cells: int = 4096
+
+    @cached_property
+    def columns(self) -> Columns | None:
+        return None if self.data is None else Columns(self.data)
+
+    def names(self, n_inputs: int, prefix: str) -> list[str]:
+        """Names for a model that was trained without any."""
+        if self.columns is None:
+            return [f"{prefix}{position}" for position in range(n_inputs)]
+        if self.columns.n_columns != n_inputs:
+            if self.columns.names and set(own := Hints().names(n_inputs, prefix)) <= set(self.columns.names):
+                return own
+            raise TablewrightError(
+                f"The model has {n_inputs} features with no names, and the data has {self.columns.n_columns} "
+                "columns. Pass just the features, in their training order."
+            )
+        return self.columns.names or Hints().names(n_inputs, prefix)
+
+    def observed(self, name: str, position: int) -> list[Label] | None:
+        """The distinct values of an input in the data, sorted."""
+        if (found := self._find(name, position)) is None:
+            return None
+        column: Column = self.columns[found]  # type: ignore[index]
+        if isinstance(column, TextColumn):
+            return [*sorted(column.labels)]
+        return [int(value) if value.is_integer() else value for value in np.unique(column[~np.isnan(column)]).tolist()]
+
+    def ordered_labels(self, name: str, position: int) -> list[Label] | None:
+        """The labels of an input in code order, from `labels` or from a column type that fixes their order."""
+        if name in self.labels:
+            return list(self.labels[name])
+        if (found := self._find(name, position)) is None:
+            return None
+        if nw.dependencies.is_pandas_dataframe(self.data):
+            dtype = self.data.dtypes.iloc[found]
+            return dtype.categories.tolist() if dtype.name == "category" else None
+        if nw.dependencies.is_polars_dataframe(self.data):
+            dtype = nw.from_native(self.data).schema.dtypes()[found]
+            return list(dtype.categories) if isinstance(dtype, nw.Enum) else None
+        return None
+
+    def _find(self, name: str, position: int) -> int | None:
+        if self.columns is None:
+            return None
+        if self.columns.names is None:
+            return position if position < self.columns.n_columns else None
+        return self.columns.names.index(name) if name in self.columns.names else None
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Another library's model, in terms of the numbers that its trees read: its *inputs*."""
+
+    names: Sequence[str]  # of the inputs
+    forest: Forest
+    intercept: Floats
+    link: Link | None  # None for a custom or unknown objective
+    record: Record
+    # The library's own raw scores, on our scale, for a matrix of inputs. NaN marks a row that it does not take.
+    # None means that the library is not at hand.
+    score: Callable[[Floats], Floats] | None
+    labels: Mapping[int, Sequence[Label]] = field(default_factory=dict)  # inputs that are a position in a list
+    unseen_code: float = np.nan
+    nominal: frozenset[int] = frozenset()  # inputs that are category codes
+    sums_in_float32: bool = False
+    # Constraints that the library was asked for, by input.
+    monotone: Sequence[int] = ()
+    interaction_sets: Sequence[Sequence[int]] | None = None
+
+    def noting(self, **facts: Any) -> Self:
+        """The same source, with some fields of its record replaced."""
+        return replace(self, record=msgspec.structs.replace(self.record, **facts))
+
+
+def plain(labels: Any) -> tuple[ClassLabel, ...]:
+    """Labels as the types that a model file holds."""
+    items = (label.item() if isinstance(label, np.generic) else label for label in labels)
+    return tuple(item if isinstance(item, ClassLabel) else str(item) for item in items)
+
+
+def numbered_classes(n_outputs: int) -> tuple[int, ...]:
+    return tuple(range(max(2, n_outputs)))
+
+
+def unfitted(model: object) -> TablewrightError:
+    return TablewrightError(f"This {type(model).__name__} is not fitted. Call fit first.")
