@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
-from tablewright_runtime.arrays import Ints
-from tablewright_runtime.features import Feature
+from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.features import Feature, Reference
 from tablewright_runtime.jit import kernel
 from tablewright_runtime.tables import Axis, GridTable, TreeTable
 from tablewright_runtime.trees import Tree
@@ -37,6 +37,10 @@ def sample_bins(axis: Axis) -> Ints:
     bins = np.empty(axis.size, np.int32)
     bins[axis.levels] = np.arange(len(axis.levels))
     return bins
+
+
+def level_shares(axis: Axis, reference: Reference) -> Floats:
+    return np.asarray(np.bincount(axis.levels, reference[axis.column]), np.float64)
 
 
 def add_grids(grids: Sequence[GridTable], axes: Axes) -> GridTable:

@@ -1,29 +1,39 @@
 """The compiled model: features, an intercept, tables and a link."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats
+from tablewright_runtime.contributions import Decomposition, by_feature, by_table
+from tablewright_runtime.deep_contributions import add_deep_contributions
 from tablewright_runtime.encoding import encode, per_row_amounts
 from tablewright_runtime.errors import TablewrightError, suggest
-from tablewright_runtime.features import Feature, Reference
+from tablewright_runtime.exact_sums import with_exact_sums
+from tablewright_runtime.features import Feature, Reference, bin_rows, reference_of
 from tablewright_runtime.files import PathLike
-from tablewright_runtime.links import INVERSE_LINKS, Link
+from tablewright_runtime.links import Link
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.record import Record
 from tablewright_runtime.scoring import Scorer
 from tablewright_runtime.tables import TableSum
 
-OUTPUT_NAMES = ("prediction", "raw")
+OUTPUT_NAMES = ("prediction", "raw", "contributions")
 
 
 class TableInfo(NamedTuple):
     features: tuple[str, ...]
     cells: int
     kind: Literal["grid", "tree"]
+
+
+class Contributions(NamedTuple):
+    """`base + values.sum(axis=1)` is the raw score."""
+
+    base: float | Floats  # a number, or [K]
+    values: Floats  # [N, F] or [N, F, K]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,6 +109,35 @@ class Model:
         """Link scale: the intercept plus one cell from each table."""
         return self.evaluate(self._raw, self.encode(X), n_jobs)
 
+    def contributions(
+        self, X: Any, n_jobs: int | None = None, *, by: Literal["feature", "table"] = "feature"
+    ) -> Contributions:
+        """Each feature's exact Shapley value against the reference, or each table's distance from its mean."""
+        if by not in ("feature", "table"):
+            raise TablewrightError(f"by={by!r} is not a way to split the score. Use 'feature' or 'table'.")
+        rows, reference, n_outputs = self.encode(X), self.require_reference(), self.sums.n_outputs
+        sums, base, deep_trees = self._by_feature if by == "feature" else self._by_table
+        values = self._scorer(sums)(rows, n_jobs).reshape(len(rows), sums.n_outputs // n_outputs, n_outputs)
+        if deep_trees:
+            add_deep_contributions(values, deep_trees, self.features, reference, rows, n_jobs)
+        return Contributions(base.copy(), values) if n_outputs > 1 else Contributions(float(base[0]), values[..., 0])
+
+    def with_reference(self, data: Any, sample_weight: Any = None) -> Self:
+        """The same model, with these rows as the population that contributions and reports compare against."""
+        rows = self.encode(data)
+        weights = None if sample_weight is None else per_row_amounts(sample_weight, len(rows), "sample_weight")
+        if not len(rows) or (weights is not None and not weights.any()):
+            raise TablewrightError("The reference data has no rows with any weight. Pass at least one.")
+        return replace(self, reference=reference_of(self.features, bin_rows(self.features, rows), weights))
+
+    def require_reference(self) -> Reference:
+        if self.reference is None:
+            raise TablewrightError(
+                "This needs reference rows, and the model has none. Compile it with data= (--data), "
+                "or call model.with_reference(data)."
+            )
+        return self.reference
+
     def output(self, name: str) -> Output:
         """One of `OUTPUT_NAMES`, as targets render it."""
         if name not in OUTPUT_NAMES:
@@ -108,9 +147,9 @@ class Model:
 
     def evaluate(self, output: Output, rows: Floats, n_jobs: int | None = None, exposure: Any = None) -> NDArray[Any]:
         """An output on encoded rows, as [N, *output.shape]."""
-        if (scorer := self._scorers.get(output.sums)) is None:
-            scorer = self._scorers[output.sums] = Scorer(self.features, output.sums)
-        result = INVERSE_LINKS[output.link](scorer(rows, n_jobs))
+        result: NDArray[Any] = self._scorer(output.sums)(rows, n_jobs, output.link)
+        if output.ranking:
+            result = output.ranking.top_texts(result)
         if exposure is not None and output.name == "prediction":
             self.require_exposure()
             result *= per_row_amounts(exposure, len(rows), "exposure")[:, None]
@@ -126,6 +165,35 @@ class Model:
                 "Compile it again with trained_with= (--trained-with) to say how."
             )
 
+    def _scorer(self, sums: TableSum) -> Scorer:
+        if sums not in self._scorers:
+            self._scorers[sums] = Scorer(self.features, sums)
+        return self._scorers[sums]
+
+    @cached_property
+    def _scored_sums(self) -> TableSum:
+        return with_exact_sums(self.sums, self.features)
+
+    @cached_property
+    def _by_feature(self) -> Decomposition:
+        return by_feature(self.sums, self.features, self.require_reference())
+
+    @cached_property
+    def _by_table(self) -> Decomposition:
+        return by_table(self.sums, self.features, self.require_reference())
+
+    @cached_property
+    def _contributions(self) -> Output:
+        sums, base, deep_trees = self._by_feature
+        if deep_trees:
+            raise TablewrightError(
+                f"The contributions of {len(deep_trees):,} deep trees are too large to write as tables. Use "
+                "model.contributions in Python, or fewer features on a path: 1,000 trees of depth 6 fit."
+            )
+        suffixes = [f"_{label}" for label in self.output_labels] if len(base) > 1 else [""]
+        columns = tuple(f"contribution_{name}{suffix}" for name in self.feature_names for suffix in suffixes)
+        return Output("contributions", sums, (len(self.features), *self._raw.shape), columns, base=tuple(base.tolist()))
+
     @cached_property
     def _prediction(self) -> Output:
         return self._score_output("prediction", self.link)
@@ -136,6 +204,6 @@ class Model:
 
     def _score_output(self, name: str, link: Link) -> Output:
         if self.sums.n_outputs == 1:
-            return Output(name, self.sums, (), (name,), link)
+            return Output(name, self._scored_sums, (), (name,), link)
         columns = tuple(f"{name}_{label}" for label in self.output_labels)
-        return Output(name, self.sums, (len(columns),), columns, link)
+        return Output(name, self._scored_sums, (len(columns),), columns, link)

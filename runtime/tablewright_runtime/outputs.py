@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.links import Link
 from tablewright_runtime.tables import TableSum
 
@@ -17,6 +21,15 @@ class Ranking:
     count: int
     texts: tuple[str, ...]
 
+    def top_texts(self, sums: Floats) -> NDArray[np.object_]:
+        """Sums [N, 2R] to texts or None, [N, count]."""
+        scores, numbers = np.split(sums, 2, axis=1)
+        best = np.argsort(-scores, axis=1, kind="stable")[:, : self.count]
+        chosen = np.full((len(sums), self.count), -1)
+        positive = np.take_along_axis(scores, best, axis=1) > 0
+        chosen[:, : best.shape[1]] = np.where(positive, np.take_along_axis(numbers, best, axis=1), -1)
+        return np.array([*self.texts, None], dtype=object).take(chosen)
+
 
 @dataclass(frozen=True, eq=False)
 class Output:
@@ -28,3 +41,4 @@ class Output:
     columns: tuple[str, ...]  # names of the result's entries, in row-major order, as SQL and CSV columns
     link: Link = "identity"
     ranking: Ranking | None = None
+    base: tuple[float, ...] = ()  # for contributions: what they add to, for each raw score

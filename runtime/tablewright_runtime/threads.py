@@ -1,6 +1,8 @@
-"""The meaning of `n_jobs`."""
+"""The meaning of `n_jobs`, and rows shared out among threads."""
 
 import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
 
 from tablewright_runtime.errors import TablewrightError
@@ -14,3 +16,15 @@ def thread_count(n_jobs: int | None) -> int:
         return int(n_jobs)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, cores + 1 + (n_jobs or -1))
+
+
+def run_in_chunks(work: Callable[[slice], object], n_rows: int, chunk_rows: int, n_jobs: int | None) -> None:
+    """Calls `work` on each run of rows. Threads last one call, so a forked process inherits none."""
+    chunks = [slice(start, start + chunk_rows) for start in range(0, n_rows, chunk_rows)]
+    n_threads = min(thread_count(n_jobs), len(chunks))
+    if n_threads <= 1:
+        for chunk in chunks:
+            work(chunk)
+        return
+    with ThreadPoolExecutor(n_threads) as pool:
+        list(pool.map(work, chunks))
