@@ -13,3 +13,8 @@ def kernel(function: Callable[Params, Result]) -> Callable[Params, Result]:
     """Compiles with numba and caches on disk. The GIL is released, so plain threads run kernels in parallel."""
     compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
     return cast(Callable[Params, Result], compiled)
+
+
+def inline(function: Callable[Params, Result]) -> Callable[Params, Result]:
+    """A part of a kernel that is compiled into each of its callers."""
+    return cast(Callable[Params, Result], numba.njit(forceinline=True, error_model="numpy")(function))

@@ -1,29 +1,60 @@
 """Evaluates a sum of tables on encoded rows."""
 
 from collections.abc import Sequence
+from threading import Lock
 
 import numpy as np
 
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.features import Feature, NumericFeature, bin_rows
+from tablewright_runtime.features import Feature
+from tablewright_runtime.kernels import score_blocks, score_rows
+from tablewright_runtime.layout.binning import plan_binning
+from tablewright_runtime.layout.block_plan import FEWEST_BLOCK_ROWS, BlockPlan, plan_blocks
+from tablewright_runtime.layout.lookups import Lookups
+from tablewright_runtime.layout.row_plan import plan_rows
 from tablewright_runtime.links import INVERSE_LINKS, Link
 from tablewright_runtime.tables import TableSum
+from tablewright_runtime.threads import run_in_chunks
+
+_CHUNK_ROWS = 16_384
 
 
 class Scorer:
     def __init__(self, features: Sequence[Feature], sums: TableSum) -> None:
-        self._features, self._sums = features, sums
+        self._n_outputs = sums.n_outputs
+        self.binning = plan_binning(features)
+        self.lookups = Lookups(features, sums)
+        self.row_plan = plan_rows(self.lookups)
+        self._block_plans: list[BlockPlan | None] = []
+        self._planning = Lock()
+
+    @property
+    def block_plan(self) -> BlockPlan | None:
+        """Planned on first use, which a service that scores single rows never pays for."""
+        with self._planning:
+            if not self._block_plans:
+                self._block_plans.append(plan_blocks(self.lookups))
+        return self._block_plans[0]
 
     def __call__(self, rows: Floats, n_jobs: int | None = None, link: Link = "identity") -> Floats:
-        """Encoded rows [N, F] to sums [N, outputs]."""
-        bins = bin_rows(self._features, rows)
-        totals = np.tile(self._sums.intercept, (len(rows), 1))
-        for table in self._sums.tables:
-            for channel, found in zip(table.channels, table.values[table.locate(bins)].T, strict=True):
-                feature = self._features[channel.column]
-                if channel.part != "value" and isinstance(feature, NumericFeature) and feature.clip:
-                    distance = np.clip(rows[:, channel.column], *feature.clip) - feature.centre
-                    term = found * distance if channel.part == "slope" else -found
-                    found = np.where(bins[channel.column] >= feature.first_interval, term, 0.0)
-                totals[:, channel.output] += found
-        return INVERSE_LINKS[link](totals)
+        """Encoded rows [N, F] to [N, outputs]."""
+        if not rows.flags.forc:
+            rows = np.ascontiguousarray(rows)
+        n_rows, n_columns = rows.shape
+        steps = (n_columns, 1) if rows.flags.c_contiguous else (1, n_rows)
+        flat = rows.ravel("K")
+        flat.flags.writeable = False  # one type of array, so one compilation
+        blocks = self.block_plan if n_rows >= FEWEST_BLOCK_ROWS else None
+        out = np.empty((n_rows, self._n_outputs))
+
+        def score(chunk: slice) -> None:
+            own_rows, own_out = flat[chunk.start * steps[0] :], out[chunk]
+            if blocks is None:
+                score_rows(own_rows, *steps, self.binning, self.row_plan, own_out)
+            else:
+                score_blocks(own_rows, *steps, self.binning, self.row_plan, blocks, own_out)
+            if link != "identity":
+                own_out[:] = INVERSE_LINKS[link](own_out)
+
+        run_in_chunks(score, n_rows, _CHUNK_ROWS, n_jobs)
+        return out

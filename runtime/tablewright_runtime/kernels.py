@@ -1,0 +1,189 @@
+"""Runs the plans of `layout`. Nothing here checks a bound: the plans are built from validated models.
+
+Rows come as one flat run of doubles with a step between rows and a step between columns, so that row-major and
+column-major input share one compiled kernel.
+"""
+
+import numpy as np
+from numba import uint32, uint64
+
+from tablewright_runtime.arrays import Floats, Indices
+from tablewright_runtime.jit import inline, kernel
+from tablewright_runtime.layout.binning import Binning, Keys
+from tablewright_runtime.layout.block_plan import BLOCK_ROWS, STAGE_LOOKUPS, BlockPlan
+from tablewright_runtime.layout.circuit import ONE, ZERO
+from tablewright_runtime.layout.row_plan import TREES_AT_ONCE, RowPlan
+from tablewright_runtime.vectors import PLANE_BYTES, select, spread_digit
+
+_SIGN = np.uint64(1 << 63)
+
+
+@inline
+def _key(bits: np.uint64) -> np.uint64:
+    return bits ^ (np.uint64(np.int64(bits) >> 63) | _SIGN)
+
+
+@inline
+def _bucket(bits: np.uint64, floor: int, shift: int, below: int, above: int, zero: int) -> np.uint32:
+    top = np.int64(bits) >> 32
+    steps = np.int32(max(np.int32((top & 0x7FFFFFFF) - floor), np.int32(0)) >> shift)
+    return np.uint32(zero + min(max(np.int32(steps ^ (top >> 31)), np.int32(-below)), np.int32(above)))
+
+
+@inline
+def _search(edges: Keys, position: np.uint64, stride: np.uint64, key: np.uint64) -> np.uint64:
+    while stride > uint64(1):
+        position += stride * uint64(key >= edges[position + stride - uint64(1)])
+        stride >>= uint64(1)
+    return position + np.uint64(key >= edges[position])
+
+
+@inline
+def _slope_term(x: float, ranges: Floats, term: int, slope: float, offset: float) -> float:
+    return float(slope * (min(max(x, ranges[term, 0]), ranges[term, 1]) - ranges[term, 2]) - offset)
+
+
+@kernel
+def score_rows(rows: Floats, row_step: int, column_step: int, binning: Binning, plan: RowPlan, out: Floats) -> None:
+    searches, bucket_start, edges, segment_bin = binning
+    columns, maps, lane_maps, axes, axis_ends, nodes, walks, adds, start, values, terms, ranges = plan
+    row_bits = rows.view(np.uint64)
+    lanes = np.zeros(len(searches) + len(lane_maps), np.uint32)
+    cells = np.zeros(len(axis_ends) + TREES_AT_ONCE * len(walks) + 1, np.uint32)
+    sums = np.empty(len(start))
+    for row in range(len(out)):
+        for column in columns:
+            bits = row_bits[uint64(row * row_step + column * column_step)]
+            floor, shift, below = searches[column, 0], searches[column, 1], searches[column, 2]
+            bucket = _bucket(bits, floor, shift, np.int64(below), searches[column, 3], searches[column, 4])
+            position = _search(edges, uint64(bucket_start[bucket]), uint64(searches[column, 5]), _key(bits))
+            lanes[column] = segment_bin[position]
+        for lane in range(len(lane_maps)):
+            lanes[uint64(len(searches) + lane)] = maps[lane_maps[lane, 1] + lanes[lane_maps[lane, 0]]]
+
+        axis = uint64(0)
+        for grid in range(len(axis_ends)):
+            cell = uint32(0)
+            while axis < axis_ends[grid]:
+                cell |= maps[axes[axis, 1] + lanes[axes[axis, 0]]]
+                axis += uint64(1)
+            cells[grid] = cell
+        for walk in range(len(walks)):
+            first = uint64(len(axis_ends) + TREES_AT_ONCE * walk)
+            for tree in range(TREES_AT_ONCE):
+                cells[first + uint64(tree)] = walks[walk, 1 + tree]
+            for _ in range(walks[walk, 0]):
+                for tree in range(TREES_AT_ONCE):
+                    node = cells[first + uint64(tree)]
+                    cells[first + uint64(tree)] = nodes[node, 2] + uint32(lanes[nodes[node, 0]] >= nodes[node, 1])
+            for tree in range(TREES_AT_ONCE):
+                cells[first + uint64(tree)] -= walks[walk, 1 + tree]
+
+        for accumulator in range(len(start)):
+            sums[accumulator] = start[accumulator]
+        for add in range(len(adds)):
+            sums[adds[add, 0]] += (
+                values[adds[add, 2] + cells[adds[add, 1]]] + values[adds[add, 4] + cells[adds[add, 3]]]
+            ) + (values[adds[add, 6] + cells[adds[add, 5]]] + values[adds[add, 8] + cells[adds[add, 7]]])
+        for term in range(len(terms)):
+            output, column, slope = terms[term, 0], terms[term, 1], terms[term, 3]
+            if lanes[column] >= terms[term, 2]:
+                x = rows[row * row_step + column * column_step]
+                sums[output] += _slope_term(x, ranges, term, sums[slope], sums[slope + 1])
+        for output in range(out.shape[1]):
+            out[row, output] = sums[output]
+
+
+@kernel
+def score_blocks(
+    rows: Floats, row_step: int, column_step: int, binning: Binning, row_plan: RowPlan, plan: BlockPlan, out: Floats
+) -> None:
+    start, terms, ranges = row_plan.start, row_plan.slope_terms, row_plan.slope_ranges
+    inputs, gates, digits, lookups, stages, adds, values, n_inputs, n_planes = plan
+    row_bits = rows.view(np.uint64)
+    planes = np.zeros(n_planes * PLANE_BYTES, np.uint8)
+    planes[ONE * PLANE_BYTES : (ONE + 1) * PLANE_BYTES] = 255
+    cells = np.zeros((STAGE_LOOKUPS + 1) * BLOCK_ROWS, np.uint32)
+    sums = np.empty(len(start) * BLOCK_ROWS)
+    keys = np.zeros(BLOCK_ROWS, np.uint64)
+    bins = np.zeros((len(binning.searches), BLOCK_ROWS), np.uint32)
+    for first_row in range(0, len(out), BLOCK_ROWS):
+        n_rows = min(BLOCK_ROWS, len(out) - first_row)
+        for number in range(len(inputs)):
+            column, first_plane, n_bins = inputs[number, 0], inputs[number, 1], inputs[number, 2]
+            origin = first_row * row_step + column * column_step
+            for row in range(n_rows):
+                keys[row] = row_bits[uint64(origin + row * row_step)]
+            _bin_block(keys, binning, column, bins[column])
+            _fill_planes(planes, first_plane, n_bins, inputs[number, 3], bins[column])
+
+        for accumulator in range(len(start)):
+            for row in range(BLOCK_ROWS):
+                sums[uint64(accumulator * BLOCK_ROWS + row)] = start[accumulator]
+        gate = digit = lookup = add = uint64(0)
+        for stage in range(len(stages)):
+            slot = 0
+            while lookup < stages[stage, 0]:
+                target = n_inputs
+                while gate < lookups[lookup, 0]:
+                    select(planes, target, gates[gate, 0], gates[gate, 1], gates[gate, 2])
+                    gate, target = gate + uint64(1), target + 1
+                shift = 0
+                while digit < lookups[lookup, 1]:
+                    spread_digit(planes, digits, digit, cells, slot, shift)
+                    digit, shift = digit + uint64(1), shift + 8
+                lookup, slot = lookup + uint64(1), slot + 1
+            while add < stages[stage, 1]:
+                _add_block(sums, cells, values, adds, add)
+                add += uint64(1)
+
+        for term in range(len(terms)):
+            output, column, slope = terms[term, 0] * BLOCK_ROWS, terms[term, 1], terms[term, 3] * BLOCK_ROWS
+            for row in range(n_rows):
+                x = rows[uint64((first_row + row) * row_step + column * column_step)]
+                own = _slope_term(x, ranges, term, sums[uint64(slope + row)], sums[uint64(slope + BLOCK_ROWS + row)])
+                sums[uint64(output + row)] += own if bins[column, row] >= terms[term, 2] else 0.0
+        for output in range(out.shape[1]):
+            for row in range(n_rows):
+                out[uint64(first_row + row), output] = sums[uint64(output * BLOCK_ROWS + row)]
+
+
+@kernel
+def _bin_block(keys: Keys, binning: Binning, column: int, bins: Indices) -> None:
+    """`keys` comes holding the values' bits."""
+    searches, bucket_start, edges, segment_bin = binning
+    floor, shift, below = searches[column, 0], searches[column, 1], np.int64(searches[column, 2])
+    above, zero, stride = searches[column, 3], searches[column, 4], uint64(searches[column, 5])
+    for row in range(BLOCK_ROWS):
+        bins[row] = _bucket(keys[row], floor, shift & 31, below, above, zero)
+        keys[row] = _key(keys[row])
+    for row in range(BLOCK_ROWS):
+        bins[row] = segment_bin[_search(edges, uint64(bucket_start[bins[row]]), stride, keys[row])]
+
+
+@inline
+def _fill_planes(
+    planes: np.typing.NDArray[np.uint8], first: int, n_bins: int, missing_on_top: int, bins: Indices
+) -> None:
+    """Marks each row in the plane of its bin, then sums the planes from the top down into "bin >= t"."""
+    for plane in range(first, first + n_bins):
+        select(planes, plane, ZERO, ZERO, ZERO)
+    for bit in range(8):
+        for byte in range(PLANE_BYTES):
+            planes[uint64((first + bins[bit * PLANE_BYTES + byte]) * PLANE_BYTES + byte)] |= 1 << bit
+    above = np.int64(first if missing_on_top else ZERO)
+    for plane in range(np.int64(first + n_bins) - 1, first, -1):
+        select(planes, plane, plane, above, ONE)
+        above = np.int64(plane)
+
+
+@inline
+def _add_block(sums: Floats, cells: Indices, values: Floats, adds: Indices, add: np.uint64) -> None:
+    total = uint64(adds[add, 0] * BLOCK_ROWS)
+    a, b = uint64(adds[add, 1] * BLOCK_ROWS), uint64(adds[add, 3] * BLOCK_ROWS)
+    c, d = uint64(adds[add, 5] * BLOCK_ROWS), uint64(adds[add, 7] * BLOCK_ROWS)
+    from_a, from_b, from_c, from_d = adds[add, 2], adds[add, 4], adds[add, 6], adds[add, 8]
+    for row in range(uint64(BLOCK_ROWS)):
+        sums[total + row] += (values[from_a + cells[a + row]] + values[from_b + cells[b + row]]) + (
+            values[from_c + cells[c + row]] + values[from_d + cells[d + row]]
+        )

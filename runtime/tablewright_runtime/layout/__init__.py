@@ -1,0 +1,1 @@
+"""How a sum of tables is scored on a CPU, planned once as flat arrays. The kernels and the generated C both run it."""

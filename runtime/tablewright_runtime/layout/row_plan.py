@@ -1,0 +1,114 @@
+"""Scoring one row at a time: index maps for grids, and branch-free walks for trees."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tablewright_runtime.arrays import Floats, Indices
+from tablewright_runtime.layout.lookups import Addends, Lookups, grouped_adds, indices
+from tablewright_runtime.tables import TreeTable
+from tablewright_runtime.trees import Edges, mask_of
+
+TREES_AT_ONCE = 8  # walked side by side, so that their loads overlap
+
+
+class RowPlan(NamedTuple):
+    """A row's *lanes* are its bins, followed by a mapped bin for each entry of `lanes`. A split is `lane >= threshold`.
+
+    Its *cells* are one for each grid, then one for each tree, then a zero.
+    """
+
+    columns: Indices  # the features in use
+    maps: Indices  # from bins to lane values and to axis codes
+    lanes: Indices  # column, start in maps
+    axes: Indices  # column, start in maps
+    axis_ends: Indices  # for each grid, where its axes end
+    nodes: Indices  # lane, threshold, first of two children. A leaf is its own first child, and never passes
+    walks: Indices  # steps, then the roots of TREES_AT_ONCE trees
+    adds: Indices  # see `grouped_adds`. A tree's cell is its leaf's node number, less its root's
+    start: Floats  # of each accumulator
+    values: Floats
+    slope_terms: Indices
+    slope_ranges: Floats
+
+
+def plan_rows(lookups: Lookups) -> RowPlan:
+    builder = _Builder(lookups)
+    axes = [(column, builder.add_map(codes)) for grid in lookups.grids for column, codes in grid.codes]
+    trees = sorted(lookups.trees, key=lambda table: -table.tree.depth)
+    planted = [builder.add_tree(table) for table in trees]
+    walks = []
+    for first in range(0, len(trees), TREES_AT_ONCE):
+        roots = [root for root, _ in planted[first : first + TREES_AT_ONCE]]
+        walks.append([trees[first].tree.depth, *roots, *roots[:1] * (TREES_AT_ONCE - len(roots))])
+    addends = [grid.addends for grid in lookups.grids] + [own for _, own in planted]
+    return RowPlan(
+        columns=np.array(lookups.columns, np.uint32),
+        maps=np.concatenate(builder.maps),
+        lanes=indices(builder.lanes, 2),
+        axes=indices(axes, 2),
+        axis_ends=np.cumsum([len(grid.codes) for grid in lookups.grids], dtype=np.uint32),
+        nodes=np.concatenate(builder.nodes),
+        walks=indices(walks, 1 + TREES_AT_ONCE),
+        adds=indices(grouped_adds(addends, idle=len(lookups.grids) + TREES_AT_ONCE * len(walks)), 9),
+        start=lookups.start,
+        values=lookups.values(),
+        slope_terms=lookups.slopes.terms,
+        slope_ranges=lookups.slopes.ranges,
+    )
+
+
+class _Builder:
+    def __init__(self, lookups: Lookups) -> None:
+        self._lookups = lookups
+        self._n_bins = np.array([feature.n_bins for feature in lookups.features])
+        self._never = int(self._n_bins.max()) + 1
+        self.maps: list[Indices] = [np.empty(0, np.uint32)]
+        self.lanes: list[tuple[int, int]] = []
+        self.nodes: list[Indices] = [np.empty((0, 3), np.uint32)]
+        self._map_starts: dict[bytes, int] = {}
+        self._lane_of: dict[tuple[int, Edges], int] = {}
+        self._n_mapped = self._n_nodes = 0
+
+    def add_map(self, values: np.typing.ArrayLike) -> int:
+        own = np.asarray(values, np.uint32)
+        if (key := own.tobytes()) not in self._map_starts:
+            self._map_starts[key], self._n_mapped = self._n_mapped, self._n_mapped + len(own)
+            self.maps.append(own)
+        return self._map_starts[key]
+
+    def add_tree(self, table: TreeTable) -> tuple[int, Addends]:
+        """Gives the root's node number. The children of split s are the tree's nodes 2s + 1 and 2s + 2."""
+        tree, root = table.tree, self._n_nodes
+        counts = np.diff(tree.edge_start)
+        lane, threshold = tree.column.copy(), np.full(tree.n_splits, self._never)
+        threshold[counts > 0] = tree.edges[tree.edge_start[1:][counts > 0] - 1]
+        # With an even count of edges the top bins go left, so the complement is tested and the children swap.
+        swapped = (counts % 2 == 0) & (counts > 0)
+        column, edges, starts = tree.column.tolist(), tree.edges.tolist(), tree.edge_start.tolist()
+        several = np.flatnonzero(counts > 1).tolist()
+        lane[several] = [self._lane(column[s], tuple(edges[starts[s] : starts[s + 1] - 1])) for s in several]
+
+        children = np.where(swapped, [tree.right, tree.left], [tree.left, tree.right]).T.ravel()
+        content = np.concatenate([[tree.root], children])
+        is_split = content >= 0
+        splits = content[is_split]
+        nodes = np.zeros((len(content), 3), np.uint32)
+        nodes[:, 1], nodes[:, 2] = self._never, root + np.arange(len(content))
+        nodes[is_split] = np.stack([lane[splits], threshold[splits], root + 2 * splits + 1], axis=1)
+        values = np.zeros((len(content), len(table.channels)))
+        values[~is_split] = table.values[~content[~is_split]]
+        self.nodes.append(nodes)
+        self._n_nodes += len(nodes)
+        return root, self._lookups.store(table.channels, values)
+
+    def _lane(self, column: int, lower_edges: Edges) -> int:
+        """One lane serves all the splits that differ only in their last edge, such as those that send missing right."""
+        if (column, lower_edges) not in self._lane_of:
+            n_bins, settled = self._n_bins[column], lower_edges[-1]
+            inside = mask_of(lower_edges, n_bins)
+            mapped = np.arange(n_bins)
+            mapped[:settled] = np.where(inside[:settled] != inside[settled], n_bins, 0)
+            self._lane_of[column, lower_edges] = len(self._n_bins) + len(self.lanes)
+            self.lanes.append((column, self.add_map(mapped)))
+        return self._lane_of[column, lower_edges]
