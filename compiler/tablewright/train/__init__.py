@@ -1,0 +1,1 @@
+"""Training: from a user's table to an Ensemble and its tables."""

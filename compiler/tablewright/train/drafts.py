@@ -1,0 +1,120 @@
+"""Grids in the making, and the rows to which they are being fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from tablewright.train.binning import Bins
+from tablewright.train.cells import Cells, best_cuts, locate, subtract, totals_by_cell
+from tablewright.train.isotonic import make_monotone
+from tablewright_runtime.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """A feature's bins in a row, so that a band is a run of *places*. Bins with no rows borrow a place."""
+
+    places: Ints  # of each bin
+    n_loose: int  # places before the intervals; all of them, for labels
+    direction: int  # that the intervals must keep, or 0
+
+    @property
+    def size(self) -> int:
+        return int(self.places.max()) + 1
+
+
+@dataclass(eq=False)
+class Workings:
+    scales: list[Scale]
+    places: Bins  # [F, M]
+    weights: Floats
+    pulls: Floats  # each row's weight times what the drafts still miss of its score
+    ridge: float
+
+    @property
+    def error(self) -> float:
+        return float((self.pulls**2 / self.weights).sum())
+
+
+class Draft:
+    def __init__(self, work: Workings, columns: tuple[int, ...], levels: Sequence[Ints]) -> None:
+        self._work, self.columns, self.levels = work, columns, list(levels)
+        self._column_array = np.array(columns, np.int32)
+        self._lay_out()
+        self.values = np.zeros(self.size)
+        self.last_gains = [np.inf] * len(columns)  # of the best cut on each axis, when last looked for
+
+    def _lay_out(self) -> None:
+        self.shape = tuple(int(levels[-1]) + 1 for levels in self.levels)
+        self.size = prod(self.shape)
+        self._offsets = np.zeros((len(self.columns), max(map(len, self.levels))), np.uint16)
+        for axis, levels in enumerate(self.levels):
+            self._offsets[axis, : len(levels)] = levels * prod(self.shape[axis + 1 :])
+
+    def _cells(self, n_rows: int) -> Cells:
+        cells = np.empty(n_rows, np.uint16)
+        locate(self._work.places, self._column_array, self._offsets, cells)
+        return cells
+
+    def promise(self, n_rows: int) -> float:
+        """How much error fitting this draft would remove, judged on the first rows."""
+        work = self._work
+        cells = self._cells(min(n_rows, len(work.weights)))
+        weights = totals_by_cell(cells, work.weights, self.size) + work.ridge
+        values = totals_by_cell(cells, work.pulls, self.size) / weights
+        self._keep_directions(values, weights)
+        return float(values**2 @ weights) * len(work.weights) / len(cells)
+
+    def settle(self) -> None:
+        """Puts every row in its cell. Needed before `fit`."""
+        self.cells = self._cells(len(self._work.weights))
+        self.weights = totals_by_cell(self.cells, self._work.weights, self.size)
+
+    def fit(self, step: float = 1.0) -> None:
+        """One damped step toward the best cells, given the other drafts."""
+        work = self._work
+        weights = self.weights + work.ridge
+        values = self.values + step * totals_by_cell(self.cells, work.pulls, self.size) / weights
+        self._keep_directions(values, weights)
+        self.assign(values)
+
+    def assign(self, values: Floats) -> None:
+        subtract(self.cells, values - self.values, self._work.weights, self._work.pulls)
+        self.values = values
+
+    def cuts_on_offer(self, axis: int) -> tuple[Ints, Floats]:
+        """For each band of an axis, the place at which to cut it and the error that this would remove."""
+        work, inner, bands = self._work, prod(self.shape[axis + 1 :]), self.shape[axis]
+        numbers = np.arange(self.size)
+        lines = (numbers // (inner * bands) * inner + numbers % inner).astype(np.uint16)
+        places, levels = work.places[self.columns[axis]], self.levels[axis]
+        return best_cuts(places, self.cells, lines, self.size // bands, levels, work.weights, work.pulls, work.ridge)
+
+    def cut(self, axis: int, starts: Ints) -> None:
+        """Starts a band at each of these places. Both halves keep their values."""
+        before = self.levels[axis]
+        self.levels[axis] = after = (before + levels_from(starts, len(before))).astype(np.int32)
+        parents = np.empty(after[-1] + 1, np.intp)
+        parents[after] = before
+        self.values = self.values.reshape(self.shape).take(parents, axis).ravel()
+        self._lay_out()
+        self.settle()
+
+    def _keep_directions(self, values: Floats, weights: Floats) -> None:
+        """Each table is monotone by itself, so their sum is. That costs nothing: any monotone sum can be so written."""
+        scales = [self._work.scales[column] for column in self.columns]
+        if any(scale.direction for scale in scales):
+            directions = np.array([scale.direction for scale in scales], np.int32)
+            firsts = [
+                own[scale.n_loose] if scale.direction else 0 for scale, own in zip(scales, self.levels, strict=True)
+            ]
+            make_monotone(values, weights, np.array(self.shape, np.int32), directions, np.array(firsts, np.int32))
+
+
+def levels_from(starts: Sequence[int] | Ints, n_places: int) -> Ints:
+    """The level of each place, where a new one begins at each start."""
+    begins = np.zeros(n_places, np.int32)
+    begins[np.asarray(starts, np.intp)] = 1
+    return np.cumsum(begins, dtype=np.int32)

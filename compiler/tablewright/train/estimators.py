@@ -1,0 +1,147 @@
+"""The scikit-learn estimators."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from tablewright.lower import DEFAULT_MAX_TABLE_CELLS
+from tablewright.objectives import Objective
+from tablewright.train.fitting import fit_model
+from tablewright.train.inputs import Target, class_target, numeric_target, rows_for, training_columns
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.errors import TablewrightError, suggest
+
+
+# Dataclasses, so that the parameters are listed once. They are stored as given and checked by `fit`.
+@dataclass(kw_only=True, eq=False, repr=False)
+class _TableEstimator(BaseEstimator):  # type: ignore[misc]
+    engine: str = "native"
+    engine_params: dict[str, Any] | None = None
+    max_interaction_order: int = 3
+    max_depth: int = 3
+    interaction_constraints: Any = None
+    allowed_interactions: Any = None
+    monotone_constraints: Any = None
+    interaction_gain_hurdle: float = 2.0
+    interaction_gain_hurdle_mode: str = "adaptive"
+    table_budget_cells: int | None = None
+    table_budget_order_shrink: float = 2.0
+    max_table_cells: int = DEFAULT_MAX_TABLE_CELLS
+    special_values: Any = None
+    cut_points: Any = None
+    categorical_features: Any = None
+    n_estimators: int | None = None
+    learning_rate: float | None = None
+    early_stopping: bool = True
+    n_jobs: int | None = None
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, eval_set: Any = None) -> Self:
+        """With an exposure, y is a total such as a count of claims, and the model predicts its rate.
+
+        `eval_set` is `(X, y)`, which may go on with its weights and its exposure. Training stops early on
+        those rows; without them it holds out rows of its own.
+        """
+        columns = training_columns(X)
+        target = self._target(y, sample_weight)
+        fitted = fit_model(self.get_params(), columns, target, sample_weight, exposure, eval_set)
+        self.model_, self.ensemble_ = fitted.model, fitted.ensemble
+        self.importances_, self.n_iter_ = fitted.importances, fitted.rounds
+        self.n_features_in_ = columns.n_columns
+        vars(self).pop("feature_names_in_", None)
+        if columns.names is not None:
+            self.feature_names_in_ = np.array(columns.names, dtype=object)
+        if target.classes is not None:
+            self.classes_ = target.classes
+        return self
+
+    def importance(self, kind: str = "gain") -> dict[str, float]:
+        """Each feature's share of the trees' "gain", "cover" or "split" count, largest first."""
+        check_is_fitted(self)
+        if kind not in self.importances_:
+            raise TablewrightError(f"There is no importance by {kind!r}. {suggest(str(kind), self.importances_)}")
+        shares = zip(self.model_.feature_names, self.importances_[kind].tolist(), strict=True)
+        return dict(sorted(shares, key=lambda item: -item[1]))
+
+    @property
+    def feature_importances_(self) -> Floats:
+        check_is_fitted(self)
+        return self.importances_["gain"]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _target(self, y: Any, sample_weight: Any) -> Target:
+        raise NotImplementedError
+
+    def _rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return rows_for(X, self.model_.feature_names, hasattr(self, "feature_names_in_"), type(self).__name__)
+
+
+@dataclass(eq=False, repr=False)
+class TableRegressor(RegressorMixin, _TableEstimator):  # type: ignore[misc]
+    """Boosted trees as tables, for "squared_error", "poisson", "gamma" or "tweedie". See docs/training.md.
+
+    After `fit`, `model_` is the Model to save, export and review, and `ensemble_` holds the trees.
+    """
+
+    objective: str = "squared_error"
+    tweedie_power: float = 1.5
+
+    def predict(self, X: Any, exposure: Any = None) -> Floats:
+        rows = self._rows(X)
+        return self.model_.predict(rows, self.n_jobs, exposure=exposure)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """R squared."""
+        return float(r2_score(y, self.predict(X, exposure), sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.objective != "squared_error"
+        return tags
+
+    def _target(self, y: Any, sample_weight: Any) -> Target:
+        if self.objective in ("logistic", "softmax"):
+            raise TablewrightError(f"objective={self.objective!r} is for classes. Use TableClassifier.")
+        return numeric_target(y, Objective(self.objective, self.tweedie_power))
+
+
+@dataclass(eq=False, repr=False)
+class TableClassifier(ClassifierMixin, _TableEstimator):  # type: ignore[misc]
+    """Boosted trees as tables, for two classes or more. See docs/training.md.
+
+    After `fit`, `model_` is the Model to save, export and review, and `ensemble_` holds the trees.
+    """
+
+    objective: str = "auto"
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+    def predict_proba(self, X: Any) -> Floats:
+        rows = self._rows(X)
+        shares = self.model_.predict(rows, self.n_jobs)
+        return np.column_stack([1 - shares, shares]) if shares.ndim == 1 else shares
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log odds of the second class or, with more classes, a raw score for each."""
+        rows = self._rows(X)
+        return self.model_.predict_raw(rows, self.n_jobs)
+
+    def _target(self, y: Any, sample_weight: Any) -> Target:
+        target = class_target(y, sample_weight)
+        if self.objective not in ("auto", "softmax", target.objective.name):
+            raise TablewrightError(
+                f"objective={self.objective!r} does not suit these classes. Use 'auto', or TableRegressor for numbers."
+            )
+        return target

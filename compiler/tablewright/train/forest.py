@@ -1,0 +1,121 @@
+"""Symmetric trees in bulk: how they are stored and scored, and how they become an Ensemble's members."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tablewright.ensemble import Member
+from tablewright.train.binning import Bins
+from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.jit import kernel
+from tablewright_runtime.tables import Channel, TreeTable
+from tablewright_runtime.trees import Tree, edges_of
+
+_BLOCK_ROWS = 2048
+
+
+class Trees(NamedTuple):
+    """Tree t adds to output t % K."""
+
+    columns: Ints  # [T, depth], with -1 for the levels that a tree lacks
+    thresholds: Ints  # [T, depth]: bins from here on go right; -1 where the split is not of that form
+    sides: NDArray[np.uint8]  # [T, depth, bins]: 1 for the bins that go right
+    gains: Floats  # [T, depth]
+    values: Floats  # [T, leaves]
+    covers: Floats  # [T, leaves]
+
+    @classmethod
+    def blank(cls, n_trees: int, depth: int, n_bins: int) -> Self:
+        levels, leaves = (n_trees, depth), (n_trees, 2**depth)
+        columns, sides = np.full(levels, -1, np.int32), np.zeros((*levels, n_bins), np.uint8)
+        return cls(columns, columns.copy(), sides, np.zeros(levels), np.zeros(leaves), np.zeros(leaves))
+
+    def packed(self) -> Self:
+        """With eight sides to a byte, for keeping."""
+        return self._replace(sides=np.packbits(self.sides, axis=2))
+
+    def unpacked(self) -> Self:
+        return self._replace(sides=np.unpackbits(self.sides, axis=2))
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """The mean of several boosting runs."""
+
+    intercept: Floats
+    bags: list[list[Trees]]  # each run's trees, packed, in batches of whole rounds
+
+    def joined(self, part: str) -> NDArray[np.generic]:
+        """One field of every tree."""
+        return np.concatenate([getattr(batch, part) for bag in self.bags for batch in bag])
+
+    def scores(self, bins: Bins) -> Floats:
+        """[K, N]"""
+        totals = np.zeros((len(self.intercept), bins.shape[1]))
+        for batch in (batch for bag in self.bags for batch in bag):
+            add_trees(batch.unpacked(), 0, len(batch.columns), bins, totals)
+        return totals / len(self.bags) + self.intercept[:, None]
+
+    def members(self, stand_ins: Sequence[Ints]) -> tuple[Member, ...]:
+        """The first run's trees. Each bin goes the way of `stand_ins[feature][bin]`."""
+        return tuple(
+            _member(batch, tree, tree % len(self.intercept), stand_ins)
+            for batch in map(Trees.unpacked, self.bags[0])
+            for tree in range(len(batch.columns))
+        )
+
+
+def _member(trees: Trees, tree: int, output: int, stand_ins: Sequence[Ints]) -> Member:
+    columns = [column for column in trees.columns[tree].tolist() if column >= 0]
+    levels, left, right, below = _full_tree(len(columns))
+    sets = [edges_of(trees.sides[tree, level, stand_ins[column]] > 0) for level, column in enumerate(columns)]
+    shape = Tree.of([columns[level] for level in levels], left, right, [sets[level] for level in levels])
+    leaf_covers = trees.covers[tree, : shape.n_leaves]
+    covers = below @ leaf_covers
+    gains = trees.gains[tree, levels] * covers / leaf_covers.sum()  # a level's gain, shared among its nodes
+    return Member(
+        TreeTable(shape, (Channel(output),), trees.values[tree, : shape.n_leaves, None].copy()), gains, covers
+    )
+
+
+@cache
+def _full_tree(depth: int) -> tuple[list[int], list[int], list[int], Floats]:
+    """For each split: its level, its children, and which leaves are below it."""
+    nodes = [(level, path) for level in range(depth) for path in range(1 << level)]
+
+    def child(level: int, path: int) -> int:
+        return (1 << level) - 1 + path if level < depth else ~path
+
+    left = [child(level + 1, path) for level, path in nodes]
+    right = [child(level + 1, path + (1 << level)) for level, path in nodes]
+    below = np.array([np.arange(1 << depth) % (1 << level) == path for level, path in nodes], np.float64)
+    return [level for level, _ in nodes], left, right, below.reshape(len(nodes), 1 << depth)
+
+
+@kernel
+def add_trees(trees: Trees, first: int, stop: int, bins: Bins, scores: Floats) -> None:
+    leaves = np.empty(_BLOCK_ROWS, np.uint8)
+    for start in range(0, bins.shape[1], _BLOCK_ROWS):
+        n_rows = min(_BLOCK_ROWS, bins.shape[1] - start)
+        for tree in range(first, stop):
+            for row in range(n_rows):
+                leaves[row] = 0
+            for level in range(trees.columns.shape[1]):
+                if trees.columns[tree, level] < 0:
+                    break
+                own, bit = bins[trees.columns[tree, level], start:], np.uint8(1 << level)
+                if trees.thresholds[tree, level] >= 0:
+                    threshold = np.uint16(trees.thresholds[tree, level])
+                    for row in range(n_rows):
+                        leaves[row] |= bit if own[row] >= threshold else np.uint8(0)
+                else:
+                    sides = trees.sides[tree, level]
+                    for row in range(n_rows):
+                        leaves[row] |= sides[own[row]] * bit
+            values, totals = trees.values[tree], scores[tree % len(scores), start:]
+            for row in range(n_rows):
+                totals[row] += values[leaves[row]]

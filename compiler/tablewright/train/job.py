@@ -1,0 +1,50 @@
+"""What an engine is given, and what it gives back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tablewright.ensemble import Ensemble
+from tablewright.objectives import Objective
+from tablewright.train.constraints import Constraints
+from tablewright.train.samples import FEW_ROWS, Sample
+from tablewright.train.settings import Settings
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.features import Feature, Reference
+from tablewright_runtime.model import Model
+from tablewright_runtime.record import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    features: tuple[Feature, ...]
+    own_cuts: set[int]  # the features whose cuts the user chose
+    sample: Sample
+    validation: Sample | None  # the user's
+    objective: Objective
+    constraints: Constraints
+    settings: Settings
+    record: Record
+    reference: Reference
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether training keeps some of its rows back to stop on."""
+        return self.settings.early_stopping and self.validation is None and len(self.sample) > FEW_ROWS
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    model: Model
+    ensemble: Ensemble
+    rounds: int
+
+    @property
+    def importances(self) -> dict[str, Floats]:
+        """Each feature's share of the splits' gain, cover and number."""
+        totals = np.zeros((3, len(self.ensemble.features)))
+        for member in self.ensemble.members:
+            for total, amounts in zip(totals, (member.gains, member.covers, 1.0), strict=True):
+                np.add.at(total, member.table.tree.column, 0.0 if amounts is None else amounts)
+        shares = totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300)
+        return dict(zip(("gain", "cover", "split"), shares, strict=True))

@@ -1,0 +1,242 @@
+"""Training by XGBoost or LightGBM, under our constraints.
+
+The engine sees bin numbers and not raw values. So special codes, the user's cuts and rare labels mean the same
+on every engine, and no float32 cast can move a row across a cut.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from tablewright.ensemble import Ensemble, Member
+from tablewright.lower import lower
+from tablewright.lower.rebinning import drop_unused_cuts
+from tablewright.objectives import with_exposure
+from tablewright.progress import progress
+from tablewright.train.binning import first_ordered
+from tablewright.train.constraints import check_trees, lightgbm_parameters, xgboost_parameters
+from tablewright.train.job import Fitted, Job
+from tablewright.train.samples import Sample, dealt_order
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.trees import Tree, edges_of, mask_of
+
+_ROUNDS, _ROUNDS_UNCHECKED, _PATIENCE, _RATE, _FOLDS = 1000, 100, 50, 0.1, 8
+_OBJECTIVES = {  # XGBoost's name and LightGBM's
+    "squared_error": ("reg:squarederror", "regression"),
+    "logistic": ("binary:logistic", "binary"),
+    "softmax": ("multi:softprob", "multiclass"),
+    "poisson": ("count:poisson", "poisson"),
+    "gamma": ("reg:gamma", "gamma"),
+    "tweedie": ("reg:tweedie", "tweedie"),
+}
+_ROUND_NAMES = ("n_estimators", "num_boost_round", "num_iterations", "num_rounds", "num_round", "num_trees")
+# Settings that would change what a constraint or the data means, each with the parameter to use.
+_RESERVED = {
+    "objective": "objective",
+    "max_depth": "max_depth",
+    "interaction_constraints": "interaction_constraints",
+    "monotone_constraints": "monotone_constraints",
+    "monotone_constraint": "monotone_constraints",
+    "tweedie_variance_power": "tweedie_power",
+    "categorical_feature": "categorical_features",
+    "missing": "special_values",
+    "zero_as_missing": "special_values",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class _EngineColumn:
+    owner: int  # the feature
+    values: Floats  # what the engine sees for each of the feature's bins
+    categorical: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    job: Job
+    columns: list[_EngineColumn]
+    parameters: dict[str, Any]  # the user's
+    rounds: int
+    patience: int
+    samples: list[Sample]  # the rows to train on, then any to stop on
+    intercept: Floats
+    advance: Callable[[int], None]
+
+    @property
+    def owners(self) -> list[int]:
+        return [column.owner for column in self.columns]
+
+    def matrix(self, sample: Sample) -> NDArray[np.float32]:
+        matrix = np.empty((len(sample), len(self.columns)), np.float32)
+        for position, column in enumerate(self.columns):
+            matrix[:, position] = column.values[self.job.features[column.owner].bin(sample.rows[:, column.owner])]
+        return matrix
+
+    def offsets(self, sample: Sample) -> Floats:
+        offsets = with_exposure(np.tile(self.intercept, (len(sample), 1)), sample.exposure)
+        return offsets[:, 0] if len(self.intercept) == 1 else offsets
+
+
+def fit_outside(job: Job) -> Fitted:
+    from tablewright.importers import read_ensemble
+
+    settings, parameters = job.settings, dict(job.settings.engine_params)
+    try:
+        library = import_module(settings.engine)
+    except ImportError:
+        raise TablewrightError(
+            f"engine={settings.engine!r} needs that library. Install it: pip install 'tablewright[{settings.engine}]'"
+        ) from None
+    for name in _RESERVED.keys() & parameters.keys():
+        raise TablewrightError(f"engine_params may not set {name!r}. Use the estimator's own {_RESERVED[name]}.")
+    samples = _samples(job)
+    given_rounds = [parameters.pop(name) for name in _ROUND_NAMES if name in parameters]
+    rounds = [*given_rounds, settings.n_estimators or (_ROUNDS if len(samples) > 1 else _ROUNDS_UNCHECKED)][0]
+    patience = parameters.pop("early_stopping_rounds", None) or _PATIENCE
+    columns = _engine_columns(job, takes_categories=parameters.get("tree_method") != "exact")
+    intercept = job.objective.best_constant(job.sample.y, job.sample.weights, job.sample.exposure)
+    with progress(f"Training with {settings.engine}", rounds) as advance:
+        run = _Run(job, columns, parameters, rounds, patience, samples, intercept, advance)
+        booster = _train_xgboost(library, run) if settings.engine == "xgboost" else _train_lightgbm(library, run)
+    imported = read_ensemble(booster)
+    members = _on_our_bins(imported, columns)
+    record = msgspec.structs.replace(job.record, source=f"{settings.engine} {library.__version__}")
+    ensemble = Ensemble(job.features, intercept, members, job.objective.link, record, job.reference)
+    check_trees(ensemble, job.constraints)
+    model = drop_unused_cuts(lower(ensemble, settings.max_table_cells, settings.max_interaction_order))
+    return Fitted(model, ensemble, len(members) // len(intercept))
+
+
+def _samples(job: Job) -> list[Sample]:
+    if job.holds_out:
+        rng = np.random.default_rng(job.settings.seed)
+        held, *rest = dealt_order(job.sample.y, _FOLDS, bool(job.record.classes), rng)
+        return [job.sample.take(np.concatenate(rest)), job.sample.take(held)]
+    return [job.sample, job.validation] if job.validation and job.settings.early_stopping else [job.sample]
+
+
+def _engine_columns(job: Job, takes_categories: bool) -> list[_EngineColumn]:
+    """A feature's first column has its intervals. Its special codes are missing there, and have a column each."""
+    columns = []
+    for owner, feature in enumerate(job.features):
+        bins, first = np.arange(feature.n_bins, dtype=np.float64), first_ordered(feature)
+        if first < feature.n_bins:
+            columns.append(_EngineColumn(owner, np.where(bins < first, np.nan, bins), False))
+            columns += [_EngineColumn(owner, 1.0 * (bins == special), False) for special in range(1, first)]
+        elif takes_categories:
+            # Labels with no rows are missing to the engine, which may know no more categories than it was trained on.
+            seen = job.reference[owner] > 0
+            columns.append(_EngineColumn(owner, np.where(seen, np.cumsum(seen) - 1.0, np.nan), True))
+        else:
+            columns.append(_EngineColumn(owner, _ranks_by_target(job, owner), False))
+    return columns
+
+
+def _ranks_by_target(job: Job, column: int) -> Floats:
+    """Labels as numbers, for a method that has no categorical splits."""
+    sample, feature = job.sample, job.features[column]
+    bins = feature.bin(sample.rows[:, column])
+    mean = (sample.weights @ sample.y) / sample.amounts.sum()
+    excess = np.bincount(bins, sample.weights * sample.y - mean * sample.amounts, feature.n_bins)
+    keys = excess / (np.bincount(bins, sample.amounts, feature.n_bins) + 10 * sample.amounts.mean())
+    return keys.argsort(kind="stable").argsort().astype(np.float64)
+
+
+def _shared_parameters(run: _Run, engine: int) -> dict[str, Any]:
+    job = run.job
+    parameters: dict[str, Any] = {"objective": _OBJECTIVES[job.objective.name][engine], "verbosity": -engine}
+    if not {"eta", "shrinkage_rate"} & run.parameters.keys():
+        parameters["learning_rate"] = job.settings.learning_rate or _RATE
+    if "random_state" not in run.parameters:
+        parameters["seed"] = job.settings.seed % 2**31
+    if not {"nthread", "num_threads"} & run.parameters.keys():
+        parameters["n_jobs"] = job.settings.threads
+    if job.objective.name == "softmax":
+        parameters["num_class"] = len(run.intercept)
+    if job.objective.name == "tweedie":
+        parameters["tweedie_variance_power"] = job.objective.tweedie_power
+    # Twice what the bins need, so that the engine's own binning keeps every one apart.
+    return parameters | run.parameters | {"max_bin": 2 * max(len(column.values) for column in run.columns)}
+
+
+def _train_xgboost(xgboost: Any, run: _Run) -> Any:
+    class Progress(xgboost.callback.TrainingCallback):  # type: ignore[misc]
+        def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+            run.advance(1)
+            return False
+
+    kinds = ["c" if column.categorical else "q" for column in run.columns]
+    train, *held = (
+        xgboost.DMatrix(
+            run.matrix(sample),
+            sample.y,
+            weight=sample.weights / sample.weights.mean(),
+            base_margin=run.offsets(sample),
+            feature_types=kinds,
+            enable_categorical=True,
+            nthread=run.job.settings.threads,
+        )
+        for sample in run.samples
+    )
+    parameters = _shared_parameters(run, 0) | xgboost_parameters(run.job.constraints, run.owners)
+    stop = [xgboost.callback.EarlyStopping(run.patience, save_best=True)] if held else []
+    evals = [(rows, "held out") for rows in held]
+    try:
+        return xgboost.train(
+            parameters, train, run.rounds, evals=evals, verbose_eval=False, callbacks=[Progress(), *stop]
+        )
+    except xgboost.core.XGBoostError as error:
+        raise _refused("XGBoost", error, run.parameters) from None
+
+
+def _train_lightgbm(lightgbm: Any, run: _Run) -> Any:
+    def dataset(sample: Sample, reference: Any = None) -> Any:
+        return lightgbm.Dataset(
+            run.matrix(sample),
+            sample.y,
+            reference=reference,
+            weight=sample.weights / sample.weights.mean(),
+            init_score=run.offsets(sample),
+            categorical_feature=[position for position, column in enumerate(run.columns) if column.categorical],
+        )
+
+    own = lightgbm_parameters(run.job.constraints, run.owners)
+    defaults = {
+        "num_leaves": 2 ** own["max_depth"],
+        "min_data_in_bin": 1,
+        "deterministic": True,
+        "force_col_wise": True,
+    }
+    train = dataset(run.samples[0])
+    held = [dataset(sample, train) for sample in run.samples[1:]]
+    callbacks = [lambda _: run.advance(1), *([lightgbm.early_stopping(run.patience, verbose=False)] if held else [])]
+    try:
+        return lightgbm.train(defaults | _shared_parameters(run, 1) | own, train, run.rounds, held, callbacks=callbacks)
+    except lightgbm.basic.LightGBMError as error:
+        raise _refused("LightGBM", error, run.parameters) from None
+
+
+def _refused(engine: str, error: Exception, parameters: Mapping[str, Any]) -> TablewrightError:
+    remedy = "Check engine_params." if parameters else "Try engine='native'."
+    return TablewrightError(f"{engine} refused to train: {str(error).splitlines()[0].rstrip('. ')}. {remedy}")
+
+
+def _on_our_bins(imported: Ensemble, columns: Sequence[_EngineColumn]) -> tuple[Member, ...]:
+    their_bins = [feature.bin(column.values) for feature, column in zip(imported.features, columns, strict=True)]
+
+    def moved(member: Member) -> Member:
+        tree, tested = member.table.tree, member.table.tree.column.tolist()
+        sets = [
+            edges_of(mask_of(tree.right_set(split), imported.features[column].n_bins)[their_bins[column]])
+            for split, column in enumerate(tested)
+        ]
+        ours = Tree.of([columns[column].owner for column in tested], tree.left.tolist(), tree.right.tolist(), sets)
+        return replace(member, table=replace(member.table, tree=ours))
+
+    return tuple(map(moved, imported.members))

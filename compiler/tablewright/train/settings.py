@@ -1,0 +1,101 @@
+"""The estimators' parameters, checked."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from tablewright.lower import check_budget
+from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.record import ClassLabel
+from tablewright_runtime.threads import thread_count
+
+ENGINES = ("native", "xgboost", "lightgbm")
+HURDLE_MODES = ("adaptive", "fixed")
+_MAX_DEPTH = 8  # a leaf's number fits a byte
+
+
+@dataclass(frozen=True)
+class Settings:
+    engine: str
+    engine_params: Mapping[str, Any]
+    max_interaction_order: int
+    max_depth: int
+    interaction_gain_hurdle: float
+    interaction_gain_hurdle_mode: str
+    table_budget_cells: int
+    table_budget_order_shrink: float
+    max_table_cells: int
+    n_estimators: int | None
+    learning_rate: float | None
+    early_stopping: bool
+    seed: int
+    threads: int
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """From an estimator's `get_params()`."""
+
+        def choice(name: str, known: tuple[str, ...]) -> str:
+            if given[name] not in known:
+                raise TablewrightError(f"{name}={given[name]!r} is not known. {suggest(str(given[name]), known)}")
+            return str(given[name])
+
+        def optional_count(name: str) -> int | None:
+            return None if given[name] is None else whole_number(name, given[name], 1)
+
+        check_budget(given["max_table_cells"])
+        order = whole_number("max_interaction_order", given["max_interaction_order"], 1, _MAX_DEPTH)
+        depth = whole_number("max_depth", given["max_depth"], 1, _MAX_DEPTH)
+        rate = given["learning_rate"]
+        if rate is not None and not (isinstance(rate, Real) and 0 < float(rate) <= 1):
+            raise TablewrightError(f"learning_rate={rate!r} is not valid. Use a number above 0 and up to 1, or None.")
+        if not isinstance(given["engine_params"], Mapping | None):
+            raise TablewrightError(f"engine_params={given['engine_params']!r} is not valid. Use a dict of settings.")
+        if not isinstance(given["early_stopping"], bool | np.bool_):
+            raise TablewrightError(f"early_stopping={given['early_stopping']!r} is not valid. Use True or False.")
+        return cls(
+            engine=choice("engine", ENGINES),
+            engine_params=dict(given["engine_params"] or {}),
+            max_interaction_order=order,
+            max_depth=depth,
+            interaction_gain_hurdle=finite_number("interaction_gain_hurdle", given["interaction_gain_hurdle"], 0),
+            interaction_gain_hurdle_mode=choice("interaction_gain_hurdle_mode", HURDLE_MODES),
+            table_budget_cells=optional_count("table_budget_cells") or (2_000_000 if max(order, depth) <= 3 else 4096),
+            table_budget_order_shrink=finite_number("table_budget_order_shrink", given["table_budget_order_shrink"], 1),
+            max_table_cells=int(given["max_table_cells"]),
+            n_estimators=optional_count("n_estimators"),
+            learning_rate=None if rate is None else float(rate),
+            early_stopping=bool(given["early_stopping"]),
+            seed=_seed(given["random_state"]),
+            threads=thread_count(given["n_jobs"]),
+        )
+
+    def for_record(self) -> dict[str, ClassLabel | None]:
+        """Leaves out the threads, which do not change the model, and what the engine does not use."""
+        skipped = ("threads", "engine_params", *(() if self.engine == "native" else ("interaction_", "table_budget")))
+        own = {part.name: getattr(self, part.name) for part in fields(self) if not part.name.startswith(skipped)}
+        return own | {f"engine_params.{name}": str(value) for name, value in self.engine_params.items()}
+
+
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= (most or math.inf):
+        span = f"from {least} to {most:,}" if most else f"of {least} or more"
+        raise TablewrightError(f"{name}={value!r} is not valid. Use a whole number {span}.")
+    return int(value)
+
+
+def finite_number(name: str, value: Any, least: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < math.inf:
+        raise TablewrightError(f"{name}={value!r} is not valid. Use a finite number of {least} or more.")
+    return float(value)
+
+
+def _seed(random_state: Any) -> int:
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    return whole_number("random_state", random_state, 0, 2**32 - 1)

@@ -1,0 +1,251 @@
+"""Kernels that choose a level's split: the candidates, the interaction hurdle and the table-size prior.
+
+Every split is a cut in some order of a feature's bins. Intervals keep their own order, with each missing or
+special bin put at either end by chance. Labels are ordered by their gradients.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tablewright_runtime.arrays import Floats, Ints, Mask
+from tablewright_runtime.jit import kernel
+
+Packed = NDArray[np.int64]  # a gradient in the high half and a hessian in the low
+_LOW = 0xFFFFFFFF
+
+
+class Layout(NamedTuple):
+    starts: Ints  # feature f owns the histogram slots starts[f] : starts[f + 1]
+    first_ordered: Ints
+    seen: Mask  # by slot: whether any training row is in the bin
+    directions: Ints
+    allowed: Mask  # [sets, F]: a path fits inside one
+
+
+class Rules(NamedTuple):
+    max_order: int
+    hurdle: float
+    adaptive: bool
+    budget: float
+    budget_shrink: float
+    ridge: float
+    largest_step: float
+    halvings: int  # each round draws 2 ** -halvings of the rows
+    cuts_tried: int  # of a numeric feature, by each tree
+    noise: float
+    debias: float
+
+
+class Search(NamedTuple):
+    """What one tree may try."""
+
+    features: NDArray[np.uint32]
+    pool: NDArray[np.uint32]  # every feature, of which `features` is the start
+    order: NDArray[np.uint32]  # by slot: a feature's bins in the order in which they are cut
+    cuts: Ints  # by slot: the places in that order after which to cut, ended by -1
+    n_front: Ints  # how many missing and special bins come before the intervals
+    gains: Floats  # scratch, as long as the most bins
+    keys: Floats  # likewise
+
+
+@kernel
+def draw(state: NDArray[np.uint64]) -> int:
+    """53 random bits, by SplitMix64."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    mixed = (state[0] ^ state[0] >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.int64((mixed ^ mixed >> np.uint64(31)) >> np.uint64(11))  # type: ignore[return-value]
+
+
+@kernel
+def plan_search(layout: Layout, rules: Rules, random: NDArray[np.uint64], search: Search) -> None:
+    """Draws a tree's features and cuts. All its levels share them, so that the hurdle compares like with like."""
+    pool = search.pool
+    for position in range(len(search.features)):
+        other = position + draw(random) % (len(pool) - position)
+        pool[position], pool[other] = pool[other], pool[position]
+        column = pool[position]
+        start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]
+        n_loose = layout.first_ordered[column]
+        order, cuts = search.order[start:], search.cuts[start:]
+        front, back, stride = 0, n_bins, 1
+        if n_loose < n_bins:
+            turn = draw(random)
+            for step in range(n_loose):
+                loose = (turn + step) % n_loose
+                if layout.seen[start + loose] and draw(random) & 1:
+                    back -= 1
+                    order[back] = loose
+                else:
+                    order[front] = loose
+                    front += 1
+            for place in range(front, back):
+                order[place] = n_loose + place - front
+            stride = (back - front - 1) // rules.cuts_tried + 1
+        search.n_front[column] = front
+        count, due = 0, front + draw(random) % stride
+        for place in range(n_bins - 1):
+            if place == due or place < front or place >= back - 1:
+                cuts[count] = place
+                count += 1
+            if place == due:
+                due += stride
+        cuts[count] = -1
+
+
+@kernel
+def best_split(
+    histograms: Packed,
+    totals: Packed,
+    values: Floats,
+    ridge: float,
+    chance_gain: float,
+    faded: float,
+    used: Ints,
+    earlier_gains: Floats,
+    layout: Layout,
+    rules: Rules,
+    search: Search,
+    random: NDArray[np.uint64],
+    bands_in_use: Floats,
+) -> tuple[int, int, float]:
+    """The feature, the cut in its order and the gain. The feature is -1 if no split helps."""
+    order, cells = 0, 1.0
+    for level in range(len(used)):
+        if not _holds(used[:level], used[level]):
+            order, cells = order + 1, cells * bands_in_use[used[level]]
+    may_join = _may_join(used, layout.allowed, order < rules.max_order)
+    least_gain = hurdle_gain(rules, order + 1, faded, earlier_gains) if order else 0.0
+    best_column, best_cut, best_gain, best_score, best_is_new = -1, 0, 0.0, 0.0, False
+    for column in search.features:
+        is_new = not _holds(used, column)
+        if is_new and not may_join[column]:
+            continue
+        excess = 0.0
+        if layout.first_ordered[column] == layout.starts[column + 1] - layout.starts[column]:
+            excess = _order_labels(histograms, totals, values, ridge, column, layout, search, random)
+        cut, gain = _best_cut(histograms, totals, values, ridge, column, layout, search)
+        if gain <= 1e-9 * chance_gain or (is_new and gain < least_gain):
+            continue
+        budget = rules.budget / rules.budget_shrink ** max(order + is_new - 3, 0)
+        score = max(gain - rules.debias * excess * chance_gain, 1e-3 * gain)
+        score += rules.noise * chance_gain * -math.log((draw(random) + 1) * 2.0**-53)
+        score *= math.sqrt(budget / max(budget, cells * (bands_in_use[column] if is_new else 1.0)))
+        better = score > best_score
+        if rules.hurdle == 0.0 and is_new != best_is_new:
+            better = is_new or best_column < 0
+        if better:
+            best_column, best_cut, best_gain, best_score, best_is_new = np.int64(column), cut, gain, score, is_new
+    return best_column, best_cut, best_gain
+
+
+@kernel
+def hurdle_gain(rules: Rules, order: int, faded: float, gains: Floats) -> float:
+    """What a split must gain to bring a tree to this many features. `faded` is sqrt(first gain / early gain)."""
+    if not rules.adaptive:
+        return rules.hurdle * (2.0 if order > 3 else 1.0) * gains[0]
+    pair_hurdle = rules.hurdle * (0.25 + 0.75 * faded)
+    least = pair_hurdle * 2.0 ** (order - 2) * gains[0]
+    return max(least, pair_hurdle * gains[1]) if order > 2 else least
+
+
+@kernel
+def _holds(columns: Ints, column: int) -> bool:
+    found = False
+    for own in columns:
+        found |= own == column
+    return found
+
+
+@kernel
+def _may_join(used: Ints, allowed: Mask, has_room: bool) -> Mask:
+    may_join = np.empty(allowed.shape[1], np.bool_)
+    for column in range(len(may_join)):
+        may_join[column] = len(used) == 0
+    for own in range(len(allowed) if has_room else 0):
+        fits = True
+        for column in used:
+            fits &= allowed[own, column]
+        for column in range(len(may_join) if fits else 0):
+            may_join[column] |= allowed[own, column]
+    return may_join
+
+
+@kernel
+def _order_labels(
+    histograms: Packed,
+    totals: Packed,
+    values: Floats,
+    ridge: float,
+    column: int,
+    layout: Layout,
+    search: Search,
+    random: NDArray[np.uint64],
+) -> float:
+    """Sorts by the step that each label asks for in one leaf. Returns how many labels' worth of luck that adds."""
+    start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]
+    leaf = hessian = 0
+    for other in range(len(histograms)):
+        hessian += totals[other] & _LOW
+        if draw(random) % max(hessian, 1) < totals[other] & _LOW:
+            leaf = other
+    order, keys, labels = search.order[start:], search.keys, 0.0
+    for label in range(n_bins):
+        total = histograms[leaf, start + label]
+        keys[label] = ((total >> 32) + values[leaf] * (total & _LOW)) / ((total & _LOW) + ridge)
+        labels += (total & _LOW) / ((total & _LOW) + ridge)
+        order[label] = label
+    # Shell's sort: short, in place, and quick to compile.
+    gap = n_bins
+    while gap > 1:
+        gap = max(gap * 4 // 11, 1)
+        for place in range(gap, n_bins):
+            label, hole = order[place], place
+            while hole >= gap and keys[order[hole - gap]] > keys[label]:
+                order[hole] = order[hole - gap]
+                hole -= gap
+            order[hole] = label
+    return max(labels - 4.0, 0.0)
+
+
+@kernel
+def _best_cut(
+    histograms: Packed, totals: Packed, values: Floats, ridge: float, column: int, layout: Layout, search: Search
+) -> tuple[int, float]:
+    start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]
+    order, cuts, gains = search.order[start:], search.cuts[start:], search.gains
+    direction, first = layout.directions[column], search.n_front[column]
+    last = first + n_bins - layout.first_ordered[column] - 1
+    n_cuts = 0
+    while cuts[n_cuts] >= 0:
+        gains[n_cuts] = 0.0
+        n_cuts += 1
+    for leaf in range(len(histograms)):
+        own, hessian = histograms[leaf, start:], float(totals[leaf] & _LOW)
+        if hessian == 0.0:
+            continue
+        value = values[leaf]
+        gradient = (totals[leaf] >> 32) + value * hessian
+        unsplit = gradient * gradient / (hessian + ridge)
+        left, place = 0, np.uint64(0)
+        for number in range(n_cuts):
+            stop = np.uint64(cuts[number] + 1)
+            while place < stop:
+                left += own[order[place]]
+                place += np.uint64(1)
+            left_gradient = (left >> 32) + value * (left & _LOW)
+            right_gradient = gradient - left_gradient
+            left_weight, right_weight = (left & _LOW) + ridge, hessian - (left & _LOW) + ridge
+            left_pull, right_pull = left_gradient * right_weight, right_gradient * left_weight
+            if direction and first <= cuts[number] < last and direction * (left_pull - right_pull) < 0:
+                continue
+            split = (left_pull * left_gradient + right_pull * right_gradient) / (left_weight * right_weight)
+            gains[number] += split - unsplit
+    best_cut, best_gain = 0, 0.0
+    for number in range(n_cuts):
+        if gains[number] > best_gain:
+            best_cut, best_gain = cuts[number], gains[number]
+    return best_cut, best_gain
