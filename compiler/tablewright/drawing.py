@@ -9,13 +9,13 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from tablewright_runtime.arrays import Floats
 
 BLUE, ORANGE, GREY, INK = "#2f6db0", "#dd7a2b", "#9aa3ad", "#22272e"
 DIVERGING = "RdBu_r"
 MOST_BARS = 20
-_LONGEST_LABEL = 40
 
 _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
@@ -52,9 +52,9 @@ def canvas(title: str, width: float = 7.0, height: float = 4.0) -> Iterator[tupl
         yield figure, axes
 
 
-def shortened(label: str) -> str:
+def shortened(label: str, longest: int = 44) -> str:
     line = " ".join(label.split())
-    return line if len(line) <= _LONGEST_LABEL else line[: _LONGEST_LABEL - 1] + "…"
+    return line if len(line) <= longest else line[: longest - 1] + "…"
 
 
 def height_for(n_bars: int) -> float:
@@ -94,6 +94,17 @@ def bar_chart(
         elif len(series) > 1:
             figure.legend(loc="outside lower center", ncols=len(series))
     return figure
+
+
+@contextmanager
+def column_chart(title: str, position: str, measure: str, heights: Floats) -> Iterator[tuple[Plot, Axes]]:
+    """Upright bars at 1, 2, ..."""
+    with canvas(title, height=3.6) as (figure, axes):
+        axes.bar(np.arange(1, len(heights) + 1), heights, color=BLUE)
+        axes.set(xlabel=position, ylabel=measure, xlim=(0.4, len(heights) + 0.6))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.grid(axis="y")
+        yield figure, axes
 
 
 def matrix_chart(title: str, measure: str, labels: Sequence[str], matrix: Floats) -> Plot:

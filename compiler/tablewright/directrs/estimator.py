@@ -1,0 +1,173 @@
+"""DirectRS as users meet it."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from tablewright.analysis import Analysis
+from tablewright.directrs import fitting, importance, stretch_analyses
+from tablewright.directrs.base import Base
+from tablewright.directrs.local_explanation import Decomposition, LocalExplanation, explain
+from tablewright.directrs.targets import labelled_rows, refuse_overlap
+from tablewright.train.settings import whole_number
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.features import TextFeature
+from tablewright_runtime.model import Model
+
+SLOPES = ("path", "all", "global")
+_ROWS_KEPT = 10_000
+
+Names = Sequence[str] | None
+
+
+class DirectRS:
+    """Refines boosted trees with a per-tree Ridge correction, and folds it into their tables.
+
+    `base_model` is a fitted TableRegressor or TableClassifier, or anything that `tw.compile` takes, along
+    with its options. `slopes` is "path" (the features on each leaf's path), "all" (every numeric feature)
+    or "global" (one linear surrogate in place of the trees). After `fit`, `model_` is the refined model.
+    """
+
+    def __init__(
+        self,
+        base_model: Any,
+        ridge_alpha: float = 100.0,
+        slopes: str = "path",
+        *,
+        max_table_cells: int | None = None,
+        random_state: int = 0,
+        **compile_options: Any,
+    ) -> None:
+        self.base_model, self.ridge_alpha, self.slopes = base_model, ridge_alpha, slopes
+        self.max_table_cells, self.random_state, self.compile_options = max_table_cells, random_state, compile_options
+        self._fit: fitting.Fit | None = None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        X_val: Any = None,
+        y_val: Any = None,
+        *,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        sample_weight_val: Any = None,
+        exposure_val: Any = None,
+    ) -> Self:
+        """Fits on the base's training rows. The step is chosen on `X_val`, or else on a fifth of `X`."""
+        if self.slopes not in SLOPES:
+            raise TablewrightError(f"slopes={self.slopes!r} is not known. {suggest(str(self.slopes), SLOPES)}")
+        if not isinstance(self.ridge_alpha, Real) or not 0 < float(self.ridge_alpha) < np.inf:
+            raise TablewrightError(f"ridge_alpha={self.ridge_alpha!r} is not valid. Use a finite number above 0.")
+        if X_val is None and any(given is not None for given in (y_val, sample_weight_val, exposure_val)):
+            raise TablewrightError("y_val, sample_weight_val and exposure_val describe X_val. Pass it too.")
+        if X_val is not None and (exposure is None) != (exposure_val is None):
+            raise TablewrightError("Only one of X and X_val has an exposure. Pass both exposure and exposure_val.")
+        seed = whole_number("random_state", self.random_state or 0, 0)
+        base = Base.of(self.base_model, X, self.max_table_cells, self.compile_options)
+        objective = base.objective()
+        training, validation = labelled_rows(base.outline, objective, X, y, sample_weight, exposure), None
+        if X_val is not None:
+            validation = labelled_rows(base.outline, objective, X_val, y_val, sample_weight_val, exposure_val)
+            refuse_overlap(training, validation)
+        self._fit = fitting.fit(base, training, validation, float(self.ridge_alpha), self.slopes, seed)
+        self._base = base
+        self._kept = training.take(np.random.default_rng(seed).permutation(len(training))[:_ROWS_KEPT])
+        return self
+
+    @property
+    def model_(self) -> Model:
+        """The refined model."""
+        return self._fitted.model
+
+    @property
+    def base_model_(self) -> Model:
+        """The base, compiled without the correction."""
+        return self._fitted and self._base.model
+
+    @property
+    def step_(self) -> float:
+        """The share of the correction that was taken, from 0 to 1."""
+        return self._fitted.step
+
+    @property
+    def stretch_(self) -> Floats:
+        """S', in the order of `model_.feature_names`."""
+        return self._fitted.geometry.stretch
+
+    def summary(self) -> str:
+        fit = self._fitted
+        if fit.model.record.settings["directrs_slopes"] == "global":
+            return "DirectRS: one linear surrogate stands in for the trees. It is far less accurate than they are."
+        if not fit.corrections:
+            return "DirectRS: every tree splits on a monotone feature, so the base is kept as it is."
+        if not fit.step:
+            return f"DirectRS: no clear gain on {fit.checking_rows:,} checking rows, so the base is kept as it is."
+        n_sloped = len({column for _, column in fit.model.sums.slopes})
+        return (
+            f"DirectRS: step {fit.step:g}, chosen on {fit.checking_rows:,} checking rows; "
+            f"{len(fit.corrections):,} trees refitted, with slopes on {n_sloped:,} features."
+        )
+
+    def get_global_stretch_analysis(self, feature_names: Names = None) -> stretch_analyses.StretchAnalysis:
+        """S' and its effective dimension. Plots: "eigenvalue_spectrum" and "feature_activity"."""
+        return stretch_analyses.stretch_analysis(self._fitted.geometry, self._names(feature_names))
+
+    def explain_local(self, X: Any, feature_names: Names = None) -> LocalExplanation:
+        """Each row's raw score as the base plus one contribution for each feature. Plot: "waterfall"."""
+        return explain(Decomposition.of(self.model_, X), self._names(feature_names))
+
+    def importance_global(self, mode: str = "slope", feature_names: Names = None, *, X: Any = None) -> Analysis:
+        """Features by "slope", "slope2", "contrib_abs" or "contrib_rms", over `X` or else the training rows."""
+        if not isinstance(mode, str) or mode not in importance.MEASURES:
+            raise TablewrightError(f"mode={mode!r} is not known. {suggest(str(mode), importance.MEASURES)}")
+        model, weights = self.model_, None
+        if X is None:
+            X, weights = self._kept_columns(), self._kept.amounts
+        if mode.startswith("contrib"):
+            amounts = Decomposition.of(model, X).values
+        else:
+            amounts = importance.row_slopes(self._fitted.corrections, self._base.outline, X)
+        return importance.global_importance(amounts, weights, mode, self._names(feature_names))
+
+    def importance_main_interaction(self, X: Any, feature_names: Names = None) -> importance.VarianceSplit:
+        """The variance of the raw score over `X`, split into main effects and interaction."""
+        return importance.split_variance(Decomposition.of(self.model_, X), self._names(feature_names))
+
+    def geometric_interaction_traces(
+        self, K: int = 4, gamma: float = 0.5, feature_names: Names = None
+    ) -> stretch_analyses.InteractionTraces:
+        """Walks of up to K steps over the off-diagonal of log S'. Plots: "adjacency" and "spectrum"."""
+        return stretch_analyses.interaction_traces(self._fitted.geometry, self._names(feature_names), K, gamma)
+
+    def get_off_diagonal_analysis(self, top_k: int = 15, feature_names: Names = None) -> Analysis:
+        """Pairs of features, ranked by their entry in S'. Plots: "bars" and "matrix"."""
+        return stretch_analyses.off_diagonal_analysis(self._fitted.geometry, self._names(feature_names), top_k)
+
+    @property
+    def _fitted(self) -> fitting.Fit:
+        if self._fit is None:
+            raise TablewrightError("This DirectRS is not fitted. Call fit first.")
+        return self._fit
+
+    def _names(self, given: Names) -> list[str]:
+        own = self.model_.feature_names
+        names = own if given is None else [str(name) for name in given]
+        if isinstance(given, str) or not len(names) == len(set(names)) == len(own):
+            raise TablewrightError(
+                f"feature_names needs {len(own)} distinct names, in the order of model_.feature_names."
+            )
+        return names
+
+    def _kept_columns(self) -> dict[str, Any]:
+        """The training rows that were kept, with their labels as text again."""
+        columns = {}
+        for feature, values in zip(self.model_.features, self._kept.rows.T, strict=True):
+            if isinstance(feature, TextFeature):
+                unseen = "?" + max(feature.labels, key=len, default="")
+                values = np.array([None, *feature.labels, unseen], object)[feature.bin(values)]
+            columns[feature.name] = values
+        return columns

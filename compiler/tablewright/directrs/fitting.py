@@ -1,0 +1,158 @@
+"""The whole method, from rows to a refined model."""
+
+from dataclasses import dataclass, replace
+
+import msgspec
+import numpy as np
+
+from tablewright.directrs.base import Base
+from tablewright.directrs.geometry import Geometry, Replay
+from tablewright.directrs.ridge import Correction, Ridge
+from tablewright.directrs.sample import Sample, Standardised
+from tablewright.directrs.step import Check, flattery_of
+from tablewright.lower import lower_sum
+from tablewright.objectives import Objective, with_exposure
+from tablewright.train.samples import Sample as Rows
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.errors import TablewrightError, listed
+from tablewright_runtime.features import Feature, NumericFeature, bin_rows, reference_of
+from tablewright_runtime.grids import leaf_groups
+from tablewright_runtime.limits import check_limit
+from tablewright_runtime.model import Model
+from tablewright_runtime.tables import Channel, TableSum, TreeTable
+from tablewright_runtime.trees import Tree
+
+_HELD_OUT_SHARE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    model: Model
+    geometry: Geometry
+    corrections: list[Correction]  # before the step, over the features of the base's ensemble
+    step: float
+    checking_rows: int
+
+
+def fit(base: Base, training: Rows, validation: Rows | None, alpha: float, slopes: str, seed: int) -> Fit:
+    ensemble, record = base.ensemble, base.outline.record
+    parts = [training] if validation is None else [training, validation]
+    rows = training.rows if validation is None else np.concatenate([part.rows for part in parts])
+    weights = np.zeros(len(rows))
+    weights[: len(training)] = training.weights / training.weights.mean()
+    offsets = np.concatenate([with_exposure(np.zeros(len(part)), part.exposure)[:, 0] for part in parts])
+    bins = bin_rows(ensemble.features, rows)
+    sample = Sample(base.objective(), bins, np.concatenate([part.y for part in parts]), weights, offsets)
+
+    replay = Replay.of(ensemble, sample)
+    raw = replay.raw
+    if base.fitted:
+        raw = np.ascontiguousarray(base.fitted.evaluate(base.fitted.output("raw"), rows, 1).reshape(len(rows), -1).T)
+    stored = [member.gains for member in ensemble.members if member.gains is not None]
+    gains = stored if len(stored) == len(ensemble.members) else replay.gains
+    geometry = Geometry.of([member.table.tree for member in ensemble.members], gains, len(ensemble.features))
+    scale = Standardised.of(ensemble.features, rows, bins, weights, set(record.monotone))
+    ridge = Ridge(sample, scale, geometry, alpha)
+    usable = np.isin(np.arange(len(ensemble.features)), list(scale.clips)) & (geometry.metric.diagonal() > 0)
+
+    if slopes == "global":
+        model, corrections = _surrogate(base, ridge, raw, usable)
+        step, n_checking = 1.0, 0
+    else:
+        monotone = set(map(base.outline.position, record.monotone))
+        free = [number for number, own in enumerate(ensemble.members) if monotone.isdisjoint(own.table.tree.columns)]
+        tables = [ensemble.members[number].table for number in free]
+        if slopes == "all":
+            _refuse_new_interactions(base, tables, np.flatnonzero(usable).tolist())
+        widths = (len(table.columns) if slopes == "path" else usable.sum() for table in tables)
+        check_limit(
+            "numbers in the tables", sum(t.values.size * (1 + 2 * int(w)) for t, w in zip(tables, widths, strict=True))
+        )
+        corrections = [Correction.zero(table, usable, slopes == "path") for table in tables]
+        luck = [replay.luck[number] for number in free]
+        if validation is None:
+            step, n_checking = _fit_holding_out(ridge, corrections, raw, luck, seed)
+        else:
+            step, n_checking = _fit_with_validation(ridge, corrections, raw, luck, validation), len(validation)
+        if step:
+            folded = [own.folded(scale, step) for own in corrections]
+            model = base.plus(folded, _with_clips(ensemble.features, scale))
+        else:
+            model = base.model
+
+    if not base.fitted:
+        model = replace(model, reference=reference_of(model.features, bins[:, : len(training)], training.amounts))
+    settings = model.record.settings | {"directrs_slopes": slopes, "directrs_ridge_alpha": alpha, "directrs_step": step}
+    model = replace(model, record=msgspec.structs.replace(model.record, settings=settings))
+    return Fit(model, geometry, corrections, step, n_checking)
+
+
+def _fit_holding_out(
+    ridge: Ridge, corrections: list[Correction], raw: Floats, luck: list[Floats], seed: int
+) -> tuple[float, int]:
+    """One sweep without the held-out rows, which choose the step, and then one with them."""
+    sample, n_rows = ridge.sample, raw.shape[1]
+    held = np.sort(np.random.default_rng(seed).permutation(n_rows)[: int(_HELD_OUT_SHARE * n_rows)])
+    weights = sample.weights.copy()
+    weights[held] = 0.0
+    refined = ridge.sweep(corrections, weights, raw)
+    step = Check(sample, held, sample.weights[held]).best_step(raw, refined, flattery_of(corrections, luck, sample))
+    if step:
+        ridge.sweep(corrections, sample.weights, refined)
+    return step, len(held)
+
+
+def _fit_with_validation(
+    ridge: Ridge, corrections: list[Correction], raw: Floats, luck: list[Floats], validation: Rows
+) -> float:
+    sample = ridge.sample
+    refined = ridge.sweep(corrections, sample.weights, ridge.sweep(corrections, sample.weights, raw))
+    own, others = np.split(np.arange(raw.shape[1]), [-len(validation)])
+    check = Check(sample, others, validation.weights)
+    # Users also split X_val off after training the base, so it has to show that it is new.
+    new = check.new_to_the_base(raw, Check(sample, own, sample.weights[own]))
+    return check.best_step(raw, refined, 0.0 if new else flattery_of(corrections, luck, sample))
+
+
+def _surrogate(
+    base: Base, ridge: Ridge, raw: Floats, usable: np.typing.NDArray[np.bool_]
+) -> tuple[Model, list[Correction]]:
+    """Ridge is linear in its target, so one fit to the sum of the trees is the sum of the fits to each."""
+    sample, corrections = ridge.sample, []
+    means = np.average(raw, axis=1, weights=sample.weights)
+    one_leaf = TreeTable(Tree.of([], [], [], []), (Channel(0),), np.zeros((1, 1)))
+    for output, target in enumerate(raw - means[:, None]):
+        to_scores = replace(sample, objective=Objective("squared_error"), y=target, offsets=np.zeros(len(target)))
+        line = Correction.zero(one_leaf, usable, on_path_only=False)
+        replace(ridge, sample=to_scores).sweep([line], sample.weights, np.zeros((1, len(target))))
+        corrections.append(replace(line, outputs=(output,)))
+    features = _with_clips(base.ensemble.features, ridge.scale)
+    lines = TableSum(means, tuple(line.folded(ridge.scale, 1.0) for line in corrections))
+    record = msgspec.structs.replace(base.outline.record, lowering=None, parent=base.model.hash, approximation=True)
+    return replace(
+        base.outline, features=features, sums=lower_sum(features, lines, base.budget)[0], record=record
+    ), corrections
+
+
+def _with_clips(features: tuple[Feature, ...], scale: Standardised) -> tuple[Feature, ...]:
+    return tuple(
+        replace(feature, clip=scale.clips.get(column)) if isinstance(feature, NumericFeature) else feature
+        for column, feature in enumerate(features)
+    )
+
+
+def _refuse_new_interactions(base: Base, tables: list[TreeTable], sloped: list[int]) -> None:
+    record, names = base.outline.record, base.outline.feature_names
+    order, depth = (int(record.settings.get(name) or 0) for name in ("max_interaction_order", "max_depth"))
+    # An order as high as the depth is only the shape of the trees, not a limit that the user put on them.
+    most = order if 0 < order < depth else len(names)
+    allowed = None if record.allowed_interactions is None else list(map(set, record.allowed_interactions))
+    if allowed is None and most == len(names):
+        return
+    for path in sorted({path for table in tables for path in leaf_groups(table.tree) if path}):
+        for column in sorted(set(sloped).difference(path)):
+            mixed = [names[own] for own in (*path, column)]
+            if len(mixed) > most or (allowed is not None and not any(own.issuperset(mixed) for own in allowed)):
+                raise TablewrightError(
+                    f"slopes='all' would let {listed(mixed)} interact, against the base's constraints. Use slopes='path'."
+                )

@@ -1,0 +1,63 @@
+"""How much of the correction to take: only as much as the checking rows show to help."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tablewright.directrs.ridge import Correction
+from tablewright.directrs.sample import Sample
+from tablewright_runtime.arrays import Floats
+
+_STEPS = np.arange(1, 21) / 20
+_STANDARD_ERRORS = 2.0
+_FEWEST_ROWS = 30  # below this a standard error means little
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """Rows that take no part in fitting the correction."""
+
+    sample: Sample
+    rows: NDArray[np.intp]
+    weights: Floats
+
+    def losses(self, raw: Floats) -> Floats:
+        """Each row's loss, given raw scores [K, len(rows)]."""
+        return self.sample.objective.losses(self.sample.y[self.rows], (raw + self.sample.offsets[self.rows]).T)
+
+    def mean_and_error(self, values: Floats) -> tuple[float, float]:
+        shares = self.weights / self.weights.sum()
+        mean = float(shares @ values)
+        return mean, float(np.linalg.norm(shares * (values - mean)))
+
+    def new_to_the_base(self, base: Floats, training: "Check") -> bool:
+        """Whether the base does clearly worse here than on its training rows, as it would on rows it never saw."""
+        (own, error), (usual, _) = (rows.mean_and_error(rows.losses(base[:, rows.rows])) for rows in (self, training))
+        return own > usual + _STANDARD_ERRORS * error
+
+    def best_step(self, base: Floats, refined: Floats, flattery: float) -> float:
+        """Minimises an upper bound on the change in loss, which is 0 at step 0."""
+        start, move = base[:, self.rows], refined[:, self.rows] - base[:, self.rows]
+        before, best, lowest = self.losses(start), 0.0, 0.0
+        for step in _STEPS.tolist() if len(self.rows) >= _FEWEST_ROWS else ():
+            change, error = self.mean_and_error(self.losses(start + step * move) - before)
+            bound = change + _STANDARD_ERRORS * error + step * flattery
+            if not bound < lowest:
+                break
+            best, lowest = step, bound
+        return best
+
+
+def flattery_of(corrections: Sequence[Correction], luck: Sequence[Floats], sample: Sample) -> float:
+    """The fall in mean loss, for each unit of step, that rows seen by the base show and new rows would not.
+
+    The base chose its splits to fit the noise in all its rows, so pushing a lucky split further also
+    seems to help on those of them that the correction never saw.
+    """
+    along_luck = sum(
+        float(np.vdot(own.coefficients[..., 0], sums)) for own, sums in zip(corrections, luck, strict=True)
+    )
+    loss_per_gradient = 1.0 if sample.objective.link in ("logit", "softmax") else 2.0  # deviances are doubled
+    return max(-along_luck, 0.0) * loss_per_gradient / float(sample.weights.sum())

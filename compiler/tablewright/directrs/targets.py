@@ -1,0 +1,61 @@
+"""A user's labelled rows, checked against the base."""
+
+from typing import Any
+
+import numpy as np
+
+from tablewright.objectives import Objective
+from tablewright.train.samples import Sample as Rows
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.columns import TextColumn, column_of
+from tablewright_runtime.encoding import encode_column
+from tablewright_runtime.errors import TablewrightError, listed
+from tablewright_runtime.features import NumericFeature
+from tablewright_runtime.model import Model
+
+
+def labelled_rows(model: Model, objective: Objective, X: Any, y: Any, weights: Any, exposure: Any) -> Rows:
+    if y is None:
+        raise TablewrightError("DirectRS needs the target of each row. Pass y with X, and y_val with X_val.")
+    if exposure is not None:
+        model.require_exposure()
+    rows = model.encode(X)
+    if not len(rows):
+        raise TablewrightError("The data has no rows. Pass the rows that the base was trained on.")
+    return Rows.checked(rows, _targets(model, objective, y), weights, exposure, objective)
+
+
+def refuse_overlap(training: Rows, validation: Rows) -> None:
+    """A step that is chosen on the rows that fitted the correction is always too long."""
+    keys, others = (_fingerprints(own) for own in (training, validation))
+    rows_rarely_repeat = len(np.unique(keys)) > 0.9 * len(keys)
+    if rows_rarely_repeat and np.isin(others, keys).mean() > 0.5:
+        raise TablewrightError("Most rows of X_val are also in X. Pass rows that were kept apart, or leave X_val out.")
+
+
+def _targets(model: Model, objective: Objective, y: Any) -> Floats:
+    column, classes = column_of(y, "y"), model.record.classes
+    if not classes:
+        values = encode_column(NumericFeature("y"), column)
+        if objective.name == "logistic" and ((values < 0) | (values > 1)).any():
+            raise TablewrightError("The base predicts a probability, so y must lie between 0 and 1. Recode it.")
+        return values
+    if isinstance(column, TextColumn):
+        labels, codes = [*column.labels, None], column.codes
+    else:
+        distinct, codes = np.unique(column, return_inverse=True)
+        labels = [int(value) if value.is_integer() else value for value in distinct.tolist()]
+    position = {key: place for place, label in enumerate(classes) for key in (label, str(label))}
+    found = np.array([position.get(label, position.get(str(label), np.nan)) for label in labels], np.float64)[codes]
+    if np.isnan(found).any():
+        row = int(np.isnan(found).argmax())
+        raise TablewrightError(
+            f"y is {labels[codes[row]]!r} in row {row}, which is not a class of the base. Use {listed(classes)}."
+        )
+    return found
+
+
+def _fingerprints(own: Rows) -> Floats:
+    bits = np.column_stack([own.rows, own.y]).view(np.uint64)
+    multipliers = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
+    return np.asarray((bits ^ (bits >> np.uint64(32))) @ multipliers)
