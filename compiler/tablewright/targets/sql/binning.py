@@ -1,0 +1,156 @@
+"""From the source's columns to bins. In SQL, `_x3` is the third feature and `_b3` its bin, counted from 1."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tablewright.targets.sql.arrays import Arrays
+from tablewright.targets.sql.dialect import Dialect
+from tablewright.targets.sql.expressions import bisect, match, plus
+from tablewright.targets.sql.steps import Step
+from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+
+_FEW_CUTS = 7
+_FEW_LABELS = 48
+_BUCKETS_PER_CUT = 3
+_ROUNDING_MARGIN = 1e-6  # of a bucket; far more than engines can differ in a logarithm
+_TRUTH_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
+
+
+def value_name(column: int) -> str:
+    return f"_x{column + 1}"
+
+
+def bin_name(column: int) -> str:
+    return f"_b{column + 1}"
+
+
+def read_input(feature: Feature, dialect: Dialect) -> str:
+    column = f"src.{dialect.quote(feature.name)}"
+    if isinstance(feature, NumericFeature):
+        few_bins = feature.n_bins <= 6
+        may_be_boolean = few_bins and (feature.n_bins == 2 or len(set(feature.bin(np.array([0.0, 1.0])))) == 2)
+        return (dialect.flag if may_be_boolean and dialect.flag else dialect.number).format(x=column)
+    return dialect.text.format(x=column)
+
+
+def binning_steps(features: Sequence[Feature], columns: Sequence[int], inputs: Step, arrays: Arrays) -> list[Step]:
+    """Adds these features to `inputs`, and gives the steps that follow it."""
+    dialect, searches = arrays.dialect, []
+    bins = Step(
+        "bins", "Each feature's bin: 1 is missing, then come special codes and intervals, or labels and unseen."
+    )
+    for column in columns:
+        feature, x = features[column], value_name(column)
+        inputs.columns[x] = read_input(feature, dialect)
+        if isinstance(feature, TextFeature):
+            found = _text_bin(feature, column, inputs, dialect)
+        else:
+            found, search = _numeric_bin(feature, column, arrays)
+            searches.append(search)
+        bins.columns[bin_name(column)] = dialect.narrow_bin.format(found)
+    note = "Narrows down the number of cuts that each value has reached."
+    rounds = [Step("search", note) for _ in range(max(map(len, searches), default=0))]
+    for search in searches:
+        for step, (name, text) in zip(rounds, search.items(), strict=False):
+            step.columns[name] = text
+    return [*rounds, bins]
+
+
+def _text_bin(feature: TextFeature, column: int, inputs: Step, dialect: Dialect) -> str:
+    x = value_name(column)
+    bins = {"": 1} | {label: code + 2 for code, label in enumerate(feature.labels) if dialect.can_hold(label)}
+    # Engines agree on the order of plain ASCII under a binary comparison.
+    labels = sorted(bins)
+    ordered = dialect.sorts_labels and len(bins) > _FEW_LABELS and all(map(str.isascii, labels))
+    keys = [dialect.label.format(dialect.string(label)) for label in labels]
+    known = match(x, keys, [str(bins[label]) for label in labels], ordered=ordered, by_value=True)
+    choices = [known]
+    if dialect.text_as_number and (numbered := _labels_by_number(feature)):
+        # A loader may have taken the labels for numbers or booleans, so that '007' is 7 and 'yes' is true.
+        number = f"_n{column + 1}"
+        inputs.columns[number] = dialect.text_as_number.format(x=f"src.{dialect.quote(feature.name)}")
+        results = [str(bins[label]) for label in numbered.values()]
+        choices.append(match(number, list(map(dialect.double, numbered)), results, ordered=True, by_value=False))
+    return f"COALESCE({', '.join(choices)}, CASE WHEN {x} IS NULL THEN 1 ELSE {feature.unseen_bin + 1} END)"
+
+
+def _labels_by_number(feature: TextFeature) -> dict[float, str]:
+    groups = {number: list(labels) for number, labels in feature.numbered_labels.items()}
+    if all(label.lower() in _TRUTH_WORDS for label in feature.labels):
+        for label in feature.labels:
+            groups.setdefault(_TRUTH_WORDS[label.lower()], []).append(label)
+    return {number: labels[0] for number, labels in sorted(groups.items()) if len(labels) == 1}
+
+
+def _numeric_bin(feature: NumericFeature, column: int, arrays: Arrays) -> tuple[str, dict[str, str]]:
+    """The bin, and the columns that must be worked out before it, one step after another."""
+    dialect, x, cuts, first = arrays.dialect, value_name(column), feature.cuts, feature.first_interval + 1
+    search: dict[str, str] = {}
+    if dialect.search and len(cuts) > 1:
+        interval = plus(dialect.search.format(x=x, cuts=dialect.list_of(cuts.tolist())), first)
+        if dialect.search_keeps_null and not feature.specials:
+            return f"COALESCE({interval}, 1)", search
+    elif dialect.floor and len(cuts) > _FEW_CUTS and (guide := _best_guide(cuts)):
+        search = _guided_search(x, f"{column + 1}", cuts, guide, arrays)
+        interval = plus(search.popitem()[1], first)
+    else:
+        interval = bisect(x, list(map(dialect.cut, cuts)), [str(first + count) for count in range(len(cuts) + 1)])
+    if feature.specials:
+        codes = [str(code + 2) for code in range(len(feature.specials))]
+        special = match(x, list(map(dialect.double, feature.specials)), codes, ordered=True, by_value=False)
+        interval = f"COALESCE({special}, {interval})"
+    return f"CASE WHEN {dialect.missing.format(x=x)} THEN 1 ELSE {interval} END", search
+
+
+class _Guide(NamedTuple):
+    """Arithmetic puts a value in a bucket. Few cuts are in doubt there, and exact comparisons settle those."""
+
+    rounds: int  # of binary search after the bucket
+    log_shift: float  # buckets are even in `ln(x - low + log_shift)`, or in x when this is 0
+    low: float
+    high: float
+    scale: float
+    offset: float
+    passed: Ints  # for each bucket, a number of cuts that its values have all reached
+
+
+def _best_guide(cuts: Floats) -> _Guide | None:
+    guides = []
+    for trim in (0, 1, 3):
+        low, high = float(cuts[trim]), float(cuts[-1 - trim])
+        if 1e-100 < high - low < 1e100:
+            guides += [_guide(cuts, low, high, (high - low) * share) for share in (0, 1e-1, 1e-2, 1e-3, 1e-5)]
+    usable = [guide for guide in guides if 2**guide.rounds - 1 <= len(cuts)]
+    return min(usable, key=lambda guide: guide.rounds + 1.1 * bool(guide.log_shift), default=None)
+
+
+def _guide(cuts: Floats, low: float, high: float, log_shift: float) -> _Guide:
+    n_buckets, distance = _BUCKETS_PER_CUT * len(cuts), np.clip(cuts, low, high) - low
+    position = np.log(distance + log_shift) if log_shift else distance
+    scale = n_buckets / (position[-1] - position[0])
+    offset = 1.5 - position[0] * scale
+    position, buckets = position * scale + offset, np.arange(1, n_buckets + 2)
+    passed = np.searchsorted(position, buckets - _ROUNDING_MARGIN)
+    rounds = int((np.searchsorted(position, buckets + 1 + _ROUNDING_MARGIN) - passed).max()).bit_length()
+    # Starting lower keeps the last comparison inside the list.
+    return _Guide(rounds, log_shift, low, high, scale, offset, np.minimum(passed, len(cuts) + 1 - 2**rounds))
+
+
+def _guided_search(x: str, suffix: str, cuts: Floats, guide: _Guide, arrays: Arrays) -> dict[str, str]:
+    dialect, double = arrays.dialect, arrays.dialect.double
+    assert dialect.floor
+    distance = f"({dialect.clamp.format(x=x, low=double(guide.low), high=double(guide.high))} - {double(guide.low)})"
+    if guide.log_shift:
+        distance = f"{dialect.ln}({distance} + {double(guide.log_shift)})"
+    bucket = dialect.floor.format(f"{distance} * {double(guide.scale)} + {double(guide.offset)}")
+    cut_at = arrays.lookup("cuts", cuts)
+    search = {(count := f"_p{suffix}00"): arrays.lookup("levels", guide.passed)(bucket)}
+    for done in range(1, guide.rounds + 1):
+        stride = 2 ** (guide.rounds - done)
+        reached = f"CAST({x} >= {cut_at(plus(count, stride))} AS {dialect.integer_type})"
+        text = f"{count} + {reached}" + (f" * {stride}" if stride > 1 else "")
+        search[count := f"_p{suffix}{done:02}"] = text
+    return search

@@ -1,0 +1,155 @@
+"""What the generator needs to know about an engine, and how names and values are spelled in it."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tablewright_runtime.errors import TablewrightError
+
+# Characters that some engine, client or editor would change inside a literal. They are written by their codes.
+_AWKWARD = re.compile(r"([\x00-\x1f\x7f\\$])")
+_AWKWARD_OR_QUOTE = re.compile(r"([\x00-\x1f\x7f\\$'])")
+
+
+class Costs(NamedTuple):
+    """Measured nanoseconds, for each row and for planning. They choose between forms that give the same result."""
+
+    branch: float  # one level of a CASE
+    lookup: float
+    operation: float
+    plan_branch: float
+    plan_lookup: float
+    plan_number: float  # an entry of an array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """Text fields are `str.format` templates. Arrays count from 1."""
+
+    name: str
+    title: str
+    costs: Costs
+
+    quotes: str = '""'
+    name_escapes: tuple[tuple[str, str], ...] = (('"', '""'),)
+    forbidden_in_names: tuple[str, ...] = ("\0",)
+    names_ignore_case: bool = True
+    name_bytes: int | None = None  # longer names are cut short
+
+    double_type: str = "DOUBLE"
+    integer_type: str = "BIGINT"
+    text_type: str = "TEXT"
+    double_literal: str = "{}"
+    all_digits: bool = False  # the engine's parser can misread the shortest form of a double
+    smallest_double: float = 0.0
+    infinity: tuple[str, str] | None = ("CAST('-Infinity' AS DOUBLE)", "CAST('Infinity' AS DOUBLE)")
+    nan: str | None = "CAST('NaN' AS DOUBLE)"
+    string_literal: str = "'{}'"
+    doubles_quotes: bool = True
+    character: str = "chr({})"
+    concat_operator: str | None = "||"  # or else the function CONCAT
+    holds_nul: bool = True
+
+    # Reading a column of any type.
+    number: str = "CAST({x} AS DOUBLE)"
+    flag: str | None = None  # like `number`, but takes booleans too
+    missing: str = "{x} IS NULL OR isnan({x})"
+    text: str  # compares byte by byte, whatever the column's collation
+    label: str = "{}"  # a literal that compares with `text`
+    sorts_labels: bool = True  # a search among sorted labels is sound, and faster than one flat CASE
+    text_as_number: str | None = None  # the value of a numeric or boolean column, and NULL for a column of text
+
+    greatest: str = "GREATEST"
+    clamp: str = "LEAST(GREATEST({x}, {low}), {high})"
+    ln: str = "LN"
+    search: str | None = None  # the number of {cuts} that are <= {x}
+    search_keeps_null: bool = False  # and so gives NULL for just the missing values
+    floor: str | None = None  # a positive double rounded down to an integer; enables the guided search
+    narrow_bin: str = "{}"
+    array: str | None = None  # entry {index} of the list {values}
+    lists_hold_doubles: bool = True  # with no exponent on each entry
+    pool: str | None = None  # a query that gives the list {values} as the one-row column {name}
+    pool_entry: str = "{name}[{index}]"
+    joins_pools: bool = True
+    word_bits: int = 0  # of an integer into which the positions in several grids are packed
+    widen: str | None = None  # makes an integer as wide as a word
+    numbers_leaves: bool = False  # a tree is faster when its CASE gives a position and not the value
+    flat_sum: int = 8  # terms that are added without parentheses
+
+    # These keep the planner from copying a step's expressions into each place that uses them.
+    fence: str = ""
+    view_fence_column: str | None = None  # slower than `fence`, but lets a filter on a view reach the source
+
+    # Lookup tables as real tables: entry {index} of the positions {first} to {last}, or else all of them as a pool.
+    stored_entry: str | None = None
+    stored_pool: str | None = None
+    table_columns_end: str = ", PRIMARY KEY (pos))"
+    transaction: tuple[str, str] | None = ("BEGIN", "COMMIT")
+    creates_in_transaction: bool = True
+
+    null_double: str = "NULL"
+    null_text: str = "NULL"
+    more_rows: str = "VALUES {rows}"  # follows UNION ALL
+    row: str = "({})"
+    row_separator: str = ",\n"
+
+    max_bytes: int = 64 * 2**20
+    max_tokens: int | None = None
+    max_columns: int = 4000
+
+    def quote(self, name: str) -> str:
+        if not isinstance(name, str) or not name:
+            raise TablewrightError(f"{name!r} is not a name. Give tables and columns as text.")
+        for forbidden in self.forbidden_in_names:
+            if forbidden in name:
+                raise TablewrightError(f"{self.title} cannot have {forbidden!r} in the name {name!r}. Rename it.")
+        for plain, escaped in self.name_escapes:
+            name = name.replace(plain, escaped)
+        return self.quotes[0] + name + self.quotes[1]
+
+    def string(self, text: str) -> str:
+        parts = (_AWKWARD if self.doubles_quotes else _AWKWARD_OR_QUOTE).split(text)
+        pieces = [
+            self.character.format(ord(part)) if position % 2 else self.string_literal.format(part.replace("'", "''"))
+            for position, part in enumerate(parts)
+            if part or not text
+        ]
+        if len(pieces) == 1:
+            return pieces[0]
+        if self.concat_operator:
+            return "(" + f" {self.concat_operator} ".join(pieces) + ")"
+        return f"CONCAT({', '.join(pieces)})"
+
+    def can_hold(self, text: str) -> bool:
+        return self.holds_nul or "\0" not in text
+
+    def digits(self, value: float) -> str:
+        """A finite double, with an exponent so that no engine takes it for a decimal."""
+        text = repr(float(value))
+        if self.all_digits and not text.endswith(".0"):
+            return f"{value:.16e}"
+        return text if "e" in text else f"{text.removesuffix('.0')}e0"
+
+    def list_of(self, values: Iterable[float]) -> str:
+        """The entries of an array of doubles."""
+        return ",".join(map(repr if self.lists_hold_doubles else self.digits, values))
+
+    def double(self, value: float) -> str:
+        return self.double_literal.format(self.digits(value))
+
+    def cut(self, value: float) -> str:
+        """The right side of `x < value`, moved up to the next number that the engine has."""
+        tiny = 0 < abs(value) < self.smallest_double
+        return self.double(self.smallest_double * (value > 0) if tiny else value)
+
+    def any_double(self, value: float) -> str:
+        """A row's value, which the engine must be able to hold."""
+        if math.isnan(value):
+            return self.nan or "NULL"
+        return self.infinity[value > 0] if self.infinity and math.isinf(value) else self.double(value)
+
+    def rows(self, rows: Iterable[str], columns: Iterable[str]) -> str:
+        listed = self.row_separator.join(map(self.row.format, rows))
+        return self.more_rows.format(rows=listed, columns=", ".join(columns))

@@ -1,0 +1,272 @@
+"""The engines."""
+
+import sys
+
+from tablewright.targets.sql.dialect import Costs, Dialect
+from tablewright_runtime.errors import TablewrightError, suggest
+
+_KEYED_ENTRY = "(SELECT val FROM {table} WHERE pos = {first} - 1 + {index})"
+_BACKSLASHED_NAMES = (("\\", "\\\\"), ("`", "\\`"), ("\n", "\\n"), ("\r", "\\r"))
+_UNMEASURED = Costs(branch=5, lookup=8, operation=1, plan_branch=50e3, plan_lookup=100e3, plan_number=10e3)
+
+DUCKDB = Dialect(
+    name="duckdb",
+    title="DuckDB",
+    costs=Costs(branch=7, lookup=4.5, operation=1.2, plan_branch=70e3, plan_lookup=150e3, plan_number=450),
+    text='CAST({x} AS VARCHAR) COLLATE "binary"',
+    text_as_number=(
+        "CASE WHEN typeof({x}) = 'BOOLEAN' OR regexp_matches(typeof({x}), '^([A-Z]*INT|DEC|DOUBLE|FLOAT)') "
+        "THEN TRY_CAST({x} AS DOUBLE) END"
+    ),
+    floor="CAST(floor({}) AS BIGINT)",
+    # A list that is a constant is built entry by entry, and again for each batch of rows. One cast from a row is not.
+    pool="SELECT CAST(list AS {type}[]) AS {name} FROM (VALUES ('[\n{values}]')) AS given(list)",
+    word_bits=63,
+    stored_pool="SELECT list(val ORDER BY pos) AS {name} FROM {table}",
+)
+
+SQLITE = Dialect(
+    name="sqlite",
+    title="SQLite",
+    costs=Costs(branch=14, lookup=200, operation=5, plan_branch=2500, plan_lookup=20e3, plan_number=0),
+    double_type="REAL",
+    integer_type="INTEGER",
+    all_digits=True,
+    infinity=("-9e999", "9e999"),
+    nan=None,
+    character="char({})",
+    # A CSV import leaves empty text for a missing number, and a plain cast would make that 0.
+    number="CAST(NULLIF({x}, '') AS REAL)",
+    missing="{x} IS NULL",
+    text="CAST({x} AS TEXT) COLLATE BINARY",
+    text_as_number="CASE WHEN typeof({x}) IN ('integer', 'real') THEN {x} END",
+    greatest="max",
+    clamp="min(max({x}, {low}), {high})",
+    flat_sum=32,
+    fence="LIMIT -1 OFFSET 0",
+    stored_entry=_KEYED_ENTRY,
+    max_columns=2000,
+)
+
+POSTGRES = Dialect(
+    name="postgres",
+    title="PostgreSQL",
+    costs=Costs(branch=21, lookup=20, operation=8, plan_branch=8e3, plan_lookup=6e3, plan_number=300),
+    names_ignore_case=False,
+    name_bytes=63,
+    double_type="float8",
+    integer_type="integer",
+    double_literal="'{}'::float8",
+    infinity=("'-Infinity'::float8", "'Infinity'::float8"),
+    nan="'NaN'::float8",
+    holds_nul=False,
+    number="NULLIF({x}::float8, 'NaN')",
+    # No cast takes both booleans and numbers, but both can be compared with '0' and '1', and both can be text.
+    flag=(
+        "CASE {x} WHEN '0' THEN 0 WHEN '1' THEN 1 ELSE NULLIF(CASE WHEN pg_typeof({x}) = 'real'::regtype "
+        "THEN {x}::text::real::float8 ELSE {x}::text::float8 END, 'NaN') END"
+    ),
+    missing="{x} IS NULL",
+    text='{x}::text COLLATE "C"',
+    text_as_number=(
+        "CASE WHEN pg_typeof({x}) = 'boolean'::regtype THEN {x}::text::boolean::integer "
+        "WHEN pg_typeof({x}) = ANY ('{{int2,int4,int8,numeric,float4,float8}}'::regtype[]) THEN {x}::text::float8 END"
+    ),
+    search="width_bucket({x}, '{{{cuts}}}'::float8[])",
+    search_keeps_null=True,
+    array="('{{{values}}}'::{type}[])[{index}]",
+    word_bits=63,
+    widen="{}::bigint",
+    fence="OFFSET 0",
+    view_fence_column="generate_series(1, 1) AS once",
+    stored_entry="(ARRAY(SELECT val FROM {table} WHERE pos BETWEEN {first} AND {last} ORDER BY pos))[{index}]",
+    max_columns=1664,
+)
+
+MYSQL = Dialect(
+    name="mysql",
+    title="MySQL and MariaDB",
+    costs=Costs(branch=25, lookup=25, operation=12, plan_branch=4e3, plan_lookup=3e3, plan_number=600),
+    quotes="``",
+    name_escapes=(("`", "``"),),
+    name_bytes=255,
+    infinity=None,
+    nan=None,
+    string_literal="_utf8mb4'{}'",
+    character="CHAR({} USING utf8mb4)",
+    concat_operator=None,
+    missing="{x} IS NULL",
+    text="CAST(CONVERT({x} USING utf8mb4) AS BINARY)",
+    text_as_number="CASE WHEN COERCIBILITY({x}) = COERCIBILITY(0) THEN CAST({x} AS DOUBLE) END",
+    search="INTERVAL({x}, {cuts})",
+    narrow_bin="CAST({} AS SIGNED)",
+    array="CAST(ELT({index}, {values}) AS {cast})",
+    lists_hold_doubles=False,
+    word_bits=62,
+    fence="LIMIT 18446744073709551615",
+    stored_entry=_KEYED_ENTRY,
+    table_columns_end=", PRIMARY KEY (pos)) CHARACTER SET utf8mb4",
+    creates_in_transaction=False,
+    more_rows="{rows}",
+    row="SELECT {}",
+    row_separator="\nUNION ALL ",
+    max_bytes=16 * 2**20 - 1024,
+    max_columns=2000,
+)
+
+CLICKHOUSE = Dialect(
+    name="clickhouse",
+    title="ClickHouse",
+    costs=Costs(branch=2, lookup=2.5, operation=0.7, plan_branch=150e3, plan_lookup=150e3, plan_number=2e3),
+    quotes="``",
+    name_escapes=_BACKSLASHED_NAMES,
+    names_ignore_case=False,
+    double_type="Float64",
+    integer_type="Int32",
+    text_type="String",
+    infinity=("-inf", "inf"),
+    nan="nan",
+    character="char({})",
+    number="ifNull(toFloat64({x}), nan)",
+    missing="isNaN({x})",
+    text="CAST({x} AS Nullable(String))",
+    text_as_number=(
+        "multiIf(match(toTypeName({x}), 'String|Enum'), NULL, toString({x}) = 'true', 1, "
+        "toString({x}) = 'false', 0, toFloat64OrNull(toString({x})))"
+    ),
+    sorts_labels=False,
+    clamp="if({x} > {low}, least({x}, {high}), {low})",
+    floor="toInt32({})",
+    narrow_bin="toInt32(assumeNotNull({}))",
+    array="[{values}][{index}]",
+    numbers_leaves=True,
+    pool_entry="assumeNotNull((SELECT {name} FROM {step}))[{index}]",
+    joins_pools=False,
+    stored_pool="SELECT arrayMap(pair -> pair.2, arraySort(groupArray((pos, val)))) AS {name} FROM {table}",
+    table_columns_end=") ENGINE = MergeTree ORDER BY pos",
+    transaction=None,
+    more_rows="SELECT * FROM values({rows})",
+    max_bytes=2**18 - 1024,
+    max_tokens=50_000,
+)
+
+SPARK = Dialect(
+    name="spark",
+    title="Spark SQL",
+    costs=Costs(branch=8, lookup=6, operation=1, plan_branch=600e3, plan_lookup=1500e3, plan_number=2e3),
+    quotes="``",
+    name_escapes=(("`", "``"),),
+    forbidden_in_names=("\0", "${"),
+    integer_type="INT",
+    text_type="STRING",
+    doubles_quotes=False,
+    text="CAST(CAST({x} AS STRING) AS BINARY)",
+    label="CAST({} AS BINARY)",
+    text_as_number="CASE WHEN typeof({x}) NOT RLIKE '^(string|varchar|char)' THEN try_cast({x} AS DOUBLE) END",
+    floor="CAST({} AS INT)",
+    array="element_at(CAST(split('{values}', ',') AS ARRAY<{type}>), CAST({index} AS INT))",
+    pool_entry="element_at((SELECT {name} FROM {step}), CAST({index} AS INT))",
+    joins_pools=False,
+    stored_pool="SELECT sort_array(collect_list(struct(pos, val))).val AS {name} FROM {table}",
+    table_columns_end=") USING parquet",
+    transaction=None,
+    max_bytes=16 * 2**20,
+)
+
+BIGQUERY = Dialect(
+    name="bigquery",
+    title="BigQuery",
+    costs=_UNMEASURED,
+    quotes="``",
+    name_escapes=_BACKSLASHED_NAMES,
+    double_type="FLOAT64",
+    integer_type="INT64",
+    text_type="STRING",
+    infinity=("CAST('-inf' AS FLOAT64)", "CAST('inf' AS FLOAT64)"),
+    nan="CAST('NaN' AS FLOAT64)",
+    doubles_quotes=False,
+    number="CAST({x} AS FLOAT64)",
+    flag=(
+        "CASE CAST({x} AS STRING) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE CAST(CAST({x} AS STRING) AS FLOAT64) END"
+    ),
+    missing="{x} IS NULL OR IS_NAN({x})",
+    text="CAST(CAST({x} AS STRING) AS BYTES)",
+    label="CAST({} AS BYTES)",
+    search="RANGE_BUCKET({x}, [{cuts}])",
+    array="([{values}])[ORDINAL({index})]",
+    pool_entry="{name}[ORDINAL({index})]",
+    stored_pool="SELECT ARRAY_AGG(val ORDER BY pos) AS {name} FROM {table}",
+    table_columns_end=")",
+    transaction=("BEGIN TRANSACTION", "COMMIT TRANSACTION"),
+    creates_in_transaction=False,
+    null_double="CAST(NULL AS FLOAT64)",
+    null_text="CAST(NULL AS STRING)",
+    more_rows="SELECT * FROM UNNEST([{rows}])",
+    max_bytes=1_000_000,
+)
+
+SNOWFLAKE = Dialect(
+    name="snowflake",
+    title="Snowflake",
+    costs=_UNMEASURED,
+    names_ignore_case=False,
+    double_literal="'{}'::DOUBLE",
+    infinity=("'-inf'::DOUBLE", "'inf'::DOUBLE"),
+    nan="'NaN'::DOUBLE",
+    number="NULLIF(CAST({x} AS DOUBLE), 'NaN'::DOUBLE)",
+    flag="NULLIF(CAST(TO_VARIANT({x}) AS DOUBLE), 'NaN'::DOUBLE)",
+    missing="{x} IS NULL",
+    text="COLLATE(TO_VARCHAR({x}), 'utf8')",
+    pool_entry="CAST(GET({name}, {index} - 1) AS {type})",
+    stored_pool="SELECT ARRAY_AGG(val) WITHIN GROUP (ORDER BY pos) AS {name} FROM {table}",
+    creates_in_transaction=False,
+    more_rows="SELECT * FROM (VALUES {rows})",
+    max_bytes=1_000_000,
+)
+
+SQLSERVER = Dialect(
+    name="sqlserver",
+    title="SQL Server",
+    costs=_UNMEASURED,
+    quotes="[]",
+    name_escapes=(("]", "]]"),),
+    double_type="FLOAT",
+    text_type="NVARCHAR(MAX)",
+    smallest_double=sys.float_info.min,
+    infinity=None,
+    nan=None,
+    string_literal="N'{}'",
+    character="NCHAR({})",
+    concat_operator="+",
+    number="CAST({x} AS FLOAT)",
+    missing="{x} IS NULL",
+    # Comparisons ignore trailing spaces under every collation, so a mark is put after them.
+    text="(CAST({x} AS NVARCHAR(MAX)) + N'.') COLLATE Latin1_General_100_BIN2",
+    label="({} + N'.')",
+    sorts_labels=False,
+    ln="LOG",
+    stored_entry=_KEYED_ENTRY,
+    transaction=("SET XACT_ABORT ON BEGIN TRANSACTION", "COMMIT"),
+    more_rows="SELECT * FROM (VALUES {rows}) AS given({columns})",
+    max_bytes=16 * 2**20,
+)
+
+DIALECTS = {
+    dialect.name: dialect
+    for dialect in (DUCKDB, SQLITE, POSTGRES, MYSQL, CLICKHOUSE, SPARK, BIGQUERY, SNOWFLAKE, SQLSERVER)
+}
+_OTHER_NAMES = {
+    "postgresql": "postgres",
+    "mariadb": "mysql",
+    "sparksql": "spark",
+    "databricks": "spark",
+    "tsql": "sqlserver",
+    "mssql": "sqlserver",
+}
+
+
+def dialect_named(name: str) -> Dialect:
+    key = "".join(filter(str.isalnum, str(name).lower()))
+    if (dialect := DIALECTS.get(_OTHER_NAMES.get(key, key))) is None:
+        raise TablewrightError(f"There is no SQL dialect {name!r}. {suggest(str(name), DIALECTS)}")
+    return dialect

@@ -1,0 +1,167 @@
+"""Chooses, by an engine's measured costs, which tables the query holds. Every choice has the same sum."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from math import log2
+from typing import NamedTuple
+
+import numpy as np
+
+from tablewright.lower.lowering import lower_sum
+from tablewright.targets.sql.dialect import Dialect
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import Feature
+from tablewright_runtime.fusing import fuse_grids
+from tablewright_runtime.grids import axes_of_splits, cells_of, grid_of_leaves
+from tablewright_runtime.tables import GridTable, Table, TableSum, TreeTable
+
+_TYPICAL_ROWS = 100_000  # weighs the time to plan a query against the time to run it
+_GRID_SIZES = (32, 256, 1024, 4096, 16384)
+_SMALL_TREE_CELLS = 128
+_GRID_ORDER = 3
+_MOST_LEAVES_TO_REGRID = 20_000
+_COMFORTABLE_BYTES = 8 * 2**20  # a query does not grow past this for the sake of speed
+_WORD_CANDIDATES = 400
+_NUMBER_BYTES, _BRANCH_BYTES, _LOOKUP_BYTES = 21, 30, 30
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Grids that are looked up, in groups whose positions share one integer, and tables that are nested CASE."""
+
+    intercept: Sequence[float]
+    words: list[list[GridTable]]
+    branched: list[Table]
+
+
+class Estimate(NamedTuple):
+    row_time: float
+    plan_time: float
+    size: float
+
+    @property
+    def time(self) -> float:
+        return self.row_time + self.plan_time / _TYPICAL_ROWS
+
+
+def plain_layout(sums: TableSum) -> Layout:
+    """The model's own tables, for people to query."""
+    grids, trees = _by_kind(sums)
+    return Layout(sums.intercept.tolist(), [[grid] for grid in grids], list(trees))
+
+
+def fast_layout(features: Sequence[Feature], sums: TableSum, dialect: Dialect, room: float) -> Layout:
+    """The fastest layout that should fit in `room` bytes, or else the smallest."""
+    best: tuple[tuple[float, float], Layout] | None = None
+    for candidate in _candidates(features, sums, min(room, _COMFORTABLE_BYTES)):
+        grids, trees = _by_kind(candidate)
+        if dialect.array or dialect.pool:
+            layout = Layout(candidate.intercept.tolist(), _pack(grids, dialect.word_bits), list(trees))
+        else:
+            layout = Layout(candidate.intercept.tolist(), [], [*grids, *trees])
+        cost = estimate(features, layout, dialect)
+        rank = (max(cost.size, min(room, _COMFORTABLE_BYTES)), cost.time)
+        if best is None or rank < best[0]:
+            best = (rank, layout)
+    assert best
+    return best[1]
+
+
+def field_bits(grid: GridTable) -> int:
+    """Positions count from 1."""
+    return grid.cells.bit_length()
+
+
+def estimate(features: Sequence[Feature], layout: Layout, dialect: Dialect) -> Estimate:
+    costs, has_arrays = dialect.costs, bool(dialect.array or dialect.pool)
+    lookups = operations = numbers = size = levels = branches = 0.0
+    for word in layout.words:
+        n_bins = [features[column].n_bins for column in {column for grid in word for column in grid.columns}]
+        channels, values = sum(len(grid.channels) for grid in word), sum(grid.values.size for grid in word)
+        lookups += len(n_bins) + channels
+        operations += len(n_bins) + channels * (3 if len(word) > 1 else 1)
+        numbers += sum(n_bins) + values
+        size += sum(n_bins) * (1 + 0.25 * sum(map(field_bits, word))) + values * _NUMBER_BYTES
+    for table in layout.branched:
+        channels = len(table.channels)
+        copies, looked_up = (1, channels) if has_arrays and channels > 1 else (channels, 0)
+        levels += log2(table.cells) * copies
+        branches += (table.cells - 1) * copies
+        lookups, operations = lookups + looked_up, operations + channels
+        size += table.values.size * _NUMBER_BYTES
+    return Estimate(
+        lookups * costs.lookup + operations * costs.operation + levels * costs.branch,
+        lookups * costs.plan_lookup + numbers * costs.plan_number + branches * costs.plan_branch,
+        size + lookups * _LOOKUP_BYTES + branches * _BRANCH_BYTES,
+    )
+
+
+def _by_kind(sums: TableSum) -> tuple[list[GridTable], list[TreeTable]]:
+    tables = sums.tables
+    return [t for t in tables if isinstance(t, GridTable)], [t for t in tables if isinstance(t, TreeTable)]
+
+
+def _candidates(features: Sequence[Feature], sums: TableSum, room: float) -> Iterator[TableSum]:
+    yield sums
+    grids, trees = _by_kind(sums)
+    starts = [sums]
+    whole = [_whole_grid(tree, features) for tree in trees]
+    if any(isinstance(table, GridTable) for table in whole):
+        starts.append(TableSum(sums.intercept, (*grids, *whole)))
+        yield starts[-1]
+    for start in starts:
+        for cells in _GRID_SIZES:
+            yield (fused := _fused(start, cells))
+            if _too_large(fused, room):
+                break
+    shallow = tuple(table for table in trees if table.tree.order <= _GRID_ORDER)
+    if shallow and sum(table.cells for table in shallow) <= _MOST_LEAVES_TO_REGRID:
+        deep = [table for table in trees if table.tree.order > _GRID_ORDER]
+        for cells in _GRID_SIZES[1:]:
+            # A budget that some tree cannot meet is just not a choice.
+            with suppress(TablewrightError):
+                lowered, _ = lower_sum(features, TableSum(sums.intercept, shallow), cells, _GRID_ORDER)
+                yield (fused := _fused(TableSum(lowered.intercept, (*grids, *lowered.tables, *deep)), cells))
+                if _too_large(fused, room):
+                    break
+
+
+def _too_large(sums: TableSum, room: float) -> bool:
+    return sum(table.values.size for table in sums.tables) * _NUMBER_BYTES > room
+
+
+def _fused(sums: TableSum, cells: int) -> TableSum:
+    grids, trees = _by_kind(sums)
+    return TableSum(sums.intercept, (*fuse_grids(grids, cells), *trees))
+
+
+def _whole_grid(table: TreeTable, features: Sequence[Feature]) -> Table:
+    """A small tree as one grid over all its features."""
+    if not 1 < table.cells <= 2 * log2(_SMALL_TREE_CELLS):
+        return table
+    axes = axes_of_splits(table.tree, range(table.tree.n_splits), features)
+    return grid_of_leaves(table, range(table.cells), axes) if cells_of(axes) <= _SMALL_TREE_CELLS else table
+
+
+def _pack(grids: Sequence[GridTable], word_bits: int) -> list[list[GridTable]]:
+    """A word costs one lookup for each feature of its grids, so each takes the grids that add the fewest."""
+    if not word_bits or not grids:
+        return [[grid] for grid in grids]
+    grids = sorted(grids, key=lambda grid: -len(grid.axes))
+    masks = [sum(1 << column for column in grid.columns) for grid in grids]
+    bits = np.array([field_bits(grid) for grid in grids]).tolist()
+    waiting, words = list(range(len(grids))), []
+    while waiting:
+        word, used, free = [], 0, word_bits
+        while fitting := [position for position in waiting[:_WORD_CANDIDATES] if bits[position] <= free]:
+            chosen = (
+                min(fitting, key=lambda p: 3 * (masks[p] & ~used).bit_count() - masks[p].bit_count())
+                if word
+                else fitting[0]
+            )
+            waiting.remove(chosen)
+            word.append(grids[chosen])
+            used, free = used | masks[chosen], free - bits[chosen]
+        words.append(word)
+    return words

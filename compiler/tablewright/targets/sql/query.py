@@ -1,0 +1,111 @@
+"""Puts the steps of a scoring query together."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tablewright.targets.sql.arrays import Arrays, Role
+from tablewright.targets.sql.binning import binning_steps
+from tablewright.targets.sql.dialect import Dialect
+from tablewright.targets.sql.finishing import linked, ranked
+from tablewright.targets.sql.layout import Layout, fast_layout, plain_layout
+from tablewright.targets.sql.steps import Block, Step, chain
+from tablewright.targets.sql.summing import Summer
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.model import Model
+from tablewright_runtime.outputs import Output
+from tablewright_runtime.tables import TableSum
+
+_BYTES_FOR_A_BIN = 40
+_BYTES_FOR_A_FEATURE = 600
+_HOPELESS_NUMBERS_PER_BYTE = 0.25
+_SHARE_FOR_TABLES = 0.8  # of what is left, since sizes are only estimated
+# What ClickHouse counts as elements of the syntax tree: a call or an operator is two, and a list of numbers is one.
+_LITERAL_OR_COMMENT = re.compile(r"--.*|'[^']*'|\[[-\d.,e+]*\]|\d[\d.]*e[-+]?\d+")
+_LEAF_TOKEN = re.compile(r"\b(?:_\w+|\d+)\b")
+_CALL_TOKEN = re.compile(r"\bCASE\b|\b(?:AND|OR|NOT|IN|BETWEEN)\b|\w\(|\[|[<>=]+| [-+*/] ")
+
+
+class TooLarge(TablewrightError):
+    """The query would pass a limit of its engine. The message says only which; callers add what would fit."""
+
+
+@dataclass(frozen=True)
+class Query:
+    blocks: list[Block]
+    keys: list[str]  # the columns of the last block
+    results: list[str]
+    arrays: Arrays
+
+
+class QueryBuilder:
+    def __init__(self, model: Model, dialect: Dialect, outputs: Sequence[Output], exposure: str | None) -> None:
+        self.model, self.dialect, self.outputs, self.exposure = model, dialect, outputs, exposure
+
+    def build(
+        self,
+        source: str,
+        keys: Sequence[str],
+        prefix: str,
+        *,
+        view: bool = False,
+        stored: Callable[[Role], str] | None = None,
+    ) -> Query:
+        """`source` is SQL, and `keys` are names of its columns."""
+        model, dialect = self.model, self.dialect
+        arrays = Arrays(dialect, prefix, stored)
+        inputs = Step("inputs", "The source's columns, as doubles or as text that compares exactly.", cheap=True)
+        inputs.columns = {f"_k{number}": f"src.{dialect.quote(key)}" for number, key in enumerate(keys, 1)}
+        key_names = list(inputs.columns)
+        steps = [inputs, *binning_steps(model.features, used_columns(self.outputs), inputs, arrays)]
+        summer = Summer(model.features, arrays, steps)
+        sums: dict[TableSum, list[str]] = {}
+        for output in self.outputs:
+            if output.sums not in sums:
+                layout = plain_layout(output.sums) if stored else self._fast_layout(output.sums)
+                sums[output.sums] = summer.add(layout, "raw" if output.name == "prediction" else output.name)
+        results: list[str] = []
+        for output in self.outputs:
+            if output.ranking:
+                results += ranked(output.ranking, sums[output.sums], dialect, steps)
+                continue
+            found = linked(output.link, sums[output.sums], dialect, steps)
+            if self.exposure and output.name == "prediction":
+                inputs.columns["_u1"] = dialect.number.format(x=f"src.{dialect.quote(self.exposure)}")
+                # A row with no valid exposure has no prediction. NaN fails one comparison or the other.
+                valid = f"_u1 >= 0 AND _u1 <= {dialect.double(1.7976931348623157e308)}"
+                found = [f"CASE WHEN {valid} THEN {rate} * _u1 END" for rate in found]
+            results += found
+        named = {f"_r{number}": result for number, result in enumerate(results, 1)}
+        steps.append(Step("results", "The outputs.", named))
+        blocks, widest = chain(steps, source, [*key_names, *named], arrays, prefix, view)
+        if widest > dialect.max_columns:
+            raise TooLarge(f"needs {widest:,} columns in one step, and {dialect.title} allows {dialect.max_columns:,}")
+        return Query(blocks, key_names, list(named), arrays)
+
+    def _fast_layout(self, sums: TableSum) -> Layout:
+        features, dialect = self.model.features, self.dialect
+        if (count := sum(table.values.size for table in sums.tables)) > _HOPELESS_NUMBERS_PER_BYTE * dialect.max_bytes:
+            raise TooLarge(
+                f"would hold {count:,} numbers, and the limit for {dialect.title} is {dialect.max_bytes:,} bytes"
+            )
+        binning = sum(_BYTES_FOR_A_FEATURE + _BYTES_FOR_A_BIN * features[c].n_bins for c in used_columns(self.outputs))
+        total = sum(table.values.size for own in {output.sums for output in self.outputs} for table in own.tables)
+        room = (dialect.max_bytes - binning) * _SHARE_FOR_TABLES * (1 + count) / (1 + total)
+        return fast_layout(features, sums, dialect, room)
+
+
+def used_columns(outputs: Sequence[Output]) -> list[int]:
+    """The features that these outputs depend on."""
+    indexed = {column for output in outputs for table in output.sums.tables for column in table.columns}
+    return sorted(indexed | {column for output in outputs for _, column in output.sums.slopes})
+
+
+def check_size(text: str, dialect: Dialect) -> None:
+    if (size := len(text.encode())) > dialect.max_bytes:
+        raise TooLarge(f"is {size:,} bytes of SQL, and the limit for {dialect.title} is {dialect.max_bytes:,}")
+    if dialect.max_tokens:
+        bare = _LITERAL_OR_COMMENT.sub(" 0 ", text)
+        tokens = len(_LEAF_TOKEN.findall(bare)) + 2 * len(_CALL_TOKEN.findall(bare))
+        if tokens > dialect.max_tokens:
+            raise TooLarge(f"has about {tokens:,} syntax elements, and {dialect.title} allows {dialect.max_tokens:,}")

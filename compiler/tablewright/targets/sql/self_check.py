@@ -1,0 +1,127 @@
+"""`export_sql_check`: a query that holds probe rows with their expected results, and returns the rows that fail."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tablewright.targets.manifest import DEFAULT_OUTPUTS
+from tablewright.targets.sql.dialect import Dialect
+from tablewright.targets.sql.exporting import what_would_fit
+from tablewright.targets.sql.expressions import balanced_sum
+from tablewright.targets.sql.query import QueryBuilder, TooLarge, check_size, used_columns
+from tablewright.targets.sql.request import Request
+from tablewright.targets.sql.steps import Block
+from tablewright.targets.sql.stored_tables import StoredTables
+from tablewright.verification.probes import RawColumns, probe_columns
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.exact_sums import AGREEMENT
+from tablewright_runtime.model import Model
+
+_MOST_VALUES = 40_000
+_FEWEST_ROWS = 10
+_NUMBER = "tw_probe"
+
+
+def export_sql_check(
+    model: Model,
+    dialect: str = "duckdb",
+    *,
+    schema: str | None = None,
+    outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
+    exposure: str | None = None,
+    tables: str | None = None,
+) -> str:
+    """One SELECT that scores generated rows with the steps of `export_sql`. It returns no rows when all agree.
+
+    To check loaded lookup tables, pass `tables` and `schema` as `export_sql_tables` got its `name` and `schema`.
+    """
+    request = Request.checked(model, dialect, "probes", (), schema, outputs, exposure)
+    engine, source = request.dialect, request.prefix + "probes"
+    columns = _probes(request)
+    n_rows, expected = len(columns[_NUMBER]), [name for name in columns if name.startswith("tw_expected_")]
+    try:
+        builder = QueryBuilder(model, engine, request.outputs, exposure)
+        stored = None if tables is None else StoredTables(request, tables).table_name
+        query = builder.build(source, [_NUMBER, *expected], request.prefix, stored=stored)
+        select = _failures(request, query.keys[0], query.keys[1:], query.results, query.blocks[-1].name)
+        n_rows = min(n_rows, max(_FEWEST_ROWS, _MOST_VALUES // len(columns)))
+        while True:
+            probes = Block(
+                source, f"{n_rows:,} generated rows, with their results.", _literal_rows(columns, n_rows, engine)
+            )
+            holes = {"blocks": [probes, *query.blocks], "select": select, "view": None}
+            text = request.render("query.sql.j2", "A self-check that must return no rows", "check", tables, **holes)
+            try:
+                check_size(text, engine)
+                return text.rstrip("\n")
+            except TooLarge:
+                if (n_rows := n_rows * 3 // 4) < _FEWEST_ROWS:
+                    raise
+    except TooLarge as error:
+        raise TablewrightError(f"The self-check {error}. {what_would_fit(request)}") from None
+
+
+def holdable(columns: Mapping[str, NDArray[Any]], dialect: Dialect) -> dict[str, NDArray[Any]]:
+    """Values that the engine cannot hold, replaced by ones in the same bin."""
+    held = {}
+    for name, values in columns.items():
+        if values.dtype == object:
+            held[name] = values
+            continue
+        largest = np.inf if dialect.infinity else np.finfo(np.float64).max
+        held[name] = np.clip(values, -largest, largest)
+    return held
+
+
+def _probes(request: Request) -> RawColumns:
+    model, dialect = request.model, request.dialect
+    rows = holdable(probe_columns(model.features), dialect)
+    for values in rows.values():
+        if values.dtype == object:
+            values[[text is not None and not dialect.can_hold(text) for text in values]] = None
+        else:
+            values[np.abs(values) < dialect.smallest_double] = 0.0
+    n_rows = len(rows[model.feature_names[0]])
+    names = [model.feature_names[column] for column in used_columns(request.outputs)]
+    if request.exposure:
+        names.append(request.exposure)
+        rows[request.exposure] = np.random.default_rng(0).uniform(0.5, 3.0, n_rows)
+    encoded, exposure = model.encode(rows), rows[request.exposure] if request.exposure else None
+    results = [model.evaluate(o, encoded, exposure=exposure).reshape(n_rows, -1) for o in request.outputs]
+    expected = {f"tw_expected_{n}": column for n, column in enumerate((c for own in results for c in own.T), 1)}
+    return {_NUMBER: np.arange(1, n_rows + 1)} | {name: rows[name] for name in names} | expected
+
+
+def _literal_rows(columns: RawColumns, n_rows: int, dialect: Dialect) -> str:
+    def literals(values: NDArray[Any]) -> list[str]:
+        if values.dtype == object:
+            return [dialect.null_text if text is None else dialect.string(text) for text in values]
+        if values.dtype.kind == "i":
+            return list(map(str, values.tolist()))
+        texts = list(map(dialect.any_double, values.tolist()))
+        for position in np.flatnonzero(np.isnan(values))[:: 2 if dialect.nan else 1]:
+            texts[position] = dialect.null_double
+        return texts
+
+    first, *others = zip(*(literals(values[:n_rows]) for values in columns.values()), strict=True)
+    named = ", ".join(f"{value} AS {dialect.quote(name)}" for value, name in zip(first, columns, strict=True))
+    return f"SELECT {named}\nUNION ALL {dialect.rows(map(', '.join, others), map(dialect.quote, columns))}"
+
+
+def _failures(request: Request, number: str, expected: Sequence[str], results: Sequence[str], step: str) -> str:
+    dialect, shown, failures = request.dialect, [f"scored.{number} AS probe"], []
+    is_text = [bool(output.ranking) for output in request.outputs for _ in output.columns]
+    for name, due, found, text in zip(request.columns, expected, results, is_text, strict=True):
+        due, found = f"scored.{due}", f"scored.{found}"
+        shown += [f"{found} AS {dialect.quote(name)}", f"{due} AS expected_{len(failures) + 1}"]
+        if text:
+            same = f"{dialect.text.format(x=found)} = {dialect.text.format(x=due)}"
+            agrees = f"{same} OR {found} IS NULL AND {due} IS NULL"
+        else:
+            agrees = f"ABS({found} - {due}) <= {dialect.double(AGREEMENT)} * (1 + ABS({due}))"
+        # NULL and NaN fall to the ELSE.
+        failures.append(f"CASE WHEN {agrees} THEN 0 ELSE 1 END")
+    listed = ",\n  ".join(shown)
+    return f"SELECT\n  {listed}\nFROM {step} AS scored\nWHERE {balanced_sum(failures, dialect.flat_sum)} > 0"

@@ -1,0 +1,72 @@
+"""A query as named steps, each of which adds columns to the one before.
+
+Columns of our own are named like `_b3`, so a step carries on just those that later steps mention.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tablewright.targets.sql.arrays import Arrays, Role
+
+_OWN_COLUMN = re.compile(r"_[a-z]\d+\b")
+_POOL_NOTES: dict[Role, str] = {
+    "cells": "The values of all the tables, end to end.",
+    "levels": "Whole numbers that lead from a value to its bin, and from bins to a cell.",
+    "cuts": "The bounds of the bins.",
+}
+
+
+@dataclass
+class Step:
+    name: str
+    note: str
+    columns: dict[str, str] = field(default_factory=dict)
+    cheap: bool = False  # the planner may copy its expressions to where they are used
+
+
+class Block(NamedTuple):
+    """One entry of the WITH clause."""
+
+    name: str
+    note: str
+    query: str
+
+
+class Chain(NamedTuple):
+    blocks: list[Block]
+    widest: int  # the most columns in a step
+
+
+def chain(steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arrays, prefix: str, view: bool) -> Chain:
+    """The steps as queries. The first reads `source`, and the last one gives the columns in `wanted`."""
+    dialect, steps = arrays.dialect, [step for step in steps if step.columns]
+    pools = arrays.pool_queries()
+    needed, selected = Counter(wanted), []
+    for position in reversed(range(len(steps))):
+        step, earlier = steps[position], {name for before in steps[:position] for name in before.columns}
+        own = {name: text for name, text in step.columns.items() if name in needed}
+        reused = not step.cheap and any(needed[name] > 1 for name in own)
+        needed = Counter({name: count for name, count in needed.items() if name not in own and name in earlier})
+        selected.append((step, sorted(needed, key=lambda name: (name[1], int(name[2:]))), own, reused))
+        needed.update(name for text in own.values() for name in _OWN_COLUMN.findall(text))
+
+    blocks = [Block(arrays.step_name(role), _POOL_NOTES[role], query) for role, query in pools.items()]
+    origin, widest, names = f"{source} AS src", 0, Counter[str]()
+    for step, carried, own, reused in reversed(selected):
+        if not own and step is not steps[0]:
+            continue
+        lines = [", ".join(carried)] * bool(carried) + [f"{text} AS {name}" for name, text in own.items()]
+        fence = dialect.fence if reused else ""
+        if fence and view and dialect.view_fence_column:
+            lines, fence = [*lines, dialect.view_fence_column], ""
+        listed = ",\n    ".join(lines or ["1 AS one"])
+        joined = [arrays.step_name(role) for role in pools if dialect.joins_pools and f"_{role}" in listed]
+        query = f"SELECT\n    {listed}\n  FROM {' CROSS JOIN '.join([origin, *joined])}"
+        names[step.name] += 1
+        origin = prefix + step.name + (f"_{names[step.name]}" if names[step.name] > 1 else "")
+        blocks.append(Block(origin, step.note, f"{query}\n  {fence}" if fence else query))
+        widest = max(widest, len(carried) + len(own) + 1)
+    return Chain(blocks, widest)

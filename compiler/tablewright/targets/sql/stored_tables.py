@@ -1,0 +1,127 @@
+"""Lookup tables as real database tables."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from tablewright import __version__
+from tablewright.targets.sql.arrays import Origin, Pool, Role
+from tablewright.targets.sql.query import Query, QueryBuilder
+from tablewright.targets.sql.request import Request, checked_name
+from tablewright_runtime.arrays import Mask
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import Feature, TextFeature
+from tablewright_runtime.tables import GridTable, Table
+
+_ROWS_IN_AN_INSERT = 1000  # SQL Server's limit
+_BYTES_IN_AN_INSERT = 200_000
+_LONGEST_NAME = 40
+_LONGEST_BAND = 120
+
+
+class StoredTables:
+    """Names hold a digest of the contents, so a query can never read the tables of another model."""
+
+    def __init__(self, request: Request, name: str) -> None:
+        self.request, self.name = request, checked_name(name)
+        if len(name.encode()) > _LONGEST_NAME:
+            raise TablewrightError(f"name={name!r} is too long for a table. Use at most {_LONGEST_NAME} bytes.")
+        contents = [__version__, request.model.hash, request.dialect.name, *(o.name for o in request.outputs)]
+        self._digest = hashlib.sha256(" ".join(contents).encode()).hexdigest()[:8]
+
+    def table_name(self, role: Role) -> str:
+        return self.request.table(f"{self.name}_{self._digest}_{role}")
+
+    @cached_property
+    def query(self) -> Query:
+        request = self.request
+        builder = QueryBuilder(request.model, request.dialect, request.outputs, request.exposure)
+        return builder.build(request.table(request.source), request.keys, request.prefix, stored=self.table_name)
+
+    def script(self) -> list[str]:
+        """The statements. Where CREATE TABLE cannot be rolled back, a transaction holds only the rows."""
+        dialect, pools = self.request.dialect, self.query.arrays.pools
+        creates = [self._create(role) for role in pools]
+        inserts = [statement for role, pool in pools.items() for statement in self._inserts(role, pool)]
+        if dialect.transaction is None:
+            return creates + inserts
+        begin, commit = dialect.transaction
+        return (
+            [begin, *creates, *inserts, commit]
+            if dialect.creates_in_transaction
+            else [*creates, begin, *inserts, commit]
+        )
+
+    def _create(self, role: Role) -> str:
+        dialect = self.request.dialect
+        columns = [f"pos {dialect.integer_type} NOT NULL", f"val {self.query.arrays.type_of(role)} NOT NULL"]
+        if role == "cells":
+            text = dialect.text_type
+            columns += [f"table_no {dialect.integer_type}", f"adds_to {text}", f"features {text}", f"band {text}"]
+        return f"CREATE TABLE {self.table_name(role)} ({', '.join(columns)}{dialect.table_columns_end}"
+
+    def _inserts(self, role: Role, pool: Pool) -> Iterator[str]:
+        start = f"INSERT INTO {self.table_name(role)} VALUES\n"
+        batch, size = [], 0
+        for position, row in enumerate(self._rows(role, pool), 1):
+            batch.append(f"({position}, {row})")
+            size += len(batch[-1].encode()) + 2
+            if len(batch) == _ROWS_IN_AN_INSERT or size > _BYTES_IN_AN_INSERT or position == pool.size:
+                yield start + ",\n".join(batch)
+                batch, size = [], 0
+
+    def _rows(self, role: Role, pool: Pool) -> Iterator[str]:
+        dialect, numbers = self.request.dialect, {}
+        for values, origin in zip(pool.lists, pool.origins, strict=True):
+            literals = map(str if role == "levels" else dialect.double, values.tolist())
+            if origin is None:
+                yield from literals
+                continue
+            features, table = self.request.model.features, origin[1]
+            names = _shortened(", ".join(features[column].name for column in table.columns), 8 * _LONGEST_BAND)
+            about = f"{numbers.setdefault(table, len(numbers) + 1)}, {self._text(self._target(origin))}, {self._text(names)}"
+            for literal, band in zip(literals, _bands(table, features), strict=True):
+                yield f"{literal}, {about}, {self._text(band)}"
+
+    def _text(self, text: str) -> str:
+        """Descriptions are for reading only, so they hold no character that would need a function call."""
+        plain = "".join(c if c.isprintable() and c not in "\\$" else " " for c in text)
+        return self.request.dialect.string(plain.replace("'", "\N{RIGHT SINGLE QUOTATION MARK}"))
+
+    def _target(self, origin: Origin) -> str:
+        name, _, channel = origin
+        output = self.request.model.output(name)
+        target = f"{name} {channel.output + 1}" if output.ranking else output.columns[channel.output]
+        if channel.part == "value":
+            return target
+        return f"{target}: {channel.part} of {self.request.model.features[channel.column].name}"
+
+
+def _bands(table: Table, features: Sequence[Feature]) -> list[str]:
+    """What leads to each cell."""
+    if isinstance(table, GridTable):
+        axes = [[_band(features[a.column], a.levels == level) for level in range(a.size)] for a in table.axes]
+        return ["; ".join(parts) for parts in product(*axes)]
+    boxes = dict(table.tree.boxes(features))
+    described = ("; ".join(_band(features[c], inside) for c, inside in boxes[leaf].items()) for leaf in sorted(boxes))
+    return [_shortened(text, 8 * _LONGEST_BAND) for text in described]
+
+
+def _band(feature: Feature, inside: Mask) -> str:
+    if isinstance(feature, TextFeature):
+        names = ("missing", *feature.labels, "any other")
+        parts = [names[position] for position in np.flatnonzero(inside)[:_LONGEST_BAND]]
+    else:
+        first = feature.first_interval
+        parts = ["missing"] * bool(inside[0]) + [f"{s:.15g}" for s in np.compress(inside[1:first], feature.specials)]
+        bounds = np.concatenate([[-np.inf], feature.cuts, [np.inf]])
+        for low, high in bounds[np.diff(inside[first:], prepend=False, append=False)].reshape(-1, 2):
+            parts.append("any other" if feature.nominal else f"[{low:.9g}, {high:.9g})")
+    return _shortened(f"{feature.name}: {' or '.join(parts) or 'none'}", _LONGEST_BAND)
+
+
+def _shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."

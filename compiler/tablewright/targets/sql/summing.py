@@ -1,0 +1,115 @@
+"""From bins to sums of tables."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import numpy as np
+
+from tablewright.targets.sql.arrays import Arrays
+from tablewright.targets.sql.binning import bin_name, value_name
+from tablewright.targets.sql.branching import Brancher
+from tablewright.targets.sql.expressions import balanced_sum
+from tablewright.targets.sql.layout import Layout, field_bits
+from tablewright.targets.sql.steps import Step
+from tablewright_runtime.features import Feature, NumericFeature
+from tablewright_runtime.tables import Channel, GridTable, Table
+
+_MOST_SHARED_COLUMNS = 500  # in one step, which leaves room below every engine's limit
+_NEAR_ZERO = 1e-150
+
+
+class Summer:
+    """Adds the steps of each sum to `steps`. A sum with many tables takes several rounds of them."""
+
+    def __init__(self, features: Sequence[Feature], arrays: Arrays, steps: list[Step]) -> None:
+        self._features, self._arrays, self._dialect, self._steps = features, arrays, arrays.dialect, steps
+        self._brancher = Brancher(features, arrays, self._shared)
+        self._numbers: Iterator[int] = count(1)
+        self._start_round()
+
+    def add(self, layout: Layout, name: str) -> list[str]:
+        """Gives the names of the columns that hold the sum's outputs."""
+        totals = [self._dialect.double(value) for value in layout.intercept]
+        for part in (*layout.words, *layout.branched):
+            if len(self._positions) + len(self._leaves) >= _MOST_SHARED_COLUMNS:
+                totals = self._finish_round(totals, name)
+            if isinstance(part, list):
+                self._add_word(part, name)
+            else:
+                self._add_branched(part, name)
+        return self._finish_round(totals, name)
+
+    def _start_round(self) -> None:
+        self._positions: dict[str, str] = {}
+        self._leaves: dict[str, str] = {}
+        self._terms: dict[Channel, list[str]] = defaultdict(list)
+
+    def _shared(self, expression: str) -> str:
+        if expression not in self._positions:
+            self._positions[expression] = f"_i{next(self._numbers)}"
+        return self._positions[expression]
+
+    def _add_word(self, grids: Sequence[GridTable], name: str) -> None:
+        """Each feature's bin gives a number, and their sum holds the row's position in each grid, in its own bits."""
+        codes = {column: np.zeros(self._features[column].n_bins, np.int64) for g in grids for column in g.columns}
+        shifts = np.cumsum([0, *map(field_bits, grids)]).tolist()
+        for grid, shift in zip(grids, shifts, strict=False):
+            codes[grid.columns[0]] += 1 << shift
+            for axis, stride in zip(grid.axes, grid.strides, strict=True):
+                codes[axis.column] += axis.levels.astype(np.int64) * stride << shift
+        parts = [self._arrays.lookup("levels", own)(bin_name(column)) for column, own in sorted(codes.items())]
+        if shifts[-1] > 31 and self._dialect.widen:
+            parts[0] = self._dialect.widen.format(parts[0])
+        word = balanced_sum(parts, self._dialect.flat_sum)
+        if len(grids) > 1 or len(grids[0].channels) > 1:
+            word = self._shared(word)
+        for grid, shift in zip(grids, shifts, strict=False):
+            position = f"({word} >> {shift})" if shift else word
+            if grid is not grids[-1]:
+                position = f"({position} & {2 ** field_bits(grid) - 1})"
+            self._look_up(grid, position, name)
+
+    def _add_branched(self, table: Table, name: str) -> None:
+        arrays = self._arrays
+        if arrays.stored or (arrays.available and (len(table.channels) > 1 or self._dialect.numbers_leaves)):
+            (leaf,) = self._brancher.cases(table, [[str(cell + 1) for cell in range(table.cells)]])
+            if len(table.channels) > 1:
+                leaf = self._leaves.setdefault(leaf, f"_i{next(self._numbers)}")
+            self._look_up(table, leaf, name)
+            return
+        results = [list(map(self._dialect.double, values)) for values in table.values.T.tolist()]
+        for channel, case in zip(table.channels, self._brancher.cases(table, results), strict=True):
+            self._terms[channel].append(case)
+
+    def _look_up(self, table: Table, position: str, name: str) -> None:
+        for channel, values in zip(table.channels, table.values.T, strict=True):
+            self._terms[channel].append(self._arrays.lookup("cells", values, (name, table, channel))(position))
+
+    def _finish_round(self, totals: Sequence[str], name: str) -> list[str]:
+        flat = self._dialect.flat_sum
+        terms = [[total, *self._terms.get(Channel(output), ())] for output, total in enumerate(totals)]
+        for output, column in sorted({(c.output, c.column) for c in self._terms if c.part != "value"}):
+            terms[output].append(self._slope_term(output, column))
+        sums = {f"_s{next(self._numbers)}": balanced_sum(own, flat) for own in terms}
+        self._steps += [
+            Step("positions", "Where the row falls in the tables.", {n: e for e, n in self._positions.items()}),
+            Step("leaves", "The leaf that the row reaches in each tree.", {n: e for e, n in self._leaves.items()}),
+            Step(f"{name}_sum", "The intercept plus one cell from each table.", sums),
+        ]
+        self._start_round()
+        return list(sums)
+
+    def _slope_term(self, output: int, column: int) -> str:
+        feature, dialect, double = self._features[column], self._dialect, self._dialect.double
+        assert isinstance(feature, NumericFeature) and feature.clip
+        slope, offset = (
+            balanced_sum(self._terms.get(channel) or [double(0)], dialect.flat_sum)
+            for channel in (Channel(output, "slope", column), Channel(output, "offset", column))
+        )
+        distance = dialect.clamp.format(x=value_name(column), low=double(feature.clip[0]), high=double(feature.clip[1]))
+        if abs(feature.centre) < _NEAR_ZERO:
+            # Rounds the tiniest distances to 0, since PostgreSQL raises an error when a product underflows.
+            distance = f"({distance} + {double(_NEAR_ZERO)}) - {double(_NEAR_ZERO)}"
+        term = f"({slope}) * ({distance} - {double(feature.centre)}) - ({offset})"
+        return f"CASE WHEN {bin_name(column)} > {feature.first_interval} THEN {term} ELSE {double(0)} END"
