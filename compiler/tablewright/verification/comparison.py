@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tablewright.verification.batches import Batch
 from tablewright.verification.outcome import TOLERANCE, WorstRow
-from tablewright_runtime.arrays import Floats
+from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
@@ -23,27 +23,32 @@ class Comparison:
         self.disagreeing = 0
         self.worst: WorstRow | None = None
 
-    def add(self, batch: Batch, results: Mapping[str, NDArray[Any]]) -> None:
-        n_rows = len(batch.rows)
-        disagrees = np.zeros(n_rows, np.bool_)
+    def add(self, batch: Batch, routes: Sequence[Mapping[str, NDArray[Any]]]) -> None:
+        """Takes the results of each route through the artifact, by output."""
+        disagrees = np.zeros(len(batch.rows), np.bool_)
         for output in self._outputs:
             expected = self._model.evaluate(output, batch.rows, exposure=batch.exposure)
-            actual = results.get(output.name)
-            if actual is None or actual.shape != expected.shape:
-                found = "nothing" if actual is None else f"shape {actual.shape}"
-                raise TablewrightError(f"It gives {found} for {output.name}, where {expected.shape} is due.")
-            expected, actual = expected.reshape(n_rows, -1), actual.reshape(n_rows, -1)
-            errors = np.where(actual == expected, 0.0, np.inf) if output.ranking else _errors(actual, expected)
-            disagrees |= (errors > TOLERANCE).any(axis=1)
-            row, entry = divmod(int(errors.argmax()), errors.shape[1])
-            if self.worst is None or errors[row, entry] > self.worst.error:
-                inputs = {name: column.item(row) for name, column in batch.columns.items()}
-                if self._exposure_name and batch.exposure is not None:
-                    inputs.setdefault(self._exposure_name, batch.exposure.item(row))
-                found_at = (expected.item(row, entry), actual.item(row, entry), errors.item(row, entry))
-                self.worst = WorstRow(batch.source, int(batch.indices[row]), inputs, output.columns[entry], *found_at)
-        self.rows[batch.source] += n_rows
+            for results in routes:
+                disagrees |= self._compare(batch, output, results[output.name], expected)
+        self.rows[batch.source] += len(batch.rows)
         self.disagreeing += int(disagrees.sum())
+
+    def _compare(self, batch: Batch, output: Output, actual: NDArray[Any], expected: NDArray[Any]) -> Mask:
+        if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+            raise TablewrightError(
+                f"Its {output.name} is {actual.dtype} {list(actual.shape)}, not {expected.dtype} {list(expected.shape)}."
+            )
+        expected, actual = expected.reshape(len(expected), -1), actual.reshape(len(expected), -1)
+        errors = np.where(actual == expected, 0.0, np.inf) if output.ranking else _errors(actual, expected)
+        row, entry = divmod(int(errors.argmax()), errors.shape[1])
+        if self.worst is None or errors[row, entry] > self.worst.error:
+            inputs = {name: column.item(row) for name, column in batch.columns.items()}
+            if self._exposure_name and batch.exposure is not None:
+                inputs.setdefault(self._exposure_name, batch.exposure.item(row))
+            found = (expected.item(row, entry), actual.item(row, entry), errors.item(row, entry))
+            self.worst = WorstRow(batch.source, int(batch.indices[row]), inputs, output.columns[entry], *found)
+        disagrees: Mask = errors.max(axis=1) > TOLERANCE
+        return disagrees
 
 
 def _errors(actual: Floats, expected: Floats) -> Floats:

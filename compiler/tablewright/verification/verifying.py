@@ -90,8 +90,10 @@ def _run(
         with progress(f"Verifying {artifact.path.name}", sum(map(len, sources))) as advance:
             for batch in (batch for rows in sources for batch in rows.batches(batch_rows)):
                 on_data = batch.source == "data"
-                found = runner.run(model, artifact.path, manifest, batch.columns, batch.exposure, **options)
-                comparison.add(batch, found)
+                arguments = (model, artifact.path, manifest, batch.columns, batch.exposure)
+                # Generated rows also go through the artifact's way of scoring one row, where it has its own.
+                singly = [runner.run_singly] if hasattr(runner, "run_singly") and not on_data else []
+                comparison.add(batch, [run(*arguments, **options) for run in (runner.run, *singly)])
                 advance(len(batch.rows))
     except NotRun as error:
         return replace(result, status="not run", problem=str(error))

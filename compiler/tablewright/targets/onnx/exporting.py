@@ -1,0 +1,132 @@
+"""`export_onnx`: the graph's inputs and outputs, its metadata, and the file."""
+
+import json
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from tablewright import __version__
+from tablewright.targets.manifest import DEFAULT_OUTPUTS, Manifest, chosen_outputs
+from tablewright.targets.onnx.finishing import texts_of
+from tablewright.targets.onnx.graph import ML_DOMAIN, Graph, Shared, Value, declare, int64
+from tablewright.targets.onnx.layout import lay_out
+from tablewright.targets.onnx.routes import Routes
+from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.features import UNSEEN_CODE, Feature, TextFeature
+from tablewright_runtime.files import PathLike, write_atomically
+from tablewright_runtime.model import Model
+from tablewright_runtime.outputs import Output
+
+MATRIX_INPUT = "features"
+_INPUT_FORMS = ("columns", "matrix")
+_OPSETS = {"": 21, ML_DOMAIN: 5}
+_IR_VERSION = 10
+_MOST_BYTES = 2**30  # of constants; a protobuf message ends at twice that
+
+
+def export_onnx(
+    model: Model,
+    path: PathLike,
+    inputs: Literal["columns", "matrix"] = "columns",
+    *,
+    outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
+    exposure: str | None = None,
+) -> None:
+    """Writes the model as ONNX.
+
+    With `inputs="columns"` each feature is an [N] input under its own name: doubles with NaN for missing, or strings
+    with "" for missing. With `"matrix"` the one input, "features", is [N, F] as `model.encode` gives it.
+    `exposure` names an extra [N] input that multiplies the prediction.
+    """
+    if inputs not in _INPUT_FORMS:
+        raise TablewrightError(f"inputs={inputs!r} is not a form of input. {suggest(str(inputs), _INPUT_FORMS)}")
+    chosen = chosen_outputs(model, outputs, exposure)
+    declared = _declare_inputs(model, inputs, exposure)
+    _check_names(declared, chosen)
+    graph = Graph(Shared(taken=declared))
+    if inputs == "matrix":
+        encoded = MATRIX_INPUT
+    else:
+        encoded = graph.concat([graph("Unsqueeze", _encoded(graph, f), int64([0])) for f in model.features])
+    layouts = {sums: lay_out(model.features, sums) for sums in dict.fromkeys(output.sums for output in chosen)}
+    results = Routes(model.features, chosen, layouts, encoded, inputs == "matrix").results(graph)
+    for output, result in zip(chosen, results, strict=True):
+        if output.ranking:
+            result = texts_of(graph, output.ranking, result)
+        elif exposure is not None and output.name == "prediction":
+            result = graph("Mul", result, graph.reshape(exposure, -1, 1) if output.shape else exposure)
+        graph.rename(result, output.name)
+    if graph.shared.constant_bytes > _MOST_BYTES:
+        raise TablewrightError(
+            f"The tables take {graph.shared.constant_bytes:,} bytes in ONNX, and the limit is {_MOST_BYTES:,}. "
+            "Export fewer outputs, or simplify the model."
+        )
+    ends = [declare(output.name, object if output.ranking else np.float64, ["N", *output.shape]) for output in chosen]
+    proto = graph.proto("tablewright", list(declared.values()), ends)
+    proto.initializer.extend(graph.shared.constants.values())
+    names = tuple(output.name for output in chosen)
+    manifest = Manifest(target="onnx", model=model.hash, outputs=names, exposure=exposure, options={"inputs": inputs})
+    write_atomically(path, _described(proto, model, chosen, manifest).SerializeToString())
+
+
+def _declare_inputs(model: Model, inputs: str, exposure: str | None) -> dict[str, onnx.ValueInfoProto]:
+    if inputs == "matrix":
+        declared = {MATRIX_INPUT: declare(MATRIX_INPUT, np.float64, ["N", len(model.features)])}
+    else:
+        types = {f.name: object if isinstance(f, TextFeature) else np.float64 for f in model.features}
+        declared = {name: declare(name, dtype, ["N"]) for name, dtype in types.items()}
+    if exposure is not None:
+        # A numeric feature of that name is the exposure too.
+        own = declare(exposure, np.float64, ["N"])
+        if declared.setdefault(exposure, own) != own:
+            raise TablewrightError(f"exposure={exposure!r} names an input that is no column of numbers. Use another.")
+    return declared
+
+
+def _check_names(declared: dict[str, onnx.ValueInfoProto], outputs: Sequence[Output]) -> None:
+    remedy = "Rename it, or export with inputs='matrix'."
+    for name in declared:
+        if not name or "\0" in name:
+            raise TablewrightError(f"An ONNX input cannot be named {name!r}. {remedy}")
+        if any(output.name == name for output in outputs):
+            raise TablewrightError(f"The input {name!r} has the name of an output, which ONNX forbids. {remedy}")
+
+
+def _encoded(graph: Graph, feature: Feature) -> Value:
+    if not isinstance(feature, TextFeature):
+        return feature.name
+    if "" in feature.labels:
+        raise TablewrightError(
+            f"{feature.name!r} has the empty string as a label, and an ONNX string input has no other way to say "
+            "missing. Export with inputs='matrix'."
+        )
+    return graph(
+        "LabelEncoder",
+        feature.name,
+        keys_strings=list(feature.codes),
+        values_tensor=np.array(list(feature.codes.values())),
+        default_tensor=np.array([float(UNSEEN_CODE)]),
+    )
+
+
+def _described(graph: onnx.GraphProto, model: Model, outputs: Sequence[Output], manifest: Manifest) -> onnx.ModelProto:
+    proto = helper.make_model(
+        graph,
+        opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+        ir_version=_IR_VERSION,
+        producer_name="tablewright",
+        producer_version=__version__,
+        doc_string=manifest.line() + "\n",  # stored ahead of the graph, so found even in a damaged file
+    )
+    listings = {
+        "feature_names": model.feature_names,
+        "labels": {feature.name: feature.labels for feature in model.features if isinstance(feature, TextFeature)},
+        "classes": model.record.classes,
+        "output_columns": {output.name: output.columns for output in outputs},
+    }
+    facts = {"model_hash": model.hash, "objective": model.record.objective, "link": model.link}
+    helper.set_model_props(proto, facts | {key: json.dumps(listing) for key, listing in listings.items()})
+    return proto

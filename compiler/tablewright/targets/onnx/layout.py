@@ -1,0 +1,102 @@
+"""Chooses the form in which the graph holds each table of a sum, by its estimated cost in ONNX Runtime."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import log2
+from typing import TypeVar
+
+import numpy as np
+
+from tablewright.lower.lowering import lower_sum
+from tablewright.lower.tree_splitting import split_tree
+from tablewright.targets.onnx.byte_trees import BYTE_VALUES
+from tablewright_runtime.features import Feature
+from tablewright_runtime.fusing import fuse_grids
+from tablewright_runtime.tables import Axis, Channel, GridTable, Table, TableSum, TreeTable
+
+_FUSED_CELLS = 4096
+_FUSED_NUMBERS = 4_000_000  # what fusing may grow a sum to
+_REGRID_ORDER = 3
+_REGRID_TREES = 5_000
+# Nanoseconds for a row.
+_LOOK_UP, _BYTE_SPLIT, _WALKED_LEVEL = 1.3, 0.25, 5.0
+
+Kind = TypeVar("Kind", GridTable, TreeTable)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Tables that add up to a sum, its intercept included."""
+
+    n_outputs: int
+    grids: Sequence[GridTable]
+    byte_trees: Sequence[TreeTable]
+    walked_trees: Sequence[TreeTable]  # each of one channel
+
+    @property
+    def tables(self) -> list[Table]:
+        return [*self.grids, *self.byte_trees, *self.walked_trees]
+
+    def for_few_rows(self) -> "Layout":
+        """The same sum in fewer nodes."""
+        single = [table for table in self.byte_trees if len(table.channels) == 1]
+        others = [table for table in self.byte_trees if len(table.channels) > 1]
+        return replace(self, byte_trees=others, walked_trees=[*self.walked_trees, *single])
+
+
+def lay_out(features: Sequence[Feature], sums: TableSum) -> Layout:
+    tables = [_constant(features, t.channels, t.values) if not t.columns else t for t in sums.tables]
+    grids, trees = _fused(_only(GridTable, tables)), _only(TreeTable, tables)
+    shallow = [table for table in trees if table.tree.order <= _REGRID_ORDER]
+    if 0 < len(shallow) <= _REGRID_TREES and all(len(table.channels) == 1 for table in shallow):
+        lowered, _ = lower_sum(features, TableSum(sums.intercept, tuple(shallow)), _FUSED_CELLS, _REGRID_ORDER)
+        other_grids = _fused([*_only(GridTable, tables), *_only(GridTable, lowered.tables)])
+        left_over = _only(TreeTable, lowered.tables)
+        if _cost([*other_grids, *left_over]) < _cost([*grids, *shallow]):
+            grids, trees = other_grids, [*left_over, *(t for t in trees if t.tree.order > _REGRID_ORDER)]
+    tables = _with_intercept(features, [*grids, *trees], sums)
+    trees = _only(TreeTable, tables)
+    walked = [table for table in trees if _walks_faster(table)]
+    in_bytes = [part for table in trees if not _walks_faster(table) for part in _byte_sized(table, features)]
+    return Layout(sums.n_outputs, _only(GridTable, tables), in_bytes, walked)
+
+
+def _only(kind: type[Kind], tables: Iterable[Table]) -> list[Kind]:
+    return [table for table in tables if isinstance(table, kind)]
+
+
+def _fused(grids: Sequence[GridTable]) -> list[GridTable]:
+    numbers_per_cell = max(1, sum(len(grid.channels) for grid in grids))
+    return fuse_grids(grids, min(_FUSED_CELLS, max(64, 4 * _FUSED_NUMBERS // numbers_per_cell)))
+
+
+def _cost(tables: Iterable[Table]) -> float:
+    return sum(
+        _LOOK_UP * (len(t.axes) + 1.5) if isinstance(t, GridTable) else _LOOK_UP / 2 + _BYTE_SPLIT * t.cells
+        for t in tables
+    )
+
+
+def _walks_faster(table: TreeTable) -> bool:
+    return len(table.channels) == 1 and _WALKED_LEVEL * (1 + log2(table.cells)) < _BYTE_SPLIT * table.cells
+
+
+def _byte_sized(table: TreeTable, features: Sequence[Feature]) -> list[TreeTable]:
+    # Slopes on other features count against a budget, but take up no leaf numbers.
+    plain = replace(table, channels=tuple(map(Channel, range(len(table.channels)))))
+    return [replace(part, channels=table.channels) for part in split_tree(plain, features, BYTE_VALUES)]
+
+
+def _constant(features: Sequence[Feature], channels: tuple[Channel, ...], values: np.ndarray) -> GridTable:
+    return GridTable((Axis(0, np.zeros(features[0].n_bins, np.int32)),), channels, values.reshape(1, -1))
+
+
+def _with_intercept(features: Sequence[Feature], tables: Sequence[Table], sums: TableSum) -> list[Table]:
+    """Adds each output's intercept to the first table that has that output, so that every output has a table."""
+    owed = {Channel(output): value for output, value in enumerate(sums.intercept)}
+    paid: list[Table] = []
+    for table in tables:
+        if any(channel in owed for channel in table.channels):
+            table = replace(table, values=table.values + [owed.pop(channel, 0.0) for channel in table.channels])
+        paid.append(table)
+    return [*paid, _constant(features, tuple(owed), np.array(list(owed.values())))] if owed else paid

@@ -1,0 +1,87 @@
+"""Runs an exported ONNX file in ONNX Runtime."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+
+from tablewright.targets.manifest import Manifest
+from tablewright.targets.onnx.exporting import MATRIX_INPUT
+from tablewright.targets.onnx.layout import lay_out
+from tablewright.targets.onnx.routes import FEW_ROWS
+from tablewright.verification.probes import RawColumns
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.model import Model
+from tablewright_runtime.outputs import Output
+from tablewright_runtime.tables import Table
+
+_FATAL_ONLY = 4
+
+
+def run(
+    model: Model, artifact: Path, manifest: Manifest, columns: RawColumns, exposure: Floats | None
+) -> dict[str, NDArray[Any]]:
+    return _run(model, artifact, manifest, columns, exposure, rows_per_call=None)
+
+
+def run_singly(
+    model: Model, artifact: Path, manifest: Manifest, columns: RawColumns, exposure: Floats | None
+) -> dict[str, NDArray[Any]]:
+    """Takes the graph's branch for a few rows."""
+    return _run(model, artifact, manifest, columns, exposure, rows_per_call=FEW_ROWS)
+
+
+def stored_tables(model: Model, outputs: Sequence[Output]) -> list[Table]:
+    each_sum = dict.fromkeys(output.sums for output in outputs)
+    return [table for sums in each_sum for table in lay_out(model.features, sums).grids]
+
+
+def versions() -> dict[str, str]:
+    return {"onnx": onnx.__version__, "onnxruntime": onnxruntime.__version__}
+
+
+def _run(
+    model: Model,
+    artifact: Path,
+    manifest: Manifest,
+    columns: RawColumns,
+    exposure: Floats | None,
+    rows_per_call: int | None,
+) -> dict[str, NDArray[Any]]:
+    n_rows = len(columns[model.features[0].name])
+    if manifest.options.get("inputs") == "matrix":
+        feed = {MATRIX_INPUT: np.ascontiguousarray(model.encode(columns))}
+    else:
+        feed = {name: _replace(values, None, "") for name, values in columns.items()}
+    if manifest.exposure is not None and exposure is not None:
+        feed[manifest.exposure] = exposure
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    options.intra_op_num_threads = 1
+    names, step = list(manifest.outputs), rows_per_call or n_rows
+    try:
+        content = artifact.read_bytes()
+        onnx.checker.check_model(content, full_check=True)
+        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        calls = [
+            session.run(names, {name: values[start : start + step] for name, values in feed.items()})
+            for start in range(0, n_rows, step)
+        ]
+        results = [np.concatenate(parts) for parts in zip(*calls, strict=True)]
+    except Exception as error:  # the errors of ONNX and of ONNX Runtime share no other base
+        raise TablewrightError(f"It does not load and run: {' '.join(str(error).split())[:300]}") from error
+    return {name: _replace(result, "", None) for name, result in zip(names, results, strict=True)}
+
+
+def _replace(values: NDArray[Any], old: str | None, new: str | None) -> NDArray[Any]:
+    """ONNX spells a missing text as the empty string."""
+    if values.dtype != object:
+        return values
+    replaced = values.copy()
+    replaced[values == old] = new
+    return replaced
