@@ -12,6 +12,10 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `tablewright --help` and plain scoring do not pay for the rest.
 _HOMES = {
+    "build": "tablewright.building",
+    "read_labelled": "tablewright.datafiles",
+    "read_table": "tablewright.datafiles",
+    "score_file": "tablewright.datafiles",
     "DirectRS": "tablewright.directrs.estimator",
     "TableClassifier": "tablewright.train.estimators",
     "TableRegressor": "tablewright.train.estimators",

@@ -117,7 +117,7 @@ class Model:
             raise TablewrightError(f"by={by!r} is not a way to split the score. Use 'feature' or 'table'.")
         rows, reference, n_outputs = self.encode(X), self.require_reference(), self.sums.n_outputs
         sums, base, deep_trees = self._by_feature if by == "feature" else self._by_table
-        values = self._scorer(sums)(rows, n_jobs).reshape(len(rows), sums.n_outputs // n_outputs, n_outputs)
+        values = self.scorer(sums)(rows, n_jobs).reshape(len(rows), sums.n_outputs // n_outputs, n_outputs)
         if deep_trees:
             add_deep_contributions(values, deep_trees, self.features, reference, rows, n_jobs)
         return Contributions(base.copy(), values) if n_outputs > 1 else Contributions(float(base[0]), values[..., 0])
@@ -147,7 +147,7 @@ class Model:
 
     def evaluate(self, output: Output, rows: Floats, n_jobs: int | None = None, exposure: Any = None) -> NDArray[Any]:
         """An output on encoded rows, as [N, *output.shape]."""
-        result: NDArray[Any] = self._scorer(output.sums)(rows, n_jobs, output.link)
+        result: NDArray[Any] = self.scorer(output.sums)(rows, n_jobs, output.link)
         if output.ranking:
             result = output.ranking.top_texts(result)
         if exposure is not None and output.name == "prediction":
@@ -165,7 +165,8 @@ class Model:
                 "Compile it again with trained_with= (--trained-with) to say how."
             )
 
-    def _scorer(self, sums: TableSum) -> Scorer:
+    def scorer(self, sums: TableSum) -> Scorer:
+        """The plan of one of this model's sums, made once."""
         if sums not in self._scorers:
             self._scorers[sums] = Scorer(self.features, sums)
         return self._scorers[sums]

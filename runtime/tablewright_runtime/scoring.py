@@ -21,7 +21,7 @@ _CHUNK_ROWS = 16_384
 
 class Scorer:
     def __init__(self, features: Sequence[Feature], sums: TableSum) -> None:
-        self._n_outputs = sums.n_outputs
+        self.n_outputs = sums.n_outputs
         self.binning = plan_binning(features)
         self.lookups = Lookups(features, sums)
         self.row_plan = plan_rows(self.lookups)
@@ -45,7 +45,7 @@ class Scorer:
         flat = rows.ravel("K")
         flat.flags.writeable = False  # one type of array, so one compilation
         blocks = self.block_plan if n_rows >= FEWEST_BLOCK_ROWS else None
-        out = np.empty((n_rows, self._n_outputs))
+        out = np.empty((n_rows, self.n_outputs))
 
         def score(chunk: slice) -> None:
             own_rows, own_out = flat[chunk.start * steps[0] :], out[chunk]

@@ -32,12 +32,20 @@ class BlockPlan(NamedTuple):
     n_inputs: int
     n_planes: int
 
+    @property
+    def most_digits(self) -> int:
+        return int(np.diff(self.lookups[:, 1], prepend=0).max())
+
 
 def plan_blocks(lookups: Lookups) -> BlockPlan | None:
     """None for a model that is better scored row by row, such as a fully grown forest."""
     n_splits = sum(table.tree.n_splits for table in lookups.trees)
     n_planes = sum(lookups.features[column].n_bins for column in lookups.columns)
-    if n_splits > min(_MOST_SPLITS, _MOST_MEAN_LEAVES * len(lookups.trees)) or n_planes > _MOST_PLANES:
+    if (
+        not lookups.columns
+        or n_splits > min(_MOST_SPLITS, _MOST_MEAN_LEAVES * len(lookups.trees))
+        or n_planes > _MOST_PLANES
+    ):
         return None
     circuit = Circuit(lookups)
     found = [(circuit.code_bits(grid.codes), grid.addends) for grid in lookups.grids]

@@ -1,0 +1,72 @@
+"""Writes the two files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tablewright.targets.c.interface import call_of, fields_of
+from tablewright.targets.c.programs import program_of
+from tablewright.targets.c.spelling import Array, Texts, array, check_prefix
+from tablewright.targets.manifest import DEFAULT_OUTPUTS, Manifest, chosen_outputs
+from tablewright.templating import render
+from tablewright_runtime.features import Feature, TextFeature
+from tablewright_runtime.files import PathLike, replacing
+from tablewright_runtime.layout.block_plan import FEWEST_BLOCK_ROWS, STAGE_LOOKUPS
+from tablewright_runtime.layout.row_plan import TREES_AT_ONCE
+from tablewright_runtime.links import EXP_LIMIT
+from tablewright_runtime.model import Model
+
+
+def export_c(
+    model: Model,
+    folder: PathLike,
+    prefix: str = "model",
+    *,
+    outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
+    exposure: str | None = None,
+) -> Path:
+    """Writes PREFIX.h and PREFIX.c into the folder, and returns the path of the source.
+
+    With `exposure`, the prediction has further calls that multiply it by an exposure.
+    """
+    check_prefix(prefix)
+    chosen = chosen_outputs(model, outputs, exposure)
+    names = tuple(output.name for output in chosen)
+    manifest = Manifest(target="c", model=model.hash, outputs=names, exposure=exposure, options={"prefix": prefix})
+    ranked = {output.sums: output.ranking is not None for output in chosen}
+    programs = {
+        sums: program_of(f"sum{number}", model.scorer(sums), is_ranked)
+        for number, (sums, is_ranked) in enumerate(ranked.items())
+    }
+    texts = Texts()
+    shared = {part: array(values) for part, values in model.scorer(chosen[0].sums).binning._asdict().items()}
+    shared |= {"feature_names": array(texts.add(model.feature_names))} | _label_arrays(model.features, texts)
+    shared |= {f"{o.name}_texts": array(texts.add(o.ranking.texts)) for o in chosen if o.ranking}
+    holes = {
+        "prefix": prefix,
+        "macro": prefix.upper(),
+        "manifest": manifest,
+        "fields": fields_of(model.features),
+        "outputs": [(output, call_of(output, prefix, exposure), programs[output.sums]) for output in chosen],
+        "programs": list(programs.values()),
+        "arrays": shared | {"texts": texts.array()},
+        "stack_bytes": max(program.stack_bytes for program in programs.values()),
+        "limits": {"exp": EXP_LIMIT, "fewest_rows": FEWEST_BLOCK_ROWS, "stage": STAGE_LOOKUPS, "trees": TREES_AT_ONCE},
+    }
+    source_path = Path(folder) / f"{prefix}.c"
+    with replacing(source_path) as source, replacing(source_path.with_suffix(".h")) as header:
+        header.write_bytes(render("c/header.h.jinja", **holes).encode())
+        source.write_bytes(render("c/source.c.jinja", **holes).encode())
+    return source_path
+
+
+def _label_arrays(features: Sequence[Feature], texts: Texts) -> dict[str, Array]:
+    """Each feature's labels in the order of strcmp, as (start in the texts, code)."""
+    starts, rows = [0], [np.empty((0, 2), np.uint32)]
+    for feature in features:
+        labels = feature.labels if isinstance(feature, TextFeature) else ()
+        codes = np.array(sorted(range(len(labels)), key=labels.__getitem__), np.uint32)
+        rows.append(np.stack([texts.add(labels)[codes], codes], axis=1))
+        starts.append(starts[-1] + len(labels))
+    return {"labels": array(np.concatenate(rows)), "first_label": array(np.array(starts, np.uint32))}

@@ -1,0 +1,69 @@
+"""The runtime's plan for one sum of tables, as the arrays and sizes of its C."""
+
+from typing import NamedTuple
+
+from tablewright.targets.c.spelling import Array, array, unsigned_type
+from tablewright_runtime.layout.block_plan import BLOCK_ROWS, STAGE_LOOKUPS
+from tablewright_runtime.layout.row_plan import TREES_AT_ONCE
+from tablewright_runtime.scoring import Scorer
+
+# Scratch space lives on the stack. This leaves room on the smallest common one, the 128 KB of a musl thread.
+_STACK_BUDGET = 112 * 1024
+_FRAME_BYTES = 4096
+
+
+class Program(NamedTuple):
+    name: str
+    arrays: dict[str, Array]
+    n_outputs: int
+    n_lanes: int
+    n_cells: int
+    n_accumulators: int
+    words: int  # 64-bit words in a plane; 0 when rows are scored one at a time
+    n_inputs: int
+    n_planes: int
+    cell_type: str
+    stack_bytes: int
+
+    @property
+    def block_rows(self) -> int:
+        return max(64 * self.words, 1)
+
+
+def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
+    rows, blocks = scorer.row_plan, scorer.block_plan
+    n_features, n_accumulators = len(scorer.binning.searches), len(rows.start)
+    n_lanes = n_features + len(rows.lanes)
+    n_cells = len(rows.axis_ends) + TREES_AT_ONCE * len(rows.walks) + 1
+    # A ranking needs the sums of a whole block beside the accumulators.
+    doubles_per_row = n_accumulators + ranked * scorer.n_outputs
+    row_bytes = _FRAME_BYTES + 8 * n_features + 4 * (n_lanes + n_cells) + 8 * doubles_per_row
+
+    words = block_bytes = 0
+    cell_bytes = 2
+    if blocks is not None:
+        cell_bytes = 2 if blocks.most_digits <= 2 else 4
+        kept_bins = n_features if len(rows.slope_terms) else 1
+        per_row = 8 * doubles_per_row + cell_bytes * (STAGE_LOOKUPS + 1) + 4 * kept_bins + 8
+        word_bytes = 8 * blocks.n_planes + 64 * per_row
+        fitting = (BLOCK_ROWS // 64 >> halvings for halvings in range(3))
+        words = next((count for count in fitting if count * word_bytes + row_bytes <= _STACK_BUDGET), 0)
+        block_bytes = words * word_bytes
+
+    parts = rows._asdict()
+    if blocks is not None and words:
+        parts |= {f"block_{part}": values for part, values in blocks._asdict().items() if hasattr(values, "shape")}
+        parts["values"] = parts.pop("block_values")
+    return Program(
+        name=name,
+        arrays={part: array(values) for part, values in parts.items() if len(values)},
+        n_outputs=scorer.n_outputs,
+        n_lanes=n_lanes,
+        n_cells=n_cells,
+        n_accumulators=n_accumulators,
+        words=words,
+        n_inputs=blocks.n_inputs if blocks else 0,
+        n_planes=blocks.n_planes if blocks else 0,
+        cell_type=unsigned_type(256**cell_bytes - 1),
+        stack_bytes=row_bytes + block_bytes,
+    )
