@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from tablewright.cli.command import given
+from tablewright.cli.values import split_names
 
 if TYPE_CHECKING:
     from tablewright.datafiles import LabelledRows
-    from tablewright_runtime.model import Model
+    from tablewright.datafiles.labelled import Described
 
 _DATA_HELP = "A CSV, TSV, Parquet or xlsx file."
 
@@ -23,11 +24,6 @@ Outputs = Annotated[
     Option("--outputs", metavar="NAMES", help="Any of prediction (the default), raw, contributions, points, reasons."),
 ]
 Jobs = Annotated[int | None, Option("--n-jobs", "-j", metavar="N", help="Threads. By default, one for each core.")]
-
-
-def split_names(values: list[str] | None) -> list[str]:
-    """For an option that may be repeated, or given a list such as a,b."""
-    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
 
 
 def output_names(values: list[str] | None) -> list[str]:
@@ -61,7 +57,7 @@ class Roles:
     weight: Annotated[str | None, Option(metavar="COLUMN", help="The weight of each row.")] = None
     exposure: Annotated[str | None, Option(metavar="COLUMN", help="Exposure, for a model of a rate.")] = None
 
-    def read(self, path: Path, reading: Reading, model: "Model | None" = None, **columns: Any) -> "LabelledRows":
+    def read(self, path: Path, reading: Reading, model: "Described | None" = None, **columns: Any) -> "LabelledRows":
         """Gives `.X`, and `.y`, `.sample_weight` and `.exposure`, which are None unless their option was set."""
         from tablewright.datafiles import read_labelled
 

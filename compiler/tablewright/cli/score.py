@@ -48,7 +48,14 @@ def _keep_arrow_from_importing_pandas() -> None:
     """Arrow looks for pandas once, on building its first array. Importing it would double the time to start."""
     import pyarrow as pa
 
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
         pa.array([])
-        del sys.modules["pandas"]
+    finally:
+        sys.meta_path.remove(finder)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ImportError(name)

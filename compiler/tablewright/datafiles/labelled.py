@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Protocol, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -16,15 +16,30 @@ from tablewright.datafiles.numbers import is_number_type
 from tablewright.datafiles.reader import DataFile
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import TextFeature
+from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 from tablewright_runtime.files import PathLike
-from tablewright_runtime.model import Model
+from tablewright_runtime.record import Record
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|ref|no|nr)$|^id[\W_]|[\W_](number|num)$|^(index|row|unnamed: 0|__index_level.*)$)"
     r"|[a-z](ID|Id|No|Number)$|^ID[a-z]"
 )
 _FEWEST_IDS = 20  # a column with fewer distinct values than this identifies nobody
+
+
+class Described(Protocol):
+    """What the reader needs of a Model or an Ensemble."""
+
+    @property
+    def features(self) -> tuple[Feature, ...]: ...
+
+    @property
+    def record(self) -> Record: ...
+
+
+class _Outline(NamedTuple):
+    features: tuple[Feature, ...]
+    record: Record
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +49,29 @@ class LabelledRows:
     sample_weight: Floats | None
     exposure: Floats | None
 
+    @property
+    def amounts(self) -> Floats | None:
+        """How much of the population each row stands for, unless all are alike."""
+        parts = [part for part in (self.sample_weight, self.exposure) if part is not None]
+        return np.prod(parts, axis=0) if parts else None
+
+    def outline(self) -> Described:
+        """Stands in for a model that is yet to be trained on these rows, so that other rows can be read alike."""
+        features = tuple(
+            NumericFeature(name)
+            if is_number_type(column.type)
+            else TextFeature(name, tuple(column.drop_null().unique().to_pylist()))
+            for name, column in zip(self.X.column_names, self.X.columns, strict=True)
+        )
+        classes = tuple(np.unique(self.y)) if self.y is not None and self.y.dtype == object else ()
+        return _Outline(features, Record(objective="", source="", classes=classes))
+
 
 def read_labelled(
     path: PathLike,
     target: str | None = None,
     *,
-    model: Model | None = None,
+    model: Described | None = None,
     weight: str | None = None,
     exposure: str | None = None,
     features: Sequence[str] = (),
@@ -66,7 +98,7 @@ def read_labelled(
 
     kept = [name for name in plausible if not _left_out(name, _identifies_rows(table[name].chunk(0)))]
     chosen = {*keep, *kept}
-    names = model.feature_names if model else features or [name for name in file.names if name in chosen]
+    names = [f.name for f in model.features] if model else features or [name for name in file.names if name in chosen]
     if not names:
         raise TablewrightError(f"{path} has no column to learn from. Add one, or name one with --keep.")
     y = None

@@ -1,0 +1,100 @@
+"""Writes a model with its C, ONNX and SQL, runs them, and keeps them only if they agree with it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import msgspec
+
+import tablewright as tw
+from tablewright.targets.manifest import DEFAULT_OUTPUTS
+from tablewright.verification import Verification
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.files import PathLike, write_atomically
+from tablewright_runtime.model import Model
+
+_ARTIFACTS = ("model.c", "model.onnx", "model.sql")
+FILES = ("model.json", "model.h", *_ARTIFACTS, "verification.json", "report.html")
+
+
+@dataclass(frozen=True)
+class Build:
+    folder: Path
+    verifications: tuple[Verification, ...]
+
+    @property
+    def failed(self) -> bool:
+        """If so, nothing was written. An artifact that this machine cannot run is not a failure."""
+        return any(result.status == "failed" for result in self.verifications)
+
+    def __str__(self) -> str:
+        lines = list(map(str, self.verifications))
+        if self.failed:
+            return "\n".join([*lines, f"Nothing was written to {self.folder}."])
+        names = {"c": "C", "onnx": "ONNX", "sql": "SQL"}
+        *others, last = (names[result.target] for result in self.verifications if result.passed)
+        lines.append(f"{', '.join(others)} and {last} agree with the model.")
+        lines += [f"The {names[result.target]} was not run." for result in self.verifications if not result.passed]
+        return "\n".join([*lines, f"Wrote {', '.join(FILES)} to {self.folder}."])
+
+
+def build(
+    model: Model,
+    folder: PathLike,
+    data: Any = None,
+    *,
+    outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
+    keys: Sequence[str] = (),
+    exposure_input: str | None = None,
+    **report_options: Any,
+) -> Build:
+    """Writes `FILES` into `folder`, and verifies the three artifacts on generated rows and on `data`.
+
+    `keys` pass through the SQL. `exposure_input` names an extra input of each artifact that multiplies the
+    prediction. `report_options`, such as `target=`, go to `report`.
+    """
+    folder = Path(folder)
+    check_folder(folder)
+    with _staging(folder) as staging:
+        model.save(staging / "model.json")
+        saved = tw.load(staging / "model.json")  # what is verified is what will be shipped
+        shared = {"outputs": outputs, "exposure": exposure_input}
+        write_atomically(staging / "model.sql", tw.export_sql(saved, "duckdb", "data", keys, **shared) + "\n")
+        tw.export_onnx(saved, staging / "model.onnx", **shared)
+        tw.export_c(saved, staging, **shared)
+        results = tuple(replace(tw.verify(saved, staging / name, data), artifact=name) for name in _ARTIFACTS)
+        outcome = Build(folder, results)
+        if not outcome.failed:
+            record = msgspec.json.encode({result.artifact: result.record() for result in results})
+            write_atomically(staging / "verification.json", msgspec.json.format(record) + b"\n")
+            for name in FILES:
+                if name != "report.html":
+                    (staging / name).replace(folder / name)
+    return outcome
+
+
+def check_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise TablewrightError(f"{folder} is a file. Name a folder to build into.")
+    for path in (folder / name for name in FILES):
+        if path.exists() and not path.is_file():
+            raise TablewrightError(f"Cannot write {path}: it is not a regular file. Move it, or name another folder.")
+
+
+@contextmanager
+def _staging(folder: Path) -> Iterator[Path]:
+    """A scratch folder inside `folder`, so that moving its files out is only a renaming."""
+    existed = folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".building-", dir=folder) as staging:
+            yield Path(staging)
+    except OSError as error:
+        raise TablewrightError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
+    finally:
+        if not existed:
+            with suppress(OSError):
+                folder.rmdir()  # succeeds only if nothing was built

@@ -1,0 +1,50 @@
+"""`tablewright build`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option, Typer, echo
+
+from tablewright.cli.command import add_command
+from tablewright.cli.model_options import Constraints, Refining, Selection, describe
+from tablewright.cli.options import DataArgument, Outputs, Reading, Roles, output_names
+from tablewright.cli.training import Positive, Training, Validation, read_training_rows, read_validation_rows, train
+
+
+def register(app: Typer) -> None:
+    add_command(app, "build", build)
+
+
+def build(
+    data: DataArgument,
+    *,
+    folder: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Where the files go.")],
+    roles: Roles,
+    positive: Positive = None,
+    validation: Validation = None,
+    outputs: Outputs = None,
+    key: Annotated[list[str] | None, Option(metavar="COLUMN", help="A column that the SQL passes through.")] = None,
+    exposure_input: Annotated[
+        str | None, Option(metavar="NAME", help="An input of the exports that multiplies the rate.")
+    ] = None,
+    selection: Selection,
+    constraints: Constraints,
+    training: Training,
+    refining: Refining,
+    reading: Reading,
+) -> None:
+    """Train a model, and export it as verified C, ONNX and SQL."""
+    from tablewright import building
+    from tablewright.datafiles import check_not_input
+
+    building.check_folder(folder)
+    check_not_input([folder / name for name in building.FILES], [data, validation])
+    rows = read_training_rows(data, roles, selection, reading)
+    checking = read_validation_rows(validation, rows, roles, reading)
+    model = train(rows, checking, positive, training.estimator(rows, roles, constraints), refining)
+    describe(model)
+    result = building.build(
+        model, folder, rows.X, outputs=output_names(outputs), keys=key or (), exposure_input=exposure_input
+    )
+    echo(result)
+    raise Exit(int(result.failed))

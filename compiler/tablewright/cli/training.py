@@ -1,0 +1,144 @@
+"""From a data file and options to a trained model, for `build`, `fit` and `compare`."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option, echo
+
+import tablewright as tw
+from tablewright.cli.command import given, tell
+from tablewright.cli.model_options import Constraints, Refining, Selection
+from tablewright.cli.options import Jobs, Reading, Roles
+from tablewright.cli.values import assignments, json_or_text, numbers
+from tablewright_runtime.errors import TablewrightError, listed, suggest
+
+if TYPE_CHECKING:
+    from tablewright.datafiles import LabelledRows
+    from tablewright_runtime.model import Model
+
+Validation = Annotated[
+    Path | None, Option(metavar="DATA", help="Rows that choose when to stop. By default, some are held out.")
+]
+Positive = Annotated[str | None, Option(metavar="CLASS", help="Of two classes, the one whose chance is predicted.")]
+
+
+@dataclass(frozen=True)
+class Training:
+    """The estimators' parameters, under their own names."""
+
+    objective: Annotated[
+        str | None,
+        Option(metavar="NAME", help="logistic, softmax, squared_error, poisson, gamma or tweedie. Inferred if unset."),
+    ] = None
+    tweedie_power: Annotated[float | None, Option(metavar="X", help="Between 1 and 2.")] = None
+    special_values: Annotated[
+        list[str] | None,
+        Option("--special", "--special-values", metavar="COLUMN=X,Y", help="Codes that each get a bin of their own."),
+    ] = None
+    cut_points: Annotated[list[str] | None, Option(metavar="COLUMN=X,Y", help="Your own bands.")] = None
+    categorical_features: Annotated[
+        list[str] | None, Option("--categorical", metavar="COLUMN", help="Numbers that name categories.")
+    ] = None
+    max_interaction_order: Annotated[
+        int | None, Option(metavar="N", help="The most features in a table; 1 is additive.")
+    ] = None
+    max_depth: Annotated[int | None, Option(metavar="N", help="The depth of the trees.")] = None
+    interaction_gain_hurdle: Annotated[
+        float | None, Option(metavar="X", help="What an interaction must gain; 0 turns the hurdle off.")
+    ] = None
+    interaction_gain_hurdle_mode: Annotated[str | None, Option(metavar="MODE", help="adaptive or fixed.")] = None
+    table_budget_cells: Annotated[int | None, Option(metavar="N", help="Steers training toward small tables.")] = None
+    table_budget_order_shrink: Annotated[
+        float | None, Option(metavar="X", help="Divides that budget for each order above 3.")
+    ] = None
+    n_estimators: Annotated[int | None, Option(metavar="N", help="The most rounds of boosting.")] = None
+    learning_rate: Annotated[float | None, Option(metavar="X", help="Above 0 and up to 1.")] = None
+    early_stopping: Annotated[
+        bool | None, Option("--early-stopping/--no-early-stopping", help="On by default.", show_default=False)
+    ] = None
+    engine: Annotated[str | None, Option(metavar="NAME", help="native, xgboost or lightgbm.")] = None
+    engine_params: Annotated[
+        list[str] | None, Option("--engine-param", metavar="NAME=VALUE", help="A setting of XGBoost or LightGBM.")
+    ] = None
+    random_state: Annotated[int | None, Option("--seed", "--random-state", metavar="N", help="0 by default.")] = None
+    n_jobs: Jobs = None
+
+    def estimator(self, rows: "LabelledRows", roles: Roles, constraints: Constraints) -> Any:
+        """Says what it is about to learn, and from what."""
+        from tablewright.objective_choice import choose_objective
+        from tablewright.objectives import Objective
+
+        assert rows.y is not None
+        objective, why = self.objective, ""
+        if objective is None:
+            objective, reason = choose_objective(rows.y, rows.exposure is not None)
+            why = f", since {roles.target!r} {reason}. --objective changes that"
+        link = Objective(objective).link
+        if self.tweedie_power is not None and objective != "tweedie":
+            raise TablewrightError(f"--tweedie-power does nothing for {objective}. Add --objective tweedie.")
+        parameters = asdict(self) | {
+            "objective": objective,
+            "special_values": assignments("--special", self.special_values, numbers, "months_on_book=-9,-8"),
+            "cut_points": assignments("--cut-points", self.cut_points, numbers, "age=25,40,60"),
+            "engine_params": assignments("--engine-param", self.engine_params, json_or_text, "tree_method=exact"),
+        }
+        kind = tw.TableClassifier if link in ("logit", "softmax") else tw.TableRegressor
+        estimator = kind(**given(**parameters), **constraints.options())
+        echo(f"Data: {len(rows.X):,} rows, {rows.X.num_columns:,} features: {listed(rows.X.column_names, 30)}.")
+        echo(f"Objective: {objective}{why}.")
+        for name in rows.X.column_names:
+            if link == "log" and name.lower() in ("exposure", "expo"):
+                tell(f"Note: {name!r} is a feature here. For a rate per unit of it, pass --exposure {name}.")
+        return estimator
+
+
+def read_training_rows(data: Path, roles: Roles, selection: Selection, reading: Reading) -> "LabelledRows":
+    if roles.target is None:
+        raise TablewrightError("Training needs a target. Name the column to predict with --target.")
+    return roles.read(data, reading, **selection.options())
+
+
+def train(
+    rows: "LabelledRows",
+    validation: "LabelledRows | None",
+    positive: str | None,
+    estimator: Any,
+    refining: Refining,
+) -> "Model":
+    from msgspec.structs import replace as replace_fields
+
+    classes = None if positive is None else _negative_and_positive(rows, positive, estimator)
+    if classes:  # an estimator sorts its classes, so it is given their positions
+        rows, validation = _by_position(rows, classes), validation and _by_position(validation, classes)
+    eval_set = validation and (validation.X, validation.y, validation.sample_weight, validation.exposure)
+    estimator.fit(rows.X, rows.y, rows.sample_weight, rows.exposure, eval_set)
+    model: Model = estimator.model_
+    if refining.directrs:
+        model = refining.refine(estimator, rows, validation, random_state=estimator.random_state)
+    return replace(model, record=replace_fields(model.record, classes=classes)) if classes else model
+
+
+def read_validation_rows(
+    path: Path | None, like: "LabelledRows", roles: Roles, reading: Reading
+) -> "LabelledRows | None":
+    """Rows with the columns, types and labels of the training rows."""
+    return None if path is None else roles.read(path, reading, like.outline())
+
+
+def _negative_and_positive(rows: "LabelledRows", positive: str, estimator: Any) -> tuple[Any, Any]:
+    assert rows.y is not None
+    by_text = {str(label): label for label in sorted(set(rows.y.tolist()))}
+    if len(by_text) != 2 or not isinstance(estimator, tw.TableClassifier):
+        raise TablewrightError("--positive is for a target with two classes. Leave it out.")
+    if positive not in by_text:
+        raise TablewrightError(f"The target has no class {positive!r}. {suggest(positive, by_text)}")
+    second = by_text.pop(positive)
+    return by_text.popitem()[1], second
+
+
+def _by_position(rows: "LabelledRows", classes: tuple[Any, Any]) -> "LabelledRows":
+    assert rows.y is not None
+    if unknown := set(rows.y.tolist()).difference(classes):
+        raise TablewrightError(f"The class {listed(unknown)} is not in the training rows. Remove its rows.")
+    return replace(rows, y=(rows.y == classes[1]).astype(int))
