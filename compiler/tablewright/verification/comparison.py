@@ -35,9 +35,8 @@ class Comparison:
 
     def _compare(self, batch: Batch, output: Output, actual: NDArray[Any], expected: NDArray[Any]) -> Mask:
         if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-            raise TablewrightError(
-                f"Its {output.name} is {actual.dtype} {list(actual.shape)}, not {expected.dtype} {list(expected.shape)}."
-            )
+            given, due = (f"{array.dtype} {list(array.shape)}" for array in (actual, expected))
+            raise TablewrightError(f"Its {output.name} is {given}, where {due} is due.")
         expected, actual = expected.reshape(len(expected), -1), actual.reshape(len(expected), -1)
         errors = np.where(actual == expected, 0.0, np.inf) if output.ranking else _errors(actual, expected)
         row, entry = divmod(int(errors.argmax()), errors.shape[1])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tablewright.targets.manifest import Manifest
 from tablewright.targets.onnx.exporting import MATRIX_INPUT
-from tablewright.targets.onnx.layout import lay_out
+from tablewright.targets.onnx.layout import lay_out_each
 from tablewright.targets.onnx.routes import FEW_ROWS
 from tablewright.verification.probes import RawColumns
 from tablewright_runtime.arrays import Floats
@@ -37,8 +37,7 @@ def run_singly(
 
 
 def stored_tables(model: Model, outputs: Sequence[Output]) -> list[Table]:
-    each_sum = dict.fromkeys(output.sums for output in outputs)
-    return [table for sums in each_sum for table in lay_out(model.features, sums).grids]
+    return [table for layout in lay_out_each(model.features, outputs).values() for table in layout.look_up_tables()]
 
 
 def versions() -> dict[str, str]:

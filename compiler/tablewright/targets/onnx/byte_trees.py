@@ -4,6 +4,7 @@ With leaves numbered from left to right, a node's leaf is `max(left's leaf, goes
 worked out for all nodes of a depth at once, deepest first.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -24,6 +25,7 @@ _CHAINS_BEFORE_BITS = 4
 _NEVER = 0  # the condition that no row meets
 
 ByBin = tuple[int, NDArray[Any]]  # a column, and a number for each of its bins
+_Reader = Callable[[Sequence[int]], Value]  # from nodes of one depth to their leaves, as [nodes, N]
 
 
 class Pack(NamedTuple):
@@ -59,7 +61,10 @@ class ByteTrees:
         self._roots: list[int] = []
         self._sizes = [table.cells for table in trees]
         leaves = [table.values[self._add_tree(table.tree)] for table in trees]
-        self.packs = _packs(trees, leaves)
+        self.packs = [
+            Pack(members, trees[members[0]].channels, reduce(outer_sum, (leaves[member] for member in members)))
+            for members in packs_of(trees)
+        ]
         self.byte_tables: list[ByBin] = []
         # A condition holds when `byte * multiplier`, wrapped to a byte, is above a bound.
         self._tests = np.tile([0, 1, BYTE_VALUES - 1], (len(self._conditions) + 1, 1))
@@ -76,36 +81,37 @@ class ByteTrees:
         def conditions_of(nodes: Sequence[tuple[int, ...]]) -> Value:
             return graph.rows(conditions, len(tables), [node[0] for node in nodes])
 
-        leaves, below = "", _Level()
-        for level in reversed(self._levels):
-            parts = []
-            if level.forks:
-                left, right = (
-                    graph.rows(leaves, below.height, below.rows([fork[side] for fork in level.forks]))
-                    for side in (1, 2)
-                )
-                parts.append(graph("Max", left, graph("Mul", conditions_of(level.forks), right)))
-            if level.twigs:
-                first_leaves = column([leaf for _, leaf in level.twigs], np.uint8)
-                parts.append(graph("Add", conditions_of(level.twigs), first_leaves))
-            leaves, below = graph.concat(parts), level
-            graph.note_width(max(level.height, len(tables)))
-        return graph.cast(self._combine(graph, leaves), np.int32)
+        def twig_leaves(twigs: Sequence[tuple[int, int]]) -> Value:
+            graph.note_width(len(twigs))
+            return graph("Add", conditions_of(twigs), column([first for _, first in twigs], np.uint8))
 
-    def _combine(self, graph: Graph, leaves: Value) -> Value:
+        def reader(level: _Level, below: _Reader | None) -> _Reader:
+            if below is None or not level.forks:
+                return lambda nodes: twig_leaves([level.twigs[~node] for node in nodes])
+            left, right = (below([fork[side] for fork in level.forks]) for side in (1, 2))
+            forks = graph("Max", left, graph("Mul", conditions_of(level.forks), right))
+            leaves = graph.concat([forks, twig_leaves(level.twigs)] if level.twigs else [forks])
+            graph.note_width(level.height)
+            return lambda nodes: graph.rows(leaves, level.height, level.rows(nodes))
+
+        graph.note_width(len(tables))
+        leaves_of = reader(self._levels[-1], None)
+        for level in reversed(self._levels[:-1]):
+            leaves_of = reader(level, leaves_of)
+        return graph.cast(self._combine(graph, leaves_of), np.int32)
+
+    def _combine(self, graph: Graph, leaves_of: _Reader) -> Value:
         """Each pack's leaves as the digits of one number."""
-        top, cells = self._levels[0], None
+        terms = []
         for digit in range(max(len(pack.members) for pack in self.packs)):
             members = [pack.members[min(digit, len(pack.members) - 1)] for pack in self.packs]
-            digits = graph.rows(leaves, top.height, top.rows([self._roots[member] for member in members]))
+            digits = leaves_of([self._roots[member] for member in members])
             places = [
                 prod(self._sizes[member] for member in pack.members[digit + 1 :]) if digit < len(pack.members) else 0
                 for pack in self.packs
             ]
-            if set(places) != {1}:
-                digits = graph("Mul", digits, column(places, np.uint8))
-            cells = digits if cells is None else graph("Add", cells, digits)
-        return str(cells)
+            terms.append(digits if set(places) == {1} else graph("Mul", digits, column(places, np.uint8)))
+        return graph.add(terms)
 
     def _add_tree(self, tree: Tree) -> list[int]:
         """Gives its leaves from left to right."""
@@ -155,19 +161,20 @@ class ByteTrees:
         self.byte_tables.append((position, table))
 
 
-def _packs(trees: Sequence[TreeTable], leaves: Sequence[Floats]) -> list[Pack]:
-    by_channels: dict[tuple[Channel, ...], list[int]] = {}
+def packs_of(trees: Sequence[TreeTable]) -> list[list[int]]:
+    """Groups trees of the same channels whose leaves together make one byte."""
+    by_channels: dict[tuple[Channel, ...], deque[int]] = {}
     for number in sorted(range(len(trees)), key=lambda number: trees[number].cells):
-        by_channels.setdefault(trees[number].channels, []).append(number)
+        by_channels.setdefault(trees[number].channels, deque()).append(number)
     packs = []
-    for channels, waiting in by_channels.items():
-        smallest, largest = 0, len(waiting) - 1
-        while smallest <= largest:
-            members, largest = [waiting[largest]], largest - 1
-            values = leaves[members[0]]
-            while smallest <= largest and len(values) * len(leaves[waiting[smallest]]) <= BYTE_VALUES:
-                members.append(waiting[smallest])
-                values = (values[:, None] + leaves[members[-1]]).reshape(-1, len(channels))
-                smallest += 1
-            packs.append(Pack(members, channels, values))
+    for waiting in by_channels.values():
+        while waiting:
+            members = [waiting.pop()]
+            while waiting and prod(trees[number].cells for number in (*members, waiting[0])) <= BYTE_VALUES:
+                members.append(waiting.popleft())
+            packs.append(members)
     return packs
+
+
+def outer_sum(first: Floats, second: Floats) -> Floats:
+    return (first[:, None] + second).reshape(-1, first.shape[1])

@@ -12,7 +12,6 @@ from tablewright import __version__
 from tablewright.targets.manifest import DEFAULT_OUTPUTS, Manifest, chosen_outputs
 from tablewright.targets.onnx.finishing import texts_of
 from tablewright.targets.onnx.graph import ML_DOMAIN, Graph, Shared, Value, declare, int64
-from tablewright.targets.onnx.layout import lay_out
 from tablewright.targets.onnx.routes import Routes
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import UNSEEN_CODE, Feature, TextFeature
@@ -51,8 +50,7 @@ def export_onnx(
         encoded = MATRIX_INPUT
     else:
         encoded = graph.concat([graph("Unsqueeze", _encoded(graph, f), int64([0])) for f in model.features])
-    layouts = {sums: lay_out(model.features, sums) for sums in dict.fromkeys(output.sums for output in chosen)}
-    results = Routes(model.features, chosen, layouts, encoded, inputs == "matrix").results(graph)
+    results = Routes(model.features, chosen, encoded, inputs == "matrix").results(graph)
     for output, result in zip(chosen, results, strict=True):
         if output.ranking:
             result = texts_of(graph, output.ranking, result)

@@ -1,7 +1,8 @@
 """A small builder of ONNX graphs. A value is its name, and an array stands for a constant."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from hashlib import sha256
 from itertools import count
 from typing import Any, TypeAlias
@@ -12,7 +13,9 @@ from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
 Value: TypeAlias = str
+Constants: TypeAlias = dict[tuple[str, tuple[int, ...], bytes], onnx.TensorProto]
 ML_DOMAIN = "ai.onnx.ml"
+_SHARED_BYTES = 2**16
 _ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")
 
 
@@ -31,18 +34,20 @@ def declare(name: str, dtype: DTypeLike, shape: Sequence[int | str | None]) -> o
 
 @dataclass
 class Shared:
-    """What a graph and its subgraphs have in common: one namespace, and one copy of each constant."""
+    """What a graph and its subgraphs have in common: one namespace, and one copy of each large constant."""
 
     taken: Collection[str]
     numbers: "count[int]" = field(default_factory=count)
-    constants: dict[tuple[str, tuple[int, ...], bytes], onnx.TensorProto] = field(default_factory=dict)
+    constants: Constants = field(default_factory=dict)
     constant_bytes: int = 0
     widest: int = 0  # bytes for each row in the largest value so far
 
 
 class Graph:
-    def __init__(self, shared: Shared) -> None:
+    def __init__(self, shared: Shared, few_rows: bool = False) -> None:
         self.shared = shared
+        self.few_rows = few_rows  # then the number of nodes matters, and not the work that they do
+        self._constants: Constants = {}
         self.nodes: list[onnx.NodeProto] = []
 
     def name(self, stem: str) -> Value:
@@ -53,10 +58,12 @@ class Graph:
     def constant(self, array: NDArray[Any]) -> Value:
         content = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
         key = (array.dtype.str, array.shape, sha256(content).digest())
-        if key not in self.shared.constants:
-            self.shared.constants[key] = numpy_helper.from_array(array, self.name("constant"))
+        # Small ones stay local, since each value that a subgraph takes from outside costs time on every call.
+        home = self.shared.constants if len(content) >= _SHARED_BYTES else self._constants
+        if key not in home:
+            home[key] = numpy_helper.from_array(array, self.name("constant"))
             self.shared.constant_bytes += len(content)
-        return self.shared.constants[key].name
+        return home[key].name
 
     def __call__(self, operator: str, *inputs: Value | NDArray[Any], **attributes: Any) -> Value:
         return self.several(operator, 1, *inputs, **attributes)[0]
@@ -86,6 +93,9 @@ class Graph:
         """Of a matrix. Where one of its sides is 1, `narrow_shape` is the result's, and nothing has to move."""
         return self.reshape(value, *narrow_shape) if narrow_shape else self("Transpose", value, perm=[1, 0])
 
+    def add(self, values: Iterable[Value]) -> Value:
+        return reduce(partial(self, "Add"), values)
+
     def concat(self, values: Sequence[Value], axis: int = 0) -> Value:
         return values[0] if len(values) == 1 else self("Concat", *values, axis=axis)
 
@@ -96,10 +106,10 @@ class Graph:
     def note_width(self, bytes_per_row: int) -> None:
         self.shared.widest = max(self.shared.widest, bytes_per_row)
 
-    def subgraph(self) -> "Graph":
-        return Graph(self.shared)
+    def subgraph(self, few_rows: bool = False) -> "Graph":
+        return Graph(self.shared, few_rows)
 
     def proto(
         self, name: str, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[onnx.ValueInfoProto]
     ) -> onnx.GraphProto:
-        return helper.make_graph(self.nodes, name, inputs, outputs)
+        return helper.make_graph(self.nodes, name, inputs, outputs, list(self._constants.values()))

@@ -9,13 +9,16 @@ import numpy as np
 
 from tablewright.lower.lowering import lower_sum
 from tablewright.lower.tree_splitting import split_tree
-from tablewright.targets.onnx.byte_trees import BYTE_VALUES
+from tablewright.targets.onnx.byte_trees import BYTE_VALUES, packs_of
+from tablewright.targets.onnx.reshaping import tree_of_grid, tree_of_sum
 from tablewright_runtime.features import Feature
 from tablewright_runtime.fusing import fuse_grids
+from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import Axis, Channel, GridTable, Table, TableSum, TreeTable
 
 _FUSED_CELLS = 4096
 _FUSED_NUMBERS = 4_000_000  # what fusing may grow a sum to
+_WALKED_CELLS = 30_000
 _REGRID_ORDER = 3
 _REGRID_TREES = 5_000
 # Nanoseconds for a row.
@@ -37,11 +40,26 @@ class Layout:
     def tables(self) -> list[Table]:
         return [*self.grids, *self.byte_trees, *self.walked_trees]
 
-    def for_few_rows(self) -> "Layout":
-        """The same sum in fewer nodes."""
-        single = [table for table in self.byte_trees if len(table.channels) == 1]
-        others = [table for table in self.byte_trees if len(table.channels) > 1]
-        return replace(self, byte_trees=others, walked_trees=[*self.walked_trees, *single])
+    def look_up_tables(self) -> list[Table]:
+        """Tables with a cell for each number that the graph stores."""
+        packs = [tree_of_sum([self.byte_trees[member] for member in pack]) for pack in packs_of(self.byte_trees)]
+        return [*self.grids, *packs]
+
+
+def lay_out_each(features: Sequence[Feature], outputs: Sequence[Output]) -> dict[TableSum, Layout]:
+    return {sums: lay_out(features, sums) for sums in dict.fromkeys(output.sums for output in outputs)}
+
+
+def lay_out_for_few_rows(features: Sequence[Feature], sums: TableSum, for_many: Layout) -> Layout:
+    """The fewest nodes: where it stays small, the whole sum is one node that walks trees."""
+    plain = all(len(table.channels) == 1 and table.columns for table in sums.tables)
+    if plain and sum(grid.cells for grid in _only(GridTable, sums.tables)) <= _WALKED_CELLS:
+        tables = _with_intercept(features, sums.tables, sums)
+        if all(len(table.channels) == 1 and table.cells > 1 for table in tables):
+            return Layout(sums.n_outputs, [], [], [tree_of_grid(t) if t.kind == "grid" else t for t in tables])
+    single = [table for table in for_many.byte_trees if len(table.channels) == 1]
+    others = [table for table in for_many.byte_trees if len(table.channels) > 1]
+    return replace(for_many, byte_trees=others, walked_trees=[*for_many.walked_trees, *single])
 
 
 def lay_out(features: Sequence[Feature], sums: TableSum) -> Layout:

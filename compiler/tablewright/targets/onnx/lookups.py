@@ -6,6 +6,7 @@ does the work: in ONNX Runtime it is ten times as fast as `Gather` on single num
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ from numpy.typing import NDArray
 
 from tablewright.targets.onnx.graph import Graph, Value, int64
 
-_PADDING_FOR_A_BAND = 8  # idle look-ups that cost as much as the nodes of another band
+# Idle look-ups that cost as much as the nodes of another band.
+_PADDING_FOR_A_BAND, _PADDING_FOR_FEW_ROWS = 8, 200
+_MOST_ADDED_LAYERS = 24
 _FREE_PADDING = 2**13  # numbers
 
 
@@ -69,18 +72,18 @@ def look_up(graph: Graph, indices: Stack, lookups: Sequence[Lookup], shape: tupl
 
 
 def sum_look_ups(graph: Graph, indices: Stack, sums: Sequence[Sequence[Lookup]]) -> Stack:
-    """For each list of look-ups, which must not be empty, their sum in doubles."""
-    groups = bands([len(own) for own in sums], _PADDING_FOR_A_BAND)
-    idle = min((lookup for own in sums for lookup in own), key=lambda lookup: len(lookup.table))
-    idle = Lookup(idle.row, np.zeros_like(idle.table))
+    """For each list of look-ups, which must not be empty, their sum."""
+    groups = bands([len(own) for own in sums], _PADDING_FOR_FEW_ROWS if graph.few_rows else _PADDING_FOR_A_BAND)
+    shortest = min((lookup for own in sums for lookup in own), key=lambda lookup: len(lookup.table))
+    idle = Lookup(shortest.row, np.zeros_like(shortest.table))
     totals = []
     for group in groups:
-        depth = len(sums[group[0]])
-        lookups = [sums[item][k] if k < len(sums[item]) else idle for k in range(depth) for item in group]
-        if depth == 1:
-            totals.append(look_up(graph, indices, lookups))
-            continue
-        alone = len(group) == 1
-        terms = look_up(graph, indices, lookups, (depth,) if alone else (depth, len(group)))
-        totals.append(graph("ReduceSum", terms, int64([0]), keepdims=int(alone)))
+        depth, alone = len(sums[group[0]]), len(group) == 1
+        layers = [[sums[item][k] if k < len(sums[item]) else idle for item in group] for k in range(depth)]
+        # Add is several times as fast as ReduceSum on integers or on three axes, but takes nodes for each layer.
+        if depth == 1 or (depth <= _MOST_ADDED_LAYERS and len(group) > 2 and not graph.few_rows):
+            totals.append(graph.add(look_up(graph, indices, layer) for layer in layers))
+        else:
+            terms = look_up(graph, indices, [*chain(*layers)], (depth,) if alone else (depth, len(group)))
+            totals.append(graph("ReduceSum", terms, int64([0]), keepdims=int(alone)))
     return stack_of(graph, totals, groups)

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import onnx
 
 from tablewright.targets.onnx.finishing import finish
 from tablewright.targets.onnx.graph import Graph, Value, declare, int64
-from tablewright.targets.onnx.layout import Layout
+from tablewright.targets.onnx.layout import Layout, lay_out_each, lay_out_for_few_rows
 from tablewright.targets.onnx.sums import Block, Sums
 from tablewright_runtime.features import Feature
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import TableSum
 
 FEW_ROWS = 16
-_BLOCK_BYTES = 2**21  # of the largest value in a block
+_BLOCK_BYTES = 2**22  # of the largest value in a block
 _BLOCK_ROWS = (32, 2000)
 
 
@@ -23,21 +24,28 @@ _BLOCK_ROWS = (32, 2000)
 class Routes:
     features: Sequence[Feature]
     outputs: Sequence[Output]
-    layouts: dict[TableSum, Layout]
     encoded: Value
     is_by_row: bool  # whether `encoded` is [N, F], or else [F, N]
 
     def results(self, graph: Graph) -> list[Value]:
         """Each output, as `finish` gives it."""
-        few, many = graph.subgraph(), graph.subgraph()
+        few, many = graph.subgraph(few_rows=True), graph.subgraph()
         looped = self._proto(many, "many_rows", self._in_blocks(many))
-        direct = self._proto(few, "few_rows", self._score(few, self.encoded, few_rows=True))
+        direct = self._proto(few, "few_rows", self._score(few, self.encoded))
         is_few = graph("LessOrEqual", graph("Size", self.encoded), int64(FEW_ROWS * len(self.features)))
         return graph.several("If", len(self.outputs), is_few, then_branch=direct, else_branch=looped)
 
-    def _score(self, graph: Graph, rows: Value, few_rows: bool) -> list[Value]:
-        sums = Sums(Block(graph, rows, self.is_by_row), self.features, list(self.layouts.values()), few_rows)
-        totals = dict(zip(self.layouts, sums.totals(), strict=True))
+    @cached_property
+    def _layouts(self) -> dict[TableSum, Layout]:
+        return lay_out_each(self.features, self.outputs)
+
+    def _score(self, graph: Graph, rows: Value) -> list[Value]:
+        layouts = [
+            lay_out_for_few_rows(self.features, sums, layout) if graph.few_rows else layout
+            for sums, layout in self._layouts.items()
+        ]
+        sums = Sums(Block(graph, rows, self.is_by_row), self.features, layouts)
+        totals = dict(zip(self._layouts, sums.totals(), strict=True))
         return [finish(graph, output, totals[output.sums]) for output in self.outputs]
 
     def _declared(self, results: Sequence[Value]) -> list[onnx.ValueInfoProto]:
@@ -54,7 +62,7 @@ class Routes:
         start = body("Mul", number, size)
         rows = body("Slice", self.encoded, start, body("Add", start, size), int64([axis]))
         lacking = body("Concat", zero, body("Sub", size, body("Shape", rows, start=axis, end=axis + 1)), axis=0)
-        padded = [body("Pad", result, lacking, "", zero) for result in self._score(body, rows, few_rows=False)]
+        padded = [body("Pad", result, lacking, "", zero) for result in self._score(body, rows)]
         loop = body.proto(
             "block",
             [declare(number, np.int64, []), declare(going, np.bool_, [])],

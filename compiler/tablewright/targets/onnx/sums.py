@@ -44,9 +44,9 @@ class _Totals:
 class Sums:
     """Adds the nodes of several sums to a block's graph. They share one search for each feature."""
 
-    def __init__(self, block: Block, features: Sequence[Feature], layouts: Sequence[Layout], few_rows: bool) -> None:
-        self._block, self._graph, self._features, self._few_rows = block, block.graph, features, few_rows
-        self._layouts = [layout.for_few_rows() if few_rows else layout for layout in layouts]
+    def __init__(self, block: Block, features: Sequence[Feature], layouts: Sequence[Layout]) -> None:
+        self._block, self._graph, self._features = block, block.graph, features
+        self._layouts = layouts
         self._byte_trees = [ByteTrees(features, own.byte_trees) if own.byte_trees else None for own in self._layouts]
         uses: dict[int, list[np.ndarray]] = {}
         for position, by_bin in self._uses():
@@ -67,7 +67,7 @@ class Sums:
     @cached_property
     def _found_steps(self) -> Stack:
         graph, count = self._graph, len(self._steps)
-        if not self._few_rows:
+        if not graph.few_rows:
             return find_steps(graph, self._block.by_feature, len(self._features), self._steps)
         searches = [(c, steps, np.arange(len(steps.bins), dtype=np.float64)) for c, steps in self._steps.items()]
         return Stack(graph.transpose(search(graph, self._block.by_row, searches)), count, range(count))
@@ -96,11 +96,14 @@ class Sums:
         graph, cells, rows = self._graph, [], []
         if layout.grids:
             offsets = [
-                [self._by_step((a.column, a.levels * float(s))) for a, s in zip(grid.axes, grid.strides, strict=True)]
+                [
+                    self._by_step((a.column, a.levels * np.int32(s)))
+                    for a, s in zip(grid.axes, grid.strides, strict=True)
+                ]
                 for grid in layout.grids
             ]
             found = sum_look_ups(graph, self._found_steps, offsets)
-            cells.append(graph.cast(found.value, np.int32))
+            cells.append(found.value)
             rows += [(row, g.channels, g.values) for row, g in zip(found.row_of, layout.grids, strict=True)]
         if trees:
             cells.append(trees.cells(graph, self._look_up))
@@ -116,15 +119,14 @@ class Sums:
 
     def _pick(self, parts: Sequence[_Totals], wanted: Sequence[Channel]) -> Value:
         """The wanted channels, added up over the parts. One that a part lacks is zero there."""
-        graph, total = self._graph, None
+        graph, picked = self._graph, []
         for part in parts:
             row_of = {channel: row for row, channel in enumerate(part.channels)}
             value, height = part.value, len(row_of)
             if not all(channel in row_of for channel in wanted):
                 value, height = _with_zero_row(graph, value), height + 1
-            picked = graph.rows(value, height, [row_of.get(channel, height - 1) for channel in wanted])
-            total = picked if total is None else graph("Add", total, picked)
-        return str(total)
+            picked.append(graph.rows(value, height, [row_of.get(channel, height - 1) for channel in wanted]))
+        return graph.add(picked)
 
     def _in_interval(self, position: int) -> ByBin:
         feature = self._numeric(position)
