@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.special import xlogy
 
-from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.jit import kernel
 from tablewright_runtime.links import EXP_LIMIT, Link
@@ -86,8 +86,7 @@ class Objective:
         scores = np.array(with_exposure(raw, exposure).T, np.float64, order="C")
         gradients, hessians = np.empty_like(scores), np.empty_like(scores)
         targets, amounts = np.array(y, np.float64), np.array(np.ones(len(y)) if weights is None else weights, float)
-        rows = np.arange(len(y), dtype=np.int32)
-        fill_derivatives(self.code, float(self.tweedie_power), targets, amounts, scores, rows, gradients, hessians)
+        fill_derivatives(self.code, float(self.tweedie_power), targets, amounts, scores, gradients, hessians)
         return gradients.T.reshape(raw.shape), hessians.T.reshape(raw.shape)
 
     def losses(self, y: Floats, raw: Floats, exposure: Floats | None = None) -> Floats:
@@ -140,27 +139,28 @@ def _refuse(y: Floats, wrong: np.typing.NDArray[np.bool_], remedy: str) -> None:
 
 @kernel
 def fill_derivatives(
-    code: int, power: float, y: Floats, weights: Floats, scores: Floats, rows: Ints, gradients: Floats, hessians: Floats
+    code: int, power: float, y: Floats, weights: Floats, scores: Floats, gradients: Floats, hessians: Floats
 ) -> None:
-    """Writes the derivatives of `rows[i]` at `[:, i]`. Scores are [K, N], with any exposure already in them."""
-    for place in range(len(rows)):
-        row = np.uint32(rows[place])
+    """Scores and derivatives are [K, N]. Any exposure is in the scores already."""
+    if code == _SQUARED_ERROR:
+        for row in range(len(y)):
+            gradients[0, row], hessians[0, row] = weights[row] * (scores[0, row] - y[row]), weights[row]
+        return
+    for row in range(len(y)):
         target, weight, score = y[row], weights[row], scores[0, row]
         if code == _SOFTMAX:
             total = 0.0
             for output in range(len(scores)):
                 score = max(score, scores[output, row])
             for output in range(len(scores)):
-                hessians[output, place] = math.exp(scores[output, row] - score)
-                total += hessians[output, place]
+                hessians[output, row] = math.exp(scores[output, row] - score)
+                total += hessians[output, row]
             for output in range(len(scores)):
-                share = hessians[output, place] / total
-                gradients[output, place] = weight * (share - (output == target))
-                hessians[output, place] = weight * share * (1.0 - share)
+                share = hessians[output, row] / total
+                gradients[output, row] = weight * (share - (output == target))
+                hessians[output, row] = weight * share * (1.0 - share)
             continue
-        if code == _SQUARED_ERROR:
-            gradient, hessian = score - target, 1.0
-        elif code == _LOGISTIC:
+        if code == _LOGISTIC:
             share = 1.0 / (1.0 + math.exp(-score))
             gradient, hessian = share - target, share * (1.0 - share)
         elif code == _POISSON:
@@ -172,4 +172,4 @@ def fill_derivatives(
         else:
             observed, expected = target * math.exp((1.0 - power) * score), math.exp((2.0 - power) * score)
             gradient, hessian = expected - observed, (2.0 - power) * expected + (power - 1.0) * observed
-        gradients[0, place], hessians[0, place] = weight * gradient, weight * hessian
+        gradients[0, row], hessians[0, row] = weight * gradient, weight * hessian

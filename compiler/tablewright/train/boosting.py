@@ -1,8 +1,8 @@
 """Runs several bags of boosting side by side, and stops them together.
 
-Each bag holds out another fold of the rows, so the stopping point rests on many of them while the mean of the
-bags has learned from all. A bag has its own random stream and a thread never splits one, so the result does not
-depend on the number of threads.
+The bags are the folds of a repeated cross-validation. So every row has a held-out score to stop on, while the
+mean of the bags has learned from every row. A bag has its own random stream and stays on one thread at a time,
+so the result does not depend on the number of threads.
 """
 
 from collections.abc import Callable
@@ -11,23 +11,25 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tablewright.objectives import with_exposure
-from tablewright.train.binning import first_ordered, small_bins
-from tablewright.train.forest import Forest, Trees
-from tablewright.train.growing import Bag, Rows, grow_rounds
+from tablewright.train.binning import Bins, first_ordered, small_bins
+from tablewright.train.forest import Forest, Trees, add_trees
+from tablewright.train.growing import Rows, grow_rounds
 from tablewright.train.job import Job
-from tablewright.train.samples import dealt_order
+from tablewright.train.samples import FEW_ROWS, Sample, dealt_order
 from tablewright.train.splitting import Layout, Rules, Search
 from tablewright_runtime.arrays import Floats
 
-_FOLDS = 8
+_FOLDS = 4
+_LONE_FOLDS = 8  # a single bag holds out one of this many
 _BATCH = 20  # rounds between looks at the held-out loss
 _MOST_ROUNDS, _ROUNDS_UNCHECKED = 20_000, 200
-_RIDGE_ROWS = 3.0
+_RIDGE_ROWS = 5.0
 _RATE, _RATE_DOUBLED, _TOP_RATE = 0.05, 500, 0.3
 _CUTS_TRIED = 32
-_NOISE, _DEBIAS, _COL, _OVERRUN = 0.0, 0.3, 1.0, 1.0
+_NOISE, _DEBIAS, _COL = 1.0, 0.3, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,121 +41,154 @@ class Boosted:
     first_loss: float  # the same for the best constant
 
 
-class Booster:
-    def __init__(self, job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None]) -> None:
-        self._job, self._n_bags, self._pool, self._advance = job, n_bags, pool, advance
-        folds = dealt_order(job.sample.y, _FOLDS, bool(job.record.classes), np.random.default_rng(job.settings.seed))
-        self.sample = job.sample.take(np.concatenate(folds))
-        validation = job.validation if job.settings.early_stopping else None
-        parts = [self.sample, validation] if validation else [self.sample]
-        n_rows = len(self.sample)
-        if job.holds_out:
-            ends = np.cumsum([0, *map(len, folds)]).tolist()
-            self._held = [(ends[bag % _FOLDS], ends[bag % _FOLDS + 1]) for bag in range(n_bags)]
-        else:
-            self._held = [(n_rows, sum(map(len, parts)))] * n_bags
-        self._stops = job.holds_out or validation is not None
+def boost(job: Job, max_order: int, n_bags: int, pool: Executor, advance: Callable[[int], None]) -> Boosted:
+    settings = job.settings
+    intercept = job.objective.best_constant(job.sample.y, job.sample.weights, job.sample.exposure)
+    everyone = _rows(job.sample, job.bins, intercept)
+    watched = None
+    if job.validation and settings.early_stopping:
+        watched = _rows(job.validation, small_bins(job.features, job.validation.rows), intercept)
+    layout, rules = _layout(job), _rules(job, max_order, everyone)
+    bags = [_Bag(job, number, everyone, held, watched, layout) for number, held in enumerate(_held_rows(job, n_bags))]
+    stops = job.holds_out or watched is not None
+    most = settings.n_estimators or (_MOST_ROUNDS if stops else _ROUNDS_UNCHECKED)
 
-        bins = np.concatenate([small_bins(job.features, part.rows) for part in parts], axis=1)
-        starts = np.cumsum([0, *(feature.n_bins for feature in job.features)]).astype(np.int32)
-        slots = bins.T.astype(np.uint32, order="C")
-        slots += starts[:-1].astype(np.uint32)
-        y = np.concatenate([part.y for part in parts])
-        weights = np.concatenate([part.weights / part.weights.mean() for part in parts])
-        self.bins, self.weights = bins[:, :n_rows], weights[:n_rows]
-        self._data = Rows(bins, slots, y, weights, job.objective.code, float(job.objective.tweedie_power))
-        self._layout = _layout(job, starts)
-        self._intercept = job.objective.best_constant(self.sample.y, self.weights, self.sample.exposure)
-        offsets = [with_exposure(np.tile(self._intercept, (len(part), 1)), part.exposure) for part in parts]
-        self._first_scores = np.ascontiguousarray(np.concatenate(offsets).T)
-        self._row_hessian = float(job.objective.derivatives(self.sample.y, offsets[0], self.weights)[1].mean())
-
-    def run(self, max_order: int) -> Boosted:
-        settings, n_rows = self._job.settings, len(self.sample)
-        rules, runs = self._rules(max_order), [self._new_run(number) for number in range(self._n_bags)]
-        bags = [bag for bag, _ in runs]
-        most = settings.n_estimators or (_MOST_ROUNDS if self._stops else _ROUNDS_UNCHECKED)
-        batches: list[list[Trees]] = []
-        first_loss = best_loss = float(np.mean([self._loss(bag) for bag in bags]))
-        rounds = best_rounds = 0
-        best_scores = self._first_scores[:, :n_rows]
-        while rounds < most and (not self._stops or rounds < 1.15 * best_rounds + 3 * _BATCH):
-            rates = self._rates(np.arange(rounds, min(rounds + _BATCH, most)))
-            grown, losses = zip(*self._pool.map(partial(self._grow, rules, rates), runs), strict=True)
-            batches.append(list(grown))
-            rounds += len(rates)
-            self._advance(len(rates))
-            loss = float(np.mean(losses))
-            if not self._stops or best_loss - loss > 1e-5 * best_loss:
-                best_loss, best_rounds = loss, rounds
-            if rounds <= _OVERRUN * best_rounds:
-                kept_rounds, best_scores = rounds, sum(bag.scores[:, :n_rows] for bag in bags) / len(bags)
-        kept_rounds = kept_rounds if best_rounds else 0
-        kept = batches[: -(-kept_rounds // _BATCH)]
-        forest = Forest(self._intercept, [[batch[number] for batch in kept] for number in range(len(bags))])
-        return Boosted(forest, kept_rounds, best_scores, best_loss, first_loss)
-
-    def _grow(self, rules: Rules, rates: Floats, run: tuple[Bag, Search]) -> tuple[Trees, float]:
-        bag, search = run
-        trees = Trees.blank(len(rates) * len(self._intercept), self._job.settings.max_depth, len(search.gains))
-        grow_rounds(self._data, self._layout, rules, bag, search, rates, trees)
-        return trees.packed(), self._loss(bag)
-
-    def _loss(self, bag: Bag) -> float:
-        rows = slice(bag.held_start, bag.held_stop) if self._stops else slice(None)
-        return self._job.objective.mean_loss(self._data.y[rows], bag.scores[:, rows].T, self._data.weights[rows])
-
-    def _rates(self, rounds: np.typing.NDArray[np.int_]) -> Floats:
-        """Unless it is fixed, the rate grows: faint signal stops while it is small, and strong signal is not slowed."""
-        if fixed := self._job.settings.learning_rate:
-            return np.full(len(rounds), fixed)
-        return np.minimum(_RATE * (1 + rounds / _RATE_DOUBLED), _TOP_RATE)
-
-    def _rules(self, max_order: int) -> Rules:
-        settings, n_rows = self._job.settings, len(self.sample)
-        return Rules(
-            max_order=max_order,
-            hurdle=settings.interaction_gain_hurdle,
-            adaptive=settings.interaction_gain_hurdle_mode == "adaptive",
-            budget=float(settings.table_budget_cells),
-            budget_shrink=settings.table_budget_order_shrink,
-            ridge=_RIDGE_ROWS * self._row_hessian + 1e-290,
-            largest_step=np.inf if self._job.objective.link == "identity" else 2.0,
-            halvings=0,
-            cuts_tried=_CUTS_TRIED,
-            noise=_NOISE,
-            debias=_DEBIAS,
-        )
-
-    def _new_run(self, number: int) -> tuple[Bag, Search]:
-        starts, n_features = self._layout.starts, len(self._job.features)
-        n_slots, most_bins = int(starts[-1]), int(np.diff(starts).max())
-        random = np.random.SeedSequence([self._job.settings.seed, number]).generate_state(1, np.uint64)
-        bag = Bag(
-            self._first_scores.copy(),
-            *self._held[number],
-            random,
-            early_gains=np.zeros(len(self._intercept)),
-            cut_in_use=np.zeros(n_slots, np.bool_),
-            bands_in_use=np.ones(n_features),
-        )
-        pool = np.arange(n_features, dtype=np.uint32)
-        order, cuts = np.zeros(n_slots, np.uint32), np.zeros(n_slots, np.int32)
-        scratch = np.zeros(most_bins), np.zeros(most_bins)
-        return bag, Search(
-            pool[: max(1, round(_COL * n_features))], pool, order, cuts, np.zeros(n_features, np.int32), *scratch
-        )
+    first_loss = best_loss = _loss_of_mean(job, bags, everyone, watched)
+    rounds = best_rounds = 0
+    best_scores = everyone.scores
+    while rounds < most and (not stops or rounds < 1.1 * best_rounds + 3 * _BATCH):
+        rates = _rates(job, np.arange(rounds, min(rounds + _BATCH, most)))
+        list(pool.map(partial(_Bag.grow, layout=layout, rules=rules, rates=rates), bags))
+        rounds += len(rates)
+        advance(len(rates))
+        loss = _loss_of_mean(job, bags, everyone, watched)
+        if not stops or best_loss - loss > 1e-5 * best_loss + 1e-9 * first_loss:
+            best_loss, best_rounds = loss, rounds
+            best_scores = sum(bag.all_scores() for bag in bags) / len(bags)
+    forest = Forest(intercept, [bag.batches[: -(-best_rounds // _BATCH)] for bag in bags])
+    return Boosted(forest, best_rounds, best_scores, best_loss, first_loss)
 
 
-def _layout(job: Job, starts: np.typing.NDArray[np.int32]) -> Layout:
+class _Bag:
+    def __init__(
+        self, job: Job, number: int, everyone: Rows, held: NDArray[np.intp], watched: Rows | None, layout: Layout
+    ) -> None:
+        self._job, self.held_index = job, held
+        own = np.delete(np.arange(len(everyone.y)), held)
+        self._restore = np.argsort(np.concatenate([own, held]), kind="stable")
+        self.own, self.held = _take(everyone, own), _take(everyone, held)
+        self.watched = watched and watched._replace(scores=watched.scores.copy())
+        self.held_loss = _loss(job, self.held) if len(held) else 0.0
+        self.batches: list[Trees] = []
+        self._search = _new_search(job, number, layout, len(everyone.scores))
+
+    def grow(self, layout: Layout, rules: Rules, rates: Floats) -> None:
+        trees = Trees.blank(len(rates) * len(self.own.scores), self._job.settings.max_depth, len(self._search.gains))
+        grow_rounds(self.own, layout, rules, self._search, rates, trees)
+        for rows in filter(None, (self.held, self.watched)):
+            add_trees(trees, rows.bins, rows.scores)
+        if len(self.held_index):
+            self.held_loss = _loss(self._job, self.held)
+        self.batches.append(trees.packed())
+
+    def all_scores(self) -> Floats:
+        return np.concatenate([self.own.scores, self.held.scores], axis=1).take(self._restore, axis=1)
+
+
+def _loss_of_mean(job: Job, bags: list[_Bag], everyone: Rows, watched: Rows | None) -> float:
+    """The loss that the mean of the bags has on new rows, as well as it can be told."""
+    if watched is not None:
+        return _loss(job, watched._replace(scores=np.mean([bag.watched.scores for bag in bags if bag.watched], axis=0)))
+    if not len(bags[0].held_index):
+        return _loss(job, bags[0].own)
+    alone = float(np.average([bag.held_loss for bag in bags], weights=[bag.held.weights.sum() for bag in bags]))
+    repeats, rest = divmod(len(bags), _FOLDS)
+    if repeats < 2:
+        return alone
+    # The mean of m bags loses a + b / m. Each row is held out by a few, which gives a and b. The full mean
+    # overfits later than one bag does, so stopping on `alone` would be too early.
+    totals = np.zeros_like(everyone.scores)
+    for bag in bags[: len(bags) - rest]:
+        totals[:, bag.held_index] += bag.held.scores
+    together = _loss(job, everyone._replace(scores=totals / repeats))
+    return max(alone - (alone - together) * (1 - 1 / len(bags)) / (1 - 1 / repeats), together / 2)
+
+
+def _loss(job: Job, rows: Rows) -> float:
+    return job.objective.mean_loss(rows.y, rows.scores.T, rows.weights)
+
+
+def _held_rows(job: Job, n_bags: int) -> list[NDArray[np.intp]]:
+    if len(job.sample) <= FEW_ROWS or (n_bags == 1 and not job.holds_out):
+        return [np.empty(0, np.intp)] * n_bags
+    rng, folds = np.random.default_rng(job.settings.seed), []
+    while len(folds) < n_bags:
+        folds += dealt_order(job.sample.y, _FOLDS if n_bags > 1 else _LONE_FOLDS, bool(job.record.classes), rng)
+    return [np.sort(fold) for fold in folds[:n_bags]]
+
+
+def _rows(sample: Sample, bins: Bins, intercept: Floats) -> Rows:
+    scores = with_exposure(np.tile(intercept, (len(sample), 1)), sample.exposure)
+    return Rows(bins, sample.y, sample.weights / sample.weights.mean(), np.ascontiguousarray(scores.T))
+
+
+def _take(rows: Rows, index: NDArray[np.intp]) -> Rows:
+    return Rows(*(part.take(index, axis=-1) for part in rows))
+
+
+def _rates(job: Job, rounds: NDArray[np.int_]) -> Floats:
+    """Unless it is fixed, the rate grows: faint signal stops while it is small, and strong signal is not slowed."""
+    if job.settings.learning_rate:
+        return np.full(len(rounds), job.settings.learning_rate)
+    return np.minimum(_RATE * (1 + rounds / _RATE_DOUBLED), _TOP_RATE)
+
+
+def _rules(job: Job, max_order: int, rows: Rows) -> Rules:
+    settings, objective = job.settings, job.objective
+    row_hessian = float(objective.derivatives(rows.y, rows.scores.T, rows.weights)[1].mean())
+    return Rules(
+        objective=objective.code,
+        tweedie_power=float(objective.tweedie_power),
+        max_order=max_order,
+        hurdle=settings.interaction_gain_hurdle,
+        adaptive=settings.interaction_gain_hurdle_mode == "adaptive",
+        budget=float(settings.table_budget_cells),
+        budget_shrink=settings.table_budget_order_shrink,
+        ridge=_RIDGE_ROWS * row_hessian + 1e-290,
+        largest_step=np.inf if objective.link == "identity" else 2.0,
+        cuts_tried=_CUTS_TRIED,
+        noise=_NOISE,
+        debias=_DEBIAS,
+    )
+
+
+def _layout(job: Job) -> Layout:
     columns, sets = range(len(job.features)), job.constraints.allowed
     allowed = np.ones((1, len(columns)), np.bool_) if sets is None else np.zeros((len(sets), len(columns)), np.bool_)
     for row, own in zip(allowed, sets or (), strict=False):
         row[list(own)] = True
     return Layout(
-        starts,
+        np.cumsum([0, *(feature.n_bins for feature in job.features)]).astype(np.int32),
         np.array([first_ordered(feature) for feature in job.features], np.int32),
         np.concatenate(job.reference) > 0,
         np.array([job.constraints.monotone.get(column, 0) for column in columns], np.int32),
         allowed,
+    )
+
+
+def _new_search(job: Job, number: int, layout: Layout, n_outputs: int) -> Search:
+    n_features, n_slots, most_bins = len(job.features), int(layout.starts[-1]), int(np.diff(layout.starts).max())
+    pool = np.arange(n_features, dtype=np.uint32)
+    return Search(
+        random=np.random.SeedSequence([job.settings.seed, number]).generate_state(1, np.uint64),
+        early_gains=np.zeros(n_outputs),
+        cut_in_use=np.zeros(n_slots, np.bool_),
+        bands_in_use=np.ones(n_features),
+        features=pool[: max(8, 4 * round(_COL * n_features / 4)) if _COL < 1 else None],
+        pool=pool,
+        order=np.zeros(n_slots, np.uint32),
+        cuts=np.zeros(n_slots, np.int32),
+        n_front=np.zeros(n_features, np.int32),
+        gains=np.zeros(most_bins),
+        keys=np.zeros(most_bins),
     )

@@ -28,6 +28,7 @@ _MAIN_PRICE = 0.25
 _GLANCE_ROWS = 25_000
 _LARGEST = 2**16 - 1  # a cell's number fits two bytes
 _SWEEPS = 1
+_AT_FLOOR = 3
 
 
 @dataclass(eq=False)
@@ -67,7 +68,7 @@ class Condenser:
         work = self._work
         offers = [self._offer(candidate) for candidate in candidates_of(self._boosted.forest, self._output)]
         price, rounds_at_floor = self.error / (8 * _TABLE_CELLS), 0
-        while offers and rounds_at_floor < 2 and not stop.is_set():
+        while offers and rounds_at_floor < _AT_FLOOR and not stop.is_set():
             price = max(price / 2, floor := self._lowest_price())
             rounds_at_floor += price <= floor
             luck = 2 * self.error / len(work.weights)  # what a cell removes from these rows alone

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tablewright import __version__
-from tablewright.train.binning import MAX_BINS, choose_bins, read_features
+from tablewright.train.binning import MAX_BINS, choose_bins, read_features, small_bins
 from tablewright.train.constraints import resolve_constraints
 from tablewright.train.inputs import Target, rows_for
 from tablewright.train.job import Fitted, Job
@@ -17,7 +17,7 @@ from tablewright.train.settings import Settings, whole_number
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import Feature, bin_rows, reference_of
+from tablewright_runtime.features import Feature, reference_of
 from tablewright_runtime.record import Record
 
 DEFAULT_MAX_BIN = 256
@@ -54,8 +54,9 @@ def fit_model(
         settings=settings.for_record() | tweedie | {"training_rows": len(rows)},
         **constraints.for_record(),
     )
-    reference = reference_of(features, bin_rows(features, sample.rows), sample.amounts)
-    job = Job(features, own_cuts, sample, validation, objective, constraints, settings, record, reference)
+    bins = small_bins(features, sample.rows)
+    reference = reference_of(features, bins.astype(np.int32), sample.amounts)
+    job = Job(features, own_cuts, sample, bins, validation, objective, constraints, settings, record, reference)
     return fit_native(job) if settings.engine == "native" else fit_outside(job)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tablewright.ensemble import Member
 from tablewright.train.binning import Bins
+from tablewright.train.histograms import Bytes
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.jit import kernel
 from tablewright_runtime.tables import Channel, TreeTable
@@ -23,7 +24,7 @@ class Trees(NamedTuple):
 
     columns: Ints  # [T, depth], with -1 for the levels that a tree lacks
     thresholds: Ints  # [T, depth]: bins from here on go right; -1 where the split is not of that form
-    sides: NDArray[np.uint8]  # [T, depth, bins]: 1 for the bins that go right
+    sides: Bytes  # [T, depth, bins]: 1 for the bins that go right
     gains: Floats  # [T, depth]
     values: Floats  # [T, leaves]
     covers: Floats  # [T, leaves]
@@ -49,15 +50,11 @@ class Forest:
     intercept: Floats
     bags: list[list[Trees]]  # each run's trees, packed, in batches of whole rounds
 
-    def joined(self, part: str) -> NDArray[np.generic]:
-        """One field of every tree."""
-        return np.concatenate([getattr(batch, part) for bag in self.bags for batch in bag])
-
     def scores(self, bins: Bins) -> Floats:
         """[K, N]"""
         totals = np.zeros((len(self.intercept), bins.shape[1]))
         for batch in (batch for bag in self.bags for batch in bag):
-            add_trees(batch.unpacked(), 0, len(batch.columns), bins, totals)
+            add_trees(batch.unpacked(), bins, totals)
         return totals / len(self.bags) + self.intercept[:, None]
 
     def members(self, stand_ins: Sequence[Ints]) -> tuple[Member, ...]:
@@ -97,25 +94,31 @@ def _full_tree(depth: int) -> tuple[list[int], list[int], list[int], Floats]:
 
 
 @kernel
-def add_trees(trees: Trees, first: int, stop: int, bins: Bins, scores: Floats) -> None:
-    leaves = np.empty(_BLOCK_ROWS, np.uint8)
+def add_trees(trees: Trees, bins: Bins, scores: Floats) -> None:
     for start in range(0, bins.shape[1], _BLOCK_ROWS):
-        n_rows = min(_BLOCK_ROWS, bins.shape[1] - start)
-        for tree in range(first, stop):
-            for row in range(n_rows):
+        leaves = np.empty(min(_BLOCK_ROWS, bins.shape[1] - start), np.uint8)
+        for tree in range(len(trees.columns)):
+            for row in range(len(leaves)):
                 leaves[row] = 0
             for level in range(trees.columns.shape[1]):
-                if trees.columns[tree, level] < 0:
-                    break
-                own, bit = bins[trees.columns[tree, level], start:], np.uint8(1 << level)
-                if trees.thresholds[tree, level] >= 0:
-                    threshold = np.uint16(trees.thresholds[tree, level])
-                    for row in range(n_rows):
-                        leaves[row] |= bit if own[row] >= threshold else np.uint8(0)
-                else:
-                    sides = trees.sides[tree, level]
-                    for row in range(n_rows):
-                        leaves[row] |= sides[own[row]] * bit
-            values, totals = trees.values[tree], scores[tree % len(scores), start:]
-            for row in range(n_rows):
-                totals[row] += values[leaves[row]]
+                column = trees.columns[tree, level]
+                if column >= 0:
+                    route(bins[column, start:], trees.thresholds[tree, level], trees.sides[tree, level], level, leaves)
+            add_leaves(trees.values[tree], leaves, scores[tree % len(scores), start:])
+
+
+@kernel
+def route(bins: NDArray[np.uint16], threshold: int, sides: Bytes, level: int, leaves: Bytes) -> None:
+    bit, lowest = np.uint8(1 << level), np.uint16(threshold)
+    if threshold >= 0:
+        for row in range(len(leaves)):
+            leaves[row] |= bit if bins[row] >= lowest else np.uint8(0)
+    else:
+        for row in range(len(leaves)):
+            leaves[row] |= sides[bins[row]] * bit
+
+
+@kernel
+def add_leaves(values: Floats, leaves: Bytes, scores: Floats) -> None:
+    for row in range(len(leaves)):
+        scores[row] += values[leaves[row]]

@@ -6,6 +6,7 @@ import numpy as np
 
 from tablewright.ensemble import Ensemble
 from tablewright.objectives import Objective
+from tablewright.train.binning import Bins
 from tablewright.train.constraints import Constraints
 from tablewright.train.samples import FEW_ROWS, Sample
 from tablewright.train.settings import Settings
@@ -20,6 +21,7 @@ class Job:
     features: tuple[Feature, ...]
     own_cuts: set[int]  # the features whose cuts the user chose
     sample: Sample
+    bins: Bins  # of the sample
     validation: Sample | None  # the user's
     objective: Objective
     constraints: Constraints

@@ -11,7 +11,7 @@ import numpy as np
 
 from tablewright.objectives import Objective
 from tablewright.train.binning import Bins, first_ordered
-from tablewright.train.boosting import Boosted, Booster
+from tablewright.train.boosting import Boosted
 from tablewright.train.job import Job
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.links import INVERSE_LINKS
@@ -30,28 +30,29 @@ class Lessons:
     weights: Floats  # [K, M]: an error of e in a score adds about `weight * e ** 2` to the mean loss
 
 
-def lessons_of(job: Job, booster: Booster, boosted: Boosted, pool: Executor) -> Lessons:
+def lessons_of(job: Job, boosted: Boosted, pool: Executor) -> Lessons:
     rng = np.random.default_rng([job.settings.seed, 1])
-    sample, n_rows = booster.sample, len(booster.sample)
+    sample, n_rows = job.sample, len(job.sample)
     offsets = np.zeros(n_rows) if sample.exposure is None else np.log(sample.exposure)
     rows = rng.permutation(n_rows)[:_MOST_ROWS]
-    bins, scores = booster.bins[:, rows], (boosted.scores - offsets)[:, rows]
+    bins, scores = job.bins[:, rows], (boosted.scores - offsets)[:, rows]
     if (n_more := min(_ENOUGH_ROWS, _MOST_COPIES * n_rows) - n_rows) > 0:
         origins = np.resize(rows, n_more)
-        more = _neighbours(job, booster.bins, origins, rng)
+        more = _neighbours(job, origins, rng)
         pieces = [np.ascontiguousarray(more[:, start : start + _PIECE]) for start in range(0, n_more, _PIECE)]
         mixed = rng.permutation(n_rows + n_more)
         scores = np.concatenate([scores, *pool.map(boosted.forest.scores, pieces)], axis=1)[:, mixed]
         bins, rows = np.concatenate([bins, more], axis=1)[:, mixed], np.concatenate([rows, origins])[mixed]
     curvature = _curvature(job.objective, (scores + offsets[rows]).T).T
     # Where the forest is sure, the loss is flat only close by: the floor keeps the tables close there too.
-    weights = (curvature + _FLOOR * curvature.mean(axis=1, keepdims=True)) * booster.weights[rows]
-    weights /= booster.weights[rows].sum()
+    weights = (curvature + _FLOOR * curvature.mean(axis=1, keepdims=True)) * sample.weights[rows]
+    weights /= sample.weights[rows].sum()
     return Lessons(np.ascontiguousarray(bins), np.ascontiguousarray(scores), np.ascontiguousarray(weights))
 
 
-def _neighbours(job: Job, bins: Bins, origins: np.typing.NDArray[np.intp], rng: np.random.Generator) -> Bins:
+def _neighbours(job: Job, origins: np.typing.NDArray[np.intp], rng: np.random.Generator) -> Bins:
     """Numbers move a little in rank, so ties and sparse columns stay as they are. A few values are drawn afresh."""
+    bins = job.bins
     result = np.ascontiguousarray(bins[:, origins])
     for feature, column, own in zip(job.features, bins, result, strict=True):
         first, ascending = first_ordered(feature), np.sort(column)

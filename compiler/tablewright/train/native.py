@@ -9,7 +9,7 @@ import numpy as np
 from tablewright.ensemble import Ensemble
 from tablewright.lower.rebinning import drop_unused_cuts
 from tablewright.progress import progress
-from tablewright.train.boosting import Booster
+from tablewright.train.boosting import boost
 from tablewright.train.condensing import Condenser
 from tablewright.train.job import Fitted, Job
 from tablewright.train.lessons import lessons_of
@@ -18,6 +18,7 @@ from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import TableSum
 
+_BAGS=0
 _ENGINE_PARAMS = ("max_bin", "n_bags")
 
 
@@ -29,11 +30,10 @@ def fit_native(job: Job) -> Fitted:
     pool = ThreadPoolExecutor(settings.threads)
     try:
         with progress("Growing trees", settings.n_estimators) as advance:
-            booster = Booster(job, n_bags, pool, advance)
-            boosted = booster.run(job.constraints.max_order)
+            boosted = boost(job, job.constraints.max_order, n_bags, pool, advance)
         outputs = range(len(boosted.forest.intercept))
         with progress("Fitting tables"):
-            lessons = lessons_of(job, booster, boosted, pool)
+            lessons = lessons_of(job, boosted, pool)
 
             def condense(output: int):
                 condenser = Condenser(job, boosted, lessons, output)
@@ -54,4 +54,4 @@ def fit_native(job: Job) -> Fitted:
 
 
 def _default_bags(job: Job) -> int:
-    return 8 if len(job.sample) < 30_000 else 4 if len(job.sample) < 200_000 else 2
+    return _BAGS or (8 if len(job.sample) < 50_000 else 4)

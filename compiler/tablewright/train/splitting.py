@@ -10,11 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tablewright.train.histograms import LOW, Indices, Packed
 from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.jit import kernel
-
-Packed = NDArray[np.int64]  # a gradient in the high half and a hessian in the low
-_LOW = 0xFFFFFFFF
 
 
 class Layout(NamedTuple):
@@ -26,6 +24,8 @@ class Layout(NamedTuple):
 
 
 class Rules(NamedTuple):
+    objective: int
+    tweedie_power: float
     max_order: int
     hurdle: float
     adaptive: bool
@@ -33,22 +33,38 @@ class Rules(NamedTuple):
     budget_shrink: float
     ridge: float
     largest_step: float
-    halvings: int  # each round draws 2 ** -halvings of the rows
     cuts_tried: int  # of a numeric feature, by each tree
     noise: float
     debias: float
 
 
 class Search(NamedTuple):
-    """What one tree may try."""
+    """What one boosting run remembers from tree to tree, and what its current tree may try."""
 
-    features: NDArray[np.uint32]
-    pool: NDArray[np.uint32]  # every feature, of which `features` is the start
-    order: NDArray[np.uint32]  # by slot: a feature's bins in the order in which they are cut
+    random: NDArray[np.uint64]  # [1]
+    early_gains: Floats  # [K]: the gain of the first split of training
+    cut_in_use: Mask  # by slot
+    bands_in_use: Floats  # by feature
+    features: Indices
+    pool: Indices  # every feature, of which `features` is the start
+    order: Indices  # by slot: a feature's bins in the order in which they are cut
     cuts: Ints  # by slot: the places in that order after which to cut, ended by -1
-    n_front: Ints  # how many missing and special bins come before the intervals
+    n_front: Ints  # by feature: how many missing and special bins come before the intervals
     gains: Floats  # scratch, as long as the most bins
     keys: Floats  # likewise
+
+
+class Level(NamedTuple):
+    """A tree so far, in the units of its histograms."""
+
+    histograms: Packed  # [leaves, slots]
+    totals: Packed
+    values: Floats
+    ridge: float
+    chance_gain: float  # of a split on noise
+    faded: float  # sqrt(the tree's first gain / that at the start of training), up to 1
+    columns: Ints  # of the levels above
+    gains: Floats  # likewise
 
 
 @kernel
@@ -61,9 +77,9 @@ def draw(state: NDArray[np.uint64]) -> int:
 
 
 @kernel
-def plan_search(layout: Layout, rules: Rules, random: NDArray[np.uint64], search: Search) -> None:
+def plan_search(layout: Layout, rules: Rules, search: Search) -> None:
     """Draws a tree's features and cuts. All its levels share them, so that the hurdle compares like with like."""
-    pool = search.pool
+    pool, random = search.pool, search.random
     for position in range(len(search.features)):
         other = position + draw(random) % (len(pool) - position)
         pool[position], pool[other] = pool[other], pool[position]
@@ -97,28 +113,15 @@ def plan_search(layout: Layout, rules: Rules, random: NDArray[np.uint64], search
 
 
 @kernel
-def best_split(
-    histograms: Packed,
-    totals: Packed,
-    values: Floats,
-    ridge: float,
-    chance_gain: float,
-    faded: float,
-    used: Ints,
-    earlier_gains: Floats,
-    layout: Layout,
-    rules: Rules,
-    search: Search,
-    random: NDArray[np.uint64],
-    bands_in_use: Floats,
-) -> tuple[int, int, float]:
+def best_split(level: Level, layout: Layout, rules: Rules, search: Search) -> tuple[int, int, float]:
     """The feature, the cut in its order and the gain. The feature is -1 if no split helps."""
+    used, chance_gain, bands_in_use = level.columns, level.chance_gain, search.bands_in_use
     order, cells = 0, 1.0
-    for level in range(len(used)):
-        if not _holds(used[:level], used[level]):
-            order, cells = order + 1, cells * bands_in_use[used[level]]
+    for above in range(len(used)):
+        if not _holds(used[:above], used[above]):
+            order, cells = order + 1, cells * bands_in_use[used[above]]
     may_join = _may_join(used, layout.allowed, order < rules.max_order)
-    least_gain = hurdle_gain(rules, order + 1, faded, earlier_gains) if order else 0.0
+    least_gain = hurdle_gain(rules, order + 1, level.faded, level.gains) if order else 0.0
     best_column, best_cut, best_gain, best_score, best_is_new = -1, 0, 0.0, 0.0, False
     for column in search.features:
         is_new = not _holds(used, column)
@@ -126,13 +129,13 @@ def best_split(
             continue
         excess = 0.0
         if layout.first_ordered[column] == layout.starts[column + 1] - layout.starts[column]:
-            excess = _order_labels(histograms, totals, values, ridge, column, layout, search, random)
-        cut, gain = _best_cut(histograms, totals, values, ridge, column, layout, search)
+            excess = _order_labels(level, column, layout, search)
+        cut, gain = _best_cut(level, column, layout, search)
         if gain <= 1e-9 * chance_gain or (is_new and gain < least_gain):
             continue
         budget = rules.budget / rules.budget_shrink ** max(order + is_new - 3, 0)
         score = max(gain - rules.debias * excess * chance_gain, 1e-3 * gain)
-        score += rules.noise * chance_gain * -math.log((draw(random) + 1) * 2.0**-53)
+        score += rules.noise * chance_gain * -math.log((draw(search.random) + 1) * 2.0**-53)
         score *= math.sqrt(budget / max(budget, cells * (bands_in_use[column] if is_new else 1.0)))
         better = score > best_score
         if rules.hurdle == 0.0 and is_new != best_is_new:
@@ -144,7 +147,7 @@ def best_split(
 
 @kernel
 def hurdle_gain(rules: Rules, order: int, faded: float, gains: Floats) -> float:
-    """What a split must gain to bring a tree to this many features. `faded` is sqrt(first gain / early gain)."""
+    """What a split must gain to bring a tree to this many features."""
     if not rules.adaptive:
         return rules.hurdle * (2.0 if order > 3 else 1.0) * gains[0]
     pair_hurdle = rules.hurdle * (0.25 + 0.75 * faded)
@@ -175,28 +178,20 @@ def _may_join(used: Ints, allowed: Mask, has_room: bool) -> Mask:
 
 
 @kernel
-def _order_labels(
-    histograms: Packed,
-    totals: Packed,
-    values: Floats,
-    ridge: float,
-    column: int,
-    layout: Layout,
-    search: Search,
-    random: NDArray[np.uint64],
-) -> float:
+def _order_labels(level: Level, column: int, layout: Layout, search: Search) -> float:
     """Sorts by the step that each label asks for in one leaf. Returns how many labels' worth of luck that adds."""
     start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]
+    histograms, totals, values, ridge = level.histograms, level.totals, level.values, level.ridge
     leaf = hessian = 0
     for other in range(len(histograms)):
-        hessian += totals[other] & _LOW
-        if draw(random) % max(hessian, 1) < totals[other] & _LOW:
+        hessian += totals[other] & LOW
+        if draw(search.random) % max(hessian, 1) < totals[other] & LOW:
             leaf = other
     order, keys, labels = search.order[start:], search.keys, 0.0
     for label in range(n_bins):
         total = histograms[leaf, start + label]
-        keys[label] = ((total >> 32) + values[leaf] * (total & _LOW)) / ((total & _LOW) + ridge)
-        labels += (total & _LOW) / ((total & _LOW) + ridge)
+        keys[label] = ((total >> 32) + values[leaf] * (total & LOW)) / ((total & LOW) + ridge)
+        labels += (total & LOW) / ((total & LOW) + ridge)
         order[label] = label
     # Shell's sort: short, in place, and quick to compile.
     gap = n_bins
@@ -212,9 +207,8 @@ def _order_labels(
 
 
 @kernel
-def _best_cut(
-    histograms: Packed, totals: Packed, values: Floats, ridge: float, column: int, layout: Layout, search: Search
-) -> tuple[int, float]:
+def _best_cut(level: Level, column: int, layout: Layout, search: Search) -> tuple[int, float]:
+    histograms, totals, values, ridge = level.histograms, level.totals, level.values, level.ridge
     start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]
     order, cuts, gains = search.order[start:], search.cuts[start:], search.gains
     direction, first = layout.directions[column], search.n_front[column]
@@ -224,7 +218,7 @@ def _best_cut(
         gains[n_cuts] = 0.0
         n_cuts += 1
     for leaf in range(len(histograms)):
-        own, hessian = histograms[leaf, start:], float(totals[leaf] & _LOW)
+        own, hessian = histograms[leaf, start:], float(totals[leaf] & LOW)
         if hessian == 0.0:
             continue
         value = values[leaf]
@@ -236,9 +230,9 @@ def _best_cut(
             while place < stop:
                 left += own[order[place]]
                 place += np.uint64(1)
-            left_gradient = (left >> 32) + value * (left & _LOW)
+            left_gradient = (left >> 32) + value * (left & LOW)
             right_gradient = gradient - left_gradient
-            left_weight, right_weight = (left & _LOW) + ridge, hessian - (left & _LOW) + ridge
+            left_weight, right_weight = (left & LOW) + ridge, hessian - (left & LOW) + ridge
             left_pull, right_pull = left_gradient * right_weight, right_gradient * left_weight
             if direction and first <= cuts[number] < last and direction * (left_pull - right_pull) < 0:
                 continue

@@ -1,0 +1,107 @@
+"""Kernels that total gradients and hessians by leaf and bin.
+
+A row's gradient and hessian are rounded to integers and packed in one int64, so a histogram costs one addition per
+value and its subtraction is exact. A *slot* is a bin's place among those of all features.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tablewright.train.binning import Bins
+from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.jit import kernel
+
+Packed = NDArray[np.int64]  # a gradient in the high half and a hessian in the low
+Bytes = NDArray[np.uint8]
+Indices = NDArray[np.uint32]  # unsigned, which spares numba a test for a negative index
+
+LOW = 0xFFFFFFFF
+_PACKED_TOTAL = 2.0**29  # of the rounded values, leaving room for what rounding adds
+_BLOCK_ROWS = 1024
+
+
+@kernel
+def pack(gradients: Floats, hessians: Floats, packed: Packed) -> tuple[float, float, float]:
+    """Returns what one unit of gradient and of hessian stands for, and the gain that a split has by chance."""
+    size = hessian = 1e-290
+    squares = 0.0
+    for row in range(len(packed)):
+        size += abs(gradients[row])
+        squares += gradients[row] * gradients[row]
+        hessian += hessians[row]
+    per_gradient, per_hessian = _PACKED_TOTAL / size, _PACKED_TOTAL / hessian
+    for row in range(len(packed)):
+        high, low = np.int32(np.rint(gradients[row] * per_gradient)), np.int32(np.rint(hessians[row] * per_hessian))
+        packed[row] = (np.int64(high) << 32) + low
+    return 1 / per_gradient, 1 / per_hessian, squares / hessian
+
+
+@kernel
+def fill_root(histogram: Packed, bins: Bins, starts: Ints, features: Indices, packed: Packed) -> None:
+    """Four features at a time: neighbouring rows often share a bin, and one feature alone would wait on itself."""
+    for slot in range(len(histogram)):
+        histogram[slot] = 0
+    for first in range(0, len(features), 4):
+        bins_a, own_a = _lane(histogram, bins, starts, features, first)
+        bins_b, own_b = _lane(histogram, bins, starts, features, first + 1)
+        bins_c, own_c = _lane(histogram, bins, starts, features, first + 2)
+        bins_d, own_d = _lane(histogram, bins, starts, features, first + 3)
+        for row in range(len(packed)):
+            amount = packed[row]
+            own_a[bins_a[row]] += amount
+            own_b[bins_b[row]] += amount
+            own_c[bins_c[row]] += amount
+            own_d[bins_d[row]] += amount
+
+
+@kernel
+def descend(
+    histograms: Packed,
+    bins: Bins,
+    starts: Ints,
+    features: Indices,
+    packed: Packed,
+    leaves: Bytes,
+    level: int,
+    lighter: int,
+) -> None:
+    """Splits each leaf's histogram by bit `level` of `leaves`. Only the `lighter` side's rows are counted."""
+    n_leaves, n_slots = 1 << level, histograms.shape[1]
+    counted = histograms[n_leaves : 2 * n_leaves].reshape(n_leaves * n_slots)
+    for slot in range(len(counted)):
+        counted[slot] = 0
+    rows, offsets = np.empty(_BLOCK_ROWS + 1, np.uint32), np.empty(_BLOCK_ROWS, np.uint32)
+    amounts = np.empty(_BLOCK_ROWS, np.int64)
+    for block in range(0, len(packed), _BLOCK_ROWS):
+        count, own_leaves = np.uint64(0), leaves[block:]
+        for row in range(min(_BLOCK_ROWS, len(packed) - block)):
+            rows[count] = block + row
+            count += np.uint64(own_leaves[row] >> level == lighter)
+        for place in range(count):
+            amounts[place], offsets[place] = packed[rows[place]], (leaves[rows[place]] & n_leaves - 1) * n_slots
+        for first in range(0, len(features), 4):
+            bins_a, own_a = _lane(counted, bins, starts, features, first)
+            bins_b, own_b = _lane(counted, bins, starts, features, first + 1)
+            bins_c, own_c = _lane(counted, bins, starts, features, first + 2)
+            bins_d, own_d = _lane(counted, bins, starts, features, first + 3)
+            for place in range(count):
+                row, offset, amount = rows[place], offsets[place], amounts[place]
+                own_a[offset + bins_a[row]] += amount
+                own_b[offset + bins_b[row]] += amount
+                own_c[offset + bins_c[row]] += amount
+                own_d[offset + bins_d[row]] += amount
+    for leaf in range(n_leaves):
+        left, right = histograms[leaf], histograms[leaf + n_leaves]
+        for slot in range(n_slots):
+            own, rest = right[slot], left[slot] - right[slot]
+            left[slot], right[slot] = (rest, own) if lighter else (own, rest)
+
+
+@kernel
+def _lane(
+    histogram: Packed, bins: Bins, starts: Ints, features: Indices, position: int
+) -> tuple[NDArray[np.uint16], Packed]:
+    """A feature's bins and its part of a histogram. Past the last feature, a spare part that nothing reads."""
+    if position < len(features):
+        return bins[features[position]], histogram[starts[features[position]] :]
+    return bins[features[position % len(features)]], histogram[starts[-1] :]
