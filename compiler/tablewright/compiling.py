@@ -1,11 +1,110 @@
 """From a trained model to tables."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any, Literal
+
+import msgspec
 
 from tablewright.importers import read_ensemble
-from tablewright.lower import DEFAULT_MAX_TABLE_CELLS, lower
+from tablewright.importers.reading import is_own_file
+from tablewright.importers.source import Label, unfitted
+from tablewright.lower import DEFAULT_MAX_TABLE_CELLS, check_budget, lower, lower_sum
+from tablewright.lower.packing import cell_weight, fits
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.links import Link
 from tablewright_runtime.model import Model
+from tablewright_runtime.modelfile import load
+from tablewright_runtime.tables import GridTable, Table, TableSum, TreeTable
+from tablewright_runtime.trees import Edges, Tree, edges_of
 
 
-def compile(source: Any, data: Any = None, max_table_cells: int = DEFAULT_MAX_TABLE_CELLS, **options: Any) -> Model:
-    return lower(read_ensemble(source, data, max_table_cells, **options), max_table_cells)
+def compile(
+    source: Any,
+    data: Any = None,
+    max_table_cells: int = DEFAULT_MAX_TABLE_CELLS,
+    *,
+    link: Link | None = None,
+    trained_with: Literal["offset", "weight"] | None = None,
+    labels: Mapping[str, Sequence[Label]] | None = None,
+    missing: float | None = None,
+    rounds: Literal["best", "all"] | None = None,
+    monotone_constraints: Any = None,
+    interaction_constraints: Any = None,
+    allowed_interactions: Any = None,
+) -> Model:
+    """The same function as `source`, as tables. The import is checked against its library if that is installed.
+
+    Args:
+        source: A fitted XGBoost, LightGBM, CatBoost, scikit-learn, treelite or Tablewright model, or a saved one.
+        data: Rows of features. They give the reference, and the names and labels that the source does not keep.
+        max_table_cells: The most cells in a table of two or more features.
+        link: The link of a custom or unknown objective.
+        trained_with: How exposure entered training: its logarithm as an "offset", or as the "weight" of a rate.
+        labels: The labels of category features, in the order of their codes, where the source lost them.
+        missing: The value that an XGBoost model was trained to read as missing, which its file does not keep.
+        rounds: Whether an XGBoost model stops at its "best" round or uses "all". By default, as its own predict does.
+        monotone_constraints: With the next two, constraints to check on the trees and then record.
+    """
+    options: dict[str, Any] = {
+        "link": link,
+        "trained_with": trained_with,
+        "labels": labels,
+        "missing": missing,
+        "rounds": rounds,
+        "monotone_constraints": monotone_constraints,
+        "interaction_constraints": interaction_constraints,
+        "allowed_interactions": allowed_interactions,
+    }
+    if (model := _own_model(source)) is None:
+        return lower(read_ensemble(source, data, max_table_cells, **options), max_table_cells)
+    if stated := [name for name, value in options.items() if value is not None]:
+        raise TablewrightError(f"{stated[0]}= is for the models of other libraries. Leave it out.")
+    check_budget(max_table_cells)
+    if data is not None:
+        model = model.with_reference(data)
+    return _within_budget(model, max_table_cells)
+
+
+def _own_model(source: Any) -> Model | None:
+    if isinstance(source, str | PathLike):
+        return load(source) if is_own_file(source) else None
+    if isinstance(model := getattr(source, "model_", source), Model):
+        return model
+    if type(source).__module__.startswith("tablewright.") and hasattr(source, "fit"):
+        raise unfitted(source)
+    return None
+
+
+def _within_budget(model: Model, budget: int) -> Model:
+    def is_over(table: Table) -> bool:
+        if isinstance(table, GridTable):
+            return not fits(table.axes, table.channels, budget)
+        return table.cells * cell_weight(table.columns, table.channels) > budget
+
+    if not any(map(is_over, model.sums.tables)):
+        return model
+    tables = tuple(_as_tree(own) if isinstance(own, GridTable) and is_over(own) else own for own in model.sums.tables)
+    sums, lowering = lower_sum(model.features, TableSum(model.sums.intercept, tables), budget)
+    return replace(model, sums=sums, record=msgspec.structs.replace(model.record, lowering=lowering))
+
+
+def _as_tree(grid: GridTable) -> TreeTable:
+    """A tree that halves one axis after another, so that lowering can cut it into parts. Its leaves are the cells."""
+    splits: list[tuple[int, Edges]] = []
+    children: dict[int, tuple[int, int]] = {}
+
+    def node(place: int, low: int, high: int, first_cell: int) -> int:
+        if high - low == 1:
+            cell = first_cell + low * grid.strides[place]
+            return ~cell if place + 1 == len(grid.axes) else node(place + 1, 0, grid.axes[place + 1].size, cell)
+        number, middle, axis = len(splits), (low + high) // 2, grid.axes[place]
+        splits.append((axis.column, edges_of(axis.levels >= middle)))
+        children[number] = node(place, low, middle, first_cell), node(place, middle, high, first_cell)
+        return number
+
+    node(0, 0, grid.axes[0].size, 0)
+    left, right = ([children[number][side] for number in range(len(splits))] for side in (0, 1))
+    tree = Tree.of([column for column, _ in splits], left, right, [edges for _, edges in splits])
+    return TreeTable(tree, grid.channels, grid.values)

@@ -24,6 +24,9 @@ def read_ensemble(
     labels: Mapping[str, Sequence[Label]] | None = None,
     missing: float | None = None,
     rounds: Literal["best", "all"] | None = None,
+    monotone_constraints: Any = None,
+    interaction_constraints: Any = None,
+    allowed_interactions: Any = None,
 ) -> Ensemble:
     """The trees of a model or of a model file, with their gains and covers. See `tablewright.compile`."""
     check_budget(max_table_cells)
@@ -39,8 +42,14 @@ def read_ensemble(
             "labels= maps a feature to a list, in the order of its codes: {'region': ['north', 'south']}."
         )
     lists = {name: plain(own) for name, own in (labels or {}).items()}
-    ensemble, _, _ = import_ensemble(source, Hints(data, lists, link, trained_with, missing, rounds, max_table_cells))
-    return ensemble
+    constraints = {
+        "monotone_constraints": monotone_constraints,
+        "interaction_constraints": interaction_constraints,
+        "allowed_interactions": allowed_interactions,
+    }
+    return import_ensemble(
+        source, Hints(data, lists, link, trained_with, missing, rounds, max_table_cells, constraints)
+    )
 
 
 def _check_choice(option: str, value: object, choices: Sequence[str]) -> None:

@@ -73,6 +73,9 @@ class Forest:
     gains: Floats | None = None  # of each split
     covers: Floats | None = None
 
+    def scaled(self, factor: float) -> Self:
+        return replace(self, values=self.values * factor)
+
     def with_missing_band(self, low: float, high: float) -> Self:
         return replace(self, tests=self.tests.with_missing_band(low, high))
 
@@ -82,8 +85,7 @@ def joined(parts: Sequence[Any], dtype: type, sizes: ArrayLike | None = None) ->
     require(
         sizes is None or np.array_equal([len(part) for part in parts], sizes), "a tree has arrays of unlike lengths"
     )
-    whole = np.concatenate([np.empty(0, dtype), *(np.asarray(part, dtype) for part in parts)])
-    return whole
+    return np.concatenate([np.empty(0, dtype), *(np.asarray(part, dtype) for part in parts)])
 
 
 def starts_of(sizes: ArrayLike) -> Indices:

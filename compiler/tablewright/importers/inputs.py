@@ -1,12 +1,13 @@
 """How a source's inputs follow from the columns that the user has."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from tablewright.importers.source import Label, Source
+from tablewright.importers.source import Label, Source, plain
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
@@ -35,9 +36,10 @@ def wire_directly(source: Source) -> Wiring:
     inputs = []
     for column, name in enumerate(source.names):
         if column in source.labels:
-            features.append(feature := labelled_feature(name, source.labels[column]))
-            codes = codes_of(labels_of(feature), source.labels[column], source.unseen_code)
-            inputs.append(Input(column, np.array([np.nan, *codes, source.unseen_code])))
+            labels = source.labels[column]
+            features.append(feature := labelled_feature(name, [own for own in labels if own is not None]))
+            codes = codes_of([None, *labels_of(feature)], labels, source.unseen_code)
+            inputs.append(Input(column, np.array([*codes, source.unseen_code])))
         else:
             features.append(NumericFeature(name, nominal=column in source.nominal))
             inputs.append(Input(column, np.array([np.nan]), ordered=True))
@@ -70,6 +72,20 @@ def labels_of(feature: Feature) -> Sequence[Label]:
     return feature.labels if isinstance(feature, TextFeature) else feature.specials
 
 
-def codes_of(values: Sequence[Label], labels: Sequence[Label], unseen: float) -> list[float]:
-    known = {key: code for code, label in enumerate(labels) for key in (str(label), label)}
-    return [known.get(value, unseen) for value in values]
+def codes_of(values: Sequence[Label | None], labels: Sequence[Label | None], unseen: float) -> list[float]:
+    """The position of each value among the labels. None and NaN are missing."""
+    known: dict[Label | None, float] = {None: np.nan}
+    known |= {str(label): code for code, label in enumerate(labels) if label is not None}
+    known |= {label: code for code, label in enumerate(labels)}
+    return [known.get(value if value == value else None, unseen) for value in values]
+
+
+def distinct_labels(categories: Iterable[Any], name: str) -> list[Label | None]:
+    """A scikit-learn encoder's categories, without the NaN that may end them."""
+    found = list(categories)
+    labels = [None if own is None else plain([own])[0] for own in found if own == own]
+    if None in labels and len(labels) < len(found):
+        raise TablewrightError(
+            f"{name!r} was trained with None and NaN as two categories. Train with just one of them."
+        )
+    return labels

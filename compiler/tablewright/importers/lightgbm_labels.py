@@ -32,7 +32,7 @@ def category_labels(
     lists = json.loads(last_line) or [] if found else []
     require(all(isinstance(own, list) for own in lists), "its labels are not lists")
     if not lists:
-        return {position: list(hints.labels[name]) for position, name in enumerate(names) if name in hints.labels}
+        return hints.stated_labels(names)
 
     declared = [position for position, name in enumerate(names) if hints.ordered_labels(name, position) is not None]
     observed = (

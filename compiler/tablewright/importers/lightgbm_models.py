@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -86,13 +85,14 @@ def _read(text: str, hints: Hints, raw_scores: Callable[[Floats], Floats] | None
     sets = parameters.get("interaction_constraints")
     return Source(
         names=names,
-        forest=replace(forest, values=forest.values * scale),
+        forest=forest.scaled(scale),
         intercept=np.zeros(n_outputs),
         link="signed_square" if "sqrt" in modifiers else _LINKS.get(objective),
         record=Record(
             objective=objective,
             source=f"lightgbm, format {header['version']}",
             classes=numbered_classes(n_outputs) if objective.startswith(("binary", "multiclass")) else (),
+            settings={"tweedie_power": float(parameters["tweedie_variance_power"])} if objective == "tweedie" else {},
         ),
         score=raw_scores and (lambda matrix: raw_scores(matrix) * scale),
         labels=category_labels(footer, names, infos, nominal, hints),

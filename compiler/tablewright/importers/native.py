@@ -41,18 +41,21 @@ def catboost_scores(model: Any, matrix: Any, labels: dict[str, list[str]]) -> An
     return model.predict(table, prediction_type="RawFormulaVal", thread_count=1)
 
 
-def catboost_export(model: Any, labels: list[str]) -> str:
-    """The model as JSON, with the hash of each of `labels`."""
-    import catboost
-
-    pool = None
-    if labels and (categorical := model.get_cat_feature_indices()):
-        table = np.zeros((len(labels), len(model.feature_names_)), object)
-        table[:, categorical] = np.array(labels, object)[:, None]
-        pool = catboost.Pool(table, cat_features=categorical, feature_names=model.feature_names_, thread_count=1)
+def catboost_export(model: Any, pool: Any = None) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         model.save_model(str(path := Path(folder, "model.json")), format="json", pool=pool)
-        return path.read_text(encoding="utf-8")
+        return path.read_bytes()
+
+
+def catboost_hashes(texts: list[str]) -> dict[str, int]:
+    """The library tells the hashes of a pool's labels only when it saves a model, so a trivial one is trained."""
+    import catboost
+
+    options = {"iterations": 1, "depth": 1, "thread_count": 1, "allow_writing_files": False, "silent": True}
+    model = catboost.CatBoost(options).fit([["a"], ["b"]], [0, 1], cat_features=[0])
+    pool = catboost.Pool(np.array(texts, object)[:, None], cat_features=[0], thread_count=1)
+    entries = json.loads(catboost_export(model, pool))["features_info"]["cat_features_hash"]
+    return {entry["value"]: entry["hash"] for entry in entries}
 
 
 def in_child(job: str, content: bytes, matrix: Any = None, **arguments: Any) -> Any:
@@ -100,7 +103,7 @@ def _serve(job: str, folder: Path) -> None:
 
         model = catboost.CatBoost().load_model(str(path), format=arguments.pop("format"))
         if job == "catboost_export":
-            (folder / "result").write_text(catboost_export(model, **arguments), "utf-8")
+            (folder / "result").write_bytes(catboost_export(model))
             return
         result = catboost_scores(model, matrix, **arguments)
     np.save(folder / "result.npy", result)

@@ -1,9 +1,10 @@
 """Finds the reader for a source, and turns what it finds into an `Ensemble`."""
 
 import codecs
+import re
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
@@ -16,17 +17,19 @@ import numpy as np
 
 from tablewright.ensemble import Ensemble
 from tablewright.importers.binning import over_bins
+from tablewright.importers.constraints import with_constraints
 from tablewright.importers.inputs import Wiring, wire_directly
 from tablewright.importers.parity import check_parity
 from tablewright.importers.source import Hints, Source
-from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError, suggest
-from tablewright_runtime.features import Feature, Reference, bin_rows, reference_of
+from tablewright_runtime.features import bin_rows, reference_of
+from tablewright_runtime.file_schema import FORMAT
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.links import Link
 from tablewright_runtime.validation import Inconsistent, require
 
+_OWN_HEADER = re.compile(rf'"format":\s*"{FORMAT}"'.encode())
 _LIBRARIES = ("xgboost", "lightgbm", "catboost", "treelite", "sklearn")
 # What reading a document of the wrong shape can raise.
 _MALFORMED = (
@@ -41,25 +44,33 @@ _MALFORMED = (
 )
 
 
-def import_ensemble(model: Any, hints: Hints) -> tuple[Ensemble, Source, Wiring]:
+def import_ensemble(model: Any, hints: Hints) -> Ensemble:
     if isinstance(model, str | PathLike):
         content = _content(Path(model))
         with _blaming(model):
             source = _reader(_library_of_file(content, model), hints).from_file(content, hints)
-            return _assemble(source, wire_directly, hints)
+            return _assemble(source, None, hints)
     try:
-        if any(kind.__module__ == "sklearn.pipeline" for kind in type(model).__mro__):
+        if any(kind.__module__ == "sklearn.pipeline" for kind in type(model).__mro__) and hasattr(model, "steps"):
             from tablewright.importers.pipelines import read_pipeline
 
             return _assemble(*read_pipeline(model, hints, read_object), hints)
-        return _assemble(read_object(model, hints), wire_directly, hints)
+        return _assemble(read_object(model, hints), None, hints)
     except Inconsistent as error:
         raise TablewrightError(f"This {type(model).__name__} cannot be compiled: {error}. Train it again.") from None
+
+
+def is_own_file(path: str | PathLike[str]) -> bool:
+    return _OWN_HEADER.search(_content(Path(path), 200)) is not None
 
 
 def read_object(model: Any, hints: Hints) -> Source:
     homes = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     library = next((name for name in _LIBRARIES if name in homes), None)
+    if "tablewright" in homes:
+        raise TablewrightError(
+            "A Tablewright estimator needs no pipeline: it takes text and missing values as they are."
+        )
     if library is None:
         raise TablewrightError(
             f"A {type(model).__name__} is not a model that can be compiled. Pass a fitted XGBoost, LightGBM, "
@@ -69,12 +80,6 @@ def read_object(model: Any, hints: Hints) -> Source:
     return source
 
 
-def reference_from(features: tuple[Feature, ...], rows: Floats) -> Reference:
-    if not len(rows):
-        raise TablewrightError("The data has no rows. Pass some, or leave it out.")
-    return reference_of(features, bin_rows(features, rows))
-
-
 def _reader(library: str, hints: Hints) -> Any:
     for option in ("missing", "rounds"):
         if library != "xgboost" and getattr(hints, option) is not None:
@@ -82,12 +87,13 @@ def _reader(library: str, hints: Hints) -> Any:
     return import_module(f"tablewright.importers.{library}_models")
 
 
-def _content(path: Path) -> bytes:
+def _content(path: Path, most: int = -1) -> bytes:
     try:
         if path.exists() and not path.is_file():
             raise TablewrightError(f"{path} is not a file. Pass the path of a saved model.")
         check_limit("bytes in a model file", path.stat().st_size)
-        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        with path.open("rb") as file:
+            return file.read(most).removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise TablewrightError(f"Cannot read {str(path)[:200]}: {error.strerror}. Check the path.") from None
 
@@ -106,6 +112,8 @@ def _library_of_file(content: bytes, path: object) -> str:
             raise TablewrightError(f"{path} is from LightGBM's dump_model, which loses precision. Use its save_model.")
         if b'"gradient_booster"' in content:
             return "xgboost"
+        if _OWN_HEADER.search(content[:200]):
+            raise TablewrightError(f"{path} is a compiled model, which has no trees. Pass the model that it came from.")
     if content.startswith(b"\x80"):
         raise TablewrightError(
             f"{path} looks like a pickle, and opening one can run any code. If you trust it, load it in Python "
@@ -128,20 +136,22 @@ def _blaming(path: object) -> Iterator[None]:
         raise TablewrightError(f"{path} is damaged: {fault}. Restore it, or save the model again.") from error
 
 
-def _assemble(source: Source, wire: Callable[[Source], Wiring], hints: Hints) -> tuple[Ensemble, Source, Wiring]:
+def _assemble(source: Source, wiring: Wiring | None, hints: Hints) -> Ensemble:
     _check_source(source)
     link = _link(source, hints)
-    wiring = wire(source)
+    wiring = wiring or wire_directly(source)
     _check_names([feature.name for feature in wiring.features], source, hints)
     features, members = over_bins(source.forest, wiring)
     rows = None if hints.data is None else encode(features, hints.data)
-    reference = None if rows is None else reference_from(features, rows)
+    if rows is not None and not len(rows):
+        raise TablewrightError("The data has no rows. Pass some, or leave it out.")
+    reference = None if rows is None else reference_of(features, bin_rows(features, rows))
     ensemble = Ensemble(features, source.intercept, members, link, source.record, reference)
     settings = source.record.settings | check_parity(ensemble, source, wiring, rows)
     if hints.trained_with:
         settings["trained_with"] = hints.trained_with
     record = msgspec.structs.replace(source.record, takes_exposure=bool(hints.trained_with), settings=settings)
-    return replace(ensemble, record=record), source, wiring
+    return with_constraints(replace(ensemble, record=record), source, wiring.inputs, hints.constraints)
 
 
 def _check_source(source: Source) -> None:

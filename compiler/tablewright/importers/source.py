@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 
 from tablewright.importers.forest import Forest
+from tablewright.lower import DEFAULT_MAX_TABLE_CELLS
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Column, Columns, TextColumn
 from tablewright_runtime.errors import TablewrightError
@@ -29,7 +30,8 @@ class Hints:
     trained_with: Literal["offset", "weight"] | None = None
     missing: float | None = None
     rounds: Literal["best", "all"] | None = None
-    max_table_cells: int = 4096
+    max_table_cells: int = DEFAULT_MAX_TABLE_CELLS
+    constraints: dict[str, Any] = field(default_factory=dict)  # as the estimators take them
 
     @cached_property
     def columns(self) -> Columns | None:
@@ -50,18 +52,21 @@ class Hints:
 
     def observed(self, name: str, position: int) -> list[Label] | None:
         """The distinct values of an input in the data, sorted."""
-        if (found := self._find(name, position)) is None:
+        if (found := self.find(name, position)) is None:
             return None
         column: Column = self.columns[found]  # type: ignore[index]
         if isinstance(column, TextColumn):
             return [*sorted(column.labels)]
         return [int(value) if value.is_integer() else value for value in np.unique(column[~np.isnan(column)]).tolist()]
 
+    def stated_labels(self, names: Sequence[str]) -> dict[int, list[Label]]:
+        return {position: list(self.labels[name]) for position, name in enumerate(names) if name in self.labels}
+
     def ordered_labels(self, name: str, position: int) -> list[Label] | None:
         """The labels of an input in code order, from `labels` or from a column type that fixes their order."""
         if name in self.labels:
             return list(self.labels[name])
-        if (found := self._find(name, position)) is None:
+        if (found := self.find(name, position)) is None:
             return None
         if nw.dependencies.is_pandas_dataframe(self.data):
             dtype = self.data.dtypes.iloc[found]
@@ -71,7 +76,8 @@ class Hints:
             return list(dtype.categories) if isinstance(dtype, nw.Enum) else None
         return None
 
-    def _find(self, name: str, position: int) -> int | None:
+    def find(self, name: str, position: int) -> int | None:
+        """Where an input is in the data."""
         if self.columns is None:
             return None
         if self.columns.names is None:
@@ -91,7 +97,8 @@ class Source:
     # The library's own raw scores, on our scale, for a matrix of inputs. NaN marks a row that it does not take.
     # None means that the library is not at hand.
     score: Callable[[Floats], Floats] | None
-    labels: Mapping[int, Sequence[Label]] = field(default_factory=dict)  # inputs that are a position in a list
+    # Inputs that are a position in a list of labels. None in a list gives missing a code of its own.
+    labels: Mapping[int, Sequence[Label | None]] = field(default_factory=dict)
     unseen_code: float = np.nan
     nominal: frozenset[int] = frozenset()  # inputs that are category codes
     sums_in_float32: bool = False

@@ -106,6 +106,8 @@ def _read(document: dict[str, Any], hints: Hints, margins: Callable[..., Floats]
         forest = forest.with_missing_band(float(float32_at_least(missing)), float(float32_above(np.float32(missing))))
 
     objective = str(learner["objective"]["name"])
+    if objective == "reg:tweedie":
+        settings["tweedie_power"] = float(learner["objective"]["tweedie_regression_param"]["tweedie_variance_power"])
     link = _LINKS.get(objective)
     replaced = hints.trained_with == "offset"
     intercept = np.zeros(n_outputs) if replaced else _intercept(parameters["base_score"], link or hints.link, n_outputs)

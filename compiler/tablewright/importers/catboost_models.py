@@ -1,0 +1,103 @@
+"""CatBoost models and files, read from the library's JSON export."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from tablewright.importers import native
+from tablewright.importers.catboost_conditions import Conditions
+from tablewright.importers.catboost_labels import category_columns
+from tablewright.importers.catboost_trees import forest_of
+from tablewright.importers.source import Hints, Source, numbered_classes, plain, unfitted
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.limits import check_limit
+from tablewright_runtime.links import Link
+from tablewright_runtime.record import ClassLabel, Record
+from tablewright_runtime.validation import require
+
+_LOSSES: dict[Link, str] = {
+    "identity": "RMSE MAE MAPE Quantile MultiQuantile Expectile LogLinQuantile Lq Huber LogCosh MultiRMSE Cox "
+    "MultiRMSEWithMissingValues SurvivalAft PairLogit PairLogitPairwise YetiRank YetiRankPairwise LambdaMart "
+    "StochasticFilter StochasticRank QueryRMSE QuerySoftMax QueryCrossEntropy GroupQuantile",
+    "logit": "Logloss CrossEntropy Focal MultiLogloss MultiCrossEntropy MultiClassOneVsAll",
+    "softmax": "MultiClass",
+    "log": "Poisson Tweedie",
+}
+_LINKS = {loss: link for link, losses in _LOSSES.items() for loss in losses.split()}
+_CLASSIFYING = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
+_TEXT_FEATURES = "CatBoost's text and embedding features cannot become tables. Train without them."
+
+
+def from_object(model: Any, hints: Hints) -> Source:
+    if not hasattr(model, "is_fitted") or not model.is_fitted():
+        raise unfitted(model)
+    if model.get_text_feature_indices() or model.get_embedding_feature_indices():
+        raise TablewrightError(_TEXT_FEATURES)
+    return _read(json.loads(native.catboost_export(model)), hints, partial(native.catboost_scores, model))
+
+
+def from_file(content: bytes, hints: Hints) -> Source:
+    at_hand, binary = find_spec("catboost") is not None, content.startswith(b"CBM1")
+    if binary and not at_hand:
+        raise TablewrightError("A cbm file needs CatBoost: install tablewright[catboost], or save the model as JSON.")
+    text = native.in_child("catboost_export", content, format="cbm") if binary else content
+    check_limit("trees", text.count(b'"leaf_values"'))
+    scores = partial(native.in_child, "catboost_scores", content, format="cbm" if binary else "json")
+    return _read(json.loads(text), hints, scores if at_hand else None)
+
+
+def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., Floats] | None) -> Source:
+    info, about = document["features_info"], document["model_info"]
+    if info.get("text_features") or info.get("embedding_features"):
+        raise TablewrightError(_TEXT_FEATURES)
+    described = [*info.get("float_features", ()), *info.get("categorical_features", ())]
+    check_limit("features", len(described))
+    stored = {own["flat_feature_index"]: own.get("feature_id") for own in described}
+    require(sorted(stored) == list(range(len(described))), "its features are not numbered in order")
+    names = [stored[position] or str(position) for position in range(len(described))]
+    if names == Hints().names(len(names), ""):
+        names = hints.names(len(names), "")
+
+    scale, bias = document["scale_and_bias"]
+    categories = category_columns(document, names, hints)
+    forest = forest_of(document, Conditions(document, categories, names, hints.max_table_cells))
+    n_outputs = forest.values.shape[1]
+    parameters = about.get("params", {})
+    function = parameters.get("loss_function", {})
+    loss = str(function.get("type", "unknown"))
+    if loss == "RMSEWithUncertainty" and hints.link is None:
+        raise TablewrightError(
+            "The two outputs of RMSEWithUncertainty have different links. Pass link='identity' for the mean and "
+            "the logarithm of the standard deviation."
+        )
+    signs = parameters.get("tree_learner_options", {}).get("monotone_constraints") or {}
+    texts = {str(own.position): own.texts for own in categories.values()}
+    return Source(
+        names=names,
+        forest=forest.scaled(float(scale)),
+        intercept=np.zeros(n_outputs) + np.asarray(bias or 0.0, np.float64),
+        link=_LINKS.get(loss),
+        record=Record(
+            objective=loss,
+            source="catboost",
+            classes=_classes(about.get("class_params", {}), n_outputs) if loss in _CLASSIFYING else (),
+            settings={"tweedie_power": float(function["params"]["variance_power"])} if loss == "Tweedie" else {},
+        ),
+        score=scores and partial(scores, labels=texts),
+        labels={own.position: own.labels for own in categories.values()},
+        unseen_code=-1.0,
+        nominal=frozenset(own.position for own in categories.values()),
+        monotone=[int(signs.get(str(position), 0)) for position in range(len(names))],
+    )
+
+
+def _classes(parameters: dict[str, Any], n_outputs: int) -> tuple[ClassLabel, ...]:
+    classes = plain(parameters.get("class_names") or range(parameters.get("classes_count", 0)))
+    if len(classes) > max(2, n_outputs):
+        raise TablewrightError("This CatBoost model declares classes that it never saw. Train it on those it has.")
+    return classes if len(classes) == max(2, n_outputs) else numbered_classes(n_outputs)

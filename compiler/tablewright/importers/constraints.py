@@ -1,0 +1,52 @@
+"""Which constraints an imported ensemble is known to keep. Each is checked on the trees before it is recorded."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from tablewright.ensemble import Ensemble
+from tablewright.importers.inputs import Input
+from tablewright.importers.source import Source
+from tablewright.monotone import check_sum
+from tablewright.train.constraints import Constraints, resolve_constraints
+from tablewright_runtime.errors import TablewrightError, listed
+from tablewright_runtime.features import NumericFeature
+from tablewright_runtime.grids import leaf_groups
+
+
+def with_constraints(ensemble: Ensemble, source: Source, inputs: Sequence[Input], stated: dict[str, Any]) -> Ensemble:
+    """One that the user states must hold. One that the library was asked for is recorded only if it does."""
+    features, multiclass = ensemble.features, len(ensemble.record.classes) > 2
+    known = resolve_constraints(features, max_interaction_order=max(2, len(features)), multiclass=multiclass, **stated)
+    if (mixed := _forbidden_path(ensemble, known)) is not None:
+        raise TablewrightError(
+            f"A path of the model mixes {listed(features[column].name for column in mixed)}, against the stated "
+            "constraints. Correct them, or leave them out."
+        )
+    if known.allowed is None and source.interaction_sets is not None:
+        sets = (frozenset(inputs[at].column for at in own if 0 <= at < len(inputs)) for own in source.interaction_sets)
+        asked = replace(known, allowed=tuple(dict.fromkeys(own for own in sets if len(own) > 1)))
+        known = asked if _forbidden_path(ensemble, asked) is None else known
+
+    monotone = dict(known.monotone)
+    for column, direction in known.monotone.items():
+        if not (verdict := check_sum(features, ensemble.sums, column, direction)).proved:
+            raise TablewrightError(f"{verdict} Take {verdict.feature!r} out of monotone_constraints.")
+    for own, direction in zip(inputs, () if multiclass else source.monotone, strict=False):
+        feature = features[own.column]
+        open_question = direction in (-1, 1) and own.column not in monotone
+        has_order = isinstance(feature, NumericFeature) and not feature.nominal
+        if open_question and has_order and check_sum(features, ensemble.sums, own.column, direction).proved:
+            monotone[own.column] = direction
+    facts = replace(known, monotone=monotone).for_record()
+    return replace(ensemble, record=msgspec.structs.replace(ensemble.record, **facts))
+
+
+def _forbidden_path(ensemble: Ensemble, constraints: Constraints) -> Sequence[int] | None:
+    if constraints.allowed is None:
+        return None
+    trees = (member.table.tree for member in ensemble.members)
+    paths = (columns for tree in trees if not constraints.permits(tree.columns) for columns in leaf_groups(tree))
+    return next((columns for columns in paths if not constraints.permits(columns)), None)

@@ -1,0 +1,139 @@
+"""Follows each column through a pipeline's steps: where it ends up, and which of its values get special treatment."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn import preprocessing
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+
+from tablewright.importers.inputs import distinct_labels
+from tablewright.importers.source import Label, plain
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.errors import TablewrightError
+
+_SCALERS = (
+    preprocessing.StandardScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.MaxAbsScaler,
+    preprocessing.RobustScaler,
+)
+
+
+@dataclass(eq=False)
+class RawColumn:
+    name: str
+    narrow: bool  # float32, in which scalers then compute
+    labels: dict[Label | None, None] = field(default_factory=dict)  # in order; None if that is how it is missing
+    boxed: bool = False  # an encoder saw it as Python objects, and takes it in no other form
+
+
+@dataclass(frozen=True)
+class Flow:
+    """One column of a step's output."""
+
+    origin: RawColumn
+    narrow: bool
+    ordered: bool = True  # it rises with its origin, apart from the origin's labels; else it depends only on those
+    scalings: tuple[Callable[[Floats], Floats], ...] = ()
+
+    def scale(self, values: Floats) -> Floats:
+        for scaling in self.scalings:
+            values = scaling(values)
+        return values
+
+    def single_out(self, labels: Sequence[Label | None]) -> None:
+        """Notes values that a step treats specially."""
+        if self.ordered and self.scalings:
+            raise TablewrightError(
+                f"The pipeline scales {self.origin.name!r} and then looks for exact values in it. "
+                "Put its imputer or encoder before the scaler."
+            )
+        if self.ordered:
+            self.origin.labels |= dict.fromkeys(labels)
+
+
+def trace(step: Any, flows: list[Flow]) -> list[Flow]:
+    """The outputs of a fitted step. Its encoders are changed to accept unseen labels, so pass a copy."""
+    kind = type(step)
+    if step is None or step == "passthrough" or (kind is preprocessing.FunctionTransformer and step.func is None):
+        return flows
+    if isinstance(step, Pipeline):
+        for _, own in step.steps:
+            flows = trace(own, flows)
+        return flows
+    if kind is ColumnTransformer and not step.transformer_weights:
+        chosen = step._transformer_to_input_indices
+        used = [(own, chosen[name]) for name, own, _ in step.transformers_ if own != "drop" and len(chosen[name])]
+        outputs = [flow for own, positions in used for flow in trace(own, [flows[at] for at in positions])]
+        as_frame = getattr(step, "_sklearn_output_config", {}).get("transform", "default") != "default"
+        return outputs if as_frame else _stacked(outputs)
+    if kind is SimpleImputer:
+        return _imputed(step, _stacked(flows))
+    if kind in (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder):
+        return _encoded(step, flows)
+    if kind in _SCALERS:
+        return [
+            replace(flow, scalings=(*flow.scalings, _scaling(step, position, flow.narrow)))
+            for position, flow in enumerate(_stacked(flows))
+        ]
+    raise unsupported("transformer_weights" if kind is ColumnTransformer else kind.__name__)
+
+
+def unsupported(name: str) -> TablewrightError:
+    return TablewrightError(
+        f"The pipeline's {name} cannot be folded into tables: only SimpleImputer, one-hot and ordinal encoders "
+        "and linear scalers can. Apply it yourself, and compile the steps after it."
+    )
+
+
+def _stacked(flows: list[Flow]) -> list[Flow]:
+    """Columns of one array share its type."""
+    narrow = all(flow.narrow for flow in flows)
+    return [replace(flow, narrow=narrow) for flow in flows]
+
+
+def _imputed(imputer: Any, flows: list[Flow]) -> list[Flow]:
+    marker = imputer.missing_values
+    if marker is None or isinstance(marker, str) or (isinstance(marker, Real) and marker == marker):
+        for flow in flows:
+            flow.single_out([None] if marker is None else plain([marker]))
+    dropped = [value != value and not imputer.keep_empty_features for value in imputer.statistics_]
+    flagged = imputer.indicator_.features_ if imputer.add_indicator else ()
+    kept = [flow for flow, empty in zip(flows, dropped, strict=True) if not empty]
+    return [*kept, *(replace(flows[position], ordered=False) for position in flagged)]
+
+
+def _encoded(encoder: Any, flows: list[Flow]) -> list[Flow]:
+    one_hot = isinstance(encoder, preprocessing.OneHotEncoder)
+    if encoder.handle_unknown == "error":
+        encoder.handle_unknown = "ignore" if one_hot else "use_encoded_value"
+        encoder.unknown_value = np.nan if np.dtype(encoder.dtype).kind == "f" else -1
+    widths = encoder._n_features_outs if one_hot else [1] * len(flows)
+    outputs = []
+    for flow, categories, width in zip(flows, encoder.categories_, widths, strict=True):
+        flow.single_out(distinct_labels(categories, flow.origin.name))
+        flow.origin.boxed |= flow.ordered and categories.dtype == object
+        outputs += [Flow(flow.origin, np.dtype(encoder.dtype) == np.float32, ordered=False)] * width
+    return outputs
+
+
+def _scaling(scaler: Any, position: int, narrow: bool) -> Callable[[Floats], Floats]:
+    """The scaler itself, cut down to one column, so that its arithmetic is exactly the library's."""
+    single = copy.copy(scaler)
+    for name, value in vars(scaler).items():
+        if isinstance(value, np.ndarray) and value.shape == (scaler.n_features_in_,):
+            setattr(single, name, value[position : position + 1])
+    vars(single).pop("feature_names_in_", None)
+    single.n_features_in_, single._sklearn_output_config = 1, {"transform": "default"}
+    return partial(_scaled, single, np.float32 if narrow else np.float64)
+
+
+def _scaled(scaler: Any, dtype: type, values: Floats) -> Floats:
+    return np.asarray(scaler.transform(values.astype(dtype)[:, None]), np.float64)[:, 0]

@@ -1,0 +1,156 @@
+"""A scikit-learn pipeline, with its preparation folded into the bins of the raw columns."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import sklearn
+from numpy.typing import NDArray
+from sklearn.pipeline import Pipeline
+
+from tablewright.importers.inputs import Input, Wiring, codes_of, labelled_feature, wire_directly
+from tablewright.importers.pipeline_steps import Flow, RawColumn, trace, unsupported
+from tablewright.importers.source import Hints, Source, unfitted
+from tablewright.importers.thresholds import above
+from tablewright.verification.probes import decode
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.columns import TextColumn
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+from tablewright_runtime.validation import require
+
+
+def read_pipeline(pipeline: Any, hints: Hints, read: Callable[[Any, Hints], Source]) -> tuple[Source, Wiring]:
+    steps, final = [], pipeline
+    while isinstance(final, Pipeline):
+        steps += [step for _, step in final.steps[:-1] if step not in (None, "passthrough")]
+        final = final.steps[-1][1]
+    if not steps:
+        return (source := read(final, hints)), wire_directly(source)
+    if not pipeline.__sklearn_is_fitted__():
+        raise unfitted(pipeline)
+    if not hasattr(steps[0], "n_features_in_"):
+        raise unsupported(type(steps[0]).__name__)
+    preparation = _Preparation(copy.deepcopy(steps), hints)
+    # CatBoost learns its labels from data, which must be as it saw them.
+    needs_data = hints.data is not None and hasattr(final, "get_cat_feature_indices")
+    source = read(final, replace(hints, data=preparation.of_data(hints) if needs_data else None))
+    require(len(preparation.flows) == len(source.names), "its steps do not give the columns that its model takes")
+    for position, labels in source.labels.items():
+        preparation.flows[position].single_out(labels)
+        preparation.flows[position] = replace(preparation.flows[position], ordered=False)
+    return preparation.wire(source)
+
+
+class _Preparation:
+    def __init__(self, steps: list[Any], hints: Hints) -> None:
+        self._steps, self._named = steps, hasattr(steps[0], "feature_names_in_")
+        names = list(steps[0].feature_names_in_) if self._named else hints.names(steps[0].n_features_in_, "x")
+        narrow = _float32_columns(hints.data, names)
+        self._columns = [RawColumn(name, name in narrow) for name in names]
+        self.flows = [Flow(column, column.narrow) for column in self._columns]
+        for step in steps:
+            self.flows = trace(step, self.flows)
+        used = {flow.origin for flow in self.flows}
+        # An array goes by position, so it must keep even the columns that are dropped.
+        self._kept = [column for column in self._columns if column in used or not self._named]
+
+    def of_data(self, hints: Hints) -> Any:
+        assert hints.columns is not None
+        raw = {}
+        for position, column in enumerate(self._columns):
+            if column in self._kept and (found := hints.find(column.name, position)) is not None:
+                values = hints.columns[found]
+                text = isinstance(values, TextColumn)
+                raw[column.name] = np.array([*values.labels, None], object)[values.codes] if text else values  # type: ignore[union-attr]
+        if absent := [column.name for column in self._kept if column.name not in raw]:
+            raise TablewrightError(f"The data has no column {absent[0]!r}. Add or rename it.")
+        table = self._transform(raw)
+        return table.toarray() if hasattr(table, "toarray") else table
+
+    def wire(self, source: Source) -> tuple[Source, Wiring]:
+        features = [self._feature(column, source) for column in self._kept]
+        # No step mixes columns, so one pass over a value from each bin of each feature gives every fixed value.
+        examples = [feature.examples() for feature in features]
+        for own in examples:
+            own[np.isneginf(own)] = np.nextafter(np.float32(np.nanmin([0, *own[np.isfinite(own)]])) * 2 - 1, -np.inf)
+        rows = np.stack([np.resize(own, max(map(len, examples))) for own in examples], axis=1)
+        # To XGBoost, a zero that a sparse matrix leaves out is missing.
+        sparse = hasattr(self._transform(decode(features, rows[:1])), "toarray")
+        zero_is_missing = sparse and source.record.source.startswith("xgboost")
+        feed = partial(self._feed, features, source, zero_is_missing)
+        if zero_is_missing:
+            source = replace(source, forest=source.forest.with_missing_band(0.0, float(above(0.0))))
+
+        inputs, place = [], {column: position for position, column in enumerate(self._kept)}
+        for flow, values in zip(self.flows, feed(rows).T, strict=True):
+            feature = features[column := place[flow.origin]]
+            ordered = flow.ordered and isinstance(feature, NumericFeature)
+            scale = _quietly()(flow.scale) if flow.scalings else None
+            inputs.append(Input(column, values[: feature.n_bins - ordered], ordered, scale))
+        return source, Wiring(features, inputs, feed)
+
+    def _feature(self, column: RawColumn, source: Source) -> Feature:
+        labels = [label for label in column.labels if label is not None]
+        own = [(position, flow) for position, flow in enumerate(self.flows) if flow.origin is column]
+        feature = labelled_feature(column.name, labels) if labels else NumericFeature(column.name)
+        if not any(flow.ordered for _, flow in own):
+            return feature
+        if isinstance(feature, TextFeature):
+            raise TablewrightError(
+                f"The pipeline treats {column.name!r} both as text and as a number. Convert it before the pipeline."
+            )
+        return replace(feature, nominal=any(position in source.nominal for position, flow in own if flow.ordered))
+
+    def _feed(self, features: Sequence[Feature], source: Source, zero_is_missing: bool, rows: Floats) -> Floats:
+        table = self._transform(decode(features, rows))
+        table = table.toarray() if hasattr(table, "toarray") else np.array(table)
+        for position, labels in source.labels.items():
+            table[:, position] = codes_of(table[:, position].tolist(), labels, source.unseen_code)
+        matrix = table.astype(np.float64)
+        return np.where(matrix == 0, np.nan, matrix) if zero_is_missing else matrix
+
+    def _transform(self, raw: dict[str, NDArray[Any]]) -> Any:
+        n_rows = len(next(iter(raw.values())))
+        with _quietly():
+            columns = [_as_trained(raw.get(own.name, np.zeros(n_rows)), own) for own in self._columns]
+            table = _frame(self._columns, columns) if self._named else np.stack(columns, axis=1)
+            for step in self._steps:
+                table = step.transform(table)
+        return table
+
+
+def _as_trained(values: NDArray[Any], column: RawColumn) -> NDArray[Any]:
+    if values.dtype == object and None not in column.labels:
+        return np.where(np.equal(values, None), np.nan, values)  # type: ignore[call-overload,no-any-return]
+    if values.dtype != object and None in column.labels:
+        return np.where(np.isnan(values), None, values)  # type: ignore[call-overload,no-any-return]
+    return values.astype(object if column.boxed else np.float32 if column.narrow else values.dtype)
+
+
+def _frame(columns: Sequence[RawColumn], values: Sequence[NDArray[Any]]) -> Any:
+    try:
+        import pandas as pd
+    except ImportError:
+        raise TablewrightError("A pipeline that was fitted on a data frame needs pandas. Install it.") from None
+    return pd.DataFrame({c.name: pd.Series(own, dtype=own.dtype) for c, own in zip(columns, values, strict=True)})
+
+
+def _float32_columns(data: Any, names: Sequence[str]) -> set[str]:
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return {name for name, dtype in frame.schema.items() if dtype == nw.Float32}
+    return set(names) if getattr(data, "dtype", None) == np.float32 else set()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The steps are shown infinities and unseen labels on purpose."""
+    with sklearn.config_context(assume_finite=True), warnings.catch_warnings(action="ignore"):
+        yield
