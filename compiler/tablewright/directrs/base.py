@@ -3,24 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from typing import Any, Self
 
 import msgspec
 
-from tablewright.ensemble import Ensemble
+from tablewright.ensemble import Ensemble, Member
+from tablewright.grid_trees import as_tree
 from tablewright.importers import read_ensemble
+from tablewright.importers.reading import is_own_file
 from tablewright.lower import DEFAULT_MAX_TABLE_CELLS, lower, lower_sum
 from tablewright.lower.rebinning import drop_unused_cuts, rebin
 from tablewright.objectives import LINKS, Objective
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature
 from tablewright_runtime.model import Model
-from tablewright_runtime.tables import Channel, TableSum, TreeTable
+from tablewright_runtime.tables import Channel, GridTable, TableSum, TreeTable
 
 _NAMES_IN_SOURCES = {
     "squared_error": "reg:squarederror reg:linear regression RMSE friedman_mse",
-    "logistic": "binary:logistic binary:logitraw reg:logistic binary cross_entropy Logloss CrossEntropy",
+    "logistic": "binary:logistic binary:logitraw reg:logistic binary cross_entropy Logloss CrossEntropy sigmoid",
     "softmax": "multi:softprob multi:softmax multiclass MultiClass",
     "poisson": "count:poisson Poisson",
     "gamma": "reg:gamma",
@@ -31,26 +34,34 @@ SOURCE_OBJECTIVES = {name: ours for ours, names in _NAMES_IN_SOURCES.items() for
 
 @dataclass(frozen=True, eq=False)
 class Base:
-    ensemble: Ensemble
+    grown: Ensemble  # the trees as they were grown, which give the geometry
+    ensemble: Ensemble  # trees that add up to the base, whose leaves are refitted
     budget: int
-    fitted: Model | None = None  # an estimator's own model, which need not be the plain sum of its trees
+    fitted: Model | None = None  # an estimator's own model
 
     @classmethod
     def of(cls, source: Any, data: Any, max_table_cells: int | None, options: dict[str, Any]) -> Self:
-        if isinstance(source, Model):
+        if isinstance(source, Model) or (isinstance(source, str | PathLike) and is_own_file(source)):
             raise TablewrightError(
                 "A compiled model no longer has its trees, which DirectRS needs. Pass the fitted estimator, "
                 "or the model that you compiled."
             )
         if not any(kind.__module__.startswith("tablewright.train") for kind in type(source).__mro__):
             budget = DEFAULT_MAX_TABLE_CELLS if max_table_cells is None else max_table_cells
-            return cls(read_ensemble(source, data, budget, **options), budget)
+            ensemble = read_ensemble(source, data, budget, **options)
+            return cls(ensemble, ensemble, budget)
         if not hasattr(source, "model_"):
             raise TablewrightError(f"This {type(source).__name__} is not fitted. Call fit first.")
-        own_budget = source.model_.record.lowering.max_table_cells
+        model, grown = source.model_, source.ensemble_
+        own_budget = int(model.record.settings["max_table_cells"])
         if stated := [*options, *["max_table_cells"] * (max_table_cells not in (None, own_budget))]:
             raise TablewrightError(f"DirectRS takes {stated[0]}= for imported models only. Set it on the estimator.")
-        return cls(source.ensemble_, own_budget, source.model_)
+        if model.record.lowering:
+            return cls(grown, grown, own_budget, model)
+        # The native engine condenses its forest into a few grids. Refitting the forest's leaves would undo that.
+        members = tuple(Member(as_tree(own) if isinstance(own, GridTable) else own) for own in model.sums.tables)
+        condensed = Ensemble(model.features, model.sums.intercept, members, model.link, model.record, model.reference)
+        return cls(grown, condensed, own_budget, model)
 
     @cached_property
     def model(self) -> Model:
@@ -63,22 +74,30 @@ class Base:
         record = self.fitted.record if self.fitted else ensemble.record
         return Model(ensemble.features, TableSum(ensemble.intercept, ()), ensemble.link, record, ensemble.reference)
 
-    def objective(self) -> Objective:
-        """The loss that the base was trained on. Refitting to any other would change what the model means."""
+    def objective(self, stated: str | None) -> Objective:
+        """The loss that the base was trained on, since refitting to another changes what the model means."""
         record, link, n_outputs = self.outline.record, self.ensemble.link, len(self.ensemble.intercept)
-        name = SOURCE_OBJECTIVES.get(record.objective)
-        if record.objective in ("custom", "log_loss") and link in LINKS.values():
-            name = Objective.of(self.outline).name
-        if record.classes and link == "identity" and name != "logistic":
+        name = stated or SOURCE_OBJECTIVES.get(record.objective)
+        if not stated and record.objective == "log_loss":
+            name = "softmax" if n_outputs > 1 else "logistic"
+        gives_log_odds = record.objective == "binary:logitraw" and name == "logistic"
+        if record.classes and link == "identity" and not gives_log_odds:
             raise TablewrightError(
                 "This classifier averages probabilities, which a correction could push outside 0 to 1. "
                 "Use DirectRS on a boosted classifier, or compile this one as it is."
             )
-        if name is None or (link != LINKS[name] and name != "logistic") or (n_outputs > 1) != (name == "softmax"):
+        if (n_outputs > 1) != (link == "softmax") or link not in LINKS.values():
             raise TablewrightError(
-                f"DirectRS has no loss for the objective {record.objective!r} with the {link} link and {n_outputs} "
-                "output(s). It takes squared error, log loss, Poisson, gamma and Tweedie: compile this model as it is."
+                f"DirectRS has no loss for {n_outputs} score(s) with the {link} link. Compile this model as it is."
             )
+        suitable = listed(own for own in LINKS if LINKS[own] == link)
+        if name is None:
+            raise TablewrightError(
+                f"DirectRS has no loss for the objective {record.objective!r}. Compile this model as it is, or "
+                f"refit it to another loss with objective=, out of {suitable}."
+            )
+        if LINKS.get(name) != link and not gives_log_odds:
+            raise TablewrightError(f"The objective {name!r} does not suit the base's {link} link. Use {suitable}.")
         return Objective(name, float(record.settings.get("tweedie_power") or Objective.tweedie_power))
 
     def plus(self, corrections: Sequence[TreeTable], features: tuple[Feature, ...]) -> Model:
@@ -93,8 +112,9 @@ class Base:
                 tables.append(correction)
             else:
                 tables[place] = _added(correction, tables[place].channels, tables[place].values)
-        lowered, lowering = lower_sum(features, TableSum(sums.intercept, tuple(tables)), self.budget)
-        record = msgspec.structs.replace(self.outline.record, lowering=lowering)
+        grid_order = max([2, *(len(table.axes) for table in sums.tables if isinstance(table, GridTable))])
+        lowered, lowering = lower_sum(features, TableSum(sums.intercept, tuple(tables)), self.budget, grid_order)
+        record = self.outline.record if self.fitted else msgspec.structs.replace(self.outline.record, lowering=lowering)
         model = replace(self.outline, features=features, sums=lowered, record=record)
         return drop_unused_cuts(model) if self.fitted else model
 

@@ -1,6 +1,7 @@
 """DirectRS as users meet it."""
 
 from collections.abc import Sequence
+from inspect import signature
 from numbers import Real
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from tablewright.directrs import fitting, importance, stretch_analyses
 from tablewright.directrs.base import Base
 from tablewright.directrs.local_explanation import Decomposition, LocalExplanation, explain
 from tablewright.directrs.targets import labelled_rows, refuse_overlap
+from tablewright.importers import read_ensemble
 from tablewright.train.settings import whole_number
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, suggest
@@ -28,7 +30,8 @@ class DirectRS:
 
     `base_model` is a fitted TableRegressor or TableClassifier, or anything that `tw.compile` takes, along
     with its options. `slopes` is "path" (the features on each leaf's path), "all" (every numeric feature)
-    or "global" (one linear surrogate in place of the trees). After `fit`, `model_` is the refined model.
+    or "global" (one linear surrogate in place of the trees). `objective` names the loss to refit to,
+    where the base's own is not one of ours. After `fit`, `model_` is the refined model.
     """
 
     def __init__(
@@ -37,12 +40,14 @@ class DirectRS:
         ridge_alpha: float = 100.0,
         slopes: str = "path",
         *,
+        objective: str | None = None,
         max_table_cells: int | None = None,
         random_state: int = 0,
         **compile_options: Any,
     ) -> None:
         self.base_model, self.ridge_alpha, self.slopes = base_model, ridge_alpha, slopes
         self.max_table_cells, self.random_state, self.compile_options = max_table_cells, random_state, compile_options
+        self.objective = objective
         self._fit: fitting.Fit | None = None
 
     def fit(
@@ -66,14 +71,18 @@ class DirectRS:
             raise TablewrightError("y_val, sample_weight_val and exposure_val describe X_val. Pass it too.")
         if X_val is not None and (exposure is None) != (exposure_val is None):
             raise TablewrightError("Only one of X and X_val has an exposure. Pass both exposure and exposure_val.")
+        options = [name for name, own in signature(read_ensemble).parameters.items() if own.kind == own.KEYWORD_ONLY]
+        for name in sorted(self.compile_options.keys() - options):
+            known = [*signature(DirectRS).parameters, *options]
+            raise TablewrightError(f"DirectRS has no option {name!r}. {suggest(name, known)}")
         seed = whole_number("random_state", self.random_state or 0, 0)
         base = Base.of(self.base_model, X, self.max_table_cells, self.compile_options)
-        objective = base.objective()
+        objective = base.objective(self.objective)
         training, validation = labelled_rows(base.outline, objective, X, y, sample_weight, exposure), None
         if X_val is not None:
             validation = labelled_rows(base.outline, objective, X_val, y_val, sample_weight_val, exposure_val)
             refuse_overlap(training, validation)
-        self._fit = fitting.fit(base, training, validation, float(self.ridge_alpha), self.slopes, seed)
+        self._fit = fitting.fit(base, objective, training, validation, float(self.ridge_alpha), self.slopes, seed)
         self._base = base
         self._kept = training.take(np.random.default_rng(seed).permutation(len(training))[:_ROWS_KEPT])
         return self

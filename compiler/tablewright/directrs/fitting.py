@@ -13,7 +13,7 @@ from tablewright.directrs.step import Check, flattery_of
 from tablewright.lower import lower_sum
 from tablewright.objectives import Objective, with_exposure
 from tablewright.train.samples import Sample as Rows
-from tablewright_runtime.arrays import Floats
+from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature, NumericFeature, bin_rows, reference_of
 from tablewright_runtime.grids import leaf_groups
@@ -34,7 +34,9 @@ class Fit:
     checking_rows: int
 
 
-def fit(base: Base, training: Rows, validation: Rows | None, alpha: float, slopes: str, seed: int) -> Fit:
+def fit(
+    base: Base, objective: Objective, training: Rows, validation: Rows | None, alpha: float, slopes: str, seed: int
+) -> Fit:
     ensemble, record = base.ensemble, base.outline.record
     parts = [training] if validation is None else [training, validation]
     rows = training.rows if validation is None else np.concatenate([part.rows for part in parts])
@@ -42,15 +44,13 @@ def fit(base: Base, training: Rows, validation: Rows | None, alpha: float, slope
     weights[: len(training)] = training.weights / training.weights.mean()
     offsets = np.concatenate([with_exposure(np.zeros(len(part)), part.exposure)[:, 0] for part in parts])
     bins = bin_rows(ensemble.features, rows)
-    sample = Sample(base.objective(), bins, np.concatenate([part.y for part in parts]), weights, offsets)
+    sample = Sample(objective, bins, np.concatenate([part.y for part in parts]), weights, offsets)
 
     replay = Replay.of(ensemble, sample)
     raw = replay.raw
-    if base.fitted:
-        raw = np.ascontiguousarray(base.fitted.evaluate(base.fitted.output("raw"), rows, 1).reshape(len(rows), -1).T)
-    stored = [member.gains for member in ensemble.members if member.gains is not None]
-    gains = stored if len(stored) == len(ensemble.members) else replay.gains
-    geometry = Geometry.of([member.table.tree for member in ensemble.members], gains, len(ensemble.features))
+    stored = [member.gains for member in base.grown.members if member.gains is not None]
+    gains = stored if len(stored) == len(base.grown.members) else replay.gains
+    geometry = Geometry.of([member.table.tree for member in base.grown.members], gains, len(ensemble.features))
     scale = Standardised.of(ensemble.features, rows, bins, weights, set(record.monotone))
     ridge = Ridge(sample, scale, geometry, alpha)
     usable = np.isin(np.arange(len(ensemble.features)), list(scale.clips)) & (geometry.metric.diagonal() > 0)
@@ -114,9 +114,7 @@ def _fit_with_validation(
     return check.best_step(raw, refined, 0.0 if new else flattery_of(corrections, luck, sample))
 
 
-def _surrogate(
-    base: Base, ridge: Ridge, raw: Floats, usable: np.typing.NDArray[np.bool_]
-) -> tuple[Model, list[Correction]]:
+def _surrogate(base: Base, ridge: Ridge, raw: Floats, usable: Mask) -> tuple[Model, list[Correction]]:
     """Ridge is linear in its target, so one fit to the sum of the trees is the sum of the fits to each."""
     sample, corrections = ridge.sample, []
     means = np.average(raw, axis=1, weights=sample.weights)
@@ -129,9 +127,8 @@ def _surrogate(
     features = _with_clips(base.ensemble.features, ridge.scale)
     lines = TableSum(means, tuple(line.folded(ridge.scale, 1.0) for line in corrections))
     record = msgspec.structs.replace(base.outline.record, lowering=None, parent=base.model.hash, approximation=True)
-    return replace(
-        base.outline, features=features, sums=lower_sum(features, lines, base.budget)[0], record=record
-    ), corrections
+    sums, _ = lower_sum(features, lines, base.budget)
+    return replace(base.outline, features=features, sums=sums, record=record), corrections
 
 
 def _with_clips(features: tuple[Feature, ...], scale: Standardised) -> tuple[Feature, ...]:
@@ -154,5 +151,6 @@ def _refuse_new_interactions(base: Base, tables: list[TreeTable], sloped: list[i
             mixed = [names[own] for own in (*path, column)]
             if len(mixed) > most or (allowed is not None and not any(own.issuperset(mixed) for own in allowed)):
                 raise TablewrightError(
-                    f"slopes='all' would let {listed(mixed)} interact, against the base's constraints. Use slopes='path'."
+                    f"slopes='all' would let {listed(mixed)} interact, against the base's constraints. "
+                    "Use slopes='path'."
                 )

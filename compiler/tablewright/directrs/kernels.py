@@ -156,14 +156,16 @@ def refit_tree(
     order: RowNumbers, runs: Ints, columns: Ints, sloped: Mask, means: Floats, z: Floats, metric: Floats,
     alpha: float, longest_move: float, gradients: Floats, hessians: Floats, scores: Floats,
     coefficients: Floats, scratch: Floats,
-) -> None:  # fmt: skip
+) -> bool:  # fmt: skip
     """Moves each leaf's coefficients [leaves, 1 + columns] by a Newton step. Scores and gradients follow.
+
+    No score moves by more than `longest_move`, and the result says whether one moved by half of that.
 
     Ridge on `S z` with coefficients beta is Ridge on z with `w = S beta`. With `M = S S`, the step solves
     `(M A + alpha I) step = -(M b + alpha w)`, which needs neither the root S nor an inverse of M.
     """
     curved, slope = np.empty(_CHUNK), np.empty(_CHUNK)
-    moves = scratch[0]
+    moves, moved_far = scratch[0], False
     for leaf in range(len(runs)):
         rows = order[runs[leaf, 0] : runs[leaf, 1]]
         if len(rows) == 0:
@@ -217,14 +219,15 @@ def refit_tree(
                 own_moves[i] += amount * embedded[i]
         scale = 1.0
         if longest_move < np.inf:
-            too_long = False
+            far = False
             for i in range(len(rows)):
-                too_long |= abs(own_moves[i]) > longest_move
-            if too_long:
-                scale = longest_move / np.abs(own_moves).max()
+                far |= abs(own_moves[i]) > longest_move / 2
+            if far:
+                scale, moved_far = min(1.0, longest_move / np.abs(own_moves).max()), True
         for i in range(len(rows)):
             row, move = rows[i], scale * own_moves[i]
             scores[row] += move
             gradients[row] += hessians[row] * move
         for term in range(size):
             coefficients[leaf, 1 + places[term - 1] if term else 0] += scale * step[term]
+    return moved_far

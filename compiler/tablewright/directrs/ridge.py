@@ -74,5 +74,6 @@ class Ridge:
             for output, coefficients in zip(own.outputs, own.coefficients, strict=True):
                 rows = (walk.gradients[output], walk.hessians[output], walk.scores[output])
                 settings = (self.geometry.metric, self.alpha, longest)
-                refit_tree(*leaves, own.means, z, *settings, *rows, coefficients, scratch)
+                if refit_tree(*leaves, own.means, z, *settings, *rows, coefficients, scratch):
+                    walk.expire()
         return walk.scores - self.sample.offsets

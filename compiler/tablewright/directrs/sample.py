@@ -66,7 +66,6 @@ class Walk:
         self.scores = np.ascontiguousarray(raw + sample.offsets)
         self.gradients, self.hessians = np.empty_like(self.scores), np.empty_like(self.scores)
         self.order, self._spare = np.empty((2, len(weights)), np.uint32)
-        self._every_row = np.arange(len(weights), dtype=np.int32)
         # The kernels move the gradients along the hessians, which is exact for squared error. Other losses
         # are linearised afresh every few trees, and softmax every round, since its classes pull on each other.
         self._interval = len(raw) if len(raw) > 1 else _TREES_PER_LINEARISATION
@@ -81,7 +80,12 @@ class Walk:
         nodes = (tree.column, tree.left, tree.right, tree.edge_start, tree.edges)
         return sort_by_leaf(*nodes, self._sample.bins, self.order, self._spare)
 
+    def expire(self) -> None:
+        """Has the next tree start from fresh derivatives, unless it is of the same softmax round."""
+        if len(self.scores) == 1:
+            self._age = self._interval
+
     def _linearise(self) -> None:
         objective, self._age = self._sample.objective, 0
-        rows = (self._sample.y, self._weights, self.scores, self._every_row)
+        rows = (self._sample.y, self._weights, self.scores)
         fill_derivatives(objective.code, float(objective.tweedie_power), *rows, self.gradients, self.hessians)

@@ -38,16 +38,22 @@ class Check:
         return own > usual + _STANDARD_ERRORS * error
 
     def best_step(self, base: Floats, refined: Floats, flattery: float) -> float:
-        """Minimises an upper bound on the change in loss, which is 0 at step 0."""
+        """The step with the lowest loss, among those whose gain is clear of its sampling error."""
         start, move = base[:, self.rows], refined[:, self.rows] - base[:, self.rows]
         before, best, lowest = self.losses(start), 0.0, 0.0
         for step in _STEPS.tolist() if len(self.rows) >= _FEWEST_ROWS else ():
-            change, error = self.mean_and_error(self.losses(start + step * move) - before)
-            bound = change + _STANDARD_ERRORS * error + step * flattery
-            if not bound < lowest:
+            changes = self.losses(start + step * move) - before + step * flattery
+            change, _ = self.mean_and_error(changes)
+            # One huge gain swells the error. Cutting the largest gains down can only understate the rest.
+            clear = self._is_fall(changes) or self._is_fall(changes.clip(np.quantile(changes, 0.02)))
+            if not (clear and change < lowest):
                 break
-            best, lowest = step, bound
+            best, lowest = step, change
         return best
+
+    def _is_fall(self, changes: Floats) -> bool:
+        change, error = self.mean_and_error(changes)
+        return change + _STANDARD_ERRORS * error < 0
 
 
 def flattery_of(corrections: Sequence[Correction], luck: Sequence[Floats], sample: Sample) -> float:

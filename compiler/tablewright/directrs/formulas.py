@@ -1,0 +1,169 @@
+"""A feature's contribution, written out for people to read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from numbers import Integral
+
+import numpy as np
+
+from tablewright.anova_view import anova
+from tablewright_runtime.arrays import Floats, Mask
+from tablewright_runtime.contributions import by_feature
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+from tablewright_runtime.grids import add_grids, cells_of, common_axes
+from tablewright_runtime.model import Model
+from tablewright_runtime.tables import Channel, GridTable, Table, TableSum
+from tablewright_runtime.trees import edges_of
+
+_PARTS = ("value", "slope", "offset")
+_LARGEST_MERGED_GRID = 2**16
+_MOST_TABLES = 30
+
+
+def formula(model: Model, feature: str, max_rows: int | None = 25) -> str:
+    """The feature's contribution to the raw score: its form, its average by band, and the tables that give it exactly.
+
+    A table of more than `max_rows` rows is summed up in a line. With None, every row of every table is written.
+    """
+    if not isinstance(model, Model):
+        raise TablewrightError(f"formula takes a compiled model, not {type(model).__name__}. Pass its model_.")
+    if max_rows is not None and (not isinstance(max_rows, Integral) or max_rows < 1):
+        raise TablewrightError(f"max_rows={max_rows!r} is not a number of rows. Use 1 or more, or None for all.")
+    column, sections = model.position(feature), []
+    for output, label in enumerate(model.output_labels):
+        title = f"contribution({feature}" + (f", class {label})" if model.sums.n_outputs > 1 else ")")
+        sections.append("\n".join(_lines(model, column, output, title, max_rows)))
+    return "\n\n".join(sections)
+
+
+def _lines(model: Model, column: int, output: int, title: str, max_rows: int | None) -> Iterator[str]:
+    feature, reference = model.features[column], model.require_reference()
+    own_channels = [Channel(output), Channel(output, "slope", column), Channel(output, "offset", column)]
+    involved = [
+        only
+        for table in model.sums.tables
+        if (
+            only := _renamed(
+                table, {own: own._replace(output=0) for own in own_channels[column not in table.columns :]}
+            )
+        )
+    ]
+    if not involved:
+        yield f"{title} = 0"
+        return
+    sloped = (output, column) in model.sums.slopes
+    yield f"{title} = A + (W * x - O)" if sloped else f"{title} = A"
+    if sloped and isinstance(feature, NumericFeature) and feature.clip:
+        low, high = feature.clip
+        absent = "missing or special" if feature.specials else "missing"
+        yield f"x is {feature.name} clipped to [{low:.7g}, {high:.7g}]. The bracket is 0 when it is {absent}."
+
+    shared = by_feature(TableSum(np.zeros(1), tuple(involved)), model.features, reference)
+    as_columns = {Channel(column, part, column if place else -1): Channel(place) for place, part in enumerate(_PARTS)}
+    tables = _merged([only for table in shared.sums.tables if (only := _renamed(table, as_columns))])
+    if shared.deep_trees or any(table.columns != (column,) for table in tables):
+        yield from ("", "On average over the other features:")
+        yield from _average(model, column, involved, sloped, max_rows)
+    yield from ("", f"Exactly, {'A, W and O are each' if sloped else 'A is'} the sum of one row from each table:")
+    shown = tables if max_rows is None else tables[:_MOST_TABLES]
+    for table in shown:
+        names = " x ".join(model.features[own].name for own in table.columns)
+        numbers = _in_own_units(_three_columns(table), feature)
+        if max_rows is None or table.cells <= max_rows:
+            yield from ("", f"By {names}:", *_aligned(list(_conditions(table, model.features)), numbers, sloped))
+        else:
+            spans = zip("AWO" if sloped else "A", numbers.min(axis=0), numbers.max(axis=0), strict=False)
+            ranges = ", ".join(f"{name} from {low:.4g} to {high:.4g}" for name, low, high in spans)
+            yield from ("", f"By {names}: {table.cells:,} rows, with {ranges}.")
+    if len(shown) < len(tables) or any(table.cells > (max_rows or table.cells) for table in shown):
+        more = f"There are {len(tables) - len(shown):,} more tables. " if len(shown) < len(tables) else ""
+        yield from ("", f"{more}Pass max_rows=None to list every row.")
+    if shared.deep_trees:
+        yield from ("", f"A also has a share of {len(shared.deep_trees):,} deep trees, which is worked out row by row.")
+
+
+def _renamed(table: Table, names: dict[Channel, Channel]) -> Table | None:
+    """The table with only these channels, under their new names."""
+    kept = [place for place, channel in enumerate(table.channels) if channel in names and table.values[:, place].any()]
+    channels = tuple(names[table.channels[place]] for place in kept)
+    return replace(table, channels=channels, values=table.values[:, kept]) if kept else None
+
+
+def _merged(tables: Sequence[Table]) -> list[Table]:
+    """Grids over the same features are added up. Those with the fewest features come first."""
+    groups: dict[tuple[int, ...], list[GridTable]] = {}
+    for grid in (table for table in tables if isinstance(table, GridTable)):
+        group = groups.setdefault(grid.columns, [])
+        if group and cells_of(axes := common_axes(group[-1].axes, grid.axes)) <= _LARGEST_MERGED_GRID:
+            grid = add_grids([group.pop(), grid], axes)
+        group.append(grid)
+    merged = [*(grid for own in groups.values() for grid in own), *(t for t in tables if not isinstance(t, GridTable))]
+    return sorted(merged, key=lambda table: (len(table.columns), table.columns))
+
+
+def _average(model: Model, column: int, tables: list[Table], sloped: bool, max_rows: int | None) -> Iterator[str]:
+    """The mean of a Shapley value, given its feature, is that feature's main effect."""
+    feature = model.features[column]
+    as_outputs = [replace(t, channels=tuple(Channel(_PARTS.index(c.part)) for c in t.channels)) for t in tables]
+    view = anova(replace(model, sums=TableSum(np.zeros(3), tuple(as_outputs))))
+    ordered = isinstance(feature, NumericFeature) and not feature.nominal
+    term = view.term(feature.name, max_cells=max_rows if max_rows and ordered else feature.n_bins)
+    numbers = _in_own_units(term.values + view.intercept * [0, 1, 1], feature)
+    levels = term.axes[0].levels
+    rows = range(len(numbers))[:max_rows] if not ordered else range(len(numbers))
+    yield from _aligned([_condition(feature, levels == level) for level in rows], numbers[: len(rows)], sloped)
+    if len(rows) < len(numbers):
+        yield f"  and {len(numbers) - len(rows):,} more rows"
+
+
+def _three_columns(table: Table) -> Floats:
+    numbers = np.zeros((table.cells, len(_PARTS)))
+    numbers[:, [channel.output for channel in table.channels]] = table.values
+    return numbers
+
+
+def _in_own_units(numbers: Floats, feature: Feature) -> Floats:
+    """Tables measure x from the middle of its range, and people from zero."""
+    centre = feature.centre if isinstance(feature, NumericFeature) else 0.0
+    return numbers + np.outer(numbers[:, 1], [0, 0, centre])
+
+
+def _aligned(conditions: list[str], numbers: Floats, sloped: bool) -> Iterator[str]:
+    width, names = max(map(len, conditions)), "AWO" if sloped else "A"
+    yield " " * (2 + width) + "".join(f"{name:>15}" for name in names)
+    for condition, row in zip(conditions, numbers, strict=True):
+        yield f"  {condition:<{width}}" + "".join(f"{number + 0.0:>15.7g}" for number in row[: len(names)])
+
+
+def _conditions(table: Table, features: Sequence[Feature]) -> Iterator[str]:
+    """What leads to each cell."""
+    if isinstance(table, GridTable):
+        by_axis = [[_condition(features[a.column], a.levels == level) for level in range(a.size)] for a in table.axes]
+        return ("; ".join(own) for own in product(*by_axis))
+    boxes = dict(table.tree.boxes(features))
+    return ("; ".join(_condition(features[c], bins) for c, bins in boxes[leaf].items()) for leaf in range(table.cells))
+
+
+def _condition(feature: Feature, bins: Mask) -> str:
+    name = feature.name
+    if bins.all() or not bins.any():
+        return f"{'any' if bins.any() else 'no'} {name}"
+    if isinstance(feature, TextFeature):
+        named, last = list(map(repr, feature.labels)), ["unseen"] * bool(bins[-1])
+    else:
+        named, last = [f"{code:.15g}" for code in feature.specials], ["unseen"] * bool(bins[-1] and feature.nominal)
+    choices = (
+        [label for label, inside in zip(named, bins[1:], strict=False) if inside] + last + ["missing"] * bool(bins[0])
+    )
+    parts = []
+    if isinstance(feature, NumericFeature) and not feature.nominal:
+        edges = edges_of(np.append(bins[feature.first_interval :], False))
+        for start, end in zip(edges[::2], edges[1::2], strict=True):
+            low = f"{feature.cuts[start - 1]:.7g} <= " if start else ""
+            high = f" < {feature.cuts[end - 1]:.7g}" if end <= len(feature.cuts) else ""
+            parts.append(f"{low}{name}{high}" if low or high else f"{name} is a number")
+    if choices:
+        parts.append(("" if parts else f"{name} is ") + ", ".join(choices))
+    return " or ".join(parts)

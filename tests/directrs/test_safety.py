@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+import xgboost
+from sklearn.ensemble import RandomForestClassifier
+
+import tablewright as tw
+from directrs_cases import boosted, case, problem
+from synthetic_models import assert_agree
+from tablewright.monotone import check_monotone
+
+GROUPS = [["a", "c"], ["b", "idle", "kind"]]
+
+
+@pytest.mark.parametrize("objective", ["squared_error", "logistic", "poisson"])
+@pytest.mark.parametrize(("trees", "depth", "rate"), [(10, 3, 0.1), (50, 4, 0.1), (40, 6, 0.3)])
+def test_a_base_that_fitted_noise_is_left_alone(objective, trees, depth, rate):
+    # The base saw the held-out rows, so on them its lucky splits look worth pushing further.
+    X, y = problem(objective, 2500)
+    y = np.random.default_rng(0).permutation(y)
+    base = boosted(X, y, objective, n_estimators=trees, max_depth=depth, learning_rate=rate)
+    refiner = tw.DirectRS(base).fit(X, y)
+    assert refiner.step_ == 0 and "kept as it is" in refiner.summary()
+    assert_agree(refiner.model_.predict(X), tw.compile(base, X).predict(X))
+    assert tw.DirectRS(base).fit(X[:1500], y[:1500], X[1500:], y[1500:]).step_ == 0
+
+
+def test_validation_rows_that_disagree_give_a_step_of_zero():
+    X, y, base = case()
+    X_val, y_val = problem(seed=1)
+    assert tw.DirectRS(base).fit(X, y, X_val, y_val).step_ > 0.5
+    assert tw.DirectRS(base).fit(X, y, X_val, -y_val).step_ == 0
+
+
+def test_an_outlier_scores_as_the_edge_of_the_training_range():
+    X, y, base = case()
+    model = tw.DirectRS(base, slopes="all").fit(X, y).model_
+    for far, edge in [(np.inf, X["a"].max()), (1e300, X["a"].max()), (-1e300, X["a"].min())]:
+        assert_agree(model.predict(X[:50].assign(a=far)), model.predict(X[:50].assign(a=edge)))
+
+
+def test_special_codes_and_categories_have_no_slope():
+    X, y = problem()
+    X = X.assign(a=X["a"].mask(X.index % 7 == 0, -999), idle=X.index % 4)
+    base = tw.TableRegressor(n_estimators=50, special_values={"a": [-999]}, categorical_features=["idle", "kind"])
+    model = tw.DirectRS(base.set_params(n_jobs=1, random_state=0).fit(X, y), slopes="all").fit(X, y).model_
+    assert {model.feature_names[column] for _, column in model.sums.slopes} == {"a", "b", "c"}
+    assert model.features[0].clip[0] > -4
+
+
+@pytest.mark.parametrize("slopes", ["path", "all", "global"])
+@pytest.mark.parametrize("kind", ["recorded", "stated", "native"])
+def test_a_monotone_feature_stays_monotone(kind, slopes, tmp_path):
+    (X, y), rising, stated = problem(), {"monotone_constraints": {"b": 1}}, {}
+    if kind == "native":
+        base = tw.TableRegressor(n_estimators=30, n_jobs=1, random_state=0, **rising).fit(X, y)
+    else:
+        base = boosted(X, y, n_estimators=30, **rising)
+    if kind == "stated":
+        base.get_booster().save_model(tmp_path / "base.json")
+        base, stated = tmp_path / "base.json", rising
+    model = tw.DirectRS(base, slopes=slopes, **stated).fit(X, y).model_
+    assert model.sums.slopes and model.record.monotone == {"b": 1}
+    assert all(verdict.proved for verdict in check_monotone(model))
+    curves = [model.predict_raw(X[:100].assign(b=value)) for value in np.linspace(-3, 3, 60)]
+    assert np.diff(curves, axis=0).min() > -1e-12
+
+
+def test_path_keeps_groups_apart_and_all_is_refused():
+    X, y = problem()
+    base = boosted(X, y, n_estimators=30, max_depth=3, interaction_constraints=GROUPS)
+    model = tw.DirectRS(base).fit(X, y).model_
+    first, second = X[:200], X[200:400].reset_index(drop=True)
+    swapped = (own.assign(a=other["a"], c=other["c"]) for own, other in [(first, second), (second, first)])
+    assert model.sums.slopes
+    assert_agree(sum(map(model.predict_raw, swapped)), model.predict_raw(first) + model.predict_raw(second))
+    limited = [tw.TableRegressor(n_estimators=100, n_jobs=1, max_interaction_order=order).fit(X, y) for order in (1, 2)]
+    for constrained in (base, *limited):
+        with pytest.raises(tw.TablewrightError, match="against the base's constraints"):
+            tw.DirectRS(constrained, slopes="all").fit(X, y)
+
+
+@pytest.mark.parametrize("slopes", ["path", "all", "global"])
+def test_degenerate_data_gives_a_finite_model(slopes):
+    X, y, base = case()
+    stumps = boosted(X, np.ones(len(y)))
+    for own, rows, targets in [
+        (base, X[:1], y[:1]),
+        (base, X[:10], y[:10]),
+        (base, X.assign(a=1.0, b=np.nan), y),
+        (base, X.assign(idle=np.where(X.index % 2, np.inf, X["idle"])), y),
+        (stumps, X, np.ones(len(y))),
+        (stumps, X, y),
+    ]:
+        assert np.isfinite(tw.DirectRS(own, slopes=slopes).fit(rows, targets).model_.predict(X)).all()
+
+
+@pytest.mark.parametrize("objective", ["poisson", "gamma"])
+def test_a_base_on_the_wrong_scale_does_not_overflow(objective):
+    X, y, base = case(objective)
+    for scale in (1e9, 1e-9):
+        assert np.isfinite(tw.DirectRS(base).fit(X, y * scale).model_.predict_raw(X)).all()
+
+
+def test_another_loss_is_used_only_when_it_is_named():
+    X, y = problem()
+    base = xgboost.XGBRegressor(objective="reg:absoluteerror", n_estimators=5, max_depth=2, enable_categorical=True)
+    with pytest.raises(tw.TablewrightError, match="no loss for the objective 'reg:absoluteerror'"):
+        tw.DirectRS(base.fit(X, y)).fit(X, y)
+    assert tw.DirectRS(base, objective="squared_error").fit(X, y).step_ > 0
+
+
+def test_bad_input_names_its_cause(tmp_path):
+    X, y, base = case()
+    tw.compile(base).save(tmp_path / "model.json")
+    forest = RandomForestClassifier(2, max_depth=2).fit(X[["a"]], y > 0)
+    for call, message in [
+        (lambda: tw.DirectRS(base, slopes="paths").fit(X, y), "Did you mean 'path'"),
+        (lambda: tw.DirectRS(base, ridge_alpha=-1).fit(X, y), "ridge_alpha=-1"),
+        (lambda: tw.DirectRS(base, ridge_alpha=np.nan).fit(X, y), "ridge_alpha=nan"),
+        (lambda: tw.DirectRS(base, objective="poisson").fit(X, y), "does not suit"),
+        (lambda: tw.DirectRS(base, ridge_alfa=1).fit(X, y), "Did you mean 'ridge_alpha'"),
+        (lambda: tw.DirectRS(base).fit(X, y[:-1]), "2,999 values for 3,000 rows"),
+        (lambda: tw.DirectRS(base).fit(X, np.where(y > 2, np.nan, y)), "finite number"),
+        (lambda: tw.DirectRS(base).fit(X.drop(columns="a"), y), "no column 'a'"),
+        (lambda: tw.DirectRS(base).fit(X[:0], y[:0]), "no rows"),
+        (lambda: tw.DirectRS(base).fit(X, y, X), "y_val"),
+        (lambda: tw.DirectRS(base).fit(X, y, y_val=y), "Pass it too"),
+        (lambda: tw.DirectRS(base).fit(X, y, X[:500], y[:500]), "also in X"),
+        (lambda: tw.DirectRS(base).fit(X, y, exposure=1.0), "log link"),
+        (lambda: tw.DirectRS(tw.compile(base)).fit(X, y), "no longer has its trees"),
+        (lambda: tw.DirectRS(tmp_path / "model.json").fit(X, y), "no longer has its trees"),
+        (lambda: tw.DirectRS(tw.TableRegressor()).fit(X, y), "not fitted"),
+        (lambda: tw.DirectRS(forest).fit(X, y > 0), "averages probabilities"),
+        (lambda: tw.DirectRS(base).model_, "not fitted"),
+    ]:
+        with pytest.raises(tw.TablewrightError, match=message):
+            call()
