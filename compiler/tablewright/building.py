@@ -17,7 +17,7 @@ from tablewright_runtime.files import PathLike, write_atomically
 from tablewright_runtime.model import Model
 
 _ARTIFACTS = ("model.c", "model.onnx", "model.sql")
-FILES = ("model.json", "model.h", *_ARTIFACTS, "verification.json", "report.html")
+FILES = ("model.json", "model.h", *_ARTIFACTS, "verification.json")
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Build:
         if self.failed:
             return "\n".join([*lines, f"Nothing was written to {self.folder}."])
         names = {"c": "C", "onnx": "ONNX", "sql": "SQL"}
-        *others, last = (names[result.target] for result in self.verifications if result.passed)
-        lines.append(f"{', '.join(others)} and {last} agree with the model.")
+        agreeing = " and ".join(", ".join(names[r.target] for r in self.verifications if r.passed).rsplit(", ", 1))
+        lines.append(f"{agreeing} agree with the model.")
         lines += [f"The {names[result.target]} was not run." for result in self.verifications if not result.passed]
         return "\n".join([*lines, f"Wrote {', '.join(FILES)} to {self.folder}."])
 
@@ -71,8 +71,7 @@ def build(
             record = msgspec.json.encode({result.artifact: result.record() for result in results})
             write_atomically(staging / "verification.json", msgspec.json.format(record) + b"\n")
             for name in FILES:
-                if name != "report.html":
-                    (staging / name).replace(folder / name)
+                (staging / name).replace(folder / name)
     return outcome
 
 

@@ -5,10 +5,12 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer, echo
 
+import tablewright as tw
 from tablewright.cli.command import add_command
 from tablewright.cli.model_options import Constraints, Refining, Selection, describe
 from tablewright.cli.options import DataArgument, Outputs, Reading, Roles, output_names
 from tablewright.cli.training import Positive, Training, Validation, read_training_rows, read_validation_rows, train
+from tablewright_runtime.errors import TablewrightError
 
 
 def register(app: Typer) -> None:
@@ -20,6 +22,9 @@ def build(
     *,
     folder: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Where the files go.")],
     roles: Roles,
+    model_path: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="Build this Tablewright model, and train none.")
+    ] = None,
     positive: Positive = None,
     validation: Validation = None,
     outputs: Outputs = None,
@@ -36,15 +41,25 @@ def build(
     """Train a model, and export it as verified C, ONNX and SQL."""
     from tablewright import building
     from tablewright.datafiles import check_not_input
+    from tablewright.datafiles.reader import DataFile
 
     building.check_folder(folder)
-    check_not_input([folder / name for name in building.FILES], [data, validation])
-    rows = read_training_rows(data, roles, selection, reading)
-    checking = read_validation_rows(validation, rows, roles, reading)
-    model = train(rows, checking, positive, training.estimator(rows, roles, constraints), refining)
+    check_not_input([folder / name for name in building.FILES], [data, validation, model_path])
+    keys = DataFile(data, columns=key, **reading.options()).titles(key) if key else []
+    if model_path is None:
+        rows = read_training_rows(data, roles, selection, reading)
+        checking = read_validation_rows(validation, rows, roles, reading)
+        model = train(rows, checking, positive, training.estimator(rows, roles, constraints), refining)
+    elif (
+        positive or validation or any(group != type(group)() for group in (selection, constraints, training, refining))
+    ):
+        raise TablewrightError("--model is trained already, so options for training do nothing. Remove them.")
+    else:
+        model = tw.load(model_path)
+        rows = roles.read(data, reading, model)
     describe(model)
     result = building.build(
-        model, folder, rows.X, outputs=output_names(outputs), keys=key or (), exposure_input=exposure_input
+        model, folder, rows.X, outputs=output_names(outputs), keys=keys, exposure_input=exposure_input
     )
     echo(result)
     raise Exit(int(result.failed))

@@ -11,6 +11,7 @@ import tablewright as tw
 from tablewright.cli.command import add_command, given
 from tablewright.cli.model_options import Constraints, Refining, Selection, describe
 from tablewright.cli.options import DataOption, ModelOutput, Reading, Roles
+from tablewright.cli.training import read_validation_rows
 from tablewright.cli.values import assignments
 from tablewright_runtime.errors import TablewrightError
 
@@ -67,12 +68,14 @@ def compile_model(
     check_not_input([output], [source, data, validation])
     if refining.directrs and (data is None or roles.target is None):
         raise TablewrightError("--directrs needs the rows that the model was trained on. Add --data and --target.")
+    if validation is not None and not refining.directrs:
+        raise TablewrightError("--validation chooses the step of DirectRS. Add --directrs, or remove it.")
     if data is None and (roles != Roles() or selection != Selection()):
         raise TablewrightError("Options that name columns describe a data file. Add --data.")
     options = importing.options() | constraints.options()
     rows = None if data is None else _read_for(source, options, data, roles, selection, reading)
     if rows is not None and refining.directrs:
-        checking = None if validation is None else roles.read(validation, reading, rows.outline())
+        checking = read_validation_rows(validation, rows, roles, reading)
         model = refining.refine(source, rows, checking, **options)
     else:
         model = tw.compile(source, rows and rows.X, **options)
@@ -97,11 +100,12 @@ def _read_for(
     """By the model's own features, unless it needs the data to learn their names or labels."""
     from tablewright.datafiles.reader import DataFile
     from tablewright.importers import read_ensemble
+    from tablewright.importers.reading import is_own_file
 
     titles = None
     if selection == Selection():
         with suppress(TablewrightError):  # a fault in either file comes up again below
-            trees = read_ensemble(source, **options)
+            trees = tw.load(source) if is_own_file(source) else read_ensemble(source, **options)
             titles = DataFile(data, trees.features, **reading.options()).titles([f.name for f in trees.features])
     if titles is None:
         return roles.read(data, reading, **selection.options())

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option, Typer
 
@@ -33,29 +33,29 @@ def score(
     reading: Reading,
 ) -> None:
     """Score a data file of any length, in its order."""
-    _keep_arrow_from_importing_pandas()
-    from tablewright.datafiles import check_not_input, score_file
+    with _UnusedLibrariesHidden():
+        from tablewright.datafiles import check_not_input, score_file
 
-    check_not_input([output], [model_path])
-    model = tw.load(model_path)
-    names = output_names(outputs)
-    tell(
-        score_file(model, data, output, outputs=names, keys=key, exposure=exposure, n_jobs=n_jobs, **reading.options())
-    )
-
-
-def _keep_arrow_from_importing_pandas() -> None:
-    """Arrow looks for pandas once, on building its first array. Importing it would double the time to start."""
-    import pyarrow as pa
-
-    sys.meta_path.insert(0, finder := _NoPandas())
-    try:
-        pa.array([])
-    finally:
-        sys.meta_path.remove(finder)
+        check_not_input([output], [model_path])
+        model = tw.load(model_path)
+        options: dict[str, Any] = {
+            "outputs": output_names(outputs),
+            "keys": key,
+            "exposure": exposure,
+            "n_jobs": n_jobs,
+        }
+        tell(score_file(model, data, output, **options, **reading.options()))
 
 
-class _NoPandas:
+class _UnusedLibrariesHidden:
+    """Arrow imports pandas, and numba SciPy's BLAS, just to see if they are there. That is a third of a short run."""
+
+    def __enter__(self) -> None:
+        sys.meta_path.insert(0, self)
+
+    def __exit__(self, *_: object) -> None:
+        sys.meta_path.remove(self)
+
     def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
+        if name in ("pandas", "scipy.linalg"):
             raise ImportError(name)

@@ -1,0 +1,110 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pytest
+
+import tablewright as tw
+from tablewright.building import FILES
+from tablewright.objective_choice import choose_objective
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+LOANS, MOTOR = FIXTURES / "loan_book.csv", FIXTURES / "motor_policies.csv"
+QUICK = ("--n-estimators", 30, "--max-interaction-order", 1, "--feature", "income", "--feature", "home", "-j", 1)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_build_needs_only_the_target(cli, tmp_path):
+    result = cli("build", LOANS, "--target", "default", "-o", tmp_path / "out")
+    assert result.code == 0
+    for said in ("Objective: logistic", "Positive class: 1", "C, ONNX and SQL agree with the model", "4,000 data rows"):
+        assert said in result.out
+    assert "Left out 'id'" in result.err
+    assert sorted(contents(tmp_path / "out")) == sorted(FILES)
+    model = tw.load(tmp_path / "out/model.json")
+    assert model.feature_names == LOANS.read_text().partition("\n")[0].split(",")[1:-1]
+    record = json.loads((tmp_path / "out/verification.json").read_text())
+    assert {name: (part["status"], part["model_hash"]) for name, part in record.items()} == dict.fromkeys(
+        ("model.c", "model.onnx", "model.sql"), ("passed", model.hash)
+    )
+
+    with duckdb.connect() as database:
+        database.read_csv(str(LOANS)).create("data")
+        by_sql = database.sql((tmp_path / "out/model.sql").read_text()).fetchnumpy()["prediction"]
+    scores = list(csv.DictReader(cli("score", tmp_path / "out/model.json", LOANS).out.splitlines()))
+    assert scores[6]["id"] == "000007"
+    np.testing.assert_allclose(by_sql, [float(row["prediction"]) for row in scores], rtol=1e-12, atol=0)
+
+
+def test_a_saved_model_is_built_as_it_is_with_keys_and_exposure(cli, tmp_path):
+    roles = ("--target", "claims", "--exposure", "exposure")
+    assert "Objective: poisson" in cli("fit", MOTOR, *roles, "--n-estimators", 30, "-o", tmp_path / "rate.json").out
+    options = ("--key", "Policy ID", "--exposure-input", "exposure", "--outputs", "prediction,raw")
+    assert cli("build", MOTOR, *roles, "--model", tmp_path / "rate.json", *options, "-o", tmp_path / "out").code == 0
+    assert (tmp_path / "out/model.json").read_bytes() == (tmp_path / "rate.json").read_bytes()
+    with duckdb.connect() as database:
+        database.read_csv(str(MOTOR)).create("data")
+        found = database.sql((tmp_path / "out/model.sql").read_text()).fetchnumpy()
+        [(claims,)] = database.sql("SELECT sum(claims) FROM data").fetchall()
+    assert list(found) == ["policy_id", "prediction", "raw"]
+    assert found["prediction"].sum() == pytest.approx(claims, rel=0.05)
+    refused = cli("build", MOTOR, "--model", tmp_path / "rate.json", "--max-depth", 2, "-o", tmp_path / "out")
+    assert "trained already" in refused.err
+
+
+def test_a_failure_shows_the_worst_row_and_leaves_the_earlier_folder(cli, tmp_path, monkeypatch):
+    for name in (*FILES, "notes.txt"):
+        (tmp_path / name).write_text("earlier")
+    before, export_sql = contents(tmp_path), tw.export_sql
+    monkeypatch.setattr(tw, "export_sql", lambda *args, **kw: export_sql(*args, **kw).replace("'rent'", "'lease'"))
+    for folder in (tmp_path, tmp_path / "new"):
+        result = cli("build", LOANS, "--target", "default", *QUICK, "-o", folder)
+        assert result.code == 1
+        assert "model.sql FAILED" in result.out
+        assert "Worst row" in result.out
+        assert contents(tmp_path) == before
+
+
+def test_with_no_compiler_it_says_that_the_c_was_not_run(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", str(tmp_path / "no-compiler"))
+    result = cli("build", LOANS, "--target", "default", *QUICK, "-o", tmp_path)
+    assert result.code == 0
+    assert "\nONNX and SQL agree with the model.\nThe C was not run." in result.out
+    assert json.loads((tmp_path / "verification.json").read_text())["model.c"]["status"] == "not run"
+
+
+def test_build_does_not_overwrite_its_data(cli, tmp_path):
+    shutil.copy(LOANS, tmp_path / "model.sql")
+    assert "would be lost" in cli("build", tmp_path / "model.sql", "--target", "default", "-o", tmp_path).err
+    assert "is a file" in cli("build", LOANS, "--target", "default", "-o", tmp_path / "model.sql").err
+    assert contents(tmp_path) == {"model.sql": LOANS.read_bytes()}
+
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("y", "has_exposure", "objective"),
+    [
+        (np.array(["good", "bad"], object), False, "logistic"),
+        (np.array([True, False]), False, "logistic"),
+        (np.array([1, 2]), False, "logistic"),
+        (np.array([*"abc"], object), False, "softmax"),
+        (np.array([0, 0, 1]), True, "poisson"),
+        (RNG.poisson(0.3, 1000), False, "poisson"),
+        (RNG.poisson(0.1, 1000) * RNG.gamma(2, 500, 1000), False, "tweedie"),
+        (RNG.poisson(0.1, 1000) * RNG.integers(100, 5000, 1000), True, "tweedie"),
+        (RNG.lognormal(7, 1.5, 1000), False, "gamma"),
+        (RNG.normal(0, 1, 1000), False, "squared_error"),
+        (RNG.integers(200_000, 400_000, 1000), False, "squared_error"),
+        (RNG.integers(1, 6, 1000), False, "squared_error"),
+    ],
+)
+def test_the_objective_follows_from_the_target(y, has_exposure, objective):
+    assert choose_objective(y, has_exposure).objective == objective
