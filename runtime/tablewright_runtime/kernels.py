@@ -13,6 +13,7 @@ from tablewright_runtime.layout.binning import Binning, Keys
 from tablewright_runtime.layout.block_plan import BLOCK_ROWS, STAGE_LOOKUPS, BlockPlan
 from tablewright_runtime.layout.circuit import ONE, ZERO
 from tablewright_runtime.layout.row_plan import TREES_AT_ONCE, RowPlan
+from tablewright_runtime.layout.small_trees import FIRST_LEFT_IN, LEAVES
 from tablewright_runtime.vectors import PLANE_BYTES, select, spread_digit
 
 _SIGN = np.uint64(1 << 63)
@@ -46,10 +47,27 @@ def _slope_term(x: float, ranges: Floats, term: int, slope: float, offset: float
 @kernel
 def score_rows(rows: Floats, row_step: int, column_step: int, binning: Binning, plan: RowPlan, out: Floats) -> None:
     searches, bucket_start, edges, segment_bin = binning
-    columns, maps, lane_maps, axes, axis_ends, nodes, walks, adds, start, values, terms, ranges = plan
+    (
+        columns,
+        maps,
+        lane_maps,
+        axes,
+        axis_ends,
+        nodes,
+        walks,
+        adds,
+        ruled_out,
+        rulings,
+        words,
+        start,
+        values,
+        terms,
+        ranges,
+    ) = plan
     row_bits = rows.view(np.uint64)
     lanes = np.zeros(len(searches) + len(lane_maps), np.uint32)
     cells = np.zeros(len(axis_ends) + TREES_AT_ONCE * len(walks) + 1, np.uint32)
+    ruled = np.empty(len(words), np.uint64)
     sums = np.empty(len(start))
     for row in range(len(out)):
         for column in columns:
@@ -85,6 +103,18 @@ def score_rows(rows: Floats, row_step: int, column_step: int, binning: Binning, 
             sums[adds[add, 0]] += (
                 values[adds[add, 2] + cells[adds[add, 1]]] + values[adds[add, 4] + cells[adds[add, 3]]]
             ) + (values[adds[add, 6] + cells[adds[add, 5]]] + values[adds[add, 8] + cells[adds[add, 7]]])
+        for word in range(len(words)):
+            ruled[word] = 0
+        for ruling in range(len(rulings)):
+            first = uint64(rulings[ruling, 1] + lanes[rulings[ruling, 0]] * len(words))
+            for word in range(len(words)):
+                ruled[word] |= ruled_out[first + uint64(word)]
+        for word in range(len(words)):
+            total = 0.0
+            for tree in range(LEAVES):
+                leaf = FIRST_LEFT_IN[ruled[word] >> uint64(8 * tree) & uint64(255)]
+                total += values[uint64(words[word, 1] + LEAVES * tree + leaf)]
+            sums[words[word, 0]] += total
         for term in range(len(terms)):
             output, column, slope = terms[term, 0], terms[term, 1], terms[term, 3]
             if lanes[column] >= terms[term, 2]:
@@ -157,6 +187,20 @@ def _bin_block(keys: Keys, binning: Binning, column: int, bins: Indices) -> None
     for row in range(BLOCK_ROWS):
         bins[row] = _bucket(keys[row], floor, shift & 31, below, above, zero)
         keys[row] = _key(keys[row])
+    if stride == 1:  # a constant stride unrolls the search
+        _search_block(keys, bucket_start, edges, segment_bin, uint64(1), bins)
+    elif stride == 2:
+        _search_block(keys, bucket_start, edges, segment_bin, uint64(2), bins)
+    elif stride == 4:
+        _search_block(keys, bucket_start, edges, segment_bin, uint64(4), bins)
+    else:
+        _search_block(keys, bucket_start, edges, segment_bin, stride, bins)
+
+
+@inline
+def _search_block(
+    keys: Keys, bucket_start: Indices, edges: Keys, segment_bin: Indices, stride: np.uint64, bins: Indices
+) -> None:
     for row in range(BLOCK_ROWS):
         bins[row] = segment_bin[_search(edges, uint64(bucket_start[bins[row]]), stride, keys[row])]
 

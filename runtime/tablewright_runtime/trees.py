@@ -85,7 +85,7 @@ class Tree:
         return _locate(self.column, self.left, self.right, self.edge_start, self.edges, bins)
 
     def paths(self) -> Iterator[tuple[int, tuple[int, ...]]]:
-        """Each leaf with the splits above it, root first."""
+        """Each leaf, from left to right, with the splits above it, root first."""
         left, right = self.left.tolist(), self.right.tolist()
         stack: list[tuple[int, tuple[int, ...]]] = [(self.root, ())]
         while stack:

@@ -18,7 +18,7 @@ Keys = NDArray[np.uint64]
 
 _SIGN = np.uint64(1 << 63)
 _LAST_KEY = np.uint64(2**64 - 1)  # pads the edges. Only one NaN has this key, and it stays missing when it passes them
-_BUCKETS_PER_EDGE = 8
+_BUCKETS_PER_EDGE = 16
 _MOST_BUCKETS = 4096
 
 

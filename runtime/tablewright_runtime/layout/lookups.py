@@ -12,7 +12,7 @@ from tablewright_runtime.fusing import fuse_grids
 from tablewright_runtime.tables import Channel, GridTable, TableSum, TreeTable, value_channels
 
 ADDS_AT_ONCE = 4
-_FUSED_CELLS = 4096  # 32 KB of doubles
+_FUSED_CELLS = 256  # larger grids save look-ups, but lose as much again in the cache
 
 Addends = list[tuple[int, int]]  # for each channel of a look-up: its accumulator, and where its values start
 

@@ -1,11 +1,13 @@
-"""Scoring one row at a time: index maps for grids, and branch-free walks for trees."""
+"""Scoring one row at a time: index maps for grids, and branch-free walks for the trees that are not small."""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from tablewright_runtime.arrays import Floats, Indices
 from tablewright_runtime.layout.lookups import Addends, Lookups, grouped_adds, indices
+from tablewright_runtime.layout.small_trees import plan_small_trees
 from tablewright_runtime.tables import TreeTable
 from tablewright_runtime.trees import Edges, mask_of
 
@@ -26,6 +28,9 @@ class RowPlan(NamedTuple):
     nodes: Indices  # lane, threshold, first of two children. A leaf is its own first child, and never passes
     walks: Indices  # steps, then the roots of TREES_AT_ONCE trees
     adds: Indices  # see `grouped_adds`. A tree's cell is its leaf's node number, less its root's
+    ruled_out: NDArray[np.uint64]  # these three are `SmallTrees`
+    rulings: Indices
+    words: Indices
     start: Floats  # of each accumulator
     values: Floats
     slope_terms: Indices
@@ -35,7 +40,8 @@ class RowPlan(NamedTuple):
 def plan_rows(lookups: Lookups) -> RowPlan:
     builder = _Builder(lookups)
     axes = [(column, builder.add_map(codes)) for grid in lookups.grids for column, codes in grid.codes]
-    trees = sorted(lookups.trees, key=lambda table: -table.tree.depth)
+    small_trees, others = plan_small_trees(lookups)
+    trees = sorted(others, key=lambda table: -table.tree.depth)
     planted = [builder.add_tree(table) for table in trees]
     walks = []
     for first in range(0, len(trees), TREES_AT_ONCE):
@@ -51,6 +57,7 @@ def plan_rows(lookups: Lookups) -> RowPlan:
         nodes=np.concatenate(builder.nodes),
         walks=indices(walks, 1 + TREES_AT_ONCE),
         adds=indices(grouped_adds(addends, idle=len(lookups.grids) + TREES_AT_ONCE * len(walks)), 9),
+        **small_trees._asdict(),
         start=lookups.start,
         values=lookups.values(),
         slope_terms=lookups.slopes.terms,
@@ -70,7 +77,7 @@ class _Builder:
         self._lane_of: dict[tuple[int, Edges], int] = {}
         self._n_mapped = self._n_nodes = 0
 
-    def add_map(self, values: np.typing.ArrayLike) -> int:
+    def add_map(self, values: ArrayLike) -> int:
         own = np.asarray(values, np.uint32)
         if (key := own.tobytes()) not in self._map_starts:
             self._map_starts[key], self._n_mapped = self._n_mapped, self._n_mapped + len(own)

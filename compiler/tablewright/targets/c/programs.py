@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tablewright.targets.c.spelling import Array, array, unsigned_type
 from tablewright_runtime.layout.block_plan import BLOCK_ROWS, STAGE_LOOKUPS
 from tablewright_runtime.layout.row_plan import TREES_AT_ONCE
+from tablewright_runtime.layout.small_trees import FIRST_LEFT_IN
 from tablewright_runtime.scoring import Scorer
 
 # Scratch space lives on the stack. This leaves room on the smallest common one, the 128 KB of a musl thread.
@@ -37,7 +38,7 @@ def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
     n_cells = len(rows.axis_ends) + TREES_AT_ONCE * len(rows.walks) + 1
     # A ranking needs the sums of a whole block beside the accumulators.
     doubles_per_row = n_accumulators + ranked * scorer.n_outputs
-    row_bytes = _FRAME_BYTES + 8 * n_features + 4 * (n_lanes + n_cells) + 8 * doubles_per_row
+    row_bytes = _FRAME_BYTES + 8 * (n_features + len(rows.words)) + 4 * (n_lanes + n_cells) + 8 * doubles_per_row
 
     words = block_bytes = 0
     cell_bytes = 2
@@ -50,7 +51,7 @@ def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
         words = next((count for count in fitting if count * word_bytes + row_bytes <= _STACK_BUDGET), 0)
         block_bytes = words * word_bytes
 
-    parts = rows._asdict()
+    parts = rows._asdict() | ({"first_left_in": FIRST_LEFT_IN} if len(rows.words) else {})
     if blocks is not None and words:
         parts |= {f"block_{part}": values for part, values in blocks._asdict().items() if hasattr(values, "shape")}
         parts["values"] = parts.pop("block_values")
