@@ -14,6 +14,7 @@ from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.tables import GridTable, Table, TreeTable
 
 _FREE = -1
+_MOST_UNORDERED_BINS = 64  # tried one by one at a split; the rest only where the side changes
 
 
 def cell_probes(
@@ -21,7 +22,8 @@ def cell_probes(
 ) -> tuple[Floats, Coverage]:
     """At most `max_rows` encoded rows. Cells come first, then those of a target's `fused` tables, then borders."""
     plan = _Plan(features, max_rows)
-    reachable = [plan.enter_cells(table) for table in (*tables, *fused)]
+    reachable = [plan.enter_cells(table, max_rows) for table in tables]
+    reachable += [plan.enter_cells(table, max_rows - max_rows // 4) for table in fused]
     borders_reached, borders = plan.visit_borders(tables)
     reached = sum(count for count, _ in reachable)
     return plan.rows(), Coverage(reached, sum(count for _, count in reachable), borders_reached, borders)
@@ -44,9 +46,9 @@ class _Plan:
         marks = 2 * self._bins[:, : self._n_rows] + self._high[:, : self._n_rows]
         return np.stack([ends[own] for ends, own in zip(self._ends, marks, strict=True)]).T
 
-    def enter_cells(self, table: Table) -> tuple[int, int]:
+    def enter_cells(self, table: Table, max_rows: int) -> tuple[int, int]:
         """Adds a row for each cell that no row is in yet. Gives the number of cells reached, and reachable."""
-        room = self._bins.shape[1] - self._n_rows
+        room = max(0, max_rows - self._n_rows)
         bins = self._bins[:, : self._n_rows]
         sloped = sorted({channel.column for channel in table.channels if channel.part != "value"})
         # A row shows a cell's slopes only if their features are neither missing nor special.
@@ -65,19 +67,20 @@ class _Plan:
         return before + added, before + int(possible.sum())
 
     def visit_borders(self, tables: Sequence[Table]) -> tuple[int, int]:
-        """Tables on different features share rows. Gives the number of borders visited, and reachable."""
+        """Tables on different features share rows. Gives the number of borders visited, and known."""
         next_free = np.full(len(self._bins), self._n_rows)
         visited = total = 0
         for number, table in enumerate(tables):
             if not table.columns:
                 continue
-            marks = self._grid_borders(table) if isinstance(table, GridTable) else self._tree_borders(table)
             start = int(next_free[list(table.columns)].max())
             # A table may take several times its even share, and always leaves rows for those after it.
             room = (self._bins.shape[1] - start) // max(1, (len(tables) - number) // 8)
-            total += marks.shape[1]
-            if marks.shape[1] > room:
-                marks = marks[:, self._rng.choice(marks.shape[1], room, replace=False)]
+            if isinstance(table, GridTable):
+                marks, left_out = self._grid_borders(table, room)
+            else:
+                marks, left_out = self._tree_borders(table, room)
+            total += marks.shape[1] + left_out
             self._place(table, marks, start)
             next_free[list(table.columns)] = start + marks.shape[1]
             visited += marks.shape[1]
@@ -104,22 +107,28 @@ class _Plan:
             marks[position] = mark_of_level[levels]
         return marks, (marks != _FREE).all(axis=0)
 
-    def _grid_borders(self, grid: GridTable) -> Ints:
-        corners = [self._corners(grid, np.arange(grid.cells, dtype=np.int32), high) for high in (0, 1)]
-        return np.hstack([marks[:, possible] for marks, possible in corners])
+    def _sample(self, count: int, room: int) -> Ints:
+        return (np.arange(count) if count <= room else self._rng.choice(count, room, replace=False)).astype(np.int32)
 
-    def _tree_borders(self, table: TreeTable) -> Ints:
-        """At each split: both sides of each cut, and each bin that has no order, such as missing or a label."""
+    def _grid_borders(self, grid: GridTable, room: int) -> tuple[Ints, int]:
+        """Both corners of each cell, and how many there was no room for."""
+        cells = self._sample(grid.cells, room // 2)
+        corners = [self._corners(grid, cells, high) for high in (0, 1)]
+        return np.hstack([marks[:, possible] for marks, possible in corners]), 2 * (grid.cells - len(cells))
+
+    def _tree_borders(self, table: TreeTable, room: int) -> tuple[Ints, int]:
+        """At each split: both sides of each edge, and the bins that have no order, such as missing or a label."""
         tree = table.tree
         owner = np.repeat(np.arange(tree.n_splits), np.diff(tree.edge_start))
-        unordered = self._first_interval[tree.column]
-        at_cut = tree.edges > unordered[owner]
+        unordered = np.minimum(self._first_interval[tree.column], _MOST_UNORDERED_BINS)
+        beyond = tree.edges >= unordered[owner]
         loose_owner = np.repeat(np.arange(tree.n_splits), unordered)
         loose_bins = np.arange(len(loose_owner)) - np.repeat(np.cumsum(unordered) - unordered, unordered)
-        splits = np.concatenate([owner[at_cut], owner[at_cut], loose_owner])
-        forced = np.concatenate([2 * tree.edges[at_cut] - 1, 2 * tree.edges[at_cut], 2 * loose_bins])
-        marks, possible = self._steer(table, splits, forced)
-        return marks[:, possible]
+        splits = np.concatenate([owner[beyond], owner[beyond], loose_owner])
+        forced = np.concatenate([2 * tree.edges[beyond] - 1, 2 * tree.edges[beyond], 2 * loose_bins])
+        chosen = self._sample(len(splits), room)
+        marks, possible = self._steer(table, splits[chosen], forced[chosen])
+        return marks[:, possible], len(splits) - len(chosen)
 
     def _steer(self, table: TreeTable, nodes: Ints, forced: Ints) -> tuple[Ints, Mask]:
         draws = self._rng.integers(2**30, size=len(nodes))

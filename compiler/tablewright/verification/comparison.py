@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tablewright.verification.batches import Batch
-from tablewright.verification.outcome import TOLERANCE, WorstRow
+from tablewright.verification.outcome import WorstRow
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.exact_sums import AGREEMENT
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 
@@ -46,7 +47,7 @@ class Comparison:
                 inputs.setdefault(self._exposure_name, batch.exposure.item(row))
             found = (expected.item(row, entry), actual.item(row, entry), errors.item(row, entry))
             self.worst = WorstRow(batch.source, int(batch.indices[row]), inputs, output.columns[entry], *found)
-        disagrees: Mask = errors.max(axis=1) > TOLERANCE
+        disagrees: Mask = errors.max(axis=1) > AGREEMENT
         return disagrees
 
 

@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.exact_sums import AGREEMENT
 from tablewright_runtime.files import PathLike, write_atomically
 
-TOLERANCE = 1e-12
 _SHOWN_INPUTS = 40
 
 
@@ -38,7 +38,7 @@ class WorstRow:
 
 
 class Coverage(NamedTuple):
-    """How much of the model the generated rows exercise. What no row can reach is not counted."""
+    """How much of the model the generated rows exercise. Cells that no row can reach are not counted."""
 
     cells_reached: int = 0
     cells: int = 0
@@ -97,16 +97,16 @@ class Verification:
         if self.passed:
             return (
                 f"{self.artifact} passed: it agrees with the model on {rows} (largest error {self.max_error:.1e}, "
-                f"bound {TOLERANCE:.0e}), reaching {self.coverage}."
+                f"bound {AGREEMENT:.0e}), reaching {self.coverage}."
             )
         return (
             f"{self.artifact} FAILED: it disagrees with the model on {self.disagreeing_rows:,} of {rows} "
-            f"(largest error {self.max_error:.1e}, bound {TOLERANCE:.0e}).\n{self.worst_row}"
+            f"(largest error {self.max_error:.1e}, bound {AGREEMENT:.0e}).\n{self.worst_row}"
         )
 
     def record(self, include_data: bool = False) -> dict[str, Any]:
         """Plain values for JSON. They hold nothing from the user's rows, unless `include_data`."""
-        record = asdict(self) | {"passed": self.passed, "tolerance": TOLERANCE, "max_error": self.max_error}
+        record = asdict(self) | {"passed": self.passed, "tolerance": AGREEMENT, "max_error": self.max_error}
         record["coverage"] = self.coverage._asdict()
         if record.pop("problem_may_quote_data") and not include_data:
             record["problem"] = "The artifact stopped with an error on the data."

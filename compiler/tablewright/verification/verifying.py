@@ -24,11 +24,13 @@ from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
+from tablewright_runtime.tables import GridTable, Table
 
 _NUMBERS_IN_A_BATCH = 8_000_000
 # The most steered rows by default, and the most table look-ups that they may cost.
 _PROBE_BUDGETS = {"c": (250_000, 2 * 10**8), "onnx": (250_000, 10**8), "sql": (50_000, 2 * 10**7)}
 _FEWEST_PROBES = 2_000
+_MOST_PROBE_VALUES = 10**8
 
 
 def verify(
@@ -48,8 +50,9 @@ def verify(
         raise TablewrightError(
             f"verify takes a Model, not {type(model).__name__}. Pass est.model_, tw.compile(...) or tw.load(path)."
         )
-    if max_probes is not None and (not isinstance(max_probes, Integral) or max_probes < 0):
-        raise TablewrightError(f"max_probes={max_probes!r} is not a number of rows. Use a whole number, 0 or more.")
+    most_probes = _MOST_PROBE_VALUES // len(model.features)
+    if max_probes is not None and not (isinstance(max_probes, Integral) and 0 <= max_probes <= most_probes):
+        raise TablewrightError(f"max_probes={max_probes!r} is out of range. Use a whole number, 0 to {most_probes:,}.")
     artifact = find_artifact(artifact_path)
     manifest = artifact.manifest
     result = Verification(
@@ -122,8 +125,8 @@ def _generate(
     tables = [table for sums in dict.fromkeys(output.sums for output in outputs) for table in sums.tables]
     # A target that fuses tables has cells of its own, each of which could be wrong alone.
     stored = runner.stored_tables(model, outputs) if hasattr(runner, "stored_tables") else []
-    own = set(tables)
-    fused = [table for table in stored if table not in own]
+    own = set(map(_partition, tables))
+    fused = [table for table in stored if _partition(table) not in own]
     if max_probes is None:
         most_rows, look_ups = _PROBE_BUDGETS[manifest.target]
         max_probes = min(most_rows, batch_rows, max(_FEWEST_PROBES, look_ups // max(1, len(tables))))
@@ -131,3 +134,7 @@ def _generate(
     steered = decode(model.features, rows)
     awkward = probe_columns(model.features)
     return {name: np.concatenate([awkward[name], steered[name]]) for name in awkward}, coverage
+
+
+def _partition(table: Table) -> object:
+    return table.axes if isinstance(table, GridTable) else table.tree

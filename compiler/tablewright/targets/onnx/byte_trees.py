@@ -22,6 +22,7 @@ from tablewright_runtime.trees import Edges, Tree, mask_of
 
 BYTE_VALUES = 256
 _CHAINS_BEFORE_BITS = 4
+_PACKED_NUMBERS = 2_000_000  # the most that packing may grow the trees by
 _NEVER = 0  # the condition that no row meets
 
 ByBin = tuple[int, NDArray[Any]]  # a column, and a number for each of its bins
@@ -167,10 +168,11 @@ def packs_of(trees: Sequence[TreeTable]) -> list[list[int]]:
     for number in sorted(range(len(trees)), key=lambda number: trees[number].cells):
         by_channels.setdefault(trees[number].channels, deque()).append(number)
     packs = []
-    for waiting in by_channels.values():
+    for channels, waiting in by_channels.items():
+        most_cells = min(BYTE_VALUES, _PACKED_NUMBERS // (len(channels) * len(trees)))
         while waiting:
             members = [waiting.pop()]
-            while waiting and prod(trees[number].cells for number in (*members, waiting[0])) <= BYTE_VALUES:
+            while waiting and prod(trees[number].cells for number in (*members, waiting[0])) <= most_cells:
                 members.append(waiting.popleft())
             packs.append(members)
     return packs

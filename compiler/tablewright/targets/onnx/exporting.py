@@ -85,7 +85,7 @@ def _declare_inputs(model: Model, inputs: str, exposure: str | None) -> dict[str
 
 
 def _check_names(declared: dict[str, onnx.ValueInfoProto], outputs: Sequence[Output]) -> None:
-    remedy = "Rename it, or export with inputs='matrix'."
+    remedy = "Rename it. Features need no names with inputs='matrix'."
     for name in declared:
         if not name or "\0" in name:
             raise TablewrightError(f"An ONNX input cannot be named {name!r}. {remedy}")
@@ -124,6 +124,7 @@ def _described(graph: onnx.GraphProto, model: Model, outputs: Sequence[Output], 
         "labels": {feature.name: feature.labels for feature in model.features if isinstance(feature, TextFeature)},
         "classes": model.record.classes,
         "output_columns": {output.name: output.columns for output in outputs},
+        **{f"{output.name}_base": output.base for output in outputs if output.base},
     }
     facts = {"model_hash": model.hash, "objective": model.record.objective, "link": model.link}
     helper.set_model_props(proto, facts | {key: json.dumps(listing) for key, listing in listings.items()})

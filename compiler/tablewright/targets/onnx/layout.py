@@ -11,16 +11,16 @@ from tablewright.lower.lowering import lower_sum
 from tablewright.lower.tree_splitting import split_tree
 from tablewright.targets.onnx.byte_trees import BYTE_VALUES, packs_of
 from tablewright.targets.onnx.reshaping import tree_of_grid, tree_of_sum
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import Feature
 from tablewright_runtime.fusing import fuse_grids
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import Axis, Channel, GridTable, Table, TableSum, TreeTable
 
 _FUSED_CELLS = 4096
-_FUSED_NUMBERS = 4_000_000  # what fusing may grow a sum to
-_WALKED_CELLS = 30_000
-_REGRID_ORDER = 3
-_REGRID_TREES = 5_000
+_FUSED_NUMBERS = 2_000_000  # the most that fusing may grow a sum by, which keeps the file small
+_WALKED_CELLS, _WALKED_FLAGS = 30_000, 4_000_000
+_REGRID_ORDER, _REGRID_LEAVES, _REGRID_TREES = 3, 32, 5_000
 # Nanoseconds for a row.
 _LOOK_UP, _BYTE_SPLIT, _WALKED_LEVEL = 1.3, 0.25, 5.0
 
@@ -42,8 +42,8 @@ class Layout:
 
     def look_up_tables(self) -> list[Table]:
         """Tables with a cell for each number that the graph stores."""
-        packs = [tree_of_sum([self.byte_trees[member] for member in pack]) for pack in packs_of(self.byte_trees)]
-        return [*self.grids, *packs]
+        packs = [[self.byte_trees[member] for member in pack] for pack in packs_of(self.byte_trees)]
+        return [*self.grids, *map(tree_of_sum, packs)]
 
 
 def lay_out_each(features: Sequence[Feature], outputs: Sequence[Output]) -> dict[TableSum, Layout]:
@@ -53,7 +53,9 @@ def lay_out_each(features: Sequence[Feature], outputs: Sequence[Output]) -> dict
 def lay_out_for_few_rows(features: Sequence[Feature], sums: TableSum, for_many: Layout) -> Layout:
     """The fewest nodes: where it stays small, the whole sum is one node that walks trees."""
     plain = all(len(table.channels) == 1 and table.columns for table in sums.tables)
-    if plain and sum(grid.cells for grid in _only(GridTable, sums.tables)) <= _WALKED_CELLS:
+    grids = _only(GridTable, sums.tables)
+    flags = sum(axis.size * len(axis.levels) for grid in grids for axis in grid.axes)
+    if plain and sum(grid.cells for grid in grids) <= _WALKED_CELLS and flags <= _WALKED_FLAGS:
         tables = _with_intercept(features, sums.tables, sums)
         if all(len(table.channels) == 1 and table.cells > 1 for table in tables):
             return Layout(sums.n_outputs, [], [], [tree_of_grid(t) if t.kind == "grid" else t for t in tables])
@@ -65,13 +67,13 @@ def lay_out_for_few_rows(features: Sequence[Feature], sums: TableSum, for_many: 
 def lay_out(features: Sequence[Feature], sums: TableSum) -> Layout:
     tables = [_constant(features, t.channels, t.values) if not t.columns else t for t in sums.tables]
     grids, trees = _fused(_only(GridTable, tables)), _only(TreeTable, tables)
-    shallow = [table for table in trees if table.tree.order <= _REGRID_ORDER]
-    if 0 < len(shallow) <= _REGRID_TREES and all(len(table.channels) == 1 for table in shallow):
+    shallow = [table for table in trees if _is_shallow(table)]
+    if 0 < len(shallow) <= _REGRID_TREES:
         lowered, _ = lower_sum(features, TableSum(sums.intercept, tuple(shallow)), _FUSED_CELLS, _REGRID_ORDER)
         other_grids = _fused([*_only(GridTable, tables), *_only(GridTable, lowered.tables)])
         left_over = _only(TreeTable, lowered.tables)
         if _cost([*other_grids, *left_over]) < _cost([*grids, *shallow]):
-            grids, trees = other_grids, [*left_over, *(t for t in trees if t.tree.order > _REGRID_ORDER)]
+            grids, trees = other_grids, [*left_over, *(t for t in trees if not _is_shallow(t))]
     tables = _with_intercept(features, [*grids, *trees], sums)
     trees = _only(TreeTable, tables)
     walked = [table for table in trees if _walks_faster(table)]
@@ -85,7 +87,7 @@ def _only(kind: type[Kind], tables: Iterable[Table]) -> list[Kind]:
 
 def _fused(grids: Sequence[GridTable]) -> list[GridTable]:
     numbers_per_cell = max(1, sum(len(grid.channels) for grid in grids))
-    return fuse_grids(grids, min(_FUSED_CELLS, max(64, 4 * _FUSED_NUMBERS // numbers_per_cell)))
+    return fuse_grids(grids, min(_FUSED_CELLS, max(16, _FUSED_NUMBERS // numbers_per_cell)))
 
 
 def _cost(tables: Iterable[Table]) -> float:
@@ -93,6 +95,10 @@ def _cost(tables: Iterable[Table]) -> float:
         _LOOK_UP * (len(t.axes) + 1.5) if isinstance(t, GridTable) else _LOOK_UP / 2 + _BYTE_SPLIT * t.cells
         for t in tables
     )
+
+
+def _is_shallow(table: TreeTable) -> bool:
+    return len(table.channels) == 1 and table.tree.order <= _REGRID_ORDER and table.cells <= _REGRID_LEAVES
 
 
 def _walks_faster(table: TreeTable) -> bool:
@@ -105,7 +111,7 @@ def _byte_sized(table: TreeTable, features: Sequence[Feature]) -> list[TreeTable
     return [replace(part, channels=table.channels) for part in split_tree(plain, features, BYTE_VALUES)]
 
 
-def _constant(features: Sequence[Feature], channels: tuple[Channel, ...], values: np.ndarray) -> GridTable:
+def _constant(features: Sequence[Feature], channels: tuple[Channel, ...], values: Floats) -> GridTable:
     return GridTable((Axis(0, np.zeros(features[0].n_bins, np.int32)),), channels, values.reshape(1, -1))
 
 

@@ -17,7 +17,7 @@ from tablewright.targets.onnx.graph import Graph, Value, int64
 # Idle look-ups that cost as much as the nodes of another band.
 _PADDING_FOR_A_BAND, _PADDING_FOR_FEW_ROWS = 8, 200
 _MOST_ADDED_LAYERS = 24
-_FREE_PADDING = 2**13  # numbers
+_FREE_PADDING = 2**15  # numbers
 
 
 class Lookup(NamedTuple):
@@ -61,7 +61,7 @@ def look_up(graph: Graph, indices: Stack, lookups: Sequence[Lookup], shape: tupl
     found = graph.rows(indices.value, indices.height, np.reshape([indices.row_of[row] for row, _ in lookups], shape))
     graph.note_width(len(tables) * max(4, tables[0].itemsize))
     lengths = np.array([len(table) for table in tables])
-    if lengths.max() * len(tables) <= 2 * lengths.sum() + _FREE_PADDING:
+    if lengths.max() * len(tables) <= 1.25 * lengths.sum() + _FREE_PADDING:
         padded = np.zeros((len(tables), lengths.max()), tables[0].dtype)
         for row, table in zip(padded, tables, strict=True):
             row[: len(table)] = table

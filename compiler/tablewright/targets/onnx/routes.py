@@ -15,7 +15,7 @@ from tablewright_runtime.features import Feature
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import TableSum
 
-FEW_ROWS = 16
+FEW_ROWS = 32
 _BLOCK_BYTES = 2**22  # of the largest value in a block
 _BLOCK_ROWS = (32, 2000)
 
