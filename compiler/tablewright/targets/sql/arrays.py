@@ -67,7 +67,7 @@ class Arrays:
         array, listed = dialect.array, self._listed(values.tolist(), whole)
         assert array
         kind = "bigint" if whole and values.max() > _LARGEST_INT32 else self.type_of(role)
-        return lambda index: array.format(values=listed, index=index, type=kind, cast="SIGNED" if whole else kind)
+        return lambda index: array.format(values=listed, index=index, type=kind)
 
     def type_of(self, role: Role) -> str:
         return self.dialect.integer_type if role == "levels" else self.dialect.double_type

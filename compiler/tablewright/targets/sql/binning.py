@@ -1,21 +1,18 @@
 """From the source's columns to bins. In SQL, `_x3` is the third feature and `_b3` its bin, counted from 1."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from tablewright.targets.sql.arrays import Arrays
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.expressions import bisect, match, plus
+from tablewright.targets.sql.guided_search import best_guide, guided_search
 from tablewright.targets.sql.steps import Step
-from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 
 _FEW_CUTS = 7
 _FEW_LABELS = 48
-_BUCKETS_PER_CUT = 3
-_ROUNDING_MARGIN = 1e-6  # of a bucket; far more than engines can differ in a logarithm
 _TRUTH_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
 
 
@@ -89,13 +86,13 @@ def _numeric_bin(feature: NumericFeature, column: int, arrays: Arrays) -> tuple[
     """The bin, and the columns that must be worked out before it, one step after another."""
     dialect, x, cuts, first = arrays.dialect, value_name(column), feature.cuts, feature.first_interval + 1
     search: dict[str, str] = {}
-    if dialect.search and len(cuts) > 1:
+    if dialect.search and 1 < len(cuts) <= dialect.most_searched_cuts:
         interval = plus(dialect.search.format(x=x, cuts=dialect.list_of(cuts.tolist())), first)
         if dialect.search_keeps_null and not feature.specials:
             return f"COALESCE({interval}, 1)", search
-    elif dialect.floor and len(cuts) > _FEW_CUTS and (guide := _best_guide(cuts)):
-        search = _guided_search(x, f"{column + 1}", cuts, guide, arrays)
-        interval = plus(search.popitem()[1], first)
+    elif dialect.to_integer and len(cuts) > _FEW_CUTS and (guide := best_guide(cuts, dialect.rounds_to_nearest)):
+        search = guided_search(x, f"_p{column + 1}", first, guide, arrays)
+        interval = search.popitem()[1]
     else:
         interval = bisect(x, list(map(dialect.cut, cuts)), [str(first + count) for count in range(len(cuts) + 1)])
     if feature.specials:
@@ -103,54 +100,3 @@ def _numeric_bin(feature: NumericFeature, column: int, arrays: Arrays) -> tuple[
         special = match(x, list(map(dialect.double, feature.specials)), codes, ordered=True, by_value=False)
         interval = f"COALESCE({special}, {interval})"
     return f"CASE WHEN {dialect.missing.format(x=x)} THEN 1 ELSE {interval} END", search
-
-
-class _Guide(NamedTuple):
-    """Arithmetic puts a value in a bucket. Few cuts are in doubt there, and exact comparisons settle those."""
-
-    rounds: int  # of binary search after the bucket
-    log_shift: float  # buckets are even in `ln(x - low + log_shift)`, or in x when this is 0
-    low: float
-    high: float
-    scale: float
-    offset: float
-    passed: Ints  # for each bucket, a number of cuts that its values have all reached
-
-
-def _best_guide(cuts: Floats) -> _Guide | None:
-    guides = []
-    for trim in (0, 1, 3):
-        low, high = float(cuts[trim]), float(cuts[-1 - trim])
-        if 1e-100 < high - low < 1e100:
-            guides += [_guide(cuts, low, high, (high - low) * share) for share in (0, 1e-1, 1e-2, 1e-3, 1e-5)]
-    usable = [guide for guide in guides if 2**guide.rounds - 1 <= len(cuts)]
-    return min(usable, key=lambda guide: guide.rounds + 1.1 * bool(guide.log_shift), default=None)
-
-
-def _guide(cuts: Floats, low: float, high: float, log_shift: float) -> _Guide:
-    n_buckets, distance = _BUCKETS_PER_CUT * len(cuts), np.clip(cuts, low, high) - low
-    position = np.log(distance + log_shift) if log_shift else distance
-    scale = n_buckets / (position[-1] - position[0])
-    offset = 1.5 - position[0] * scale
-    position, buckets = position * scale + offset, np.arange(1, n_buckets + 2)
-    passed = np.searchsorted(position, buckets - _ROUNDING_MARGIN)
-    rounds = int((np.searchsorted(position, buckets + 1 + _ROUNDING_MARGIN) - passed).max()).bit_length()
-    # Starting lower keeps the last comparison inside the list.
-    return _Guide(rounds, log_shift, low, high, scale, offset, np.minimum(passed, len(cuts) + 1 - 2**rounds))
-
-
-def _guided_search(x: str, suffix: str, cuts: Floats, guide: _Guide, arrays: Arrays) -> dict[str, str]:
-    dialect, double = arrays.dialect, arrays.dialect.double
-    assert dialect.floor
-    distance = f"({dialect.clamp.format(x=x, low=double(guide.low), high=double(guide.high))} - {double(guide.low)})"
-    if guide.log_shift:
-        distance = f"{dialect.ln}({distance} + {double(guide.log_shift)})"
-    bucket = dialect.floor.format(f"{distance} * {double(guide.scale)} + {double(guide.offset)}")
-    cut_at = arrays.lookup("cuts", cuts)
-    search = {(count := f"_p{suffix}00"): arrays.lookup("levels", guide.passed)(bucket)}
-    for done in range(1, guide.rounds + 1):
-        stride = 2 ** (guide.rounds - done)
-        reached = f"CAST({x} >= {cut_at(plus(count, stride))} AS {dialect.integer_type})"
-        text = f"{count} + {reached}" + (f" * {stride}" if stride > 1 else "")
-        search[count := f"_p{suffix}{done:02}"] = text
-    return search

@@ -14,6 +14,7 @@ from tablewright_runtime.tables import Axis, GridTable, Table
 from tablewright_runtime.trees import Edges, Tree, edges_of, mask_of
 
 _LONG_RUN = 4
+_SHALLOW = 24
 
 
 class Test(NamedTuple):
@@ -46,6 +47,9 @@ class Brancher:
             tree = table.tree
             splits = [self._set_test(int(tree.column[s]), tree.right_set(s)) for s in range(tree.n_splits)]
             roots = [_tree_node(tree, splits, own) for own in results]
+        conditional = self._arrays.dialect.conditional
+        if conditional and (isinstance(table, GridTable) or table.tree.depth <= _SHALLOW):
+            return [_nested(root, conditional) for root in roots]
         # One level is left for the CASE around a slope term.
         return [_case(root, MAX_CASE_NESTING - 1) for root in roots]
 
@@ -128,6 +132,12 @@ def _search(tests: Sequence[Test], nodes: Sequence[Node]) -> Node:
         return _branch(tests[starts[middle] - 1], between(middle, high), between(low, middle))
 
     return between(0, len(starts))
+
+
+def _nested(node: Node, conditional: str) -> str:
+    if isinstance(node, str):
+        return node
+    return conditional.format(node.test.holds, _nested(node.yes, conditional), _nested(node.no, conditional))
 
 
 def _case(node: Node, room: int) -> str:

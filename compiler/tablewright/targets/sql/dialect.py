@@ -65,8 +65,10 @@ class Dialect:
     clamp: str = "LEAST(GREATEST({x}, {low}), {high})"
     ln: str = "LN"
     search: str | None = None  # the number of {cuts} that are <= {x}
+    most_searched_cuts: float = math.inf  # where `search` reads them all
     search_keeps_null: bool = False  # and so gives NULL for just the missing values
-    floor: str | None = None  # a positive double rounded down to an integer; enables the guided search
+    to_integer: str | None = None  # enables the guided search
+    rounds_to_nearest: bool = False  # or else down
     narrow_bin: str = "{}"
     array: str | None = None  # entry {index} of the list {values}
     lists_hold_doubles: bool = True  # with no exponent on each entry
@@ -75,6 +77,7 @@ class Dialect:
     joins_pools: bool = True
     word_bits: int = 0  # of an integer into which the positions in several grids are packed
     widen: str | None = None  # makes an integer as wide as a word
+    conditional: str | None = None  # shorter than CASE, for shallow trees
     numbers_leaves: bool = False  # a tree is faster when its CASE gives a position and not the value
     flat_sum: int = 8  # terms that are added without parentheses
 

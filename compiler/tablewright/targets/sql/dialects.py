@@ -12,13 +12,15 @@ _UNMEASURED = Costs(branch=5, lookup=8, operation=1, plan_branch=50e3, plan_look
 DUCKDB = Dialect(
     name="duckdb",
     title="DuckDB",
-    costs=Costs(branch=7, lookup=4.5, operation=1.2, plan_branch=70e3, plan_lookup=150e3, plan_number=450),
+    costs=Costs(branch=9, lookup=5, operation=1.2, plan_branch=70e3, plan_lookup=150e3, plan_number=450),
     text='CAST({x} AS VARCHAR) COLLATE "binary"',
     text_as_number=(
         "CASE WHEN typeof({x}) = 'BOOLEAN' OR regexp_matches(typeof({x}), '^([A-Z]*INT|DEC|DOUBLE|FLOAT)') "
         "THEN TRY_CAST({x} AS DOUBLE) END"
     ),
-    floor="CAST(floor({}) AS BIGINT)",
+    clamp="CASE WHEN {x} < {low} THEN {low} WHEN {x} < {high} THEN {x} ELSE {high} END",
+    to_integer="CAST({} AS BIGINT)",
+    rounds_to_nearest=True,
     # A list that is a constant is built entry by entry, and again for each batch of rows. One cast from a row is not.
     pool="SELECT CAST(list AS {type}[]) AS {name} FROM (VALUES ('[\n{values}]')) AS given(list)",
     word_bits=63,
@@ -86,7 +88,7 @@ POSTGRES = Dialect(
 MYSQL = Dialect(
     name="mysql",
     title="MySQL and MariaDB",
-    costs=Costs(branch=25, lookup=25, operation=12, plan_branch=4e3, plan_lookup=3e3, plan_number=600),
+    costs=Costs(branch=55, lookup=35, operation=10, plan_branch=4e3, plan_lookup=3e3, plan_number=600),
     quotes="``",
     name_escapes=(("`", "``"),),
     name_bytes=255,
@@ -100,9 +102,9 @@ MYSQL = Dialect(
     text_as_number="CASE WHEN COERCIBILITY({x}) = COERCIBILITY(0) THEN CAST({x} AS DOUBLE) END",
     search="INTERVAL({x}, {cuts})",
     narrow_bin="CAST({} AS SIGNED)",
-    array="CAST(ELT({index}, {values}) AS {cast})",
+    # ELT gives text when it is cast, but the number itself inside arithmetic.
+    array="ELT({index}, {values})",
     lists_hold_doubles=False,
-    word_bits=62,
     fence="LIMIT 18446744073709551615",
     stored_entry=_KEYED_ENTRY,
     table_columns_end=", PRIMARY KEY (pos)) CHARACTER SET utf8mb4",
@@ -136,8 +138,11 @@ CLICKHOUSE = Dialect(
     ),
     sorts_labels=False,
     clamp="if({x} > {low}, least({x}, {high}), {low})",
-    floor="toInt32({})",
+    search="arrayCount(cut -> cut <= {x}, [{cuts}])",
+    most_searched_cuts=300,
+    to_integer="toInt32(floor({}))",
     narrow_bin="toInt32(assumeNotNull({}))",
+    conditional="if({},{},{})",
     array="[{values}][{index}]",
     numbers_leaves=True,
     pool_entry="assumeNotNull((SELECT {name} FROM {step}))[{index}]",
@@ -163,7 +168,7 @@ SPARK = Dialect(
     text="CAST(CAST({x} AS STRING) AS BINARY)",
     label="CAST({} AS BINARY)",
     text_as_number="CASE WHEN typeof({x}) NOT RLIKE '^(string|varchar|char)' THEN try_cast({x} AS DOUBLE) END",
-    floor="CAST({} AS INT)",
+    to_integer="floor({})",
     array="element_at(CAST(split('{values}', ',') AS ARRAY<{type}>), CAST({index} AS INT))",
     pool_entry="element_at((SELECT {name} FROM {step}), CAST({index} AS INT))",
     joins_pools=False,

@@ -1,8 +1,10 @@
 """Pieces of SQL that are the same in every dialect."""
 
+import re
 from collections.abc import Sequence
 
 MAX_CASE_NESTING = 10  # SQL Server's limit. SQLite's parser holds only a few more.
+_LAST_CONSTANT = re.compile(r" ([-+]) (\d+)$")
 _FLAT_KEYS = 12
 _MAX_ARGUMENTS = 100
 
@@ -10,7 +12,8 @@ _MAX_ARGUMENTS = 100
 def balanced_sum(terms: Sequence[str], flat: int, separator: str = "\n      + ") -> str:
     """Engines limit the depth of an expression, and some plan a long chain in quadratic time."""
     while len(terms) > flat:
-        terms = [f"({separator.join(terms[start : start + flat])})" for start in range(0, len(terms), flat)]
+        groups = (terms[start : start + flat] for start in range(0, len(terms), flat))
+        terms = [f"({separator.join(group)})" if len(group) > 1 else group[0] for group in groups]
     return separator.join(terms)
 
 
@@ -50,4 +53,7 @@ def match(subject: str, keys: Sequence[str], results: Sequence[str], *, ordered:
 
 
 def plus(expression: str, amount: int) -> str:
-    return f"{expression} + {amount}" if amount else expression
+    """Merges with a constant that ends the expression, since each operator takes time to plan."""
+    if found := _LAST_CONSTANT.search(expression, max(0, len(expression) - 24)):
+        expression, amount = expression[: found.start()], amount + int(found[1] + found[2])
+    return f"{expression} {'+' if amount > 0 else '-'} {abs(amount)}" if amount else expression

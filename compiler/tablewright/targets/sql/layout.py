@@ -22,6 +22,8 @@ _SMALL_TREE_CELLS = 128
 _GRID_ORDER = 3
 _MOST_LEAVES_TO_REGRID = 20_000
 _COMFORTABLE_BYTES = 8 * 2**20  # a query does not grow past this for the sake of speed
+_PRICE_OF_SIZE = 0.12  # twice the text must save 8% of the time
+_LOOKUPS_FOR_A_BIN = 6
 _WORD_CANDIDATES = 400
 _NUMBER_BYTES, _BRANCH_BYTES, _LOOKUP_BYTES = 21, 30, 30
 
@@ -54,6 +56,7 @@ def plain_layout(sums: TableSum) -> Layout:
 def fast_layout(features: Sequence[Feature], sums: TableSum, dialect: Dialect, room: float) -> Layout:
     """The fastest layout that should fit in `room` bytes, or else the smallest."""
     best: tuple[tuple[float, float], Layout] | None = None
+    binning = _LOOKUPS_FOR_A_BIN * dialect.costs.lookup * len({c for table in sums.tables for c in table.columns})
     for candidate in _candidates(features, sums, min(room, _COMFORTABLE_BYTES)):
         grids, trees = _by_kind(candidate)
         if dialect.array or dialect.pool:
@@ -61,7 +64,7 @@ def fast_layout(features: Sequence[Feature], sums: TableSum, dialect: Dialect, r
         else:
             layout = Layout(candidate.intercept.tolist(), [], [*grids, *trees])
         cost = estimate(features, layout, dialect)
-        rank = (max(cost.size, min(room, _COMFORTABLE_BYTES)), cost.time)
+        rank = (max(cost.size, min(room, _COMFORTABLE_BYTES)), (cost.time + binning) * cost.size**_PRICE_OF_SIZE)
         if best is None or rank < best[0]:
             best = (rank, layout)
     assert best

@@ -82,7 +82,8 @@ class StoredTables:
                 continue
             features, table = self.request.model.features, origin[1]
             names = _shortened(", ".join(features[column].name for column in table.columns), 8 * _LONGEST_BAND)
-            about = f"{numbers.setdefault(table, len(numbers) + 1)}, {self._text(self._target(origin))}, {self._text(names)}"
+            number = numbers.setdefault(table, len(numbers) + 1)
+            about = f"{number}, {self._text(self._target(origin))}, {self._text(names)}"
             for literal, band in zip(literals, _bands(table, features), strict=True):
                 yield f"{literal}, {about}, {self._text(band)}"
 
