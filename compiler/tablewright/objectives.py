@@ -14,7 +14,7 @@ from scipy.special import xlogy
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.jit import kernel
-from tablewright_runtime.links import EXP_LIMIT, Link
+from tablewright_runtime.links import EXP_LIMIT, INVERSE_LINKS, Link
 from tablewright_runtime.model import Model
 
 LINKS: dict[str, Link] = {
@@ -26,6 +26,15 @@ LINKS: dict[str, Link] = {
     "tweedie": "log",
 }
 _SQUARED_ERROR, _LOGISTIC, _SOFTMAX, _POISSON, _GAMMA, _TWEEDIE = range(len(LINKS))
+_NAMES_IN_SOURCES = {
+    "squared_error": "reg:squarederror reg:linear regression RMSE friedman_mse",
+    "logistic": "binary:logistic binary:logitraw reg:logistic binary cross_entropy Logloss CrossEntropy sigmoid",
+    "softmax": "multi:softprob multi:softmax multiclass MultiClass",
+    "poisson": "count:poisson Poisson",
+    "gamma": "reg:gamma",
+    "tweedie": "reg:tweedie Tweedie",
+}
+SOURCE_OBJECTIVES = {name: ours for ours, names in _NAMES_IN_SOURCES.items() for name in [ours, *names.split()]}
 _LOSS_NAMES = {"squared_error": "mean squared error", "logistic": "log loss", "softmax": "log loss"}
 
 
@@ -46,7 +55,7 @@ class Objective:
     @classmethod
     def of(cls, model: Model) -> Self:
         """The model's own objective or, where that is not one of ours, the usual one for its link."""
-        name = model.record.objective
+        name = SOURCE_OBJECTIVES.get(model.record.objective, "")
         if LINKS.get(name) != model.link:
             name = next((name for name, link in LINKS.items() if link == model.link), "")
         if not name:
@@ -88,6 +97,13 @@ class Objective:
         targets, amounts = np.array(y, np.float64), np.array(np.ones(len(y)) if weights is None else weights, float)
         fill_derivatives(self.code, float(self.tweedie_power), targets, amounts, scores, gradients, hessians)
         return gradients.T.reshape(raw.shape), hessians.T.reshape(raw.shape)
+
+    def curvature(self, raw: Floats) -> Floats:
+        """[N, K]: moving a raw score by a small e adds about `curvature * e ** 2` to a well calibrated row's loss."""
+        means = INVERSE_LINKS[self.link](raw)
+        if self.link in ("logit", "softmax"):
+            return means * (1 - means) / 2 + 1e-12
+        return self.derivatives(means[:, 0], raw)[1]
 
     def losses(self, y: Floats, raw: Floats, exposure: Floats | None = None) -> Floats:
         """Each row's squared error, log loss or deviance, as scikit-learn defines them."""

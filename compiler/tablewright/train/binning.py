@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tablewright.train.constraints import position_of
+from tablewright.train.inputs import feature_names
 from tablewright.train.samples import Sample
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.columns import Column, Columns, TextColumn
+from tablewright_runtime.columns import Columns, TextColumn
 from tablewright_runtime.encoding import encode_column
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import UNSEEN_CODE, Feature, NumericFeature, TextFeature
@@ -29,7 +30,7 @@ def read_features(
 ) -> tuple[tuple[Feature, ...], Floats, set[int]]:
     """The features, with every label and the user's own cuts; the encoded rows; and which features have such cuts."""
     check_limit("features", columns.n_columns)
-    names = columns.names or [f"x{position}" for position in range(columns.n_columns)]
+    names = feature_names(columns)
     specials = _numbers_by_feature(special_values, names, "special_values")
     cuts = _numbers_by_feature(cut_points, names, "cut_points")
     listed_as_codes = [categorical_features] if isinstance(categorical_features, str | int) else categorical_features
@@ -91,8 +92,7 @@ def first_ordered(feature: Feature) -> int:
     return feature.first_interval if isinstance(feature, NumericFeature) and not feature.nominal else feature.n_bins
 
 
-def _labels(column: Column) -> tuple[str, ...]:
-    assert isinstance(column, TextColumn)
+def _labels(column: TextColumn) -> tuple[str, ...]:
     return tuple(sorted({column.labels[code] for code in np.unique(column.codes) if code >= 0} - {""}))
 
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from tablewright.objectives import with_exposure
 from tablewright.train.binning import Bins, first_ordered, small_bins
+from tablewright.train.evidence import Jury, additive_part
 from tablewright.train.forest import Forest, Trees, add_trees
 from tablewright.train.growing import Rows, grow_rounds
 from tablewright.train.job import Job
@@ -25,11 +26,11 @@ from tablewright_runtime.arrays import Floats
 _FOLDS = 4
 _LONE_FOLDS = 8  # a single bag holds out one of this many
 _BATCH = 20  # rounds between looks at the held-out loss
-_MOST_ROUNDS, _ROUNDS_UNCHECKED = 20_000, 200
+_MOST_ROUNDS, _ROUNDS_UNCHECKED = 10_000, 200
+_RATE, _RATE_DOUBLED, _TOP_RATE = 0.05, 400, 0.4
 _RIDGE_ROWS = 5.0
-_RATE, _RATE_DOUBLED, _TOP_RATE = 0.05, 500, 0.3
-_CUTS_TRIED = 32
-_NOISE, _DEBIAS, _COL = 1.0, 0.3, 1.0
+_LOG_EFFECT = 0.3  # how large an effect on a log scale usually is
+_LEAST_GAIN = 1e-3  # of what the forest explains, for interactions to be worth any table
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,83 +40,88 @@ class Boosted:
     scores: Floats  # [K, N] of the training rows, with any exposure in them
     loss: float  # held out, where there are such rows
     first_loss: float  # the same for the best constant
+    interacts: bool  # False if held-out rows show that the forest's interactions buy nothing
 
 
-def boost(job: Job, max_order: int, n_bags: int, pool: Executor, advance: Callable[[int], None]) -> Boosted:
-    settings = job.settings
-    intercept = job.objective.best_constant(job.sample.y, job.sample.weights, job.sample.exposure)
-    everyone = _rows(job.sample, job.bins, intercept)
-    watched = None
+def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None]) -> Boosted:
+    settings, objective = job.settings, job.objective
+    intercept = objective.best_constant(job.sample.y, job.sample.weights, job.sample.exposure)
+    everyone, held = _rows(job.sample, job.bins, intercept), _held_rows(job, n_bags)
     if job.validation and settings.early_stopping:
         watched = _rows(job.validation, small_bins(job.features, job.validation.rows), intercept)
-    layout, rules = _layout(job), _rules(job, max_order, everyone)
-    bags = [_Bag(job, number, everyone, held, watched, layout) for number, held in enumerate(_held_rows(job, n_bags))]
-    stops = job.holds_out or watched is not None
+        jury = Jury(objective, watched, [np.arange(len(watched.y))] * n_bags)
+    else:
+        jury = Jury(objective, everyone, [own if len(own) else np.arange(len(everyone.y)) for own in held])
+    stops = job.holds_out or jury.rows is not everyone
+    layout, rules = _layout(job), _rules(job, everyone)
+    bags = [
+        _Bag(
+            job, np.delete(np.arange(len(everyone.y)), held[number]), everyone, _take(jury.rows, unseen), number, layout
+        )
+        for number, unseen in enumerate(jury.unseen)
+    ]
     most = settings.n_estimators or (_MOST_ROUNDS if stops else _ROUNDS_UNCHECKED)
 
-    first_loss = best_loss = _loss_of_mean(job, bags, everyone, watched)
+    first_loss = best_loss = jury.loss([bag.unseen.scores for bag in bags])
     rounds = best_rounds = 0
-    best_scores = everyone.scores
     while rounds < most and (not stops or rounds < 1.1 * best_rounds + 3 * _BATCH):
         rates = _rates(job, np.arange(rounds, min(rounds + _BATCH, most)))
         list(pool.map(partial(_Bag.grow, layout=layout, rules=rules, rates=rates), bags))
         rounds += len(rates)
         advance(len(rates))
-        loss = _loss_of_mean(job, bags, everyone, watched)
-        if not stops or best_loss - loss > 1e-5 * best_loss + 1e-9 * first_loss:
+        loss = jury.loss([bag.unseen.scores for bag in bags])
+        if not stops or best_loss - loss > 2e-5 * first_loss:
             best_loss, best_rounds = loss, rounds
-            best_scores = sum(bag.all_scores() for bag in bags) / len(bags)
-    forest = Forest(intercept, [bag.batches[: -(-best_rounds // _BATCH)] for bag in bags])
-    return Boosted(forest, best_rounds, best_scores, best_loss, first_loss)
+            for bag in bags:
+                bag.keep()
+
+    forest = Forest(intercept, [bag.rewind() for bag in bags])
+    totals = np.zeros_like(everyone.scores)
+    for bag, own_held in zip(bags, held, strict=True):
+        totals[:, bag.index] += bag.own.scores
+        if len(own_held):
+            rows = bag.unseen if jury.rows is everyone else bag.scored(_take(everyone, own_held))
+            totals[:, own_held] += rows.scores
+    interacts = job.constraints.allowed != ()
+    if interacts and (jury.rows is not everyone or len(held[0])):
+
+        def without_interactions(bag: _Bag, unseen: NDArray[np.intp]) -> Floats:
+            offsets = everyone.scores[:, bag.index], jury.rows.scores[:, unseen]
+            return additive_part(objective, bag.own, bag.unseen, offsets)
+
+        simpler = list(pool.map(without_interactions, bags, jury.unseen))
+        interacts = jury.favours([bag.unseen.scores for bag in bags], simpler, _LEAST_GAIN * (first_loss - best_loss))
+    return Boosted(forest, best_rounds, totals / n_bags, max(best_loss, 0.0), first_loss, interacts)
 
 
 class _Bag:
     def __init__(
-        self, job: Job, number: int, everyone: Rows, held: NDArray[np.intp], watched: Rows | None, layout: Layout
+        self, job: Job, index: NDArray[np.intp], everyone: Rows, unseen: Rows, number: int, layout: Layout
     ) -> None:
-        self._job, self.held_index = job, held
-        own = np.delete(np.arange(len(everyone.y)), held)
-        self._restore = np.argsort(np.concatenate([own, held]), kind="stable")
-        self.own, self.held = _take(everyone, own), _take(everyone, held)
-        self.watched = watched and watched._replace(scores=watched.scores.copy())
-        self.held_loss = _loss(job, self.held) if len(held) else 0.0
-        self.batches: list[Trees] = []
-        self._search = _new_search(job, number, layout, len(everyone.scores))
+        self.index, self.own, self.unseen = index, _take(everyone, index), unseen
+        self._depth, self._search = job.settings.max_depth, _new_search(job, number, layout, len(everyone.scores))
+        self._batches: list[Trees] = []
+        self.keep()
 
     def grow(self, layout: Layout, rules: Rules, rates: Floats) -> None:
-        trees = Trees.blank(len(rates) * len(self.own.scores), self._job.settings.max_depth, len(self._search.gains))
+        trees = Trees.blank(len(rates) * len(self.own.scores), self._depth, len(self._search.gains))
         grow_rounds(self.own, layout, rules, self._search, rates, trees)
-        for rows in filter(None, (self.held, self.watched)):
-            add_trees(trees, rows.bins, rows.scores)
-        if len(self.held_index):
-            self.held_loss = _loss(self._job, self.held)
-        self.batches.append(trees.packed())
+        add_trees(trees, self.unseen.bins, self.unseen.scores)
+        self._batches.append(trees.packed())
 
-    def all_scores(self) -> Floats:
-        return np.concatenate([self.own.scores, self.held.scores], axis=1).take(self._restore, axis=1)
+    def keep(self) -> None:
+        """Marks the state to which `rewind` returns."""
+        self._kept = len(self._batches), self.own.scores.copy(), self.unseen.scores.copy()
 
+    def rewind(self) -> list[Trees]:
+        n_batches, self.own.scores[:], self.unseen.scores[:] = self._kept
+        del self._batches[n_batches:]
+        return self._batches
 
-def _loss_of_mean(job: Job, bags: list[_Bag], everyone: Rows, watched: Rows | None) -> float:
-    """The loss that the mean of the bags has on new rows, as well as it can be told."""
-    if watched is not None:
-        return _loss(job, watched._replace(scores=np.mean([bag.watched.scores for bag in bags if bag.watched], axis=0)))
-    if not len(bags[0].held_index):
-        return _loss(job, bags[0].own)
-    alone = float(np.average([bag.held_loss for bag in bags], weights=[bag.held.weights.sum() for bag in bags]))
-    repeats, rest = divmod(len(bags), _FOLDS)
-    if repeats < 2:
-        return alone
-    # The mean of m bags loses a + b / m. Each row is held out by a few, which gives a and b. The full mean
-    # overfits later than one bag does, so stopping on `alone` would be too early.
-    totals = np.zeros_like(everyone.scores)
-    for bag in bags[: len(bags) - rest]:
-        totals[:, bag.held_index] += bag.held.scores
-    together = _loss(job, everyone._replace(scores=totals / repeats))
-    return max(alone - (alone - together) * (1 - 1 / len(bags)) / (1 - 1 / repeats), together / 2)
-
-
-def _loss(job: Job, rows: Rows) -> float:
-    return job.objective.mean_loss(rows.y, rows.scores.T, rows.weights)
+    def scored(self, rows: Rows) -> Rows:
+        for batch in self._batches:
+            add_trees(batch.unpacked(), rows.bins, rows.scores)
+        return rows
 
 
 def _held_rows(job: Job, n_bags: int) -> list[NDArray[np.intp]]:
@@ -143,22 +149,23 @@ def _rates(job: Job, rounds: NDArray[np.int_]) -> Floats:
     return np.minimum(_RATE * (1 + rounds / _RATE_DOUBLED), _TOP_RATE)
 
 
-def _rules(job: Job, max_order: int, rows: Rows) -> Rules:
+def _rules(job: Job, rows: Rows) -> Rules:
     settings, objective = job.settings, job.objective
-    row_hessian = float(objective.derivatives(rows.y, rows.scores.T, rows.weights)[1].mean())
+    gradients, hessians = objective.derivatives(rows.y, rows.scores.T, rows.weights)
+    ridge = _RIDGE_ROWS * float(hessians.mean()) + 1e-290
+    if objective.link == "log" and len(rows.y) > FEW_ROWS:
+        # Rare claims and heavy tails make a row say little, so it takes more of them to believe an effect.
+        ridge = max(ridge, float((gradients**2).sum() / hessians.sum()) / _LOG_EFFECT**2)
     return Rules(
         objective=objective.code,
         tweedie_power=float(objective.tweedie_power),
-        max_order=max_order,
+        max_order=job.constraints.max_order,
         hurdle=settings.interaction_gain_hurdle,
         adaptive=settings.interaction_gain_hurdle_mode == "adaptive",
         budget=float(settings.table_budget_cells),
         budget_shrink=settings.table_budget_order_shrink,
-        ridge=_RIDGE_ROWS * row_hessian + 1e-290,
+        ridge=ridge,
         largest_step=np.inf if objective.link == "identity" else 2.0,
-        cuts_tried=_CUTS_TRIED,
-        noise=_NOISE,
-        debias=_DEBIAS,
     )
 
 
@@ -184,7 +191,8 @@ def _new_search(job: Job, number: int, layout: Layout, n_outputs: int) -> Search
         early_gains=np.zeros(n_outputs),
         cut_in_use=np.zeros(n_slots, np.bool_),
         bands_in_use=np.ones(n_features),
-        features=pool[: max(8, 4 * round(_COL * n_features / 4)) if _COL < 1 else None],
+        # Each tree sees half of many features. Histograms are filled four features at a time.
+        features=pool[: 12 if n_features <= 12 else 4 * max(2, round(n_features / 8))],
         pool=pool,
         order=np.zeros(n_slots, np.uint32),
         cuts=np.zeros(n_slots, np.int32),

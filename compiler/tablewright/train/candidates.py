@@ -10,7 +10,6 @@ from tablewright.train.forest import Forest
 from tablewright_runtime.arrays import Mask
 
 _MOST = 1000
-_SEEDS = 2
 
 
 @dataclass(eq=False)
@@ -18,7 +17,6 @@ class Candidate:
     columns: tuple[int, ...]
     strength: float = 0.0  # about how much its trees move the score
     splits: list[tuple[int, Mask]] = field(default_factory=list)  # a column, and the bins that go right
-    n_trees: int = 0
 
 
 def candidates_of(forest: Forest, output: int) -> list[Candidate]:
@@ -30,9 +28,8 @@ def candidates_of(forest: Forest, output: int) -> list[Candidate]:
             for own in combinations(distinct, size):
                 candidate = found.setdefault(own, Candidate(own))
                 candidate.strength += strength
-                candidate.n_trees += 1
-                if candidate.n_trees <= (_SEEDS if size <= 3 else 1):
-                    candidate.splits += [(c, sides[level]) for level, c in enumerate(columns) if c in own]
+                if not candidate.splits:
+                    candidate.splits = [(c, sides[level]) for level, c in enumerate(columns) if c in own]
     strongest = sorted(found.values(), key=lambda candidate: -candidate.strength)[:_MOST]
     for candidate in strongest:
         candidate.splits = [(column, np.unpackbits(bits) > 0) for column, bits in candidate.splits]

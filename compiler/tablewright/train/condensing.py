@@ -13,27 +13,34 @@ import numpy as np
 
 from tablewright.train.boosting import Boosted
 from tablewright.train.candidates import Candidate, candidates_of
-from tablewright.train.drafts import Draft, Workings, levels_from
+from tablewright.train.drafts import Draft, Scale, Workings, levels_from
 from tablewright.train.job import Job
 from tablewright.train.lessons import Lessons
 from tablewright.train.main_effects import fit_main_effects, merge_bands
-from tablewright_runtime.arrays import Ints
+from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.grids import axis_of, sample_bins
 from tablewright_runtime.tables import Channel, GridTable
 
-_WORTHWHILE = 0.003  # of the loss, for growing the model e times
-_TABLE_CELLS = 40  # what a table costs to read and to score, beyond its cells
-_CHANCE = 0.01
-_MAIN_PRICE = 0.25
+_CELLS_BUY, _TABLES_BUY = 0.001, 0.002  # the share of the loss for which cells, or tables, may grow e times as many
+_FREE_CELLS = 1000  # any model may have about this many
+_TABLE_CELLS = 10  # what a table is charged beyond its cells, while the price is above its floor
+# In chance gains, which are what one cell gains on noise in the training rows:
+_LEAST_CELL, _LEAST_BAND = 0.002, 0.02
+_FOREST_NOISE = 100.0  # what a forest's interactions gain on additive data, shared among the pairs of features
 _GLANCE_ROWS = 25_000
 _LARGEST = 2**16 - 1  # a cell's number fits two bytes
-_SWEEPS = 1
-_AT_FLOOR = 3
+_ROUNDS_AT_FLOOR = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Condensed:
+    intercept: float
+    tables: list[GridTable]
+    stand_ins: list[Ints]  # for each feature and bin: itself or, if it has no rows, a bin that scores the same
 
 
 @dataclass(eq=False)
 class _Offer:
-    candidate: Candidate
     draft: Draft
     promise: float = math.inf  # when last looked at
 
@@ -47,50 +54,40 @@ class Condenser:
         self._work, self._mains = fit_main_effects(job, lessons, output, self._intercept)
         self._interactions: list[Draft] = []
         self._budget = min(job.settings.max_table_cells, _LARGEST)
+        n_outputs, explained = len(boosted.forest.intercept), max(boosted.first_loss - boosted.loss, 0.0)
+        # Nearly all of a faint signal's loss is noise, and a noiseless fit has none: neither is a yardstick alone.
+        self._stake = max(min(boosted.loss, 4 * explained), 1e-3 * explained) / n_outputs
+        self._chance = boosted.loss / n_outputs / len(job.sample)
 
-    @property
-    def error(self) -> float:
-        """About what the tables so far add to the forest's loss."""
-        return self._work.error
-
-    @property
-    def stand_ins(self) -> list[Ints]:
-        """For each bin, itself or, if it has no rows, a bin that scores the same."""
-        result = []
-        for scale, shares in zip(self._work.scales, self._job.reference, strict=True):
-            by_place = np.zeros(scale.size, np.int32)
-            by_place[scale.places[shares > 0]] = np.flatnonzero(shares > 0)
-            result.append(np.where(shares > 0, np.arange(len(shares)), by_place[scale.places]).astype(np.int32))
-        return result
-
-    def run(self, stop: Event) -> tuple[float, list[GridTable]]:
-        """The intercept and the tables."""
+    def run(self, stop: Event) -> Condensed:
         work = self._work
-        offers = [self._offer(candidate) for candidate in candidates_of(self._boosted.forest, self._output)]
-        price, rounds_at_floor = self.error / (8 * _TABLE_CELLS), 0
-        while offers and rounds_at_floor < _AT_FLOOR and not stop.is_set():
-            price = max(price / 2, floor := self._lowest_price())
-            rounds_at_floor += price <= floor
-            luck = 2 * self.error / len(work.weights)  # what a cell removes from these rows alone
+        candidates = candidates_of(self._boosted.forest, self._output) if self._boosted.interacts else []
+        offers = [_Offer(self._first_draft(candidate)) for candidate in candidates]
+        price, rounds_at_floor = work.error / 200, 0
+        while offers and rounds_at_floor < _ROUNDS_AT_FLOOR and not stop.is_set():
+            luck = 2 * work.error / len(work.weights)  # what a cell gains on these rows and loses on others
+            floor = self._lowest_price()
+            price = max(price / 2, floor)
+            rounds_at_floor += price <= max(floor, luck / 4)
             self._open_tables(offers, price, luck)
             for draft in self._interactions:
                 self._refine(draft, price + luck)
-            self._sweep(_SWEEPS)
-        self._sweep(3)
-        price = _MAIN_PRICE * self._lowest_price()
+            self._sweep(1)
+        self._sweep(2)
+        price = max(self._lowest_price() / 4, _LEAST_BAND * self._chance)
         self._mains = [d if d.columns[0] in self._job.own_cuts else merge_bands(work, d, price) for d in self._mains]
         self._sweep(3)
         return self._finished()
 
     def _lowest_price(self) -> float:
-        boosted, n_outputs = self._boosted, len(self._boosted.forest.intercept)
-        explained = max(boosted.first_loss - boosted.loss, 1e-12 * boosted.first_loss)
-        # Nearly all of a faint signal's loss is noise, and a noiseless fit has none: neither is a fit yardstick alone.
-        stake = max(min(boosted.loss, 4 * explained), 1e-3 * explained) / n_outputs
-        cost = sum(draft.size + _TABLE_CELLS for draft in self._interactions) + 25 * _TABLE_CELLS
-        return max(_WORTHWHILE * stake / cost, _CHANCE * boosted.loss / n_outputs / len(self._job.sample), 1e-300)
+        cells = sum(draft.size for draft in self._interactions) + _FREE_CELLS
+        return max(_CELLS_BUY * self._stake / cells, _LEAST_CELL * self._chance, 1e-300)
 
-    def _offer(self, candidate: Candidate) -> _Offer:
+    def _least_table_gain(self) -> float:
+        n_tables = len(self._mains) + len(self._interactions)
+        return max(_TABLES_BUY * self._stake / n_tables, _FOREST_NOISE * self._chance / len(self._mains) ** 2)
+
+    def _first_draft(self, candidate: Candidate) -> Draft:
         """A draft with the cuts that best match the candidate's splits."""
         starts: dict[int, list[int]] = {column: [] for column in candidate.columns}
         for column, right in candidate.splits:
@@ -102,7 +99,7 @@ class Condenser:
         if math.prod(len(set(own)) + 1 for own in starts.values()) > self._budget:
             starts = {column: own[:1] for column, own in starts.items()}
         levels = [levels_from(own, self._work.scales[column].size) for column, own in starts.items()]
-        return _Offer(candidate, Draft(self._work, candidate.columns, levels))
+        return Draft(self._work, candidate.columns, levels)
 
     def _open_tables(self, offers: list[_Offer], price: float, luck: float) -> None:
         """A set of features gets a second table only once its first is full."""
@@ -111,6 +108,7 @@ class Condenser:
         for offer in sorted(offers, key=lambda offer: (len(offer.draft.columns), -offer.promise)):
             draft = offer.draft
             cost = price * (draft.size + _TABLE_CELLS) / self._prior(draft, draft.size)
+            cost = max(cost, self._least_table_gain())
             if draft.columns in growing or draft.size > self._budget or 2 * offer.promise < cost:
                 continue
             offer.promise = draft.promise(_GLANCE_ROWS)
@@ -146,7 +144,7 @@ class Condenser:
         for draft in [*self._interactions, *self._mains] * times:
             draft.fit()
 
-    def _finished(self) -> tuple[float, list[GridTable]]:
+    def _finished(self) -> Condensed:
         """Each table averages zero over the rows."""
         intercept, tables = self._intercept, []
         for draft in (*self._mains, *self._interactions):
@@ -154,7 +152,14 @@ class Condenser:
             intercept += mean
             if draft.size > 1:
                 tables.append(_table(self._work, draft, mean, self._output))
-        return intercept, tables
+        stand_ins = [*map(_stand_ins, self._work.scales, self._job.reference)]
+        return Condensed(intercept, tables, stand_ins)
+
+
+def _stand_ins(scale: Scale, shares: Floats) -> Ints:
+    by_place, seen = np.zeros(scale.size, np.int32), shares > 0
+    by_place[scale.places[seen]] = np.flatnonzero(seen)
+    return np.where(seen, np.arange(len(shares)), by_place[scale.places]).astype(np.int32)
 
 
 def _table(work: Workings, draft: Draft, mean: float, output: int) -> GridTable:

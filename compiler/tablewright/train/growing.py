@@ -37,7 +37,7 @@ def grow_rounds(rows: Rows, layout: Layout, rules: Rules, search: Search, rates:
         for output in range(n_outputs):
             tree = round_number * n_outputs + output
             units = pack(gradients[output], hessians[output], packed)
-            plan_search(layout, rules, search)
+            plan_search(layout, search)
             _grow(rows.bins, layout, rules, search, packed, leaves, histograms, units, trees, tree, output)
             for leaf in range(trees.values.shape[1]):
                 trees.values[tree, leaf] *= rates[round_number]

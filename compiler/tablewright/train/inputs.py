@@ -57,10 +57,19 @@ def rows_for(X: Any, names: Sequence[str], by_name: bool, estimator: str) -> Any
         )
     if columns.names is None:
         return X
-    parts = (columns[position] for position in range(len(names)))
+    return dict(zip(names, plain_columns(columns).values(), strict=True))
+
+
+def feature_names(columns: Columns) -> list[str]:
+    return columns.names or [f"x{position}" for position in range(columns.n_columns)]
+
+
+def plain_columns(columns: Columns) -> dict[str, NDArray[Any]]:
+    """Each column as an array of floats, or of text and None."""
+    parts = (columns[position] for position in range(columns.n_columns))
     return {
         name: np.array([*part.labels, None], dtype=object)[part.codes] if isinstance(part, TextColumn) else part
-        for name, part in zip(names, parts, strict=True)
+        for name, part in zip(feature_names(columns), parts, strict=True)
     }
 
 

@@ -81,7 +81,7 @@ def _kept_starts(values: Floats, weights: Floats, first: int, price: float) -> l
 
 
 def _in_order(counts: Ints, first: int, direction: int) -> Scale:
-    """An empty interval joins its neighbour. Any other empty bin scores as missing does or, failing that, the median."""
+    """An empty interval joins its neighbour. Any other empty bin scores as missing does, or else as the median."""
     seen = counts > 0
     n_loose, has_intervals = int(seen[:first].sum()), bool(seen[first:].any())
     places = np.cumsum(seen) - 1

@@ -1,10 +1,13 @@
 """The native engine: boost a bagged forest, then condense it into tables."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
+from typing import Any
 
 import msgspec
 import numpy as np
+from numba.core import event
 
 from tablewright.ensemble import Ensemble
 from tablewright.lower.rebinning import drop_unused_cuts
@@ -18,40 +21,50 @@ from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import TableSum
 
-_BAGS=0
 _ENGINE_PARAMS = ("max_bin", "n_bags")
+_MANY_ROWS = 50_000  # from here on, one bag's noise is small and fewer are averaged
 
 
 def fit_native(job: Job) -> Fitted:
-    settings, stop = job.settings, Event()
+    settings = job.settings
     for name in settings.engine_params.keys() - _ENGINE_PARAMS:
-        raise TablewrightError(f"The native engine has no setting {name!r}. {suggest(name, _ENGINE_PARAMS)}")
-    n_bags = whole_number("n_bags", settings.engine_params.get("n_bags", _default_bags(job)), 1, 256)
-    pool = ThreadPoolExecutor(settings.threads)
+        raise TablewrightError(
+            f"The native engine has no setting {name!r} in engine_params. {suggest(name, _ENGINE_PARAMS)}"
+        )
+    n_bags = whole_number("n_bags", settings.engine_params.get("n_bags", 8 if len(job.sample) < _MANY_ROWS else 4), 1)
+    # Kernels run in the pool even on one thread, which leaves this one free to hear Ctrl-C.
+    pool, stop = ThreadPoolExecutor(settings.threads), Event()
     try:
-        with progress("Growing trees", settings.n_estimators) as advance:
-            boosted = boost(job, job.constraints.max_order, n_bags, pool, advance)
-        outputs = range(len(boosted.forest.intercept))
-        with progress("Fitting tables"):
+        with (
+            progress("Growing trees", settings.n_estimators) as advance,
+            event.install_listener("numba:compile", _Notice()),
+        ):
+            boosted = boost(job, n_bags, pool, advance)
+        forest = boosted.forest
+        with progress("Fitting tables", len(forest.intercept)) as advance:
             lessons = lessons_of(job, boosted, pool)
-
-            def condense(output: int):
-                condenser = Condenser(job, boosted, lessons, output)
-                return *condenser.run(stop), condenser.stand_ins
-
-            intercepts, tables, stand_ins = zip(*pool.map(condense, outputs), strict=True)
+            parts = []
+            for part in pool.map(lambda k: Condenser(job, boosted, lessons, k).run(stop), range(len(forest.intercept))):
+                parts.append(part)
+                advance(1)
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
-    record = msgspec.structs.replace(
-        job.record, settings=job.record.settings | {"rounds": boosted.rounds, "bags": n_bags}
-    )
-    ordered = sorted((table for own in tables for table in own), key=lambda t: (len(t.axes), t.columns))
-    link, forest = job.objective.link, boosted.forest
-    model = Model(job.features, TableSum(np.array(intercepts), tuple(ordered)), link, record, job.reference)
-    ensemble = Ensemble(job.features, forest.intercept, forest.members(stand_ins[0]), link, record, job.reference)
-    return Fitted(drop_unused_cuts(model), ensemble, boosted.rounds)
+    made = {"rounds": boosted.rounds, "bags": n_bags}
+    record, link = msgspec.structs.replace(job.record, settings=job.record.settings | made), job.objective.link
+    tables = sorted((table for part in parts for table in part.tables), key=lambda t: (len(t.axes), t.columns))
+    sums = TableSum(np.array([part.intercept for part in parts]), tuple(tables))
+    model = drop_unused_cuts(Model(job.features, sums, link, record, job.reference))
+    ensemble = Ensemble(job.features, forest.intercept, forest.members(parts[0].stand_ins), link, record, job.reference)
+    return Fitted(model, ensemble, boosted.rounds)
 
 
-def _default_bags(job: Job) -> int:
-    return _BAGS or (8 if len(job.sample) < 50_000 else 4)
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Numba reports a compilation only when its disk cache has nothing."""
+
+    def on_start(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"].__name__ == "grow_rounds":
+            print("Compiling the trainer for this machine. This happens once, and takes some seconds.", file=sys.stderr)
+
+    def on_end(self, compilation: Any) -> None:
+        pass

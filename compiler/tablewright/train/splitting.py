@@ -14,6 +14,9 @@ from tablewright.train.histograms import LOW, Indices, Packed
 from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.jit import kernel
 
+_CUTS_TRIED = 32  # of a numeric feature, by each tree
+_LUCK_PER_LABEL = 0.3  # chance gains that sorting one more label adds to a split
+
 
 class Layout(NamedTuple):
     starts: Ints  # feature f owns the histogram slots starts[f] : starts[f + 1]
@@ -33,9 +36,6 @@ class Rules(NamedTuple):
     budget_shrink: float
     ridge: float
     largest_step: float
-    cuts_tried: int  # of a numeric feature, by each tree
-    noise: float
-    debias: float
 
 
 class Search(NamedTuple):
@@ -77,7 +77,7 @@ def draw(state: NDArray[np.uint64]) -> int:
 
 
 @kernel
-def plan_search(layout: Layout, rules: Rules, search: Search) -> None:
+def plan_search(layout: Layout, search: Search) -> None:
     """Draws a tree's features and cuts. All its levels share them, so that the hurdle compares like with like."""
     pool, random = search.pool, search.random
     for position in range(len(search.features)):
@@ -100,7 +100,7 @@ def plan_search(layout: Layout, rules: Rules, search: Search) -> None:
                     front += 1
             for place in range(front, back):
                 order[place] = n_loose + place - front
-            stride = (back - front - 1) // rules.cuts_tried + 1
+            stride = (back - front - 1) // _CUTS_TRIED + 1
         search.n_front[column] = front
         count, due = 0, front + draw(random) % stride
         for place in range(n_bins - 1):
@@ -134,8 +134,9 @@ def best_split(level: Level, layout: Layout, rules: Rules, search: Search) -> tu
         if gain <= 1e-9 * chance_gain or (is_new and gain < least_gain):
             continue
         budget = rules.budget / rules.budget_shrink ** max(order + is_new - 3, 0)
-        score = max(gain - rules.debias * excess * chance_gain, 1e-3 * gain)
-        score += rules.noise * chance_gain * -math.log((draw(search.random) + 1) * 2.0**-53)
+        score = max(gain - _LUCK_PER_LABEL * excess * chance_gain, 1e-3 * gain)
+        # A random bonus about the size of a chance gain makes the bags differ wherever the data cannot choose.
+        score -= chance_gain * math.log((draw(search.random) + 1) * 2.0**-53)
         score *= math.sqrt(budget / max(budget, cells * (bands_in_use[column] if is_new else 1.0)))
         better = score > best_score
         if rules.hurdle == 0.0 and is_new != best_is_new:
