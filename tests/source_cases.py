@@ -117,6 +117,13 @@ class Case:
         frame = pd.DataFrame(rows)
         return frame if isinstance(self.data, pd.DataFrame) else frame.to_numpy()
 
+    def save(self, path):
+        if isinstance(self.source, catboost.CatBoost):
+            self.source.save_model(str(path), format=path.suffix[1:])
+        else:
+            getattr(self.source, "booster_", self.source).save_model(path)
+        return path
+
     def whole_numbers(self):
         return getattr(self.source, "get_param", lambda _: None)("cat_features") or ()
 
@@ -257,7 +264,7 @@ def changed(case, **fields):
 
 FULL = NUMERIC.fillna(0.5)
 CODED = NUMERIC.fillna(-999)
-UMLAUTS = X.assign(town=X.town.cat.rename_categories({"Oslo": "Zürich", "Bern": "東京"}))
+UMLAUTS = X.assign(town=X.town.cat.rename_categories({"Riga": "Zürich", "a'b": "東京"}))
 RANKED = X.assign(town=X.town.cat.as_ordered())
 GAPS = TEXT.assign(town=X.town.astype(object))
 NONES = TEXT.assign(town=X.town.astype(object).where(X.town.notna(), None))

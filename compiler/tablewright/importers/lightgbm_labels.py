@@ -28,7 +28,7 @@ def category_labels(
 ) -> dict[int, list[Label]]:
     """The labels of each input that has any. The model lists them for each category column, but not whose they are."""
     _, found, last_line = footer.rpartition("\npandas_categorical:")
-    # Python always writes that line. Without it, only the user can say that the codes are not standing for labels.
+    # Only the Python package writes that line.
     lists = json.loads(last_line) or [] if found else []
     require(all(isinstance(own, list) for own in lists), "its labels are not lists")
     if not lists:

@@ -58,9 +58,10 @@ def from_file(content: bytes, hints: Hints) -> Source:
 
 
 def _read(text: str, hints: Hints, raw_scores: Callable[[Floats], Floats] | None) -> Source:
-    body, ended, footer = text.partition("\nend of trees")
+    body, _, footer = text.partition("\nend of trees")
     # The labels come last, so a file that stops early would pass for one whose categories are plain codes.
-    require(ended and "\nend of parameters" in footer if "\nparameters:" in footer else ended, "it is cut short")
+    _, ended, tail = footer.partition("\nend of parameters")
+    require(ended and (not tail.strip() or ":" in tail), "it is cut short")
     header, *trees = map(_fields, body.split("\nTree="))
     if header["version"] not in _FORMATS:
         raise TablewrightError(f"LightGBM's format {header['version']!r} is new to this release. Upgrade Tablewright.")

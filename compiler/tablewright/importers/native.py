@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+_OPTIONAL_MODULES = ("sklearn", "pyarrow", "matplotlib", "plotly", "ipywidgets", "graphviz")
 _PATIENCE_SECONDS = 60
 _SECONDS_PER_BYTE = 2e-6
 
@@ -85,15 +86,17 @@ def in_child(job: str, content: bytes, matrix: Any = None, **arguments: Any) -> 
 def _serve(job: str, folder: Path) -> None:
     path, matrix = folder / "model", np.load(folder / "matrix.npy")
     arguments = json.loads((folder / "arguments").read_text())
-    if job in ("xgboost_margins", "lightgbm_scores"):
-        # Both load these if they can, which takes longer than the job.
-        sys.modules.update(dict.fromkeys(("sklearn", "pandas", "polars", "pyarrow", "matplotlib")))  # type: ignore[arg-type]
+    # The libraries load these if they can, which takes longer than the job. Only CatBoost needs pandas.
+    for module in (*_OPTIONAL_MODULES, *(() if job.startswith("catboost") else ("pandas", "polars"))):
+        sys.modules[module] = None  # type: ignore[assignment]
     if job == "xgboost_margins":
         import xgboost
 
-        result = xgboost_margins(
-            xgboost.Booster({"nthread": 1}, model_file=bytearray(path.read_bytes())), matrix, **arguments
-        )
+        oldest, too_new = arguments.pop("readers")
+        result = np.full(len(matrix), np.nan)
+        if oldest <= [int(part) for part in xgboost.__version__.split(".")[:2]] < too_new:
+            booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(path.read_bytes()))
+            result = xgboost_margins(booster, matrix, **arguments)
     elif job == "lightgbm_scores":
         import lightgbm
 

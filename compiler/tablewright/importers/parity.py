@@ -30,6 +30,8 @@ def check_parity(ensemble: Ensemble, source: Source, wiring: Wiring, data: Float
 
     theirs = np.asarray(source.score(wiring.feed(rows)), np.float64).reshape(len(rows), -1)
     taken = ~np.isnan(theirs).all(axis=1)
+    if not taken.any():
+        return {"import_check": "not run: the installed release of the library cannot score this model"}
     rows, theirs = rows[taken], theirs[taken]
     ours, travelled = _sums(ensemble, rows)
     bound, rounding = (_FLOAT32_BOUND, 2.0**-23) if source.sums_in_float32 else (_FLOAT64_BOUND, 2.0**-52)

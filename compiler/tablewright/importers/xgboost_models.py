@@ -68,9 +68,21 @@ def from_file(content: bytes, hints: Hints) -> Source:
     note = document["learner"].get("attributes", {}).get("scikit_learn")
     missing = json.loads(note or "{}").get("missing") if hints.missing is None else hints.missing
     hints = replace(hints, missing=missing, rounds=hints.rounds or ("best" if note else "all"))
-    return _read(
-        document, hints, partial(native.in_child, "xgboost_margins", content) if find_spec("xgboost") else None
-    )
+    # No release reads the files of a later one, and 3.2 crashes on the vector leaves of earlier ones.
+    written_by = [int(part) for part in document["version"][:2]]
+    old_vectors = written_by < [3, 2] and _has_vector_leaves(_tree_model(document["learner"]).get("trees", ()))
+    readers = written_by, [3, 2] if old_vectors else [_NEWEST_MAJOR_VERSION + 1]
+    margins = partial(native.in_child, "xgboost_margins", content, readers=readers)
+    return _read(document, hints, margins if find_spec("xgboost") else None)
+
+
+def _tree_model(learner: dict[str, Any]) -> Any:
+    booster = learner["gradient_booster"]
+    return booster.get("gbtree", booster)["model"]  # DART's lies one level down
+
+
+def _has_vector_leaves(trees: list[Any]) -> bool:
+    return any(int(tree["tree_param"].get("size_leaf_vector", 1)) > 1 for tree in trees)
 
 
 def _read(document: dict[str, Any], hints: Hints, margins: Callable[..., Floats] | None) -> Source:
@@ -80,7 +92,7 @@ def _read(document: dict[str, Any], hints: Hints, margins: Callable[..., Floats]
     booster, parameters = learner["gradient_booster"], learner["learner_model_param"]
     if booster["name"] == "gblinear":
         raise TablewrightError("An XGBoost gblinear model has no trees. Train with booster='gbtree'.")
-    model = booster.get("gbtree", booster)["model"]
+    model = _tree_model(learner)
     n_inputs = int(parameters["num_feature"])
     n_outputs = max(1, int(parameters["num_class"]), int(parameters.get("num_target", 1)))
     check_limit("features", n_inputs)
@@ -157,7 +169,7 @@ def _forest(trees: list[Any], outputs: Any, weights: Any, n_outputs: int) -> tup
     right = field("right_children", np.int64)
     shape = walk(sizes, field("left_children", np.int64), right)
     conditions, splits = field("split_conditions", np.float32), shape.splits
-    vector_leaves = any(int(tree["tree_param"].get("size_leaf_vector", 1)) > 1 for tree in trees)
+    vector_leaves = _has_vector_leaves(trees)
     values = _leaf_vectors(trees, shape, right, n_outputs) if vector_leaves else conditions[shape.leaves, None]
     values = values.astype(np.float64)
     if weights is not None:

@@ -1,0 +1,201 @@
+"""Names, labels, exposure, constraints and refusals."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import xgboost as xgb
+from sklearn import ensemble, linear_model, preprocessing
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+
+import source_cases as cases
+import tablewright as tw
+from source_cases import CASES, FULL, NUMBERS, NUMERIC, SIGNAL, TEXT, UMLAUTS, X
+from tablewright.importers import read_ensemble, xgboost_models
+from tablewright_runtime.features import bin_rows
+
+
+def assert_agrees(model, case, rows=None):
+    np.testing.assert_allclose(model.predict(case.data if rows is None else rows), case.expected(case.data), 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "cause"),
+    [
+        (lambda: xgb.XGBRegressor(booster="gblinear", n_estimators=2).fit(FULL, SIGNAL), {}, "gblinear"),
+        (lambda: cases.lightgbm(data=FULL, linear_tree=True).source, {}, "linear_tree"),
+        (lambda: CASES["xgboost custom objective"]().source, {}, "link="),
+        (lambda: CASES["lightgbm custom objective"]().source, {}, "link="),
+        (lambda: CASES["xgboost non-ASCII labels"]().source, {}, "not ASCII"),
+        (lambda: CASES["xgboost non-ASCII labels"]().source, {"labels": {"town": [*"abcde"]}}, "not ASCII"),
+        (lambda: CASES["xgboost sliced"]().source, {}, "does not hold the labels of 'town'"),
+        (lambda: CASES["xgboost sliced"]().source, {"data": TEXT.assign(town=X.town)}, "labels of 'plan'"),
+        (lambda: CASES["catboost counters"]().source, {}, "only hashes"),
+        (lambda: CASES["catboost counters"]().source, {"data": TEXT[TEXT.town != "Oslo"]}, "only hashes"),
+        (lambda: CASES["catboost combined counters"]().source, {"data": TEXT, "max_table_cells": 8}, "complexity=1"),
+        (lambda: cases.cat(loss_function="RMSEWithUncertainty").source, {}, "link='identity'"),
+        (lambda: cases.sk(cases.GB(init=linear_model.Ridge()), data=FULL).source, {}, "init=Ridge"),
+        (lambda: cases.sk(ensemble.AdaBoostRegressor(), data=FULL).source, {}, "AdaBoostRegressor"),
+        (lambda: cases.sk(ensemble.RandomForestClassifier(), "flags").source, {}, "several targets"),
+        (lambda: cases.sk(make_pipeline(preprocessing.Normalizer(), cases.HGB()), data=FULL).source, {}, "Normalizer"),
+        (lambda: cases.sk(cases.HGB(loss="poisson"), "positive").source, {"trained_with": "offset"}, "'weight'"),
+        (lambda: make_pipeline(SimpleImputer(), cases.HGB()), {}, "not fitted"),
+        *((kind, {}, "not fitted") for kind in (cases.XGBC, xgb.Booster, cases.LGBC, cases.CATC, cases.GB)),
+        (lambda: tw.TableRegressor(), {}, "not fitted"),
+        (dict, {}, "not a model"),
+        (lambda: cases.xgboost().source, {"link": "logistic"}, "Did you mean 'logit'"),
+        (lambda: cases.xgboost().source, {"link": "softmax"}, "several outputs"),
+        (lambda: cases.xgboost().source, {"trained_with": "weight"}, "log link"),
+        (lambda: cases.xgboost().source, {"labels": {"twon": ["a"]}}, "Did you mean 'town'"),
+        (lambda: cases.xgboost().source, {"data": X[:0]}, "no rows"),
+        (lambda: cases.xgboost().source, {"data": NUMERIC}, "no column 'town'"),
+        (lambda: cases.xgboost().source, {"monotone_constraints": {"tenths": -1}}, "It is false"),
+        (lambda: cases.xgboost().source, {"allowed_interactions": []}, "mixes"),
+        (lambda: cases.xgboost(data=FULL.to_numpy()).source, {"data": X}, "4 features with no names"),
+        (lambda: cases.lightgbm().source, {"missing": -999}, "XGBoost models only"),
+    ],
+)
+def test_what_cannot_be_reproduced_is_refused_by_name(make, options, cause):
+    with pytest.raises(tw.TablewrightError, match=cause):
+        tw.compile(make(), **options)
+
+
+@pytest.mark.parametrize("train", [cases.xgboost, cases.lightgbm, cases.cat])
+def test_a_model_without_names_takes_them_from_the_data(train):
+    case = train(data=NUMERIC.to_numpy())
+    model = tw.compile(case.source, NUMERIC)
+    assert model.feature_names == NUMBERS
+    assert_agrees(model, case, NUMERIC[NUMBERS[::-1]])
+
+
+@pytest.mark.parametrize("train", [cases.xgboost, cases.cat, lambda data: cases.sk(cases.HGB(), data=data)])
+def test_awkward_names_are_kept(train):
+    names = ['say "so"', "select", "Größe", "größe"]
+    assert tw.compile(train(data=NUMERIC.set_axis(names, axis=1)).source).feature_names == names
+
+
+@pytest.mark.parametrize("name", ["xgboost non-ASCII labels", "lightgbm ordered category", "catboost counters"])
+@pytest.mark.parametrize("convert", [pa.table, pl.DataFrame])
+def test_plain_text_columns_of_any_library_give_the_labels(name, convert):
+    case = CASES[name]()
+    rows = convert({name: [None if pd.isna(v) else v for v in own.tolist()] for name, own in case.data.items()})
+    assert_agrees(tw.compile(case.source, rows), case, rows)
+
+
+def test_garbled_labels_are_restored_whatever_order_they_are_scored_in():
+    case = CASES["xgboost non-ASCII labels"]()
+    model = tw.compile(case.source, labels={"town": UMLAUTS.town.cat.categories})
+    assert_agrees(model, case, UMLAUTS.astype({"town": object}))
+
+
+def test_lightgbm_lists_of_labels_are_never_guessed_at():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"count": rng.integers(3, size=400), "grade": pd.Categorical(rng.choice([*"abc"], 400), ordered=True)}
+    )
+    case = cases.lightgbm(data=rows)
+    with pytest.raises(tw.TablewrightError, match="does not say which"):
+        tw.compile(case.source)
+    assert_agrees(tw.compile(case.source, labels={"grade": [*"abc"]}), case)
+
+
+def test_classes_and_unused_labels_are_kept():
+    model = tw.compile(CASES["lightgbm multiclass"]().source, X)
+    assert model.record.classes == ("low", "mid", "top")
+    assert model.features[model.position("plan")].specials == (10, 20, 30, 40)
+    assert tw.compile(CASES["catboost MultiClass"]().source, TEXT).record.classes == ("low", "mid", "top")
+
+
+@pytest.mark.parametrize("name", ["xgboost wrapper stops early", "lightgbm keeps training", "pipeline, strict encoder"])
+def test_the_source_is_left_as_it_was(name):
+    case = CASES[name]()
+    before, data = pickle.dumps(case.source), case.data.copy()
+    tw.compile(case.source, case.data)
+    assert pickle.dumps(case.source) == before
+    pd.testing.assert_frame_equal(case.data, data)
+
+
+def test_rounds_overrides_what_the_object_would_use():
+    case = CASES["xgboost wrapper stops early"]()
+    booster = case.source.get_booster()
+    assert_agrees(tw.compile(booster, rounds="best"), case)
+    assert_agrees(tw.compile(case.source, rounds="all"), cases.changed(case, predict=booster.inplace_predict))
+
+
+def test_exposure_works_only_once_its_part_in_training_is_stated():
+    exposure = np.random.default_rng(0).uniform(0.1, 1, len(X))
+    source = CASES["xgboost offset"]().source
+    with pytest.raises(tw.TablewrightError, match="trained_with"):
+        tw.compile(source).predict(X, exposure=exposure)
+    found = tw.compile(source, trained_with="offset").predict(X, exposure=exposure)
+    np.testing.assert_allclose(found, source.predict(X, base_margin=np.log(exposure)), 1e-5)
+    found = tw.compile(source, trained_with="weight").predict(X, exposure=exposure)
+    np.testing.assert_allclose(found, source.predict(X) * exposure, 1e-5)
+
+
+def test_constraints_are_recorded_when_the_trees_keep_them(tmp_path):
+    sets = [["tenths", "gappy"], ["gappy", "often zero"]]
+    case = cases.xgboost(data=NUMERIC, monotone_constraints={"tenths": 1}, interaction_constraints=sets)
+    path = case.save(tmp_path / "model.json")
+    stated = {"monotone_constraints": {"tenths": 1}, "allowed_interactions": sets}
+    other = cases.lightgbm(data=NUMERIC, monotone_constraints=[1, 0, 0, 0], interaction_constraints=[[0, 1], [1, 2]])
+    for model in (tw.compile(case.source), tw.compile(path, **stated), tw.compile(other.source, NUMERIC)):
+        assert model.record.monotone == {"tenths": 1}
+        assert model.record.allowed_interactions == tuple(map(tuple, sets))
+    assert tw.compile(cases.cat(monotone_constraints={"tenths": 1}).source).record.monotone == {"tenths": 1}
+
+
+def test_gains_and_covers_follow_their_splits():
+    source = cases.xgboost(data=FULL).source
+    dump = source.get_booster().trees_to_dataframe().query("Feature != 'Leaf'")
+    ensemble = read_ensemble(source, FULL)
+    columns = np.concatenate([member.table.tree.column for member in ensemble.members])
+    for field, theirs in (("gains", dump.Gain), ("covers", dump.Cover)):
+        ours = np.concatenate([getattr(member, field) for member in ensemble.members])
+        np.testing.assert_allclose(np.bincount(columns, ours), theirs.groupby(dump.Feature).sum()[NUMBERS], 1e-5)
+
+
+def test_the_reference_is_the_share_of_the_data_in_each_bin():
+    model = tw.compile(cases.xgboost().source, X)
+    for shares, bins in zip(model.reference, bin_rows(model.features, model.encode(X)), strict=True):
+        np.testing.assert_allclose(shares, np.bincount(bins, minlength=len(shares)) / len(X))
+
+
+def test_a_wrong_import_is_caught_without_any_data(monkeypatch):
+    monkeypatch.setattr(xgboost_models, "float32_at_least", lambda thresholds: np.asarray(thresholds, np.float64))
+    with pytest.raises(tw.TablewrightError, match="where xgboost .* gives"):
+        tw.compile(cases.xgboost(data=FULL).source)
+
+
+@pytest.mark.parametrize("target", [SIGNAL * 1e9, SIGNAL + 1e7])
+def test_float32_rounding_in_a_long_sum_raises_no_alarm(target):
+    source = xgb.XGBRegressor(n_estimators=1500, max_depth=2, learning_rate=0.01, n_jobs=1).fit(FULL, target)
+    assert read_ensemble(source, FULL).record.settings["import_check"] == "passed"
+
+
+def test_scalers_are_folded_in_the_precision_of_the_data():
+    rows = FULL[NUMBERS[:3]].astype(np.float32)
+    case = cases.sk(make_pipeline(preprocessing.StandardScaler(), xgb.XGBRegressor(max_bin=1000)), data=rows)
+    assert_agrees(tw.compile(case.source, rows), case)
+
+
+def test_own_models_are_taken_as_they_are_or_cut_to_a_smaller_budget(tmp_path):
+    estimator = tw.TableRegressor(n_estimators=20, n_jobs=1).fit(X, SIGNAL)
+    assert tw.compile(estimator).hash == estimator.model_.hash
+    model = tw.compile(cases.xgboost(n_estimators=40, max_depth=2).source)
+    model.save(tmp_path / "model.json")
+    smaller = tw.compile(tmp_path / "model.json", X, max_table_cells=12)
+    assert max(table.cells for table in model.tables if len(table.features) > 1) > 12
+    assert max(table.cells for table in smaller.tables if len(table.features) > 1) <= 12
+    assert smaller.reference is not None
+    np.testing.assert_allclose(smaller.predict(X), model.predict(X), 1e-12, 1e-12)
+
+
+def test_directrs_refines_a_catboost_model():
+    case = cases.cat_labels()
+    refined = tw.DirectRS(case.source).fit(TEXT, SIGNAL).model_
+    assert np.mean((refined.predict(TEXT) - SIGNAL) ** 2) < np.mean((case.expected(TEXT) - SIGNAL) ** 2)
