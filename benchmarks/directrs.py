@@ -72,7 +72,7 @@ def _against_xgboost(sets: list[DataSet]) -> list[Result]:
         ),
         Result(
             "DirectRS with its defaults",
-            f"{base} The targets are a test loss at most {WORST_CHANGE}% above the base's, and a fit that takes at most "
+            f"{base} The targets are a test loss at most {WORST_CHANGE}% above the base's, and a fit of at most "
             f"{WORST_TIME:g} times the base's training. The fit includes importing and lowering. One thread each.",
             ["Set", "Base loss", "Step", "Change", "Accuracy", "Base (s)", "DirectRS (s)", "Ratio", "Time"],
             rows,

@@ -116,7 +116,8 @@ def matrix_chart(title: str, measure: str, labels: Sequence[str], matrix: Floats
     side = 3.0 + 0.2 * len(kept) + 0.05 * max(map(len, names))
     with canvas(title, side + 1, side) as (figure, axes):
         reach = np.abs(matrix).max() or 1.0
-        image = axes.imshow(matrix[np.ix_(kept, kept)], cmap=DIVERGING, vmin=-reach, vmax=reach)
+        colours, lowest = (DIVERGING, -reach) if matrix.min() < 0 else ("Blues", 0.0)
+        image = axes.imshow(matrix[np.ix_(kept, kept)], cmap=colours, vmin=lowest, vmax=reach)
         axes.set_xticks(range(len(kept)), names, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(range(len(kept)), names)
         axes.tick_params(length=0)

@@ -14,22 +14,12 @@ from tablewright.importers import read_ensemble
 from tablewright.importers.reading import is_own_file
 from tablewright.lower import DEFAULT_MAX_TABLE_CELLS, lower, lower_sum
 from tablewright.lower.rebinning import drop_unused_cuts, rebin
-from tablewright.objectives import LINKS, Objective
+from tablewright.objectives import LINKS, SOURCE_OBJECTIVES, Objective
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Channel, GridTable, TableSum, TreeTable
-
-_NAMES_IN_SOURCES = {
-    "squared_error": "reg:squarederror reg:linear regression RMSE friedman_mse",
-    "logistic": "binary:logistic binary:logitraw reg:logistic binary cross_entropy Logloss CrossEntropy sigmoid",
-    "softmax": "multi:softprob multi:softmax multiclass MultiClass",
-    "poisson": "count:poisson Poisson",
-    "gamma": "reg:gamma",
-    "tweedie": "reg:tweedie Tweedie",
-}
-SOURCE_OBJECTIVES = {name: ours for ours, names in _NAMES_IN_SOURCES.items() for name in [ours, *names.split()]}
 
 
 @dataclass(frozen=True, eq=False)

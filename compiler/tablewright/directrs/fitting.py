@@ -23,6 +23,7 @@ from tablewright_runtime.tables import Channel, TableSum, TreeTable
 from tablewright_runtime.trees import Tree
 
 _HELD_OUT_SHARE = 0.2
+_MOST_SLOPES_IN_A_LEAF = 256  # each leaf solves a system of this size
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ def fit(
         free = [number for number, own in enumerate(ensemble.members) if monotone.isdisjoint(own.table.tree.columns)]
         tables = [ensemble.members[number].table for number in free]
         if slopes == "all":
-            _refuse_new_interactions(base, tables, np.flatnonzero(usable).tolist())
+            _check_all_slopes(base, tables, np.flatnonzero(usable).tolist())
         widths = (len(table.columns) if slopes == "path" else usable.sum() for table in tables)
         check_limit(
             "numbers in the tables", sum(t.values.size * (1 + 2 * int(w)) for t, w in zip(tables, widths, strict=True))
@@ -138,8 +139,13 @@ def _with_clips(features: tuple[Feature, ...], scale: Standardised) -> tuple[Fea
     )
 
 
-def _refuse_new_interactions(base: Base, tables: list[TreeTable], sloped: list[int]) -> None:
+def _check_all_slopes(base: Base, tables: list[TreeTable], sloped: list[int]) -> None:
     record, names = base.outline.record, base.outline.feature_names
+    if len(sloped) > _MOST_SLOPES_IN_A_LEAF:
+        raise TablewrightError(
+            f"slopes='all' takes at most {_MOST_SLOPES_IN_A_LEAF} numeric features, and the trees use "
+            f"{len(sloped):,}. Use slopes='path'."
+        )
     order, depth = (int(record.settings.get(name) or 0) for name in ("max_interaction_order", "max_depth"))
     # An order as high as the depth is only the shape of the trees, not a limit that the user put on them.
     most = order if 0 < order < depth else len(names)

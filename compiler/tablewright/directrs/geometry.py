@@ -30,11 +30,12 @@ class Replay:
         all_gains, all_luck = [], []
         for table in (member.table for member in ensemble.members):
             tree = table.tree
-            runs = walk.enter(tree, len(table.channels))
+            order, runs = sample.by_leaf(tree)
+            walk.advance(len(table.channels))
             gains, luck = np.zeros(tree.n_splits), np.empty((len(table.channels), tree.n_leaves))
             for place, (output, *_) in enumerate(table.channels):
                 rows = (walk.gradients[output], walk.hessians[output], walk.scores[output])
-                totals = replay_tree(walk.order, runs, table.values[:, place].copy(), *rows)
+                totals = replay_tree(order, runs, table.values[:, place].copy(), *rows)
                 own, luck[place] = judge_splits(tree.left, tree.right, totals, least_dispersion)
                 gains += own
             all_gains.append(gains)

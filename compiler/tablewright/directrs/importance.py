@@ -63,7 +63,9 @@ def split_variance(parts: Decomposition, names: list[str]) -> VarianceSplit:
     n_rows, n_features, _ = parts.values.shape
     most = int(np.clip(n_rows // (_ROWS_PER_BIN * n_features), _FEWEST_BINS, _MOST_BINS))
     blocks = []  # for each feature, an orthonormal indicator for each of its bins
-    for feature, values in zip(parts.model.features, parts.rows.T, strict=True):
+    for column, feature in enumerate(parts.model.features):
+        # A feature that the model ignores gets one bin, or it would take credit from those it is related to.
+        values = parts.rows[:, column] if parts.values[:, column].any() else np.full(n_rows, np.nan)
         _, bins, counts = np.unique(_coarse_bins(feature, values, most), return_inverse=True, return_counts=True)
         blocks.append(csc_array((counts[bins] ** -0.5, (np.arange(n_rows), bins))))
     design = hstack(blocks, format="csc")

@@ -67,13 +67,12 @@ class Ridge:
         longest = np.inf if self.sample.objective.link == "identity" else _LONGEST_NEWTON_MOVE
         scratch = np.empty((1 + max((len(own.columns) for own in corrections), default=0), len(weights)))
         for own in corrections:
-            runs = walk.enter(own.tree, len(own.outputs))
-            leaves = (walk.order, runs, own.columns, own.sloped)
+            walk.advance(len(own.outputs))
+            leaves = (*self.sample.by_leaf(own.tree), own.columns, own.sloped)
             if own.means is None:
                 own.means = leaf_means(*leaves, z, self.sample.weights)
             for output, coefficients in zip(own.outputs, own.coefficients, strict=True):
                 rows = (walk.gradients[output], walk.hessians[output], walk.scores[output])
                 settings = (self.geometry.metric, self.alpha, longest)
-                if refit_tree(*leaves, own.means, z, *settings, *rows, coefficients, scratch):
-                    walk.expire()
+                walk.moved_far |= refit_tree(*leaves, own.means, z, *settings, *rows, coefficients, scratch)
         return walk.scores - self.sample.offsets

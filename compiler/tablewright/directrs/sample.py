@@ -1,19 +1,19 @@
 """The rows that DirectRS learns from, and the state of a pass over the trees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
-from tablewright.directrs.kernels import sort_by_leaf
+from tablewright.directrs.kernels import RowNumbers, sort_by_leaf
 from tablewright.objectives import Objective, fill_derivatives
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.trees import Tree
 
 _CLIP_QUANTILES = (0.005, 0.995)
-_TREES_PER_LINEARISATION = 8
+_BYTES_OF_ORDERS_KEPT = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,36 +56,42 @@ class Sample:
     y: Floats
     weights: Floats  # 1 on average over the training rows; 0 on validation rows
     offsets: Floats  # [N]: the log of the exposure, or 0
+    _sorted: dict[Tree, tuple[RowNumbers, Ints]] = field(default_factory=dict)
+
+    def by_leaf(self, tree: Tree) -> tuple[RowNumbers, Ints]:
+        """The row numbers sorted by the tree's leaves, and each leaf's run among them."""
+        if tree in self._sorted:
+            return self._sorted[tree]
+        order, spare = np.empty(len(self.y), np.uint32), np.empty(len(self.y), np.uint32)
+        runs = sort_by_leaf(tree.column, tree.left, tree.right, tree.edge_start, tree.edges, self.bins, order, spare)
+        if (len(self._sorted) + 1) * order.nbytes <= _BYTES_OF_ORDERS_KEPT:
+            self._sorted[tree] = order, runs
+        return order, runs
 
 
 class Walk:
-    """Scores [K, N] that move tree by tree, with the loss's derivatives kept up to date."""
+    """Scores [K, N] that move tree by tree, with the loss's derivatives kept up to date.
+
+    The kernels move the gradients along the hessians, which is exact for squared error. Other losses are
+    linearised afresh every few rounds, and after any round with a long move. A round is a tree for each output.
+    """
 
     def __init__(self, sample: Sample, weights: Floats, raw: Floats) -> None:
         self._sample, self._weights = sample, weights
         self.scores = np.ascontiguousarray(raw + sample.offsets)
         self.gradients, self.hessians = np.empty_like(self.scores), np.empty_like(self.scores)
-        self.order, self._spare = np.empty((2, len(weights)), np.uint32)
-        # The kernels move the gradients along the hessians, which is exact for squared error. Other losses
-        # are linearised afresh every few trees, and softmax every round, since its classes pull on each other.
-        self._interval = len(raw) if len(raw) > 1 else _TREES_PER_LINEARISATION
-        self._age = 0
+        # The classes of a softmax also pull on each other, which the hessians leave out.
+        self._lifetime = 8 if len(raw) == 1 else 3 * len(raw)
         self._linearise()
 
-    def enter(self, tree: Tree, n_outputs: int) -> Ints:
-        """Sorts `order` by the tree's leaves, and returns their runs."""
-        if self._age >= self._interval and self._sample.objective.name != "squared_error":
+    def advance(self, n_outputs: int) -> None:
+        """Call before each tree, with the number of outputs that it adds to."""
+        due = self._lifetime if not self.moved_far else len(self.scores)
+        if self._age >= due and self._sample.objective.name != "squared_error":
             self._linearise()
         self._age += n_outputs
-        nodes = (tree.column, tree.left, tree.right, tree.edge_start, tree.edges)
-        return sort_by_leaf(*nodes, self._sample.bins, self.order, self._spare)
-
-    def expire(self) -> None:
-        """Has the next tree start from fresh derivatives, unless it is of the same softmax round."""
-        if len(self.scores) == 1:
-            self._age = self._interval
 
     def _linearise(self) -> None:
-        objective, self._age = self._sample.objective, 0
+        objective, self._age, self.moved_far = self._sample.objective, 0, False
         rows = (self._sample.y, self._weights, self.scores)
         fill_derivatives(objective.code, float(objective.tweedie_power), *rows, self.gradients, self.hessians)
