@@ -189,6 +189,18 @@ def test_the_graph_optimiser_changes_no_bit_and_the_reference_evaluator_agrees(p
     assert_agree(ReferenceEvaluator(str(path)).run(None, {"features": rows})[0], model.predict(rows))
 
 
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_scores_in_the_millions_keep_every_bit_even_with_slopes(path, n_outputs):
+    model = random_model(8, n_outputs=n_outputs, slopes=True, n_grids=12)
+    tables = tuple(replace(table, values=table.values * 1e7) for table in model.sums.tables)
+    model = replace(model, sums=replace(model.sums, tables=tables))
+    tw.export_onnx(model, path, "matrix", outputs=["raw", "contributions"])
+    rows = model.encode(random_rows(model.features, 500))
+    for raw, contributions in on_both_routes(load(path), {"features": rows}):
+        np.testing.assert_array_equal(raw, model.predict_raw(rows))
+        np.testing.assert_array_equal(contributions, model.contributions(rows).values)
+
+
 def test_the_file_is_standard_described_and_reproducible(path, capfd):
     model = random_model(7, "softmax", 3)
     tw.export_onnx(model, path)

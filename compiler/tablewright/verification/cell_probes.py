@@ -53,7 +53,7 @@ class _Plan:
         sloped = sorted({channel.column for channel in table.channels if channel.part != "value"})
         # A row shows a cell's slopes only if their features are neither missing nor special.
         live = (bins[sloped] >= self._first_interval[sloped, None]).all(axis=0)
-        wanted = np.flatnonzero(np.bincount(table.locate(bins)[live], minlength=table.cells) == 0)
+        wanted = np.flatnonzero(np.bincount(table.locate(bins)[live], minlength=table.cells) == 0).astype(np.int32)
         if isinstance(table, GridTable):
             marks, possible = self._corners(table, wanted, 0)
         else:
@@ -124,7 +124,7 @@ class _Plan:
         beyond = tree.edges >= unordered[owner]
         loose_owner = np.repeat(np.arange(tree.n_splits), unordered)
         loose_bins = np.arange(len(loose_owner)) - np.repeat(np.cumsum(unordered) - unordered, unordered)
-        splits = np.concatenate([owner[beyond], owner[beyond], loose_owner])
+        splits = np.concatenate([owner[beyond], owner[beyond], loose_owner], dtype=np.int32)
         forced = np.concatenate([2 * tree.edges[beyond] - 1, 2 * tree.edges[beyond], 2 * loose_bins])
         chosen = self._sample(len(splits), room)
         marks, possible = self._steer(table, splits[chosen], forced[chosen])

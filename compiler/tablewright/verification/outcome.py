@@ -106,7 +106,11 @@ class Verification:
 
     def record(self, include_data: bool = False) -> dict[str, Any]:
         """Plain values for JSON. They hold nothing from the user's rows, unless `include_data`."""
-        record = asdict(self) | {"passed": self.passed, "tolerance": AGREEMENT, "max_error": self.max_error}
+        record: dict[str, Any] = asdict(self) | {
+            "passed": self.passed,
+            "tolerance": AGREEMENT,
+            "max_error": self.max_error,
+        }
         record["coverage"] = self.coverage._asdict()
         if record.pop("problem_may_quote_data") and not include_data:
             record["problem"] = "The artifact stopped with an error on the data."

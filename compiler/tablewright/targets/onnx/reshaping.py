@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from tablewright.targets.onnx.byte_trees import outer_sum
+from tablewright_runtime.arrays import Ints
 from tablewright_runtime.tables import GridTable, TreeTable
 from tablewright_runtime.trees import Edges, Tree, edges_of
 
@@ -19,7 +20,9 @@ def tree_of_grid(grid: GridTable) -> TreeTable:
         return edges_of(grid.axes[position].levels >= level)
 
     boxes = [tuple((0, size) for size in grid.shape)]
-    columns, left, right, sets = [], [], [], []
+    columns, sets = [], []
+    left: list[int] = []
+    right: list[int] = []
     for box in boxes:  # grows as it is read
         position = next(position for position, (low, high) in enumerate(box) if high - low > 1)
         low, high = box[position]
@@ -46,7 +49,7 @@ def tree_of_sum(tables: Sequence[TreeTable]) -> TreeTable:
     copies = np.arange(upper.n_leaves)[:, None]
     roots = upper.n_splits + copies * lower.tree.n_splits
 
-    def children(above: np.ndarray, below: np.ndarray) -> list[int]:
+    def children(above: Ints, below: Ints) -> list[int]:
         hung = np.where(below >= 0, below + roots, below - copies * lower.cells)
         return [*np.where(above >= 0, above, upper.n_splits + ~above * lower.tree.n_splits), *hung.ravel()]
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tablewright.targets.onnx.byte_trees import ByBin, ByteTrees
 from tablewright.targets.onnx.graph import Graph, Value, column, int64
@@ -48,7 +50,7 @@ class Sums:
         self._block, self._graph, self._features = block, block.graph, features
         self._layouts = layouts
         self._byte_trees = [ByteTrees(features, own.byte_trees) if own.byte_trees else None for own in self._layouts]
-        uses: dict[int, list[np.ndarray]] = {}
+        uses: dict[int, list[NDArray[Any]]] = {}
         for position, by_bin in self._uses():
             uses.setdefault(position, []).append(by_bin)
         self._steps: dict[int, Steps] = {c: steps_of(features[c], uses[c]) for c in sorted(uses)}
@@ -90,7 +92,8 @@ class Sums:
             walked = walk_trees(self._graph, self._block.by_row, self._features, layout.walked_trees, targets)
             parts.append(_Totals(self._graph.transpose(walked, (1, -1) if len(channels) == 1 else None), channels))
         values = self._pick(parts, [Channel(output) for output in range(layout.n_outputs)])
-        return self._graph("Add", values, self._slope_terms(layout, parts)) if _slopes(layout) else values
+        # Slope terms round, so they are added one by one in the runtime's order, which gives its very bits.
+        return self._graph("Sum", values, *self._slope_terms(layout, parts)) if _slopes(layout) else values
 
     def _looked_up(self, layout: Layout, trees: ByteTrees | None) -> _Totals:
         graph, cells, rows = self._graph, [], []
@@ -137,7 +140,8 @@ class Sums:
         assert isinstance(feature, NumericFeature)
         return feature
 
-    def _slope_terms(self, layout: Layout, parts: Sequence[_Totals]) -> Value:
+    def _slope_terms(self, layout: Layout, parts: Sequence[_Totals]) -> list[Value]:
+        """The first term of each output as [outputs, N], then the second, and so on."""
         graph, pairs = self._graph, _slopes(layout)
         positions = sorted({position for _, position in pairs})
         sloped = [self._numeric(position) for position in positions]
@@ -157,7 +161,8 @@ class Sums:
         rows = np.full((places.max() + 1, layout.n_outputs), len(pairs))
         rows[places, outputs] = np.arange(len(pairs))
         graph.note_width(8 * rows.size)
-        return graph("ReduceSum", graph("Gather", _with_zero_row(graph, terms), int64(rows)), int64([0]), keepdims=0)
+        layers = graph.rows(_with_zero_row(graph, terms), len(pairs) + 1, rows.ravel())
+        return graph.several("Split", len(rows), layers, num_outputs=len(rows))
 
 
 def _slopes(layout: Layout) -> list[tuple[int, int]]:

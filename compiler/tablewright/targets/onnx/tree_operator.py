@@ -51,7 +51,9 @@ class _Forest:
 
     def add_search(self, column: int, steps: Steps, weights: Floats, target: int) -> None:
         """A binary search, with a leaf for each step."""
-        spans, tests, left, right = [(0, len(steps.bins))], [], [], []
+        spans, tests = [(0, len(steps.bins))], []
+        left: list[int] = []
+        right: list[int] = []
         for low, high in spans:  # grows as it is read
             middle = (low + high) // 2
             tests.append(_Test(column, steps.starts[middle - 1], missing_is_below=True))
