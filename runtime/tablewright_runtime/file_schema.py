@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from tablewright_runtime.card import Baseline, Rounding, Scale
 from tablewright_runtime.links import Link
 from tablewright_runtime.record import Record
 
@@ -66,6 +67,25 @@ class TreeEntry(_Entry, tag="tree"):
     channels: list[ChannelEntry]
 
 
+class SumEntry(Struct, forbid_unknown_fields=True):
+    intercept: list[float]
+    tables: list[GridEntry | TreeEntry]
+
+
+class ReasonsEntry(Struct, forbid_unknown_fields=True):
+    count: int
+    texts: tuple[str, ...]
+    baseline: Baseline
+    shortfalls: SumEntry
+
+
+class CardEntry(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    scale: Scale
+    rounding: Rounding | None = None
+    whole_points: SumEntry | None = None
+    reasons: ReasonsEntry | None = None
+
+
 class ModelEntry(Struct, forbid_unknown_fields=True, omit_defaults=True):
     format: str
     version: int
@@ -74,3 +94,4 @@ class ModelEntry(Struct, forbid_unknown_fields=True, omit_defaults=True):
     features: list[NumericEntry | TextEntry]
     intercept: list[float]
     tables: list[GridEntry | TreeEntry]
+    card: CardEntry | None = None

@@ -7,20 +7,18 @@ from typing import Any, Literal, NamedTuple, Self
 from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.contributions import Decomposition, by_feature, by_table
+from tablewright_runtime.card import Card
 from tablewright_runtime.deep_contributions import add_deep_contributions
 from tablewright_runtime.encoding import encode, per_row_amounts
 from tablewright_runtime.errors import TablewrightError, suggest
-from tablewright_runtime.exact_sums import with_exact_sums
 from tablewright_runtime.features import Feature, Reference, bin_rows, reference_of
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.links import Link
+from tablewright_runtime.model_outputs import ModelOutputs
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.record import Record
 from tablewright_runtime.scoring import Scorer
 from tablewright_runtime.tables import TableSum
-
-OUTPUT_NAMES = ("prediction", "raw", "contributions")
 
 
 class TableInfo(NamedTuple):
@@ -45,17 +43,20 @@ class Model:
     link: Link
     record: Record
     reference: Reference | None = None
+    # `replace` leaves this out, so a derived model never has the points or reasons of another.
+    card: Card | None = field(default=None, init=False)
     _scorers: dict[TableSum, Scorer] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
+        points = f", points against the bad class {self.card.scale.bad_class!r}" if self.card else ""
         return (
             f"<Model: {len(self.features)} features, {len(self.sums.tables):,} tables, "
-            f"{self.sums.cells:,} cells, {self.link} link>"
+            f"{self.sums.cells:,} cells, {self.link} link{points}>"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Copies and worker processes get the model without its caches.
-        return type(self), tuple(getattr(self, part.name) for part in fields(self) if part.init)
+        return type(self), tuple(getattr(self, part.name) for part in fields(self) if part.init), {"card": self.card}
 
     @property
     def feature_names(self) -> list[str]:
@@ -103,11 +104,11 @@ class Model:
 
     def predict(self, X: Any, n_jobs: int | None = None, *, exposure: Any = None) -> Floats:
         """Response scale: [N] values or P(second class), or [N, K] with K outputs. Exposure multiplies it."""
-        return self.evaluate(self._prediction, self.encode(X), n_jobs, exposure)
+        return self.evaluate(self._outputs.prediction, self.encode(X), n_jobs, exposure)
 
     def predict_raw(self, X: Any, n_jobs: int | None = None) -> Floats:
         """Link scale: the intercept plus one cell from each table."""
-        return self.evaluate(self._raw, self.encode(X), n_jobs)
+        return self.evaluate(self._outputs.raw, self.encode(X), n_jobs)
 
     def contributions(
         self, X: Any, n_jobs: int | None = None, *, by: Literal["feature", "table"] = "feature"
@@ -116,11 +117,25 @@ class Model:
         if by not in ("feature", "table"):
             raise TablewrightError(f"by={by!r} is not a way to split the score. Use 'feature' or 'table'.")
         rows, reference, n_outputs = self.encode(X), self.require_reference(), self.sums.n_outputs
-        sums, base, deep_trees = self._by_feature if by == "feature" else self._by_table
+        sums, base, deep_trees = self._outputs.by_feature if by == "feature" else self._outputs.by_table
         values = self.scorer(sums)(rows, n_jobs).reshape(len(rows), sums.n_outputs // n_outputs, n_outputs)
         if deep_trees:
             add_deep_contributions(values, deep_trees, self.features, reference, rows, n_jobs)
         return Contributions(base.copy(), values) if n_outputs > 1 else Contributions(float(base[0]), values[..., 0])
+
+    def points(self, X: Any, n_jobs: int | None = None) -> Floats:
+        """A scorecard's points, [N]. Higher is safer."""
+        return self.evaluate(self._outputs.points, self.encode(X), n_jobs)
+
+    def reasons(self, X: Any, n_jobs: int | None = None) -> NDArray[Any]:
+        """A scorecard's reasons, [N, count]: texts from the largest shortfall down, then None."""
+        return self.evaluate(self._outputs.reasons, self.encode(X), n_jobs)
+
+    def with_card(self, card: Card | None) -> Self:
+        """The same model with the points and reasons that `tw.scorecard` worked out for it."""
+        model = replace(self)
+        vars(model)["card"] = card
+        return model
 
     def with_reference(self, data: Any, sample_weight: Any = None) -> Self:
         """The same model, with these rows as the population that contributions and reports compare against."""
@@ -139,11 +154,8 @@ class Model:
         return self.reference
 
     def output(self, name: str) -> Output:
-        """One of `OUTPUT_NAMES`, as targets render it."""
-        if name not in OUTPUT_NAMES:
-            raise TablewrightError(f"There is no output {name!r}. {suggest(name, OUTPUT_NAMES)}")
-        output: Output = getattr(self, f"_{name}")
-        return output
+        """The prediction, raw, contributions, points or reasons, as targets render it."""
+        return self._outputs.named(name)
 
     def evaluate(self, output: Output, rows: Floats, n_jobs: int | None = None, exposure: Any = None) -> NDArray[Any]:
         """An output on encoded rows, as [N, *output.shape]."""
@@ -172,39 +184,5 @@ class Model:
         return self._scorers[sums]
 
     @cached_property
-    def _scored_sums(self) -> TableSum:
-        return with_exact_sums(self.sums, self.features)
-
-    @cached_property
-    def _by_feature(self) -> Decomposition:
-        return by_feature(self.sums, self.features, self.require_reference())
-
-    @cached_property
-    def _by_table(self) -> Decomposition:
-        return by_table(self.sums, self.features, self.require_reference())
-
-    @cached_property
-    def _contributions(self) -> Output:
-        sums, base, deep_trees = self._by_feature
-        if deep_trees:
-            raise TablewrightError(
-                f"The contributions of {len(deep_trees):,} deep trees are too large to write as tables. Use "
-                "model.contributions in Python, or fewer features on a path: 1,000 trees of depth 6 fit."
-            )
-        suffixes = [f"_{label}" for label in self.output_labels] if len(base) > 1 else [""]
-        columns = tuple(f"contribution_{name}{suffix}" for name in self.feature_names for suffix in suffixes)
-        return Output("contributions", sums, (len(self.features), *self._raw.shape), columns, base=tuple(base.tolist()))
-
-    @cached_property
-    def _prediction(self) -> Output:
-        return self._score_output("prediction", self.link)
-
-    @cached_property
-    def _raw(self) -> Output:
-        return self._score_output("raw", "identity")
-
-    def _score_output(self, name: str, link: Link) -> Output:
-        if self.sums.n_outputs == 1:
-            return Output(name, self._scored_sums, (), (name,), link)
-        columns = tuple(f"{name}_{label}" for label in self.output_labels)
-        return Output(name, self._scored_sums, (len(columns),), columns, link)
+    def _outputs(self) -> ModelOutputs:
+        return ModelOutputs(self)

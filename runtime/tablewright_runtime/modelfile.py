@@ -9,17 +9,21 @@ import msgspec
 import numpy as np
 
 from tablewright_runtime.arrays import Floats
+from tablewright_runtime.card import Card, Reasons
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 from tablewright_runtime.file_schema import (
     FORMAT,
     VERSION,
     AxisEntry,
+    CardEntry,
     ChannelEntry,
     GridEntry,
     Header,
     ModelEntry,
     NumericEntry,
+    ReasonsEntry,
+    SumEntry,
     TextEntry,
     TreeEntry,
 )
@@ -36,25 +40,31 @@ def save(model: Model, path: PathLike) -> None:
         validate(model)
     except Inconsistent as error:
         raise TablewrightError(f"The model was not saved, since it could not be opened again: {error}.") from None
-    content = _serialise(model)
+    content = serialise(model)
     check_limit("bytes in a model file", len(content))
     write_atomically(path, content)
 
 
 def model_hash(model: Model) -> str:
-    return hashlib.sha256(_serialise(model)).hexdigest()
+    return hashlib.sha256(serialise(model)).hexdigest()
 
 
 def load(path: PathLike) -> Model:
     """Opens a file that `Model.save` wrote. All of it is checked, and nothing in it is executed."""
     try:
         check_limit("bytes in a model file", Path(path).stat().st_size)
-        content = Path(path).read_text(encoding="utf-8-sig")
-        _check_header(msgspec.json.decode(content, type=Header), path)
-        model = _model_of(msgspec.json.decode(content, type=ModelEntry))
-        validate(model)
+        return parse(Path(path).read_bytes(), path)
     except OSError as error:
         raise TablewrightError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def parse(content: bytes, path: PathLike) -> Model:
+    """The model in a file's content. Errors name `path`."""
+    try:
+        text = content.decode("utf-8-sig")
+        _check_header(msgspec.json.decode(text, type=Header), path)
+        model = _model_of(msgspec.json.decode(text, type=ModelEntry))
+        validate(model)
     except (msgspec.DecodeError, UnicodeError, RecursionError, Inconsistent) as error:
         raise TablewrightError(
             f"{path} is damaged or is not a Tablewright model: {error}. Restore it, or compile the source again."
@@ -72,7 +82,8 @@ def _check_header(header: Header, path: PathLike) -> None:
     require(header.version >= 1, "it has no format version")
 
 
-def _serialise(model: Model) -> bytes:
+def serialise(model: Model) -> bytes:
+    """The content of the model's file."""
     names = model.feature_names
     shares = model.reference or [None] * len(names)
     entry = ModelEntry(
@@ -83,6 +94,7 @@ def _serialise(model: Model) -> bytes:
         features=[_feature_entry(feature, own) for feature, own in zip(model.features, shares, strict=True)],
         intercept=model.sums.intercept.tolist(),
         tables=[_table_entry(table, names) for table in model.sums.tables],
+        card=None if model.card is None else _card_entry(model.card, names),
     )
     return _lay_out(msgspec.to_builtins(entry), b"\n") + b"\n"
 
@@ -96,6 +108,16 @@ def _lay_out(value: Any, newline: bytes) -> bytes:
     if isinstance(value, list | tuple) and value and isinstance(value[0], dict | list | tuple):
         return b"[" + inner + (b"," + inner).join(_lay_out(item, inner) for item in value) + newline + b"]"
     return msgspec.json.encode(value)
+
+
+def _card_entry(card: Card, names: Sequence[str]) -> CardEntry:
+    def sum_entry(sums: TableSum) -> SumEntry:
+        return SumEntry(sums.intercept.tolist(), [_table_entry(table, names) for table in sums.tables])
+
+    entry = CardEntry(card.scale, card.rounding, None if card.whole_points is None else sum_entry(card.whole_points))
+    if own := card.reasons:
+        entry.reasons = ReasonsEntry(own.count, own.texts, own.baseline, sum_entry(own.shortfalls))
+    return entry
 
 
 def _feature_entry(feature: Feature, shares: Floats | None) -> NumericEntry | TextEntry:
@@ -112,7 +134,7 @@ def _table_entry(table: Table, names: Sequence[str]) -> GridEntry | TreeEntry:
     channels = [
         ChannelEntry(
             output=int(output),
-            part=part,
+            part="value" if part == "value" else part,  # msgspec omits a default only if it is the same object
             feature=None if part == "value" else names[column],
             cells=values.reshape(-1, line).tolist(),
         )
@@ -140,8 +162,17 @@ def _model_of(entry: ModelEntry) -> Model:
     features = tuple(map(_feature_of, entry.features))
     shares = tuple(np.array(own.reference) for own in entry.features if own.reference is not None)
     positions = {feature.name: position for position, feature in enumerate(features)}
-    tables = tuple(_table_of(table, features, positions) for table in entry.tables)
-    return Model(features, TableSum(np.array(entry.intercept), tables), entry.link, entry.record, shares or None)
+
+    def sum_of(own: ModelEntry | SumEntry) -> TableSum:
+        return TableSum(np.array(own.intercept), tuple(_table_of(table, features, positions) for table in own.tables))
+
+    model = Model(features, sum_of(entry), entry.link, entry.record, shares or None)
+    if (card := entry.card) is None:
+        return model
+    own = card.reasons
+    reasons = None if own is None else Reasons(own.count, own.texts, sum_of(own.shortfalls), own.baseline)
+    whole_points = None if card.whole_points is None else sum_of(card.whole_points)
+    return model.with_card(Card(card.scale, reasons, whole_points, card.rounding))
 
 
 def _feature_of(entry: NumericEntry | TextEntry) -> Feature:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from tablewright_runtime.card import Card, Rounding
 from tablewright_runtime.record import Lowering
 
 if TYPE_CHECKING:
@@ -15,10 +16,15 @@ def summarise(model: "Model") -> str:
         f"{model.record.source}, {model.record.objective}: {len(model.features):,} features, "
         f"{len(model.tables):,} tables, {model.sums.cells:,} cells, {model.link} link"
     ]
-    if model.record.approximation:
+    if edited := model.record.settings.get("edited_in_workbook"):
+        approximation = ", an approximation," if model.record.approximation else ""
+        lines.append(f"This is model {model.record.parent}{approximation} with edits to {edited}.")
+    elif model.record.approximation:
         lines.append(f"This is an approximation of model {model.record.parent}.")
     if model.record.lowering:
         lines += _budget_lines(model.record.lowering)
+    if model.card:
+        lines += ["", *card_lines(model.card)]
     cells_by_kind: dict[str, list[int]] = {}
     for table in sorted(model.tables, key=lambda table: (table.kind, len(table.features))):
         kind = "trees" if table.kind == "tree" else f"{len(table.features)}-way grids"
@@ -31,6 +37,45 @@ def summarise(model: "Model") -> str:
         names = " x ".join(table.features) if len(table.features) <= 4 else f"{len(table.features)} features"
         lines.append(f"{table.cells:>9,}  {table.kind}  {names}")
     return "\n".join(lines)
+
+
+def card_lines(card: Card) -> list[str]:
+    """The scale, the rounding and the reasons of a scorecard, a sentence or two to a line."""
+    scale = card.scale
+    lines = [
+        f"Bad class: {scale.bad_class!r}. Higher points are safer.",
+        f"Scale: {scale.base_points:g} points at odds of {scale.base_odds:g} to 1, doubling every {scale.pdo:g}: "
+        f"points = {scale.offset:.4f} - {scale.factor:.4f} * logit(P(bad)).",
+    ]
+    if scale.cutoff is not None:
+        lines.append(f"Cut-off: {scale.cutoff:g} points or more is accepted.")
+    if card.rounding:
+        lines += _rounding_lines(card.rounding)
+    if card.reasons:
+        baseline = card.reasons.baseline
+        rows = f"{baseline.rows:,} rows" if baseline.rows else "the reference"
+        against = {
+            "mean": f"mean points in {rows}",
+            "cutoff": f"mean points in the {rows} at or up to {baseline.window or 0:g} points above the cut-off",
+            "max": f"highest points in {rows}",
+        }[baseline.kind]
+        lines.append(f"Reasons: up to {card.reasons.count} of {len(card.reasons.texts)}, by shortfall from {against}.")
+    return lines
+
+
+def _rounding_lines(rounding: Rounding) -> list[str]:
+    lines = [f"Rounding: whole points are never more than {rounding.bound:.2f} from real ones."]
+    if rounding.rows:
+        drift = f"the largest drift is {rounding.largest_drift:.2f} and the mean {rounding.mean_drift:.2f}"
+        lines.append(f"In {rounding.rows:,} rows, {drift}.")
+    if rounding.newly_accepted is not None and rounding.newly_declined is not None:
+        lines.append(
+            f"Rounding flips {rounding.newly_accepted + rounding.newly_declined:,} decisions: "
+            f"{rounding.newly_accepted:,} to accept and {rounding.newly_declined:,} to decline."
+        )
+    if rounding.lifted:
+        lines.append(f"The whole points need not be monotone in {', '.join(rounding.lifted)}.")
+    return lines
 
 
 def _budget_lines(lowering: Lowering) -> list[str]:

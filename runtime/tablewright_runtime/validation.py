@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tablewright_runtime.arrays import Ints
+from tablewright_runtime.card import MOST_REASONS, Card
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.model import Model
@@ -41,6 +42,8 @@ def validate(model: Model) -> None:
         require(lengths == [feature.n_bins for feature in model.features], "the reference does not match the bins")
         sound = all(shares.min() >= 0 and abs(shares.sum() - 1) < 1e-9 for shares in model.reference)
         require(sound, "the reference shares of a feature do not add up to 1")
+    if model.card is not None:
+        _validate_card(model.card, model)
 
 
 def validate_sum(sums: TableSum, features: Sequence[Feature]) -> None:
@@ -63,6 +66,24 @@ def validate_sum(sums: TableSum, features: Sequence[Feature]) -> None:
     for _, column in sums.slopes:
         feature = features[column]
         require(isinstance(feature, NumericFeature) and feature.clip, f"{feature.name!r} has a slope but no clip range")
+
+
+def _validate_card(card: Card, model: Model) -> None:
+    scale, classes = card.scale, model.record.classes or (0, 1)
+    require(model.link == "logit" and model.sums.n_outputs == 1, "it has points but is not a binary logit model")
+    require(0 < scale.factor < np.inf and np.isfinite(scale.offset), "its scale of points is not finite and positive")
+    require(scale.bad_class == classes[scale.bad_is_positive], "its bad class does not match its classes")
+    require((card.whole_points is None) == (card.rounding is None), "it has only part of an integer card")
+    if (points := card.whole_points) is not None:
+        validate_sum(points, model.features)
+        require(points.n_outputs == 1 and not points.slopes, "its whole points have slopes or several outputs")
+        parts = (points.intercept, *(table.values for table in points.tables))
+        require(all((part == np.rint(part)).all() for part in parts), "its whole points hold a fraction")
+    if (reasons := card.reasons) is not None:
+        validate_sum(reasons.shortfalls, model.features)
+        require(len(reasons.texts) == reasons.shortfalls.n_outputs, "its reasons do not each have a shortfall")
+        require(all(reasons.texts) and len(set(reasons.texts)) == len(reasons.texts), "a reason is empty or repeated")
+        require(1 <= reasons.count <= MOST_REASONS, f"the number of its reasons is not from 1 to {MOST_REASONS}")
 
 
 def _validate_feature(feature: Feature) -> None:

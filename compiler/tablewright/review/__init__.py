@@ -1,0 +1,1 @@
+"""What people review: scorecards, workbooks, differences, simpler models and the report."""

@@ -1,0 +1,112 @@
+"""Whole points: each cell is rounded once, and after that only integers are added."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import islice
+
+import numpy as np
+from msgspec.structs import replace as replace_fields
+
+from tablewright.monotone import check_sum
+from tablewright.review.arguments import Population
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.card import Rounding, Scale
+from tablewright_runtime.contributions import cell_shares
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import NumericFeature
+from tablewright_runtime.fusing import fuse_grids
+from tablewright_runtime.grids import add_grids, axis_of, common_axes, sample_bins
+from tablewright_runtime.model import Model
+from tablewright_runtime.scoring import Scorer
+from tablewright_runtime.tables import GridTable, TableSum
+
+_SHIFTS = np.arange(16) / 16
+_FUSED_CELLS = (0, 4096, 65_536)
+
+
+def round_points(
+    model: Model, scale: Scale, lifted: tuple[str, ...], applicants: Population | None
+) -> tuple[TableSum, Rounding]:
+    """The whole points, proved monotone where the model is, and how far they are from the real ones."""
+    real, sign = scale.points_of(model.sums), -1 if scale.bad_is_positive else 1
+    if real.slopes:
+        raise TablewrightError("An integer card has no slopes, and this model has some. Use its base, or real points.")
+    directions = {model.position(n): sign * way for n, way in model.record.monotone.items() if n not in lifted}
+    for arranged in _arrangements(model, real, directions):
+        whole, bound = _rounded(model, arranged)
+        verdicts = (check_sum(model.features, whole, column, way) for column, way in directions.items())
+        if not (failed := list(islice((verdict for verdict in verdicts if not verdict.proved), 1))):
+            rounding = Rounding(bound=bound, lifted=lifted)
+            if applicants:
+                before, after = (Scorer(model.features, sums)(applicants.rows)[:, 0] for sums in (real, whole))
+                rounding = _measured(rounding, before, after, scale.cutoff)
+            return whole, rounding
+    raise TablewrightError(
+        f"Rounding does not keep the points monotone. {failed[0]} Keep real points, simplify the model to pairs "
+        f"of features, or accept it with lift=[{failed[0].feature!r}] (--lift)."
+    )
+
+
+def _measured(rounding: Rounding, real: Floats, whole: Floats, cutoff: float | None) -> Rounding:
+    drift = np.abs(whole - real)
+    return replace_fields(
+        rounding,
+        rows=len(drift),
+        largest_drift=float(drift.max()),
+        mean_drift=float(drift.mean()),
+        newly_accepted=None if cutoff is None else int(((real < cutoff) & (whole >= cutoff)).sum()),
+        newly_declined=None if cutoff is None else int(((real >= cutoff) & (whole < cutoff)).sum()),
+    )
+
+
+def _rounded(model: Model, real: TableSum) -> tuple[TableSum, float]:
+    """Each table first takes from the intercept the fraction of a point that brings its rows nearest to integers."""
+    intercept, tables, errors = real.intercept, [], []
+    for table in real.tables:
+        shares = cell_shares(table, model.features, model.reference) if model.reference else np.ones(table.cells)
+        shifted = table.values + _SHIFTS
+        best = int((shares @ np.square(np.rint(shifted) - shifted)).argmin())
+        intercept, whole = intercept - _SHIFTS[best], np.rint(shifted[:, [best]]) + 0.0
+        errors.append(whole - shifted[:, [best]])
+        if np.ptp(whole):
+            tables.append(replace(table, values=whole))
+        else:
+            intercept = intercept + whole[0]
+    errors.append(np.rint(intercept) - intercept)
+    bound = max(sum(error.max() for error in errors), -sum(error.min() for error in errors))
+    return TableSum(np.rint(intercept), tuple(tables)), float(bound)
+
+
+def _arrangements(model: Model, real: TableSum, directions: dict[int, int]) -> Iterator[TableSum]:
+    """The same sum in ever fewer tables. Rounding keeps a table monotone, but not a sum of tables that are not."""
+    yield real
+    grids = [table for table in real.tables if isinstance(table, GridTable) and directions.keys() & table.columns]
+    others = [table for table in real.tables if table not in grids]
+    for max_cells in _FUSED_CELLS:
+        fused = fuse_grids(grids, max_cells) if max_cells else grids
+        yield TableSum(real.intercept, (*_each_monotone(model, fused, directions), *others))
+
+
+def _each_monotone(model: Model, grids: Sequence[GridTable], directions: dict[int, int]) -> Iterator[GridTable]:
+    """Moves each grid's lowest steps along a monotone feature into a single one-way table."""
+    curves = defaultdict(list)
+    for grid in grids:
+        for column in sorted(directions.keys() & grid.columns):
+            curves[column].append(curve := _lowest_steps(model, grid, column, directions[column]))
+            grid = add_grids([grid, replace(curve, values=-curve.values)], common_axes(grid.axes, curve.axes))
+        yield grid
+    for own in curves.values():
+        yield add_grids(own, reduce(common_axes, (curve.axes for curve in own)))
+
+
+def _lowest_steps(model: Model, grid: GridTable, column: int, direction: int) -> GridTable:
+    feature, place = model.features[column], grid.columns.index(column)
+    first = feature.first_interval if isinstance(feature, NumericFeature) else feature.n_bins - 1
+    levels, cube = grid.axes[place].levels, np.moveaxis(grid.cube, place, 0).reshape(grid.shape[place], -1)
+    changes = np.diff(levels[first:], prepend=-1) != 0
+    steps = direction * (direction * np.diff(cube[levels[first:][changes]], axis=0)).min(axis=1)
+    runs = np.concatenate([np.zeros(first), np.cumsum(changes) - 1]).astype(np.int32)
+    axis = axis_of(column, runs)
+    return GridTable((axis,), grid.channels, np.cumsum([0.0, *steps])[runs[sample_bins(axis)], None])

@@ -1,0 +1,122 @@
+"""`tw.scorecard`."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, get_args
+
+from tablewright.review.arguments import Population, lifted_constraints, model_of
+from tablewright.review.scorecards.reason_codes import ReasonCodes, coding_of
+from tablewright.review.scorecards.rounding import round_points
+from tablewright.review.scorecards.shortfalls import reasons_of
+from tablewright_runtime.card import MOST_REASONS, BaselineKind, Card, Scale
+from tablewright_runtime.errors import TablewrightError, listed, suggest
+from tablewright_runtime.model import Model
+
+_MOST_POINTS = 1e6  # keeps sums of shortfalls exact
+
+
+def scorecard(
+    model: Any,
+    data: Any = None,
+    pdo: float = 20,
+    base_points: float = 600,
+    base_odds: float = 50,
+    *,
+    bad_class: Any = None,
+    integer: bool = False,
+    cutoff: float | None = None,
+    baseline: BaselineKind = "mean",
+    window: float | None = None,
+    reason_codes: ReasonCodes | None = None,
+    n_reasons: int = 4,
+    sample_weight: Any = None,
+    lift: str | Sequence[str] = (),
+) -> Model:
+    """The model, with `points` and `reasons` as further outputs. Its `summary()` states the scale and the rounding.
+
+    Args:
+        model: A binary logit model, or a fitted estimator that holds one.
+        data: Applicants. They give the baseline and the measured drift, and the reference if the model has none.
+        pdo: The points that double the odds of good to bad.
+        base_points: The points at odds of `base_odds` to 1.
+        bad_class: By default the positive class, whose probability the model predicts.
+        integer: Rounds each cell to whole points.
+        cutoff: The least points that are accepted.
+        baseline: What a feature's points fall short of: their "mean", their mean just above the "cutoff", or "max".
+        window: How far above the cut-off that baseline reaches. By default, `pdo`.
+        reason_codes: A text or a (code, wording) pair for a feature, or for (feature, special code); or their file.
+        n_reasons: The reasons for each row. With 0 the card has only points.
+        lift: Monotone features in which whole points need not be monotone.
+    """
+    model = model_of(model, "scorecard")
+    scale = _scale(model, pdo, base_points, base_odds, bad_class, cutoff)
+    _check_reason_options(n_reasons, baseline, cutoff, window, data)
+    if lift and not integer:
+        raise TablewrightError("Only rounding can break a constraint, so lift is for an integer card. Leave it out.")
+    coding, lifted = coding_of(model, reason_codes), lifted_constraints(model, lift)
+    applicants = Population.of(model, data, sample_weight)
+    if model.reference is None and applicants:
+        model = model.with_reference(data, applicants.weights)
+
+    whole_points = rounding = reasons = None
+    if integer:
+        whole_points, rounding = round_points(model, scale, lifted, applicants)
+    if n_reasons:
+        if baseline == "cutoff":
+            window = scale.pdo if window is None else float(window)
+        points_only = model.with_card(Card(scale, None, whole_points, rounding))
+        reasons = reasons_of(points_only, coding, int(n_reasons), baseline, applicants, scale.cutoff, window)
+    return model.with_card(Card(scale, reasons, whole_points, rounding))
+
+
+def _scale(model: Model, pdo: float, base_points: float, base_odds: float, bad_class: Any, cutoff: Any) -> Scale:
+    if model.link != "logit" or model.sums.n_outputs != 1:
+        found = f"{model.sums.n_outputs} outputs" if model.sums.n_outputs > 1 else f"the {model.link} link"
+        raise TablewrightError(
+            f"A scorecard needs a binary logit model, and this has {found}. Fit a classifier of two classes."
+        )
+    pdo, base_points = _number("pdo", pdo, 1e-3), _number("base_points", base_points)
+    base_odds, classes = _number("base_odds", base_odds, 1e-6), model.record.classes or (0, 1)
+    if bad_class is None and classes != (0, 1):
+        warnings.warn(
+            f"Taking {classes[1]!r} as the bad class, and {classes[0]!r} as the good. "
+            "bad_class= (--bad-class) states it.",
+            stacklevel=3,
+        )
+    matches = [bad_class == label or str(bad_class) == str(label) for label in classes]
+    if bad_class is not None and not any(matches):
+        raise TablewrightError(f"The model has no class {bad_class!r}. Choose the bad class from {listed(classes)}.")
+    bad_is_positive, factor = bad_class is None or bool(matches[1]), pdo / math.log(2)
+    return Scale(
+        pdo=pdo,
+        base_points=base_points,
+        base_odds=base_odds,
+        factor=factor,
+        offset=base_points - factor * math.log(base_odds),
+        bad_class=classes[bad_is_positive],
+        bad_is_positive=bad_is_positive,
+        cutoff=None if cutoff is None else _number("cutoff", cutoff),
+    )
+
+
+def _check_reason_options(n_reasons: Any, baseline: str, cutoff: float | None, window: Any, data: Any) -> None:
+    if not isinstance(n_reasons, Integral) or not 0 <= int(n_reasons) <= MOST_REASONS:
+        raise TablewrightError(f"n_reasons cannot be {n_reasons!r}. Give a whole number from 0 to {MOST_REASONS}.")
+    if baseline not in (kinds := get_args(BaselineKind)):
+        raise TablewrightError(f"There is no baseline {baseline!r}. {suggest(str(baseline), kinds)}")
+    if baseline != "mean" and data is None:
+        raise TablewrightError(f"The {baseline} baseline is taken from applicants. Pass them as data= (--data).")
+    if baseline == "cutoff" and cutoff is None:
+        raise TablewrightError("The cutoff baseline needs the least points that are accepted. Pass cutoff= (--cutoff).")
+    if window is not None:
+        _number("window", window, 0)
+        if baseline != "cutoff":
+            raise TablewrightError("A window is for the cutoff baseline. Choose that baseline, or leave it out.")
+
+
+def _number(name: str, value: Any, lowest: float = -_MOST_POINTS) -> float:
+    if not isinstance(value, Real) or not lowest <= float(value) <= _MOST_POINTS:
+        raise TablewrightError(f"{name} cannot be {value!r}. Give a number from {lowest:g} to {_MOST_POINTS:,.0f}.")
+    return float(value)

@@ -1,0 +1,92 @@
+"""Builds each `Output` of a model, once and on first use."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tablewright_runtime.card import Card
+from tablewright_runtime.contributions import Decomposition, by_feature, by_table
+from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.exact_sums import with_exact_sums
+from tablewright_runtime.links import Link
+from tablewright_runtime.outputs import Output, Ranking
+from tablewright_runtime.tables import TableSum
+
+if TYPE_CHECKING:
+    from tablewright_runtime.model import Model
+
+OUTPUT_NAMES = ("prediction", "raw", "contributions", "points", "reasons")
+
+
+class ModelOutputs:
+    def __init__(self, model: "Model") -> None:
+        self._model = model
+
+    def named(self, name: str) -> Output:
+        if name not in OUTPUT_NAMES:
+            raise TablewrightError(f"There is no output {name!r}. {suggest(name, OUTPUT_NAMES)}")
+        output: Output = getattr(self, name)
+        return output
+
+    @cached_property
+    def prediction(self) -> Output:
+        return self._score("prediction", self._model.link)
+
+    @cached_property
+    def raw(self) -> Output:
+        return self._score("raw", "identity")
+
+    @cached_property
+    def by_feature(self) -> Decomposition:
+        return by_feature(self._model.sums, self._model.features, self._model.require_reference())
+
+    @cached_property
+    def by_table(self) -> Decomposition:
+        return by_table(self._model.sums, self._model.features, self._model.require_reference())
+
+    @cached_property
+    def contributions(self) -> Output:
+        sums, base, deep_trees = self.by_feature
+        if deep_trees:
+            raise TablewrightError(
+                f"The contributions of {len(deep_trees):,} deep trees are too large to write as tables. Use "
+                "model.contributions in Python, or fewer features on a path: 1,000 trees of depth 6 fit."
+            )
+        names = self._model.feature_names
+        suffixes = [f"_{label}" for label in self._model.output_labels] if len(base) > 1 else [""]
+        columns = tuple(f"contribution_{name}{suffix}" for name in names for suffix in suffixes)
+        return Output("contributions", sums, (len(names), *self.raw.shape), columns, base=tuple(base.tolist()))
+
+    @cached_property
+    def points(self) -> Output:
+        card = self._card("points")
+        sums = card.whole_points or card.scale.points_of(self._model.sums)
+        return Output("points", with_exact_sums(sums, self._model.features), (), ("points",))
+
+    @cached_property
+    def reasons(self) -> Output:
+        if (reasons := self._card("reasons").reasons) is None:
+            raise TablewrightError("This scorecard was made without reasons. Make it again with n_reasons above 0.")
+        shortfalls = with_exact_sums(reasons.shortfalls, self._model.features)
+        sums = TableSum(np.concatenate([shortfalls.intercept, np.arange(len(reasons.texts))]), shortfalls.tables)
+        columns = tuple(f"reason_{place + 1}" for place in range(reasons.count))
+        return Output("reasons", sums, (reasons.count,), columns, ranking=Ranking(reasons.count, reasons.texts))
+
+    @cached_property
+    def _scored_sums(self) -> TableSum:
+        return with_exact_sums(self._model.sums, self._model.features)
+
+    def _score(self, name: str, link: Link) -> Output:
+        if self._model.sums.n_outputs == 1:
+            return Output(name, self._scored_sums, (), (name,), link)
+        columns = tuple(f"{name}_{label}" for label in self._model.output_labels)
+        return Output(name, self._scored_sums, (len(columns),), columns, link)
+
+    def _card(self, wanted: str) -> Card:
+        if self._model.card is None:
+            raise TablewrightError(
+                f"Only a scorecard has {wanted}, and a changed one is a scorecard no longer. "
+                "Make one from this model with tw.scorecard (tablewright scorecard)."
+            )
+        return self._model.card
