@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from synthetic_models import random_model
 
+from synthetic_models import random_model
 from tablewright.datafiles import DataNote, read_labelled
 from tablewright_runtime.errors import TablewrightError
 
@@ -57,7 +57,7 @@ def test_empty_and_temporal_columns_are_left_out(tmp_path):
 
 @pytest.mark.filterwarnings("error")
 def test_amounts_and_codes_are_not_taken_for_ids(tmp_path):
-    columns = {"paid": RNG.integers(10**9, size=N), "branch_id": RNG.integers(5, size=N), "rate": RNG.random(N)}
+    columns = {"paid": RNG.integers(10**9, size=N), "branch_id": RNG.integers(5, size=N), "mach_number": RNG.random(N)}
     assert read_labelled(saved(tmp_path, **columns), "y").X.column_names == ["x", *columns]
 
 

@@ -162,6 +162,13 @@ def test_codes_keep_their_digits_and_flags_are_numbers(saved):
     assert read_table(path, numeric=["zip"])["zip"].to_pylist() == [2134, 90210]
 
 
+def test_one_leading_zero_does_not_turn_amounts_into_labels(saved):
+    with pytest.raises(TablewrightError, match="row 2: 'x' holds '0500', a code among"):
+        read_table(saved("n,x\n1,0500\n" + "".join(f"1,{amount * 17}\n" for amount in range(100))))
+    with pytest.warns(DataNote, match="'x' has leading zeros"):
+        assert read_table(saved("n,x\n1,007\n1,7\n1,12\n"))["x"].to_pylist() == ["007", "7", "12"]
+
+
 def test_na_among_codes_is_not_guessed(saved):
     path = saved("market,n\nEU,1\nNA,2\nAPAC,3\n")
     with pytest.raises(TablewrightError, match="row 3: 'market' holds 'NA'"):
@@ -207,6 +214,7 @@ def test_parquet_keeps_its_types(tmp_path):
     pq.write_table(pa.table(columns), path := tmp_path / "data.parquet")
     first = {"price": 1234567.891, "ratio": float(np.float32(0.1)), "market": "NA", "day": datetime.date(2024, 2, 1)}
     assert read_table(path).to_pylist()[0] == first
+    assert read_table(path, [TextFeature("market", ("EU",))])["market"].to_pylist() == ["NA", "12"]
     with pytest.raises(TablewrightError, match=r"'day' .* not numbers"):
         read_table(path, [NumericFeature("day")])
 

@@ -1,4 +1,6 @@
 import csv
+import datetime
+import uuid
 from dataclasses import replace
 
 import numpy as np
@@ -6,8 +8,8 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 import pytest
-from synthetic_models import AWKWARD_LABELS, random_model
 
+from synthetic_models import AWKWARD_LABELS, random_model
 from tablewright.datafiles import delimited, score_file
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.record import Record
@@ -67,6 +69,15 @@ def test_parquet_to_parquet_with_several_classes(book, tmp_path):
     found = pq.read_table(tmp_path / "scores.parquet")
     assert found.select(["months", "id"]) == table.select(["months", "id"])
     assert np.array_equal(np.column_stack(found.columns[2:]), model.predict(table))
+
+
+def test_keys_of_parquets_own_types_become_text_in_csv(book, tmp_path):
+    key = uuid.UUID(int=7)
+    extras = {"uuid": pa.array([key.bytes], pa.uuid()), "day": [datetime.date(2024, 2, 1)], "big": [2**62 + 1]}
+    row = book[0].select(MODEL.feature_names)[:1].to_pydict() | {"months": [2**62 + 1], "blob": [b"\xff"]}
+    pq.write_table(pa.table(row | extras), tmp_path / "book.parquet")
+    score_file(MODEL, tmp_path / "book.parquet", tmp_path / "scores.csv")
+    assert (tmp_path / "scores.csv").read_text().startswith(f"uuid,day,big,prediction\n{key},2024-02-01,{2**62 + 1},")
 
 
 def test_a_fault_in_the_last_row_leaves_the_earlier_scores(book, tmp_path):

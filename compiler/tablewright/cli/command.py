@@ -11,7 +11,8 @@ import typer
 
 def add_command(app: typer.Typer, name: str, function: Callable[..., None]) -> None:
     """A parameter whose type is a dataclass stands for one option for each of its fields."""
-    parameters, groups = [], {}
+    parameters: list[inspect.Parameter] = []
+    groups = {}
     for parameter in inspect.signature(function).parameters.values():
         if dataclasses.is_dataclass(group := parameter.annotation) and isinstance(group, type):
             groups[parameter.name] = group

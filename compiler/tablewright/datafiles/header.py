@@ -28,7 +28,8 @@ def find_header(head: Sequence[Sequence[str]], expected: Collection[str], origin
     if not widest:
         raise TablewrightError(f"{origin} is empty. It needs a row of column names, then the data.")
     wide = [position for position, row in enumerate(head) if 2 * count_filled(row) > widest]
-    position = max(wide, key=lambda position: count_known(head[position], expected))
+    as_expected = count_known(head[wide[0]], expected) == len(set(expected))
+    position = wide[0] if as_expected else max(wide, key=lambda position: count_known(head[position], expected))
     numbers = [cell for cell in head[position] if re.fullmatch(r"\s*-?\d*[.,]?\d+\s*", cell)]
     if 2 * len(numbers) > count_filled(head[position]) and not count_known(head[position], expected):
         raise TablewrightError(
@@ -49,9 +50,9 @@ def match_columns(names: Sequence[str], header: Sequence[str], origin: str) -> d
         elif title.strip():
             loose.setdefault(name_key(title), []).append(position)
     positions = {}
-    for name in names:
+    for name in dict.fromkeys(names):
         # Popped, so that one column never stands for two names.
-        found = exact.pop(name, None) or loose.pop(name_key(name), []) if name not in positions else []
+        found = exact.get(name) or loose.pop(name_key(name), [])
         if len(found) > 1:
             raise TablewrightError(
                 f"Columns {found[0] + 1} and {found[1] + 1} of {origin} could both be {name!r}. Rename or remove one."

@@ -3,11 +3,12 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tablewright.datafiles.cells import Cells, any_of, note
+from tablewright.datafiles.cells import Cells, note
 from tablewright.datafiles.numbers import NumberReader, is_number
 
 _CODE = r"^(0\d+|\d{17,})$"  # leading zeros, or more digits than a double keeps
 _AMOUNT = r"^[-+(]?(\p{Sc} ?|[a-z]{3} )?-?\d[\d.,' \x{a0}\x{202f}]*[^\d]{0,12}$"
+_MOST_CODES = 30  # of uneven length
 _MOST_BANDS = 12  # "36 months" and "60 months" are labels, but a column of such values is numbers with a unit
 
 
@@ -16,8 +17,7 @@ def holds_numbers(cells: Cells, reader: NumberReader) -> bool:
     text = reader.written(cells)
     distinct = text.unique().drop_null()
     n_stored = 0 if cells.stored is None else len(cells.stored) - cells.stored.null_count
-    whole_text = distinct if cells.stored is None else cells.values
-    if any_of(pc.match_substring_regex(whole_text, _CODE)) and not any_of(pc.match_substring_regex(whole_text, "[.,]")):
+    if _holds_codes(cells):
         return False
     words = distinct.filter(pc.invert(is_number(distinct)))
     if not len(words):
@@ -38,6 +38,25 @@ def holds_numbers(cells: Cells, reader: NumberReader) -> bool:
             f"a number with a unit or sign. Leave only the number, or pass --text {cells.name!r} if these are labels.",
         )
     return False
+
+
+def _holds_codes(cells: Cells) -> bool:
+    """Whether the column has digits that reading them as numbers would change."""
+    typed = pc.utf8_trim_whitespace(cells.values)
+    distinct = typed.unique().drop_null()
+    n_codes = _count_matches(distinct, _CODE)
+    if not n_codes or _count_matches(distinct, r"^-?\d*[.,]\d+$"):
+        return False
+    digits = distinct.filter(pc.utf8_is_digit(distinct))
+    if len(pc.utf8_length(digits).unique()) == 1 or 2 * (len(digits) - n_codes) <= len(distinct):
+        return True
+    if len(digits) > _MOST_CODES:
+        raise cells.refusal(
+            pc.match_substring_regex(typed, _CODE),
+            f"a code among what look like amounts. Say which they are, with --text or --numeric {cells.name!r}.",
+        )
+    note(f"{cells.name!r} has leading zeros, so its numbers are labels. --numeric {cells.name!r} changes that.")
+    return True
 
 
 def _count_matches(text: pa.Array, pattern: str) -> int:

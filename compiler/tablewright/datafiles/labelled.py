@@ -134,7 +134,8 @@ def _unfit(cells: Cells) -> str | None:
     if cells.is_text and 2 * pc.match_substring_regex(distinct, DATE).true_count > len(distinct):
         return "holds dates. Convert them to ages, say, to train on them"
     if _ID_NAME.search(cells.name) and len(distinct) >= max(_FEWEST_IDS, len(values) / 10):
-        return "is named like an id. --keep trains on it"
+        has_fractions = any_of(pc.match_substring_regex(distinct.cast(pa.string()), r"^-?\d*[.,]\d*[1-9]\d*$"))
+        return None if has_fractions else "is named like an id. --keep trains on it"
     return None
 
 

@@ -74,18 +74,18 @@ class LabelMatcher:
 
         def meant(label: str) -> str | None:
             try:
-                return self._match(label)
+                return self._match(label, (self._missing or ()) if cells.typed else self._missing)
             except TablewrightError as complaint:
                 raise cells.refusal(pc.equal(text, label), str(complaint)) from None
 
         return _translated(text, meant)
 
-    def _match(self, label: str) -> str | None:
+    def _match(self, label: str, missing: Sequence[str] | None) -> str | None:
         if label in self._feature.codes:
             return label
         trimmed = label.strip()
         candidates = [trimmed] if trimmed and trimmed in self._feature.codes else self._by_key.get(label_key(label))
-        if not candidates and is_missing(label, self._missing):
+        if not candidates and is_missing(label, missing):
             return None
         with suppress(ValueError):  # a spreadsheet turns 007 into 7, and a data frame 7 into 7.0
             candidates = candidates or self._feature.numbered_labels.get(float(label))

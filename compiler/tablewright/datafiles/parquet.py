@@ -25,6 +25,7 @@ class ParquetFile:
         with pq.ParquetFile(self._path, pre_buffer=False, buffer_size=2**16) as file:
             rows_above = 0
             for block in file.iter_batches(max(1024, _CELLS_PER_BATCH // len(self.header)), use_threads=False):
+                block.validate(full=True)  # Arrow does not check text as it reads
                 self.share_read = (rows_above + len(block)) / file.metadata.num_rows
                 yield _batch(pa.Table.from_batches([block]), rows_above)
                 rows_above += len(block)
@@ -36,6 +37,8 @@ def _batch(table: pa.Table, rows_above: int) -> Batch:
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if str(column.type) == "extension<arrow.uuid>":
+        return pa.chunked_array([[value and str(value) for value in column.to_pylist()]], pa.string())
     if pa.types.is_dictionary(column.type):
         return column.cast(column.type.value_type)
     return column.cast(pa.string()) if column.type in (pa.string_view(), pa.null()) else column

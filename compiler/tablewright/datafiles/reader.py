@@ -170,7 +170,7 @@ class DataFile:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, pa.ArrowException) as error:
+        except (OSError, UnicodeError, pa.ArrowException) as error:
             reason = str(error).partition("\n")[0].rstrip(".")
             raise TablewrightError(f"Cannot read {self.path}: {reason}. Check the file, or save it again.") from None
 
@@ -203,5 +203,5 @@ def _empty_rows(table: pa.Table) -> np.typing.NDArray[np.bool_]:
         if not empty.any():
             break
         filled = pc.utf8_length(pc.utf8_trim_whitespace(_whole(column)))
-        empty[np.from_dlpack(pc.indices_nonzero(filled))] = False
+        empty[np.asarray(pc.indices_nonzero(filled), np.intp)] = False
     return empty

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tablewright.datafiles.cells import Batch, ReadOptions
+from tablewright.datafiles.numbers import is_number_type
 from tablewright.datafiles.reader import DataFile
 from tablewright.datafiles.writing import check_not_input, table_writer
 from tablewright.progress import progress
@@ -92,12 +93,17 @@ def _key_positions(
     positions = []
     for name, position in found:
         kind = no_rows.values.column(position).type
-        if name not in results and not pa.types.is_nested(kind):
+        if name not in results and _is_writable(kind):
             positions.append((name, position))
         elif keys is not None:
             problem = "is also the name of a result" if name in results else f"holds {kind}"
             raise TablewrightError(f"The key {name!r} {problem}. Choose another key, or change it in {file.path}.")
     return positions
+
+
+def _is_writable(kind: pa.DataType) -> bool:
+    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    return bool(is_text or is_number_type(kind) or pa.types.is_temporal(kind))
 
 
 def _result_columns(

@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
@@ -20,6 +19,8 @@ from tablewright.datafiles.header import HEAD_ROWS, count_filled, count_known, f
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 
 _CELLS_PER_BATCH = 2**16
+# What unpacking and parsing a broken workbook can raise.
+_DAMAGE = (BadZipFile, ZlibError, EOFError, RuntimeError, SyntaxError, LookupError, TypeError, ValueError)
 
 
 class Workbook:
@@ -36,7 +37,11 @@ class Workbook:
         self._sheet = self._chosen_sheet(heads, expected)
         self._length = lengths[self._sheet]
         self._header_row = find_header(heads[self._sheet], expected, str(path)) + 1
-        self.header = heads[self._sheet][self._header_row - 1]
+        head = heads[self._sheet]
+        width = max(
+            position for row in head for position, text in enumerate(row, 1) if text
+        )  # less cells of only style
+        self.header = (head[self._header_row - 1] + [""] * width)[:width]
 
     def batches(self) -> Iterator[Batch]:
         rows, rows_above = islice(self._calculated_rows(), self._header_row, None), self._header_row
@@ -53,7 +58,9 @@ class Workbook:
                 book = openpyxl.load_workbook(self._path, read_only=True, data_only=data_only)
             with closing(book):
                 yield book
-        except (BadZipFile, KeyError, ParseError, ZlibError):
+        except TablewrightError:
+            raise
+        except _DAMAGE:
             raise TablewrightError(
                 f"{self._path} is not a whole xlsx workbook: it is empty, damaged or locked by a password. "
                 "Save it again."
