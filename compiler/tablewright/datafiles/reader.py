@@ -1,8 +1,8 @@
 """A data file's columns as numbers and labels, whole or batch by batch."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Unpack
 
@@ -16,6 +16,7 @@ from tablewright.datafiles.header import match_columns
 from tablewright.datafiles.inference import holds_numbers
 from tablewright.datafiles.labels import LabelMatcher, read_labels
 from tablewright.datafiles.numbers import NumberReader, is_number_type
+from tablewright.progress import progress
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
@@ -24,6 +25,7 @@ from tablewright_runtime.files import PathLike
 PARQUET_SUFFIXES = (".parquet", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 OTHER_SUFFIXES = (".xls", ".xlsb", ".ods", ".json", ".jsonl", ".feather", ".sas7bdat", ".dta", ".pkl", ".zip")
+_PROGRESS_STEPS = 1000
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totaal|totale|sum|summe|gesamt):?", re.IGNORECASE)
 
 
@@ -83,15 +85,22 @@ class DataFile:
             raise TablewrightError(f"{self.path} has no column {listed(absent)}. {hint}")
         return positions
 
-    def batches(self) -> Iterator[Batch]:
-        """The rows in order, less empty ones. The first batch has no rows, and gives the types."""
-        n_empty, last = 0, None
+    @contextmanager
+    def batches(self, activity: str = "Reading") -> Iterator[Iterator[Batch]]:
+        """The rows in order, less empty ones, with a progress bar. The first batch has no rows and gives the types."""
+        with progress(f"{activity} data", _PROGRESS_STEPS) as advance, closing(self._batches(advance)) as batches:
+            yield batches
+
+    def _batches(self, advance: Callable[[int], None]) -> Generator[Batch, None, None]:
+        n_empty, last, steps_shown = 0, None, 0
         with self._reading():
             for batch in self.source.batches():
                 if not self.source.typed and (empty := _empty_rows(batch.values)).any():
                     batch, n_empty = batch.filter(~empty), n_empty + int(empty.sum())
                 last = batch if len(batch.rows) else last
                 yield batch
+                advance((steps := int(self.source.share_read * _PROGRESS_STEPS)) - steps_shown)
+                steps_shown = steps
         if last is not None and not self.source.typed:
             self._check_no_total(last)
         if n_empty:
@@ -99,7 +108,8 @@ class DataFile:
 
     def read(self) -> Batch:
         """All rows at once."""
-        whole = Batch.joined(list(self.batches()))
+        with self.batches() as batches:
+            whole = Batch.joined(list(batches))
         if not len(whole.rows):
             raise TablewrightError(f"{self.path} has column names but no rows. Add the data.")
         return whole

@@ -12,7 +12,6 @@ from tablewright.datafiles.cells import Batch, ReadOptions
 from tablewright.datafiles.numbers import is_number_type
 from tablewright.datafiles.reader import DataFile
 from tablewright.datafiles.writing import check_not_input, table_writer
-from tablewright.progress import progress
 from tablewright.targets.manifest import DEFAULT_OUTPUTS, chosen_outputs
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
@@ -22,7 +21,6 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 
 _EXAMPLES_KEPT = 3
-_PROGRESS_STEPS = 1000
 
 
 @dataclass
@@ -60,25 +58,22 @@ def score_file(
     chosen = chosen_outputs(model, outputs, exposure)
     amounts = [] if exposure is None else [exposure]
     file = DataFile(data, model.features, [*(keys or ()), *amounts], **options)
-    batches = file.batches()
-    no_rows = next(batches)
     fields = [(name, pa.string() if part.ranking else pa.float64()) for part in chosen for name in part.columns]
-    key_positions = _key_positions(file, no_rows, model, keys, {name for name, _ in fields})
-    schema = pa.schema([*((name, no_rows.values.column(at).type) for name, at in key_positions), *fields])
-
-    scored, steps_shown = ScoredFile(), 0
-    with table_writer(output, schema) as write, progress("Scoring", _PROGRESS_STEPS) as advance:
-        for batch in batches:
-            table = file.convert(batch, amounts=amounts)
-            rows = model.encode(table)
-            exposures = None if exposure is None else file.amounts(batch, table, exposure)
-            columns = [batch.values.column(position) for _, position in key_positions]
-            for part in chosen:
-                columns += _result_columns(model, part, rows, n_jobs, exposures)
-            write(pa.Table.from_arrays(columns, schema=schema))
-            _count_unseen(scored, model, table, rows)
-            advance((steps := int(file.source.share_read * _PROGRESS_STEPS)) - steps_shown)
-            steps_shown = steps
+    scored = ScoredFile()
+    with file.batches("Scoring") as batches:
+        no_rows = next(batches)
+        key_positions = _key_positions(file, no_rows, model, keys, {name for name, _ in fields})
+        schema = pa.schema([*((name, no_rows.values.column(at).type) for name, at in key_positions), *fields])
+        with table_writer(output, schema) as write:
+            for batch in batches:
+                table = file.convert(batch, amounts=amounts)
+                rows = model.encode(table)
+                exposures = None if exposure is None else file.amounts(batch, table, exposure)
+                columns = [batch.values.column(position) for _, position in key_positions]
+                for part in chosen:
+                    columns += _result_columns(model, part, rows, n_jobs, exposures)
+                write(pa.Table.from_arrays(columns, schema=schema))
+                _count_unseen(scored, model, table, rows)
     return scored
 
 
