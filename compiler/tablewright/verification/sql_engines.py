@@ -183,7 +183,7 @@ class Spark(Session):
         self._stack, self._spark = stack, sql.SparkSession.getActiveSession()
         if self._spark is None:
             try:
-                self._spark = _local_spark(sql.SparkSession.builder, stack)
+                self._spark = local_spark(sql.SparkSession.builder, stack)
             except errors.PySparkException:
                 raise NotRun("Spark did not start. Install Java 17 or later.") from None
         self.version = self._spark.version
@@ -232,7 +232,10 @@ def _check_connection(dialect: Dialect, connection: str | None) -> None:
                 f"{'postgresql' if dialect.name == 'postgres' else 'mysql'}://user@host/database."
             )
         return
-    scheme, separator, _ = str(connection).partition("://")
+    scheme, separator, rest = str(connection).partition("://")
+    # With one of these bare in the password, a driver would take part of it for the host.
+    if any(mark in rest.rpartition("@")[0] for mark in "@/?#"):
+        raise _unreadable_url()
     if not separator or (server := _SCHEMES.get(scheme.partition("+")[0].lower())) is None:
         raise _unreadable_url()
     if server != dialect.name:
@@ -242,12 +245,13 @@ def _check_connection(dialect: Dialect, connection: str | None) -> None:
         )
 
 
-def _local_spark(builder: Any, stack: ExitStack) -> Any:
+def local_spark(builder: Any, stack: ExitStack, workers: int = 1) -> Any:
+    """A quiet session that listens only on loopback and ends with the stack."""
     warehouse = stack.enter_context(tempfile.TemporaryDirectory())
     settings = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
     loopback = dict.fromkeys(("spark.driver.host", "spark.driver.bindAddress"), "127.0.0.1")
     settings |= loopback | {"spark.sql.warehouse.dir": os.fspath(warehouse)}
-    spark = builder.master("local[1]").config(map=settings).getOrCreate()
+    spark = builder.master(f"local[{workers}]").config(map=settings).getOrCreate()
     stack.callback(spark.stop)
     return spark
 
@@ -267,10 +271,6 @@ def _unreadable_url() -> NotRun:
 
 
 def _unreachable(error: Exception, url: str) -> NotRun:
-    # With a bare @ or / in the password, a driver takes part of it for the host, and would quote that.
-    login, _, _ = url.partition("://")[2].rpartition("@")
-    if any(mark in login for mark in "@/?#"):
-        return _unreadable_url()
     return NotRun(f"Could not connect to the database: {_message(error, url)}")
 
 

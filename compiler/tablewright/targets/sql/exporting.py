@@ -69,7 +69,7 @@ def export_sql_tables(
         query = _stored_query(tables)
     except TooLarge as error:
         raise TablewrightError(f"The query {error}. {what_would_fit(request)}") from None
-    return SqlTables(request.render("load.sql.j2", "Lookup tables", "load", name, statements=tables.script()), query)
+    return SqlTables(request.render("load", "Lookup tables", "load", name, statements=tables.script()), query)
 
 
 def dbt_reference(source: str, schema: str | None) -> str:
@@ -104,7 +104,7 @@ def _statement(request: Request, form: str = "select", name: str = "") -> str:
     query = builder.build(source, request.keys, request.prefix, view=form != "select")
     view = name if form == "view" else None
     holes = {"blocks": query.blocks, "select": request.final_select(query), "view": view and request.table(view)}
-    text = request.render("query.sql.j2", _PURPOSES[form], form, view, **holes).rstrip("\n")
+    text = request.render("query", _PURPOSES[form], form, view, **holes).rstrip("\n")
     check_size(text, request.dialect)
     if form != "dbt":
         return text
@@ -115,6 +115,6 @@ def _statement(request: Request, form: str = "select", name: str = "") -> str:
 def _stored_query(tables: StoredTables) -> str:
     request, query = tables.request, tables.query
     holes = {"blocks": query.blocks, "select": request.final_select(query), "view": None}
-    text = request.render("query.sql.j2", "A query on lookup tables", "tables", tables.name, **holes).rstrip("\n")
+    text = request.render("query", "A query on lookup tables", "tables", tables.name, **holes).rstrip("\n")
     check_size(text, request.dialect)
     return text

@@ -14,7 +14,7 @@ from tablewright_runtime.arrays import Floats, Ints
 _BUCKETS_PER_CUT = 6
 _LOG_BENDS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6)  # where the logarithm turns from linear, as a share of the range
 _ROUNDS_FOR_A_LOG = 0.8
-# Engines may differ in the last bit of a logarithm. With buckets numbered below the limit, that is far below the margin.
+# Engines may differ in the last bit of a logarithm. Below this bucket, that is far less than the margin.
 _LARGEST_BUCKET = 1e7
 _MARGIN = 1e-5
 

@@ -3,16 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Self
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tablewright import __version__
 from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.dialects import dialect_named
 from tablewright.targets.sql.query import Query, used_columns
+from tablewright.templating import render
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.model import Model
@@ -81,19 +79,16 @@ class Request:
             options=options | {"source": self.source, "schema": self.schema, "keys": self.keys},
         )
         sums = self.model.sums
-        return (
-            _templates()
-            .get_template(template)
-            .render(
-                purpose=purpose,
-                engine=self.dialect.title,
-                version=__version__,
-                hash=self.model.hash,
-                summary=f"{len(sums.tables):,} tables, {sums.cells:,} cells, {self.model.link} link",
-                sections=[("Inputs:", self._input_lines()), ("Outputs:", list(map(_output_line, self.outputs)))],
-                manifest=manifest.line(),
-                **holes,
-            )
+        return render(
+            f"sql/{template}.sql.jinja",
+            purpose=purpose,
+            engine=self.dialect.title,
+            version=__version__,
+            hash=self.model.hash,
+            summary=f"{len(sums.tables):,} tables, {sums.cells:,} cells, {self.model.link} link",
+            sections=[("Inputs:", self._input_lines()), ("Outputs:", list(map(_output_line, self.outputs)))],
+            manifest=manifest.line(),
+            **holes,
         )
 
     def _input_lines(self) -> list[str]:
@@ -135,9 +130,3 @@ def _output_line(output: Output) -> str:
     if output.base:
         return f"{output.name} (raw = their sum + {', '.join(map(repr, output.base))})"
     return output.name
-
-
-@cache
-def _templates() -> Environment:
-    loader = PackageLoader("tablewright_templates", "sql")
-    return Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)

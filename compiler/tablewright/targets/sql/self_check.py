@@ -52,7 +52,7 @@ def export_sql_check(
                 source, f"{n_rows:,} generated rows, with their results.", _literal_rows(columns, n_rows, engine)
             )
             holes = {"blocks": [probes, *query.blocks], "select": select, "view": None}
-            text = request.render("query.sql.j2", "A self-check that must return no rows", "check", tables, **holes)
+            text = request.render("query", "A self-check that must return no rows", "check", tables, **holes)
             try:
                 check_size(text, engine)
                 return text.rstrip("\n")

@@ -1,0 +1,58 @@
+"""`score_spark`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from tablewright.spark.frames import is_text, require_columns
+from tablewright.targets.manifest import DEFAULT_OUTPUTS, chosen_outputs
+from tablewright.targets.sql import export_sql
+from tablewright_runtime.errors import TablewrightError, listed, suggest
+from tablewright_runtime.model import Model
+
+METHODS = ("runtime", "sql")
+
+
+def score_spark(
+    model: Model,
+    frame: Any,
+    *,
+    outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
+    exposure: str | None = None,
+    method: str = "runtime",
+) -> Any:
+    """The DataFrame with a column for each output added.
+
+    "runtime" is the faster method, and needs Tablewright on the workers. "sql" needs no Python there.
+    """
+    if method not in METHODS:
+        raise TablewrightError(f"There is no method {method!r}. {suggest(str(method), METHODS)}")
+    chosen = chosen_outputs(model, outputs, exposure)
+    inputs = list(dict.fromkeys([*model.feature_names, *filter(None, [exposure])]))
+    require_columns(frame, inputs)
+    for name in inputs:
+        is_text(frame, name)
+    added = {column: bool(output.ranking) for output in chosen for column in output.columns}
+    if taken := [name for name in frame.columns if name.lower() in map(str.lower, added)]:
+        raise TablewrightError(f"The DataFrame already has the column {listed(taken)}. Drop or rename it.")
+    names = [output.name for output in chosen]
+    if method == "sql":
+        text = export_sql(model, "spark", "data", frame.columns, outputs=names, exposure=exposure)
+        template = text.replace("{", "{{").replace("}", "}}").replace("\n  FROM `data` AS", "\n  FROM {frame} AS")
+        return frame.sparkSession.sql(template, frame=frame)
+
+    from pyspark.sql.types import DoubleType, StringType, StructField, StructType
+
+    def score(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            rows = model.encode(pa.table(batch.select(inputs)))
+            amounts = None if exposure is None else pa.chunked_array([batch[exposure]])
+            for output in map(model.output, names):
+                results = model.evaluate(output, rows, 1, amounts).reshape(len(rows), len(output.columns))
+                for name, values in zip(output.columns, results.T, strict=True):
+                    batch = batch.append_column(name, pa.array(values, pa.string() if output.ranking else None))
+            yield batch
+
+    fields = [StructField(name, StringType() if text else DoubleType()) for name, text in added.items()]
+    return frame.mapInArrow(score, StructType([*frame.schema.fields, *fields]))

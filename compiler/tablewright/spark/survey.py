@@ -1,0 +1,76 @@
+"""What training needs to know about a DataFrame, worked out in Spark."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tablewright.objectives import Objective
+from tablewright.spark.frames import column, is_text
+from tablewright.train.binning import MAX_BINS
+from tablewright_runtime.encoding import encode
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import Feature, NumericFeature, Reference, TextFeature, bin_rows
+
+
+def distinct_values(frame: Any, name: str, most: int) -> list[Any]:
+    """In order, without the missing ones."""
+    values = column(frame, name)
+    if is_text(frame, name):
+        values = values.cast("binary")  # whatever the collation
+    found = [row[0] for row in frame.select(values).dropna().distinct().limit(most + 1).collect()]
+    if len(found) > most:
+        raise TablewrightError(f"{name!r} has more than {most:,} distinct values. Group them, or leave it out.")
+    return sorted(bytes(value).decode() if isinstance(value, bytes | bytearray) else value for value in found)
+
+
+def features_of(frame: Any, names: Sequence[str], coded: set[int]) -> tuple[Feature, ...]:
+    """With every label, and no cuts yet. `coded` are the positions of numbers that name categories."""
+    features: list[Feature] = []
+    for position, name in enumerate(names):
+        if is_text(frame, name):
+            features.append(TextFeature(name, tuple(filter(None, distinct_values(frame, name, MAX_BINS)))))
+        elif position in coded:
+            codes = tuple(filter(np.isfinite, map(float, distinct_values(frame, name, MAX_BINS))))
+            features.append(NumericFeature(name, specials=codes, nominal=True))
+        else:
+            features.append(NumericFeature(name))
+    return tuple(features)
+
+
+def check_rows(rows: Any, objective: Objective) -> None:
+    """`rows` has the columns y, weight and exposure."""
+    finite = "abs({}) < double('inf')"
+    rules = {
+        f"{finite.format('y')}": "The target is missing, NaN or infinite",
+        f"weight >= 0 AND {finite.format('weight')}": "The weight is missing, negative or infinite",
+        f"exposure >= 0 AND {finite.format('exposure')}": "The exposure is missing, negative or infinite",
+        "exposure > 0 OR y = 0": "The exposure is 0 but the target is not",
+    }
+    if objective.link == "log":
+        rules["y > 0" if objective.name == "gamma" else "y >= 0"] = f"The target is too low for {objective.name}"
+    counts = (f"count_if(NOT coalesce({rule}, false))" for rule in rules)
+    usable, *broken = rows.selectExpr("count_if(weight * exposure > 0)", *counts).first()
+    for count, fault in zip(broken, rules.values(), strict=True):
+        if count:
+            raise TablewrightError(f"{fault} in {count:,} rows. Fix or drop them.")
+    if not usable:
+        raise TablewrightError("The DataFrame has no rows with any weight. Give at least one.")
+
+
+def reference_in_spark(features: Sequence[Feature], frame: Any, amount: Any) -> Reference:
+    """Each worker adds up `amount` by bin, so the driver gets only totals."""
+
+    def totals(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        total = np.zeros(sum(feature.n_bins for feature in features))
+        for batch in batches:
+            bins = bin_rows(features, encode(features, pa.table(batch.select(range(len(features))))))
+            weights = batch.column(len(features)).to_numpy()
+            total += np.concatenate([np.bincount(b, weights, f.n_bins) for f, b in zip(features, bins, strict=True)])
+        yield pa.record_batch({"bin": np.arange(len(total)), "total": total})
+
+    inputs = frame.select(*(column(frame, feature.name) for feature in features), amount)
+    summed = inputs.mapInArrow(totals, "bin long, total double").groupBy("bin").sum("total").toArrow().sort_by("bin")
+    parts = np.split(summed.column(1).to_numpy(), np.cumsum([feature.n_bins for feature in features])[:-1])
+    return tuple(part / part.sum() for part in parts)

@@ -1,0 +1,190 @@
+"""`fit_spark`: XGBoost's own Spark estimator, under our constraints."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tablewright.ensemble import Ensemble
+from tablewright.importers import read_ensemble
+from tablewright.lower import lower
+from tablewright.objectives import Objective
+from tablewright.spark.frames import column, require_columns
+from tablewright.spark.survey import check_rows, distinct_values, features_of, reference_in_spark
+from tablewright.train.constraints import Constraints, check_trees, position_of, resolve_constraints, xgboost_parameters
+from tablewright.train.estimators import TableClassifier, TableRegressor
+from tablewright.train.inputs import class_target
+from tablewright.train.outside import _FOLDS, _OBJECTIVES, _PATIENCE, _RATE, _RESERVED, _ROUNDS, _ROUNDS_UNCHECKED
+from tablewright.train.samples import FEW_ROWS
+from tablewright.train.settings import Settings, whole_number
+from tablewright_runtime.encoding import encode
+from tablewright_runtime.errors import TablewrightError, listed
+from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+from tablewright_runtime.limits import LIMITS
+from tablewright_runtime.model import Model
+from tablewright_runtime.record import Record
+
+_LARGEST_INPUT = 1e38  # XGBoost refuses what is infinite as a float32
+_SPARK_NAMES = {"eta": "learning_rate", "seed": "random_state", "lambda": "reg_lambda", "alpha": "reg_alpha"}
+
+
+def fit_spark(
+    estimator: TableRegressor | TableClassifier,
+    frame: Any,
+    target: str,
+    *,
+    features: Sequence[str] | None = None,
+    weight: str | None = None,
+    exposure: str | None = None,
+    num_workers: int = 2,
+) -> Model:
+    """Trains on a Spark DataFrame with the settings of `estimator`, which has engine="xgboost" and stays unfitted.
+
+    `target`, `weight` and `exposure` name columns. The features are by default all the others.
+    """
+    settings, workers = _settings(estimator), whole_number("num_workers", num_workers, 1)
+    roles = [target, *filter(None, [weight, exposure])]
+    require_columns(frame, roles)
+    names = [name for name in frame.columns if name not in roles] if features is None else list(features)
+    require_columns(frame, names)
+    if not names or target in names or len(set(names)) < len(names):
+        raise TablewrightError("features must name one column or more, each once, and not the target.")
+    objective, classes, y = _target(estimator, frame, target)
+    if exposure is not None:
+        objective.check_targets(np.ones(1), np.ones(1))
+
+    from pyspark.sql import functions
+
+    weights, exposures = (column(frame, n).cast("double") if n else functions.lit(1.0) for n in (weight, exposure))
+    renamed = (column(frame, name).alias(f"f{position}") for position, name in enumerate(names))
+    rows = frame.select(*renamed, y.alias("y"), weights.alias("weight"), exposures.alias("exposure"))
+    check_rows(rows, objective)
+    coded = estimator.categorical_features
+    coded = [coded] if isinstance(coded, str | int) else () if coded is None else coded
+    kinds = features_of(frame, names, {position_of(own, names, "categorical_features") for own in coded})
+    constraints = resolve_constraints(
+        kinds,
+        interaction_constraints=estimator.interaction_constraints,
+        allowed_interactions=estimator.allowed_interactions,
+        monotone_constraints=estimator.monotone_constraints,
+        max_interaction_order=settings.max_interaction_order,
+        max_depth=settings.max_depth,
+        multiclass=objective.name == "softmax",
+    )
+    rows = rows.where("weight * exposure > 0")
+    ensemble, n_rows = _train(rows, kinds, objective, constraints, settings, workers)
+    check_trees(ensemble, constraints)
+    tweedie = {"tweedie_power": float(objective.tweedie_power)} if objective.name == "tweedie" else {}
+    record = Record(
+        objective=objective.name,
+        source=f"{ensemble.record.source} on Spark",
+        classes=classes,
+        takes_exposure=objective.link == "log",
+        settings=settings.for_record() | tweedie | {"training_rows": n_rows},
+        **constraints.for_record(),
+    )
+    model = lower(replace(ensemble, record=record), settings.max_table_cells, settings.max_interaction_order)
+    return replace(model, reference=reference_in_spark(model.features, frame, weights * exposures))
+
+
+def _settings(estimator: Any) -> Settings:
+    if not isinstance(estimator, TableRegressor | TableClassifier) or estimator.engine != "xgboost":
+        raise TablewrightError("On Spark, XGBoost does the training. Pass an estimator of ours with engine='xgboost'.")
+    if unsupported := [name for name in ("special_values", "cut_points") if getattr(estimator, name)]:
+        raise TablewrightError(f"{listed(unsupported)} cannot be used on Spark. Leave it out, or train on a sample.")
+    settings = Settings.of(estimator.get_params())
+    for name in _RESERVED.keys() & settings.engine_params.keys():
+        raise TablewrightError(f"engine_params may not set {name!r}. Use the estimator's own {_RESERVED[name]}.")
+    return settings
+
+
+def _target(estimator: Any, frame: Any, name: str) -> tuple[Objective, tuple[Any, ...], Any]:
+    """The objective, the classes, and the target as a column of doubles."""
+    from pyspark.sql import functions
+
+    values = column(frame, name)
+    if isinstance(estimator, TableRegressor):
+        if estimator.objective in ("logistic", "softmax"):
+            raise TablewrightError(f"objective={estimator.objective!r} is for classes. Use TableClassifier.")
+        return Objective(estimator.objective, estimator.tweedie_power), (), values.try_cast("double")
+    classes = distinct_values(frame, name, LIMITS["outputs"])
+    position = functions.array_position(functions.lit(classes), values)
+    return class_target(classes, None).objective, tuple(classes), (position - 1).cast("double")
+
+
+def _labels(feature: Feature) -> Sequence[Any] | None:
+    return feature.labels if isinstance(feature, TextFeature) else feature.specials if feature.nominal else None
+
+
+def _train(
+    rows: Any,
+    kinds: Sequence[Feature],
+    objective: Objective,
+    constraints: Constraints,
+    settings: Settings,
+    workers: int,
+) -> tuple[Ensemble, int]:
+    """XGBoost knows the features by position, since it refuses some characters in names."""
+    try:
+        from xgboost.spark import SparkXGBClassifier, SparkXGBRegressor
+    except ImportError:
+        raise TablewrightError("Training on Spark needs XGBoost: pip install 'tablewright[spark,xgboost]'") from None
+
+    numbered = [replace(feature, name=f"f{position}") for position, feature in enumerate(kinds)]
+    labels = {f.name: own for f in numbered if (own := _labels(f))}
+    n_rows, mean_weight, rate = rows.selectExpr(
+        "count(*)", "avg(weight)", "sum(weight * y) / sum(weight * exposure)"
+    ).first()
+    stops = settings.early_stopping and n_rows > FEW_ROWS
+    intercept = math.log(max(rate, 1e-300)) if objective.link == "log" else 0.0
+    training = rows.mapInArrow(
+        lambda batches: _matrices(batches, numbered), "x array<float>, y double, weight double, exposure double"
+    ).selectExpr(
+        "x",
+        "y",
+        f"weight / {mean_weight!r}D AS weight",
+        f"ln(exposure) + {intercept!r}D AS margin",
+        f"rand({settings.seed}) < {1 / _FOLDS} AS held_out",
+    )
+    parameters: dict[str, Any] = {
+        "n_estimators": settings.n_estimators or (_ROUNDS if stops else _ROUNDS_UNCHECKED),
+        "learning_rate": settings.learning_rate or _RATE,
+        "random_state": settings.seed % 2**31,
+        "feature_names": [feature.name for feature in numbered],
+        "feature_types": ["c" if feature.name in labels else "q" for feature in numbered],
+    }
+    is_classifier = objective.link in ("logit", "softmax")
+    if not is_classifier:
+        parameters["objective"] = _OBJECTIVES[objective.name][0]
+    if objective.link == "log":
+        parameters["base_margin_col"] = "margin"
+    if objective.name == "tweedie":
+        parameters["tweedie_variance_power"] = objective.tweedie_power
+    if stops:
+        parameters |= {"validation_indicator_col": "held_out", "early_stopping_rounds": _PATIENCE}
+    parameters |= {_SPARK_NAMES.get(name, name): value for name, value in settings.engine_params.items()}
+    columns = {"features_col": "x", "label_col": "y", "weight_col": "weight", "num_workers": workers}
+    engine = SparkXGBClassifier if is_classifier else SparkXGBRegressor
+    booster = (
+        engine(verbose=False, **parameters | xgboost_parameters(constraints) | columns).fit(training).get_booster()
+    )
+    ensemble = read_ensemble(booster, labels=labels, rounds="best" if stops else "all")
+    named = tuple(replace(found, name=own.name) for found, own in zip(ensemble.features, kinds, strict=True))
+    # A margin takes the place of XGBoost's own intercept.
+    constant = np.array([intercept]) if objective.link == "log" else ensemble.intercept
+    return replace(ensemble, features=named, intercept=constant), n_rows
+
+
+def _matrices(batches: Iterator[pa.RecordBatch], features: Sequence[Feature]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        matrix = np.clip(encode(features, pa.table(batch)), -_LARGEST_INPUT, _LARGEST_INPUT)
+        for position, feature in enumerate(features):
+            if isinstance(feature, NumericFeature) and feature.nominal:
+                bins = feature.bin(matrix[:, position])
+                matrix[:, position] = np.where((bins > 0) & (bins < feature.first_interval), bins - 1, np.nan)
+        ends = np.arange(0, matrix.size + 1, len(features), dtype=np.int32)
+        x = pa.ListArray.from_arrays(ends, matrix.astype(np.float32).ravel())
+        yield batch.select(["y", "weight", "exposure"]).add_column(0, "x", x)

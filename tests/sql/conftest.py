@@ -1,0 +1,35 @@
+from contextlib import ExitStack
+
+import pytest
+
+from sql_engines_under_test import RUNNABLE, Engine
+from sql_servers import mariadb_server, postgres_server
+from tablewright.verification.sql_engines import local_spark
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    with mariadb_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def spark():
+    from pyspark.sql import SparkSession
+
+    with ExitStack() as stack:
+        stack.enter_context(pytest.MonkeyPatch.context()).setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        yield local_spark(SparkSession.builder.config("spark.sql.shuffle.partitions", 2), stack, workers=2)
+
+
+@pytest.fixture(params=RUNNABLE)
+def engine(request, tmp_path):
+    name = request.param
+    started = request.getfixturevalue(name) if name in ("postgres", "mysql", "spark") else None
+    return Engine(name, started if isinstance(started, str) else None, tmp_path)

@@ -1,0 +1,97 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import tablewright as tw
+from synthetic_models import assert_agree, random_model, random_rows
+from tablewright.monotone import check_sum
+from tablewright.targets.sql import DIALECTS
+from tablewright.verification.sql_runner import arrow_rows
+
+N_POLICIES = 680_000
+
+
+@pytest.fixture(scope="module")
+def policies(spark):
+    """A synthetic motor portfolio, whose claim rate falls with age and is higher in the south."""
+    frame = spark.range(N_POLICIES, numPartitions=2).selectExpr(
+        "CAST(18 + id * 7 % 61 AS INT) AS `driver.age`",
+        "IF(id % 50 = 0, NULL, CAST(rand(1) * 100 AS DECIMAL(5, 1))) AS power",
+        "element_at(array('north', 'south', 'Zürich', NULL), CAST(id % 4 + 1 AS INT)) AS region",
+        "id % 3 * 10 AS fuel",
+        "0.1 + 0.9 * rand(2) AS years",
+        "rand(3) AS luck",
+    )
+    rate = "0.2 * exp(-0.02 * (`driver.age` - 18)) * IF(region <=> 'south', 2, 1) * IF(fuel = 10, 1.5, 1)"
+    return frame.selectExpr("*", f"CAST(luck < years * {rate} AS INT) AS claims").drop("luck").cache()
+
+
+@pytest.fixture(scope="module")
+def frequency(policies):
+    estimator = tw.TableRegressor(
+        "poisson",
+        engine="xgboost",
+        n_estimators=25,
+        learning_rate=0.5,
+        categorical_features=["fuel"],
+        monotone_constraints={"driver.age": -1},
+        interaction_constraints=[["driver.age", "power"], ["region", "fuel"]],
+    )
+    return tw.fit_spark(estimator, policies, "claims", exposure="years", num_workers=2)
+
+
+def test_training_finds_the_rates_and_keeps_the_constraints(frequency):
+    rows = {"driver.age": [30, 30, 60, 30], "power": [50] * 4, "region": ["north", "south", "Zürich", None]}
+    rates = 0.2 * np.exp(-0.02 * np.array([12, 12, 42, 12])) * [1, 2, 1, 1.5]
+    np.testing.assert_allclose(frequency.predict(rows | {"fuel": [0, 0, 20, 10]}), rates, rtol=0.1)
+    assert all(
+        {*t.features} <= {"driver.age", "power"} or {*t.features} <= {"region", "fuel"} for t in frequency.tables
+    )
+    assert frequency.record.monotone == {"driver.age": -1}
+    assert check_sum(frequency.features, frequency.sums, 0, -1).proved
+
+
+def test_the_reference_is_that_of_all_rows_by_exposure(frequency, policies):
+    rows = policies.toArrow()
+    for found, due in zip(frequency.reference, frequency.with_reference(rows, rows["years"]).reference, strict=True):
+        np.testing.assert_allclose(found, due, atol=1e-12)
+
+
+@pytest.mark.parametrize("method", ["runtime", "sql"])
+def test_scoring_the_whole_portfolio(frequency, policies, method):
+    scored = tw.score_spark(frequency, policies, exposure="years", method=method).toArrow()
+    assert scored.column_names == [*policies.columns, "prediction"] and len(scored) == N_POLICIES
+    assert_agree(scored["prediction"].to_numpy(), frequency.predict(scored, exposure=scored["years"]))
+
+
+@pytest.mark.parametrize("method", ["runtime", "sql"])
+def test_scoring_awkward_rows(spark, method):
+    model = random_model(1, "logit", slopes=True, n_grids=2, n_trees=1, depth=2)
+    rows = arrow_rows(random_rows(model.features, 200), DIALECTS["spark"])
+    scored = tw.score_spark(model, spark.createDataFrame(rows), outputs=["raw", "contributions"], method=method)
+    found = scored.toArrow()
+    assert_agree(found["raw"].to_numpy(), model.predict_raw(rows))
+    assert_agree(found["contribution_age"].to_numpy(), model.contributions(rows).values[:, 0])
+
+
+def test_a_classifier_with_text_classes(spark):
+    x = np.arange(300) % 30
+    frame = spark.createDataFrame(pa.table({"x": x, "grade": np.array(["c", "a", "b"])[x // 10]}))
+    model = tw.fit_spark(tw.TableClassifier(engine="xgboost", n_estimators=5, early_stopping=False), frame, "grade")
+    assert model.record.classes == ("a", "b", "c")
+    assert model.predict({"x": [3, 13, 23]}).argmax(axis=1).tolist() == [2, 0, 1]
+
+
+def test_mistakes_are_caught_on_the_driver(spark):
+    frame = spark.sql("SELECT 1 AS x, -1 AS y, current_date() AS day")
+    poisson = tw.TableRegressor("poisson", engine="xgboost")
+    for call, message in [
+        (lambda: tw.fit_spark(tw.TableRegressor(), frame, "y"), "engine='xgboost'"),
+        (lambda: tw.fit_spark(poisson, frame, "Y"), "Did you mean 'y'"),
+        (lambda: tw.fit_spark(poisson, frame, "y", features=["x"]), "too low for poisson in 1 rows"),
+        (lambda: tw.fit_spark(poisson, frame, "x"), "'day' holds date"),
+        (lambda: tw.score_spark(random_model(0), frame), "no column 'age'"),
+        (lambda: tw.score_spark(random_model(0), {"age": [1]}), "Spark DataFrame"),
+    ]:
+        with pytest.raises(tw.TablewrightError, match=message):
+            call()
