@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import treelite
 import xgboost as xgb
+from scipy.sparse import csr_matrix
 from scipy.special import expit
 from sklearn import ensemble, tree
 from sklearn.compose import make_column_transformer
@@ -162,6 +163,18 @@ def xgboost_sliced():
     return Case(booster[:3], X, lambda rows: booster.inplace_predict(rows, iteration_range=(0, 3)), {}, "unseen", 1e-5)
 
 
+def xgboost_sparse():
+    source = xgboost(data=csr_matrix(FULL.to_numpy())).source
+    return Case(
+        source,
+        FULL.to_numpy(),
+        lambda rows: source.predict(csr_matrix(rows.astype(np.float32))),
+        {"missing": 0},
+        "inf",
+        1e-5,
+    )
+
+
 def xgboost_offset():
     exposure = np.random.default_rng(0).uniform(0.1, 1, len(X))
     case = xgboost("positive", objective="count:poisson", fit={"base_margin": np.log(exposure)})
@@ -298,6 +311,7 @@ CASES = {
     "xgboost ordered category": lambda: xgboost(data=RANKED),
     "xgboost sliced": xgboost_sliced,
     "xgboost missing=-999": lambda: xgboost(data=CODED, missing=-999),
+    "xgboost sparse": xgboost_sparse,
     "xgboost missing=0": lambda: xgboost(data=FULL, missing=0),
     "xgboost wrapper stops early": lambda: xgboost(n_estimators=30, early_stopping_rounds=3, fit=STOPPING),
     "xgboost booster uses all rounds": lambda: xgboost_booster(
@@ -422,6 +436,9 @@ CASES = {
         HGB(),
         (OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["flag"]),
         data=TEXT.assign(flag=X.flag.astype(object).where(X.gappy.notna(), np.nan)),
+    ),
+    "pipeline, one column as a number and as labels": lambda: prepared(
+        GB(), (StandardScaler(), ["tenths"]), (OneHotEncoder(handle_unknown="ignore"), ["tenths"]), refuses="inf nan"
     ),
     "pipeline, strict encoder": lambda: prepared(
         lgb.LGBMRegressor(verbose=-1), (OrdinalEncoder(), ["town"]), remainder="passthrough", refuses="unseen no label"

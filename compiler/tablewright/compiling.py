@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from tablewright.grid_trees import as_tree
 from tablewright.importers import read_ensemble
 from tablewright.importers.reading import is_own_file
 from tablewright.importers.source import Label, unfitted
@@ -16,8 +17,7 @@ from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.links import Link
 from tablewright_runtime.model import Model
 from tablewright_runtime.modelfile import load
-from tablewright_runtime.tables import GridTable, Table, TableSum, TreeTable
-from tablewright_runtime.trees import Edges, Tree, edges_of
+from tablewright_runtime.tables import GridTable, Table, TableSum
 
 
 def compile(
@@ -85,26 +85,6 @@ def _within_budget(model: Model, budget: int) -> Model:
 
     if not any(map(is_over, model.sums.tables)):
         return model
-    tables = tuple(_as_tree(own) if isinstance(own, GridTable) and is_over(own) else own for own in model.sums.tables)
+    tables = tuple(as_tree(own) if isinstance(own, GridTable) and is_over(own) else own for own in model.sums.tables)
     sums, lowering = lower_sum(model.features, TableSum(model.sums.intercept, tables), budget)
     return replace(model, sums=sums, record=msgspec.structs.replace(model.record, lowering=lowering))
-
-
-def _as_tree(grid: GridTable) -> TreeTable:
-    """A tree that halves one axis after another, so that lowering can cut it into parts. Its leaves are the cells."""
-    splits: list[tuple[int, Edges]] = []
-    children: dict[int, tuple[int, int]] = {}
-
-    def node(place: int, low: int, high: int, first_cell: int) -> int:
-        if high - low == 1:
-            cell = first_cell + low * grid.strides[place]
-            return ~cell if place + 1 == len(grid.axes) else node(place + 1, 0, grid.axes[place + 1].size, cell)
-        number, middle, axis = len(splits), (low + high) // 2, grid.axes[place]
-        splits.append((axis.column, edges_of(axis.levels >= middle)))
-        children[number] = node(place, low, middle, first_cell), node(place, middle, high, first_cell)
-        return number
-
-    node(0, 0, grid.axes[0].size, 0)
-    left, right = ([children[number][side] for number in range(len(splits))] for side in (0, 1))
-    tree = Tree.of([column for column, _ in splits], left, right, [edges for _, edges in splits])
-    return TreeTable(tree, grid.channels, grid.values)

@@ -1,5 +1,6 @@
 """Names, labels, exposure, constraints and refusals."""
 
+import json
 import pickle
 
 import numpy as np
@@ -15,7 +16,8 @@ from sklearn.pipeline import make_pipeline
 import source_cases as cases
 import tablewright as tw
 from source_cases import CASES, FULL, NUMBERS, NUMERIC, SIGNAL, TEXT, UMLAUTS, X
-from tablewright.importers import read_ensemble, xgboost_models
+from tablewright.importers import catboost_trees, read_ensemble, xgboost_models
+from tablewright.importers.native import catboost_export
 from tablewright_runtime.features import bin_rows
 
 
@@ -34,6 +36,7 @@ def assert_agrees(model, case, rows=None):
         (lambda: CASES["xgboost non-ASCII labels"]().source, {"labels": {"town": [*"abcde"]}}, "not ASCII"),
         (lambda: CASES["xgboost sliced"]().source, {}, "does not hold the labels of 'town'"),
         (lambda: CASES["xgboost sliced"]().source, {"data": TEXT.assign(town=X.town)}, "labels of 'plan'"),
+        (lambda: CASES["xgboost sliced"]().source, {"data": X, "labels": {"town": ["Bern"]}}, "more labels of 'town'"),
         (lambda: CASES["catboost counters"]().source, {}, "only hashes"),
         (lambda: CASES["catboost counters"]().source, {"data": TEXT[TEXT.town != "Oslo"]}, "only hashes"),
         (lambda: CASES["catboost combined counters"]().source, {"data": TEXT, "max_table_cells": 8}, "complexity=1"),
@@ -167,7 +170,7 @@ def test_the_reference_is_the_share_of_the_data_in_each_bin():
 
 def test_a_wrong_import_is_caught_without_any_data(monkeypatch):
     monkeypatch.setattr(xgboost_models, "float32_at_least", lambda thresholds: np.asarray(thresholds, np.float64))
-    with pytest.raises(tw.TablewrightError, match="where xgboost .* gives"):
+    with pytest.raises(tw.TablewrightError, match=r"where xgboost .* gives"):
         tw.compile(cases.xgboost(data=FULL).source)
 
 
@@ -175,6 +178,12 @@ def test_a_wrong_import_is_caught_without_any_data(monkeypatch):
 def test_float32_rounding_in_a_long_sum_raises_no_alarm(target):
     source = xgb.XGBRegressor(n_estimators=1500, max_depth=2, learning_rate=0.01, n_jobs=1).fit(FULL, target)
     assert read_ensemble(source, FULL).record.settings["import_check"] == "passed"
+
+
+def test_lightgbm_reads_an_array_of_integers_as_float32():
+    rows = X[["eight digits"]].to_numpy()
+    case = cases.lightgbm(data=rows)
+    assert_agrees(tw.compile(case.source, rows), case)
 
 
 def test_scalers_are_folded_in_the_precision_of_the_data():
@@ -199,3 +208,29 @@ def test_directrs_refines_a_catboost_model():
     case = cases.cat_labels()
     refined = tw.DirectRS(case.source).fit(TEXT, SIGNAL).model_
     assert np.mean((refined.predict(TEXT) - SIGNAL) ** 2) < np.mean((case.expected(TEXT) - SIGNAL) ** 2)
+
+
+def test_the_matrix_holds_catboost_counters_of_every_make():
+    makes = set()
+    for name in ("catboost combined counters", "catboost counters with one-hot"):
+        for counter in json.loads(catboost_export(CASES[name]().source))["features_info"]["ctrs"]:
+            makes |= {element["combination_element"] for element in counter["elements"][1:]}
+    assert makes == {"cat_feature_value", "cat_feature_exact_value", "float_feature"}
+
+
+def test_counters_that_would_multiply_the_leaves_past_the_limit_are_refused(monkeypatch):
+    monkeypatch.setattr(catboost_trees, "_MOST_ADDED_LEAVES", 0)
+    monkeypatch.setattr(catboost_trees, "_LEAVES_BEFORE_PROJECTING", 0)
+    case = cases.cat_labels(iterations=30, depth=2, max_ctr_complexity=4, model_size_reg=0)
+    with pytest.raises(tw.TablewrightError, match=r"leaves to its trees\. Train with max_ctr_complexity=1"):
+        tw.compile(case.source, TEXT)
+
+
+def test_5000_trees_and_a_fully_grown_forest_compile():
+    many = cases.xgboost(data=FULL, n_estimators=5000, learning_rate=0.01, max_bin=16)
+    assert_agrees(tw.compile(many.source), many)
+    rows, target = cases.sample(n=10_000)
+    grown = cases.Case(ensemble.RandomForestRegressor(3, random_state=0).fit(rows[NUMBERS], target), rows[NUMBERS])
+    model = tw.compile(grown.source)
+    assert model.record.lowering.trees_split == 3
+    assert_agrees(model, grown)

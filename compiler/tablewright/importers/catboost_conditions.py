@@ -47,7 +47,12 @@ class Conditions:
     ) -> None:
         info = document["features_info"]
         self.tests: dict[Test, int] = {}
-        self._tables, self._categories, self._names, self._budget = document.get("ctr_data"), categories, names, budget
+        self._tables, self._categories, self._names, self._budget = (
+            document.get("ctr_data", {}),
+            categories,
+            names,
+            budget,
+        )
         self._floats = {own["feature_index"]: own for own in info.get("float_features", ())}
         self._axes: dict[_Axis, int] = {}
         self._decisions: dict[tuple[Any, ...], Decision] = {}

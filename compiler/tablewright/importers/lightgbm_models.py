@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -13,7 +14,7 @@ from tablewright.importers import native
 from tablewright.importers.forest import Forest, Indices, Tests, joined, ranges, set_bits, starts_of, walk
 from tablewright.importers.lightgbm_labels import category_labels, restored_names
 from tablewright.importers.source import Hints, Source, numbered_classes, plain, unfitted
-from tablewright.importers.thresholds import above
+from tablewright.importers.thresholds import above, float32_above
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.limits import check_limit
@@ -80,6 +81,17 @@ def _read(text: str, hints: Hints, raw_scores: Callable[[Floats], Floats] | None
     if "average_output" in header:
         scale /= max(1, len(trees) // n_outputs)
     forest = _forest(trees, n_outputs)
+    # The library reads an array of integers as float32, so a model that is shown one must do the same.
+    narrow = isinstance(hints.data, np.ndarray) and hints.data.dtype.kind in "iu"
+    if narrow:
+        points = float32_above(np.nextafter(forest.tests.points, -np.inf))
+        points = np.where(np.isinf(forest.tests.points), forest.tests.points, points)
+        forest = replace(forest, tests=replace(forest.tests, points=points))
+
+    @np.errstate(over="ignore")
+    def score(matrix: Floats) -> Any:
+        return raw_scores and scale * raw_scores(matrix.astype(np.float32 if narrow else np.float64))
+
     parameters = dict(re.findall(r"^\[(\w+): (.*)\]$", footer, re.MULTILINE))
     nominal = frozenset(position for position, info in enumerate(infos) if info != "none" and info[:1] != "[")
     names = restored_names(stored_names, hints)
@@ -95,7 +107,7 @@ def _read(text: str, hints: Hints, raw_scores: Callable[[Floats], Floats] | None
             classes=numbered_classes(n_outputs) if objective.startswith(("binary", "multiclass")) else (),
             settings={"tweedie_power": float(parameters["tweedie_variance_power"])} if objective == "tweedie" else {},
         ),
-        score=raw_scores and (lambda matrix: raw_scores(matrix) * scale),
+        score=raw_scores and score,
         labels=category_labels(footer, names, infos, nominal, hints),
         nominal=nominal,
         monotone=[int(sign) for sign in header.get("monotone_constraints", "").split()],

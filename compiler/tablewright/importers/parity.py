@@ -1,5 +1,7 @@
 """Compares an import with the library that it came from."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tablewright.ensemble import Ensemble
@@ -9,24 +11,29 @@ from tablewright.verification.probes import probe_columns
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import bin_rows
+from tablewright_runtime.features import NumericFeature, bin_rows
 from tablewright_runtime.record import ClassLabel
 
 _FLOAT32_BOUND, _FLOAT64_BOUND = 1e-5, 1e-12
-# Rows of each kind are sampled down to this much work, so that the check grows with the model and not as its square.
+# Rows are sampled down to these amounts of work, so that the check grows with the model and not as its square.
 _TREE_WALKS = 2_000_000
-_FEWEST_ROWS, _MOST_ROWS = 500, 10_000
+_INPUT_VALUES = 10_000_000
+_FEWEST_ROWS, _MOST_DATA_ROWS, _MOST_PROBES = 500, 2_000, 10_000
 
 
 def check_parity(ensemble: Ensemble, source: Source, wiring: Wiring, data: Floats | None) -> dict[str, ClassLabel]:
     """Raises if a raw score differs by more than rounding. Returns what to note in the record."""
     if source.score is None:
         return {"import_check": "not run: the source library is not installed"}
-    most = int(np.clip(_TREE_WALKS // (1 + len(ensemble.members)), _FEWEST_ROWS, _MOST_ROWS))
-    probes = encode(ensemble.features, probe_columns(ensemble.features))
-    parts = [probes] if data is None else [data, probes]
-    choose = np.random.default_rng(0).choice
-    rows = np.concatenate([part if len(part) <= most else part[choose(len(part), most, False)] for part in parts])
+    affordable = max(_FEWEST_ROWS, min(_TREE_WALKS // (1 + len(ensemble.members)), _INPUT_VALUES // len(source.names)))
+    most = min(affordable, _MOST_PROBES)
+    # Each cut gives three probes.
+    probed = [
+        replace(f, cuts=_sample(f.cuts, most // 3)) if isinstance(f, NumericFeature) else f for f in ensemble.features
+    ]
+    rows = _sample(encode(ensemble.features, probe_columns(probed)), most + _FEWEST_ROWS)
+    if data is not None:
+        rows = np.concatenate([_sample(data, min(affordable, _MOST_DATA_ROWS)), rows])
 
     theirs = np.asarray(source.score(wiring.feed(rows)), np.float64).reshape(len(rows), -1)
     taken = ~np.isnan(theirs).all(axis=1)
@@ -52,6 +59,10 @@ def check_parity(ensemble: Ensemble, source: Source, wiring: Wiring, data: Float
         "import_check_rows": len(rows),
         "import_check_difference": float((difference / (1 + np.abs(theirs))).max(initial=0.0)),
     }
+
+
+def _sample(items: Floats, most: int) -> Floats:
+    return items if len(items) <= most else items[np.linspace(0, len(items) - 1, most).astype(np.intp)]
 
 
 def _sums(ensemble: Ensemble, rows: Floats) -> tuple[Floats, Floats]:

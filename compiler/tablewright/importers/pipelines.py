@@ -25,6 +25,8 @@ from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 from tablewright_runtime.validation import require
 
+_VALUES_AT_ONCE = 2**22
+
 
 def read_pipeline(pipeline: Any, hints: Hints, read: Callable[[Any, Hints], Source]) -> tuple[Source, Wiring]:
     steps, final = [], pipeline
@@ -66,9 +68,10 @@ class _Preparation:
         raw = {}
         for position, column in enumerate(self._columns):
             if column in self._kept and (found := hints.find(column.name, position)) is not None:
-                values = hints.columns[found]
-                text = isinstance(values, TextColumn)
-                raw[column.name] = np.array([*values.labels, None], object)[values.codes] if text else values  # type: ignore[union-attr]
+                values: Any = hints.columns[found]
+                if isinstance(values, TextColumn):
+                    values = np.array([*values.labels, None], np.object_)[values.codes]
+                raw[column.name] = values
         if absent := [column.name for column in self._kept if column.name not in raw]:
             raise TablewrightError(f"The data has no column {absent[0]!r}. Add or rename it.")
         table = self._transform(raw)
@@ -89,7 +92,12 @@ class _Preparation:
             source = replace(source, forest=source.forest.with_missing_band(0.0, float(above(0.0))))
 
         inputs, place = [], {column: position for position, column in enumerate(self._kept)}
-        for flow, values in zip(self.flows, feed(rows).T, strict=True):
+        # One-hot columns are as many as labels, so only those that the trees read are kept, a few rows at a time.
+        used = np.unique(source.forest.tests.column)
+        parts = np.array_split(rows, 1 + len(rows) * len(self.flows) // _VALUES_AT_ONCE)
+        fixed = dict(zip(used.tolist(), np.concatenate([feed(part)[:, used] for part in parts]).T, strict=True))
+        for position, flow in enumerate(self.flows):
+            values = fixed.get(position, np.empty(0))
             feature = features[column := place[flow.origin]]
             ordered = flow.ordered and isinstance(feature, NumericFeature)
             scale = _quietly()(flow.scale) if flow.scalings else None
@@ -128,9 +136,9 @@ class _Preparation:
 
 def _as_trained(values: NDArray[Any], column: RawColumn) -> NDArray[Any]:
     if values.dtype == object and None not in column.labels:
-        return np.where(np.equal(values, None), np.nan, values)  # type: ignore[call-overload,no-any-return]
+        return np.where(values == np.array(None), np.nan, values)
     if values.dtype != object and None in column.labels:
-        return np.where(np.isnan(values), None, values)  # type: ignore[call-overload,no-any-return]
+        return np.where(np.isnan(values), np.array(None), values)
     return values.astype(object if column.boxed else np.float32 if column.narrow else values.dtype)
 
 

@@ -173,6 +173,15 @@ def _check_names(names: list[str], source: Source, hints: Hints) -> None:
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise TablewrightError(f"The model has two features named {name!r}. Train it with distinct names.")
+    tests = source.forest.tests
+    highest = np.zeros(len(source.names))
+    np.maximum.at(highest, tests.column[tests.owner], np.nan_to_num(tests.points, posinf=0.0))
+    for position in source.nominal & source.labels.keys():
+        if highest[position] > len(source.labels[position]):
+            raise TablewrightError(
+                f"The trees use more labels of {source.names[position]!r} than the {len(source.labels[position])} "
+                "that are known. Give all those of training, in data= or labels=."
+            )
     labelled = [source.names[position] for position in source.labels]
     for name in hints.labels:
         if name not in labelled:

@@ -60,9 +60,10 @@ def from_object(model: Any, hints: Hints) -> Source:
     )
     boosted = _boosting if isinstance(model, _BOOSTINGS) else _histogram_boosting
     source = (_average if isinstance(model, (*_TREES, *_FORESTS)) else boosted)(model, names, record)
-    signs = getattr(model, "monotonic_cst", None)
+    if (signs := getattr(model, "monotonic_cst", None)) is None:
+        return source
     by_input = [signs.get(name, 0) for name in names] if isinstance(signs, dict) else signs
-    return replace(source, monotone=() if signs is None else list(map(int, by_input)))
+    return replace(source, monotone=list(map(int, by_input)))
 
 
 def _average(model: Any, names: list[str], record: Record) -> Source:
