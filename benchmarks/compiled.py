@@ -55,7 +55,7 @@ class Library:
         getattr(self.handle, entry)(
             ctypes.c_void_p(rows.ctypes.data), n_rows, width, ctypes.c_void_p(out.ctypes.data), size
         )
-        return out
+        return out[: len(rows)]
 
 
 def our_library(model: tw.Model, output: str = "prediction") -> Library:

@@ -1,4 +1,4 @@
-"""An ensemble as a LightGBM model file, so that LightGBM, lleaves and tl2cgen score the very model that XGBoost grew."""
+"""An ensemble as a LightGBM file, so that LightGBM, lleaves and tl2cgen score the very model that XGBoost grew."""
 
 import numpy as np
 

@@ -1,13 +1,13 @@
 """Frames and arrays of any library, as columns of numbers or of text."""
 
+import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
 
-import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,36 +35,43 @@ class Columns:
     n_columns: int
 
     def __init__(self, data: Any) -> None:
-        self._frame: nw.DataFrame[Any] | None = None
-        if nw.dependencies.is_pandas_dataframe(data) and list(data.columns) == list(range(data.shape[1])):
-            self._arrays: Any = [data[position] for position in range(data.shape[1])]
-            self.names, (self.n_rows, self.n_columns) = None, data.shape
+        self._fetch: Callable[[int], Any]
+        keys: list[Any] | None
+        # The common libraries are read directly: on small batches, a wrapper would cost more than the scoring.
+        if _is(data, "pandas", "DataFrame"):
+            keys, shape, series = data.columns.tolist(), data.shape, [own for _, own in data.items()]
+            keys, self._fetch = None if keys == list(range(len(keys))) else keys, series.__getitem__
+        elif _is(data, "polars", "DataFrame"):
+            keys, shape, self._fetch = data.columns, data.shape, data.to_series
         elif isinstance(data, Mapping):
-            self._arrays = [np.atleast_1d(_as_array(values)) for values in data.values()]
-            lengths = {len(values) for values in self._arrays}
-            if len(lengths) != 1:
+            arrays = [np.atleast_1d(_as_array(values)) for values in data.values()]
+            if len({len(values) for values in arrays}) != 1:
                 raise TablewrightError("The columns differ in length. Give each the same number of values.")
-            self.names, self.n_rows, self.n_columns = list(map(str, data)), lengths.pop(), len(data)
-        elif (frame := _as_frame(data)) is not None:
-            self._frame, self._keys = frame, frame.columns
-            self.names, (self.n_rows, self.n_columns) = list(map(str, self._keys)), frame.shape
+            keys, shape, self._fetch = list(data), (len(arrays[0]), len(arrays)), arrays.__getitem__
+        elif (table := _as_arrow(data)) is not None:
+            keys, shape, self._fetch = table.column_names, table.shape, table.column
         else:
             matrix = _as_matrix(data)
-            self._arrays = matrix.T
-            self.names, (self.n_rows, self.n_columns) = None, matrix.shape
+            keys, shape, self._fetch = None, matrix.shape, matrix.T.__getitem__
+        self.names, (self.n_rows, self.n_columns) = None if keys is None else list(map(str, keys)), shape
+        if self.names and len(set(self.names)) < self.n_columns:
+            ((name, _),) = Counter(self.names).most_common(1)
+            raise TablewrightError(f"The data has two columns named {name!r}. Drop or rename one.")
 
     def __getitem__(self, position: int) -> Column:
-        name = self.names[position] if self.names else f"column {position}"
-        if self._frame is None:
-            return column_of(self._arrays[position], name)
-        return _from_series(self._frame.get_column(self._keys[position]), name)
+        return column_of(self._fetch(position), self.names[position] if self.names else f"column {position}")
 
 
 def column_of(values: Any, name: str) -> Column:
     """One series, array or list. Booleans and numeric categories become numbers."""
-    series = nw.from_native(values, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        return _from_series(series, name)
+    if _is(values, "pandas", "Series"):
+        return _from_pandas(values, name)
+    if _is(values, "polars", "Series"):
+        if values.dtype.is_float() or values.dtype.is_integer():
+            return np.asarray(values.to_numpy(), np.float64)
+        return _from_arrow(values.to_arrow(), name)
+    if _is(values, "pyarrow", "ChunkedArray") or _is(values, "pyarrow", "Array"):
+        return _from_arrow(values, name)
     array = _as_array(values)
     if array.ndim != 1:
         raise TablewrightError(f"{name!r} has shape {array.shape}. Pass one value per row.")
@@ -82,15 +89,23 @@ def _as_array(values: Any) -> NDArray[Any]:
     return np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
 
 
-def _as_frame(data: Any) -> nw.DataFrame[Any] | None:
-    try:
-        frame = nw.from_native(data, pass_through=True)
-    except nw.exceptions.DuplicateError:
-        name, _ = Counter(getattr(data, "column_names", data.columns)).most_common(1)[0]
-        raise TablewrightError(f"The data has two columns named {name!r}. Drop or rename one.") from None
-    if isinstance(frame, nw.LazyFrame):
-        return frame.collect()
-    return frame if isinstance(frame, nw.DataFrame) else None
+def _is(value: Any, library: str, kind: str) -> bool:
+    """A test of type that imports nothing."""
+    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
+
+
+def _as_arrow(data: Any) -> Any:
+    """Any other kind of data frame as an Arrow table, or None."""
+    if _is(data, "pyarrow", "Table") or _is(data, "pyarrow", "RecordBatch"):
+        return data
+    if isinstance(data, np.ndarray | list | tuple):
+        return None
+    import narwhals
+
+    frame = narwhals.from_native(data, pass_through=True)
+    if isinstance(frame, narwhals.LazyFrame):
+        frame = frame.collect()
+    return frame.to_arrow() if isinstance(frame, narwhals.DataFrame) else None
 
 
 def _as_matrix(data: Any) -> NDArray[Any]:
@@ -108,31 +123,45 @@ def _as_matrix(data: Any) -> NDArray[Any]:
     return matrix
 
 
-def _from_series(series: nw.Series[Any], name: str) -> Column:
-    dtype = series.dtype
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
-    if dtype.is_temporal() or dtype.is_nested():
-        raise _unsupported(name, dtype)
-    if series.implementation.is_pandas():
-        native = series.to_native()
-        if dtype == nw.Categorical or dtype == nw.Enum:
-            return _from_dictionary(native.cat.categories.tolist(), native.array.codes, name)
-        try:
-            codes, uniques = native.factorize()
-        except TypeError:
-            raise _unsupported(name, "lists or other containers") from None
-        return _from_dictionary(uniques.tolist(), codes, name)
-    encoded = series.to_arrow().dictionary_encode()
-    return _from_dictionary(encoded.dictionary.to_pylist(), encoded.indices.cast("int32").fill_null(-1), name)
+def _from_pandas(series: Any, name: str) -> Column:
+    values = series.values
+    if _is(values, "pandas", "Categorical"):
+        return _from_dictionary(values.categories.tolist(), values.codes, name)
+    if hasattr(values, "__arrow_array__"):
+        return _from_arrow(values.__arrow_array__(), name)
+    if series.dtype != object:
+        return column_of(np.asarray(values), name)
+    try:
+        codes, uniques = sys.modules["pandas"].factorize(values)
+    except TypeError:
+        raise _unsupported(name, "lists or other containers") from None
+    return _from_dictionary(uniques.tolist(), codes, name)
 
 
-def _from_dictionary(uniques: list[Any], codes: Any, name: str) -> Column:
+def _from_arrow(values: Any, name: str) -> Column:
+    import pyarrow
+
+    kind, types = values.type, pyarrow.types
+    if types.is_floating(kind) or types.is_integer(kind):
+        return np.asarray(values.to_numpy(zero_copy_only=False), np.float64)
+    if types.is_temporal(kind) or types.is_nested(kind) or isinstance(kind, pyarrow.BaseExtensionType):
+        raise _unsupported(name, kind)
+    encoded = values if types.is_dictionary(kind) else values.dictionary_encode()
+    if isinstance(encoded, pyarrow.ChunkedArray):
+        encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
+    codes = encoded.indices
+    if codes.null_count:
+        codes = codes.cast(pyarrow.int32()).fill_null(-1)
+    return _from_dictionary(encoded.dictionary.to_pylist(), codes.to_numpy(), name)
+
+
+def _from_dictionary(uniques: list[Any], codes: NDArray[np.integer[Any]], name: str) -> Column:
+    if set(map(type, uniques)) == {str} and codes.dtype.kind == "i":
+        return TextColumn(uniques, codes)
     distinct = _from_objects([*uniques, None], name)
     if isinstance(distinct, TextColumn):
-        same_codes = len(distinct.labels) == len(uniques)
-        return TextColumn(distinct.labels, np.asarray(codes) if same_codes else distinct.codes[codes])
-    return distinct.take(np.asarray(codes))
+        return TextColumn(distinct.labels, distinct.codes.take(codes))
+    return distinct.take(codes)
 
 
 def _from_objects(values: list[Any], name: str) -> Column:

@@ -1,14 +1,16 @@
 """A user's rows as the matrix of doubles that kernels and C read."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from tablewright_runtime.arrays import Floats
+from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.columns import Column, Columns, TextColumn, column_of
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.features import UNSEEN_CODE, Feature, TextFeature
+from tablewright_runtime.jit import kernel
 
 
 def encode(features: Sequence[Feature], data: Any) -> Floats:
@@ -16,9 +18,8 @@ def encode(features: Sequence[Feature], data: Any) -> Floats:
     if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "fiub":
         _check_width(len(features), data.shape[1])
         matrix = np.asarray(data, np.float64)
-        for position, feature in enumerate(features):
-            if isinstance(feature, TextFeature):
-                _check_codes(feature, matrix[:, position])
+        if texts := {column: own for column, own in enumerate(features) if isinstance(own, TextFeature)}:
+            _check_codes(texts, matrix)
         return matrix
     columns = Columns(data)
     rows = np.empty((columns.n_rows, len(features)), order="F")
@@ -32,7 +33,7 @@ def encode_column(feature: Feature, column: Column) -> Floats:
         return _numbers(column, feature.name)
     if not isinstance(column, TextColumn):
         column = _as_labels(feature, column)
-    codes = [feature.codes.get(label, UNSEEN_CODE) for label in column.labels]
+    codes = map(feature.codes.get, column.labels, repeat(UNSEEN_CODE))
     return np.array([*codes, np.nan]).take(column.codes)
 
 
@@ -68,18 +69,30 @@ def _check_width(n_features: int, n_columns: int) -> None:
         )
 
 
-def _check_codes(feature: TextFeature, values: Floats) -> None:
-    if feature.numbered_labels:
+def _check_codes(texts: dict[int, TextFeature], matrix: Floats) -> None:
+    for feature in texts.values():
+        if feature.numbered_labels:
+            raise TablewrightError(
+                f"The labels of {feature.name!r} look like numbers, so a numeric array could hold labels or "
+                "codes. Pass a data frame, or an object array with the labels as text."
+            )
+    counts = np.array([(column, len(feature.labels)) for column, feature in texts.items()], np.int32)
+    row, column = _first_wrong_code(matrix, counts)
+    if row >= 0:
         raise TablewrightError(
-            f"The labels of {feature.name!r} look like numbers, so a numeric array could hold labels or "
-            "codes. Pass a data frame, or an object array with the labels as text."
-        )
-    wrong = (values < UNSEEN_CODE) | (values >= len(feature.labels)) | (values > np.floor(values))
-    if wrong.any():
-        raise TablewrightError(
-            f"{feature.name!r} is text, and {values[wrong][0]} is not one of its codes. "
+            f"{texts[column].name!r} is text, and {matrix[row, column]} in row {row} is not one of its codes. "
             "Pass a data frame with the labels, or the result of model.encode."
         )
+
+
+@kernel
+def _first_wrong_code(matrix: Floats, label_counts: Ints) -> tuple[int, int]:
+    for row in range(len(matrix)):
+        for text in range(len(label_counts)):
+            code = matrix[row, label_counts[text, 0]]
+            if (code < UNSEEN_CODE) | (code >= label_counts[text, 1]) | (code > np.floor(code)):
+                return row, np.int64(label_counts[text, 0]).item()
+    return -1, -1
 
 
 def _numbers(column: Column, name: str) -> Floats:

@@ -17,7 +17,7 @@ _OPEN_HOSTS = 1024  # the newest hosts that are looked at, which keeps fusing li
 def fuse_grids(grids: Sequence[GridTable], max_cells: int, *, padded: bool = False) -> list[GridTable]:
     """Grids with the same sum. None grows past `max_cells`, with each axis rounded up to a power of two if `padded`.
 
-    A grid joins only a host with which it shares a channel, since otherwise no addition is saved.
+    Only the channels that a grid shares with its host save additions, so it joins only where those pay for the growth.
     """
 
     def axis_bits(axes: Axes) -> list[float]:
@@ -31,19 +31,22 @@ def fuse_grids(grids: Sequence[GridTable], max_cells: int, *, padded: bool = Fal
     column_bits: dict[int, Floats] = defaultdict(lambda: np.zeros(_OPEN_HOSTS))
     has_channel: dict[Channel, Floats] = defaultdict(lambda: np.zeros(_OPEN_HOSTS))
 
-    for grid in sorted(grids, key=lambda grid: -grid.cells):
+    slot = 0
+    for grid in sorted(grids, key=lambda grid: -len(grid.axes)):
         least_growth, shared = np.zeros(_OPEN_HOSTS), np.zeros(_OPEN_HOSTS)
         for column, own in zip(grid.columns, axis_bits(grid.axes), strict=True):
             least_growth += np.maximum(own - column_bits[column], 0)
         for channel in grid.channels:
             shared += has_channel[channel]
         hopeful = np.flatnonzero((shared > 0) & ((total_bits + least_growth <= limit) | (least_growth == 0)))
-        promise = least_growth - shared - total_bits / 64
+        promise = least_growth - shared + total_bits / 4
+        promise[slot] = -np.inf  # neighbours tend to come from one tree, and so to share cuts
         offers = []
         for slot in hopeful[np.argsort(promise[hopeful], kind="stable")[:_CANDIDATES]].tolist():
             axes = common_axes(hosts[host_at[slot]][0], grid.axes)
             growth = sum(axis_bits(axes)) - total_bits[slot]
-            if total_bits[slot] + growth <= limit or growth == 0:
+            pays = shared[slot] >= min(growth, len(grid.channels))
+            if growth == 0 or (pays and total_bits[slot] + growth <= limit):
                 offers.append((growth - shared[slot], len(offers), slot, axes))
         if offers:
             *_, slot, axes = min(offers)

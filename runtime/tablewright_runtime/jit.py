@@ -1,6 +1,7 @@
 """The one way hot loops are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import ParamSpec, TypeVar, cast
 
 import numba
@@ -11,7 +12,9 @@ Result = TypeVar("Result")
 
 def kernel(function: Callable[Params, Result]) -> Callable[Params, Result]:
     """Compiles with numba and caches on disk. The GIL is released, so plain threads run kernels in parallel."""
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # a read-only container has nowhere to cache, and compiles at each start
+        compiled.enable_caching()
     return cast(Callable[Params, Result], compiled)
 
 

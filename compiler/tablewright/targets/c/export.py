@@ -69,4 +69,8 @@ def _label_arrays(features: Sequence[Feature], texts: Texts) -> dict[str, Array]
         codes = np.array(sorted(range(len(labels)), key=labels.__getitem__), np.uint32)
         rows.append(np.stack([texts.add(labels)[codes], codes], axis=1))
         starts.append(starts[-1] + len(labels))
-    return {"labels": array(np.concatenate(rows)), "first_label": array(np.array(starts, np.uint32))}
+    return {
+        "takes_labels": array(np.array([isinstance(feature, TextFeature) for feature in features], np.uint8)),
+        "first_label": array(np.array(starts, np.uint32)),
+        "labels": array(np.concatenate(rows)),
+    }

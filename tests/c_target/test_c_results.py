@@ -1,0 +1,121 @@
+"""The generated C, compiled and run, against the naive evaluator."""
+
+import ctypes
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tablewright as tw
+from synthetic_models import AWKWARD_LABELS, assert_agree, naive_sums, random_model, random_rows
+from tablewright.targets.c import programs
+from tablewright_runtime.features import TextFeature
+from tablewright_runtime.links import INVERSE_LINKS
+
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow", "-Wconversion"]
+ALL_OUTPUTS = ["prediction", "raw", "contributions"]
+
+
+def library(model, folder, *flags, compiler="gcc", **options):
+    source = tw.export_c(model, folder, **options)
+    built = source.with_suffix(".so")
+    subprocess.run([compiler, *STRICT, *flags, "-shared", "-fPIC", source, "-o", built, "-lm"], check=True)
+    return ctypes.CDLL(built)
+
+
+def pointer(array):
+    return array.ctypes.data_as(ctypes.c_void_p)
+
+
+def call(function, rows, width):
+    rows, out = np.ascontiguousarray(rows), np.full((len(rows), width), np.nan)
+    assert function(pointer(rows), ctypes.c_size_t(len(rows)), pointer(out)) == 0
+    return out
+
+
+@settings(max_examples=12)
+@given(
+    seed=st.integers(0, 10_000),
+    link=st.sampled_from(list(INVERSE_LINKS)),
+    slopes=st.booleans(),
+    n_grids=st.sampled_from([0, 20]),
+    n_trees=st.sampled_from([0, 12]),
+    depth=st.sampled_from([0, 3, 9]),
+    compiler=st.sampled_from(["gcc", "clang"]),
+)
+def test_batches_of_any_length_match_the_naive_sum(
+    tmp_path_factory, seed, link, slopes, n_grids, n_trees, depth, compiler
+):
+    width = 3 if link == "softmax" or seed % 2 else 1
+    model = random_model(seed, link, width, slopes, n_grids, n_trees, depth)
+    built = library(model, tmp_path_factory.mktemp("c"), "-O2", compiler=compiler, outputs=["prediction", "raw"])
+    columns = random_rows(model.features, 290, seed)
+    rows, raw = model.encode(columns), naive_sums(model.features, model.sums, columns)
+    for n_rows in (0, 1, 23, 24, 257, 290):
+        assert_agree(call(built.model_raw_batch, rows[:n_rows], width), raw[:n_rows])
+        assert_agree(call(built.model_predict_batch, rows[:n_rows], width), INVERSE_LINKS[link](raw[:n_rows]))
+
+
+@pytest.mark.parametrize(("kilobytes", "block"), [(112, "WORDS = 4"), (36, "WORDS = 2"), (20, "WORDS = 1"), (1, None)])
+def test_a_model_that_needs_more_stack_gets_smaller_blocks(tmp_path, monkeypatch, kilobytes, block):
+    monkeypatch.setattr(programs, "_STACK_BUDGET", kilobytes * 1024)
+    model = random_model(1, slopes=True)
+    built = library(model, tmp_path, "-O3", "-march=native", "-fstack-usage", "-dumpdir", f"{tmp_path}/")
+    source, columns = (tmp_path / "model.c").read_text(), random_rows(model.features, 300)
+    assert block in source if block else "WORDS" not in source
+    assert_agree(
+        call(built.model_predict_batch, model.encode(columns), 1), naive_sums(model.features, model.sums, columns)
+    )
+    (usage,) = tmp_path.glob("*.su")
+    promised = int((tmp_path / "model.h").read_text().split("MODEL_STACK_BYTES ")[1].split()[0])
+    assert sum(int(line.split("\t")[1]) for line in usage.read_text().splitlines()) <= promised
+
+
+def test_contributions_add_up_with_the_base_in_the_header(tmp_path):
+    model = random_model(2, slopes=True)
+    built = library(model, tmp_path, "-O2", outputs=ALL_OUTPUTS)
+    rows = model.encode(random_rows(model.features, 300))
+    base = float((tmp_path / "model.h").read_text().split("_BASE {")[1].split("}")[0])
+    parts = call(built.model_contributions_batch, rows, 7)
+    assert_agree(parts, model.contributions(rows).values)
+    assert_agree(base + parts.sum(axis=1), call(built.model_raw_batch, rows, 1)[:, 0])
+
+
+def test_exposure_multiplies_and_bad_arguments_are_reported(tmp_path):
+    model = random_model(3, "log")
+    built = library(model, tmp_path, exposure="years")
+    rows, out = np.ascontiguousarray(model.encode(random_rows(model.features, 50))), np.zeros(50)
+    exposure, n_rows = np.linspace(0, 2, 50), ctypes.c_size_t(50)
+    assert built.model_predict_exposure_batch(pointer(rows), pointer(exposure), n_rows, pointer(out)) == 0
+    assert_agree(out, model.predict(rows) * exposure)
+    for wrong in (-exposure, exposure * np.nan):
+        assert built.model_predict_exposure_batch(pointer(rows), pointer(wrong), n_rows, pointer(out)) == 2
+    assert built.model_predict_batch(None, n_rows, pointer(out)) == 1
+    assert built.model_predict(None, pointer(out)) == 1
+
+
+def test_awkward_names_and_labels_stay_text(tmp_path):
+    names = ["int", "Int", "*/ #error ??/", "地域", "1st\\", "INFINITY", "size_t"]
+    model = random_model(4)
+    model = replace(model, features=tuple(replace(f, name=name) for f, name in zip(model.features, names, strict=True)))
+    built = library(model, tmp_path, "-trigraphs", outputs=ALL_OUTPUTS)
+    built.model_feature_name.restype, built.model_category_code.restype = ctypes.c_char_p, ctypes.c_double
+    assert [built.model_feature_name(ctypes.c_size_t(j)) for j in range(8)] == [*(n.encode() for n in names), None]
+    labels = [*(label.encode() for label in AWKWARD_LABELS), b"other", b"", None]
+    codes = [built.model_category_code(ctypes.c_size_t(3), label) for label in labels]
+    np.testing.assert_array_equal(codes, [*range(len(AWKWARD_LABELS)), -1, np.nan, np.nan])
+    assert tw.verify(model, tmp_path / "model.c").passed
+
+
+def test_what_c_cannot_hold_is_refused_and_nothing_is_written(tmp_path):
+    model = random_model(5)
+    for prefix in ("my model", "1st", "../up", "math"):
+        with pytest.raises(tw.TablewrightError, match="prefix="):
+            tw.export_c(model, tmp_path, prefix)
+    features = (*model.features[:5], TextFeature("select", ("no", "y\0s")), model.features[6])
+    with pytest.raises(tw.TablewrightError, match="NUL"):
+        tw.export_c(replace(model, features=features), tmp_path)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,109 @@
+from decimal import Decimal
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse
+
+import tablewright as tw
+from synthetic_models import assert_agree, naive_sums, random_model, random_rows
+from tablewright_runtime.encoding import encode
+from tablewright_runtime.features import NumericFeature, TextFeature
+
+MODEL = random_model(0, "log")
+ROWS = random_rows(MODEL.features, 100)
+TEXTS = ["region", "select"]
+
+
+def polars_frame():
+    return pl.DataFrame({name: values.tolist() for name, values in ROWS.items()})
+
+
+CONTAINERS = {
+    "dict": lambda: ROWS,
+    "pandas": lambda: pd.DataFrame(ROWS),
+    "pandas objects": lambda: pd.DataFrame(ROWS).astype(object),
+    "pandas categories": lambda: pd.DataFrame(ROWS).astype(dict.fromkeys([*TEXTS, "branch"], "category")),
+    "pandas nullable": lambda: pd.DataFrame(ROWS).astype({"age": "Float64", "region": "string[python]"}),
+    "pandas on Arrow": lambda: pa.table(ROWS).to_pandas(types_mapper=pd.ArrowDtype),
+    "pandas with no names": lambda: pd.DataFrame(ROWS).set_axis(range(7), axis=1),
+    "reordered, with a date": lambda: pd.DataFrame(ROWS).iloc[:, ::-1].assign(day=pd.Timestamp("2020-01-01")),
+    "polars": polars_frame,
+    "polars categories": lambda: polars_frame().cast(dict.fromkeys(TEXTS, pl.Categorical)),
+    "polars lazy": lambda: polars_frame().lazy(),
+    "Arrow": lambda: pa.table(ROWS),
+    "Arrow in chunks": lambda: pa.concat_tables([pa.table(ROWS).slice(0, 30), pa.table(ROWS).slice(30)]),
+    "DuckDB": lambda: duckdb.from_arrow(pa.table(ROWS)),
+    "object array": lambda: pd.DataFrame(ROWS).to_numpy(),
+    "lists": lambda: pd.DataFrame(ROWS).to_numpy().tolist(),
+    "codes": lambda: np.ascontiguousarray(MODEL.encode(ROWS)),
+    "strided codes": lambda: np.repeat(MODEL.encode(ROWS), 2, axis=1)[:, ::2],
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_every_container_scores_alike(container):
+    assert_agree(MODEL.predict_raw(CONTAINERS[container]()), naive_sums(MODEL.features, MODEL.sums, ROWS)[:, 0])
+
+
+@pytest.mark.parametrize(
+    "container", [pd.DataFrame(ROWS)[:0], polars_frame()[:0], pa.table(ROWS)[:0], np.empty((0, 7))]
+)
+def test_no_rows_give_no_scores(container):
+    assert MODEL.predict(container).shape == (0,)
+
+
+@pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize(
+    ("values", "numbers"),
+    [
+        ([True, None, False], [1, np.nan, 0]),
+        ([2**53, None, -3], [2**53, np.nan, -3]),
+        ([Decimal("0.10"), None, Decimal("1234567.89")], [0.1, np.nan, 1234567.89]),
+        (["0.1", "", " 7 "], [0.1, np.nan, 7]),
+        ([None, None], [np.nan, np.nan]),
+    ],
+)
+def test_numbers_of_any_type(frame, values, numbers):
+    np.testing.assert_array_equal(encode([NumericFeature("x")], frame({"x": values}))[:, 0], numbers)
+
+
+def test_labels_that_a_reader_took_for_numbers_are_matched_or_refused():
+    branch = TextFeature("branch", ("007", "12"))
+    np.testing.assert_array_equal(encode([branch], {"branch": [7, 12, 5, None]})[:, 0], [0, 1, -1, np.nan])
+    with pytest.raises(tw.TablewrightError, match="'007', '7'"):
+        encode([TextFeature("branch", ("007", "7"))], {"branch": [7]})
+    with pytest.raises(tw.TablewrightError, match="labels or codes"):
+        encode([branch], np.array([[1.0]]))
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (pd.DataFrame(ROWS).rename(columns={"age": "Age "}), "no column 'age'.*Did you mean 'Age '"),
+        (pd.concat([pd.DataFrame(ROWS)] * 2, axis=1), "two columns named"),
+        (ROWS | {"age": ["12"] * 99 + ["n/a"]}, "row 99 holds 'n/a'"),
+        (ROWS | {"region": np.zeros(100)}, "'region' is text"),
+        (pd.DataFrame(ROWS).assign(age=pd.Timestamp("2020-01-01")), "'age' holds datetime"),
+        (np.zeros((3, 6)), "6 columns, but the model has 7"),
+        (np.zeros(7), "2-D"),
+        (np.full((1, 7), 0.5), "not one of its codes"),
+        (scipy.sparse.csr_matrix((2, 7)), "sparse"),
+    ],
+)
+def test_bad_rows_are_refused_by_cause(data, message):
+    with pytest.raises(tw.TablewrightError, match=message):
+        MODEL.predict(data)
+
+
+def test_exposure_multiplies_the_prediction_and_must_be_an_amount():
+    exposure = np.linspace(0, 2, 100)
+    assert_agree(MODEL.predict(ROWS, exposure=pd.Series(exposure)), np.exp(MODEL.predict_raw(ROWS)) * exposure)
+    for wrong, message in ((-exposure, "row 1"), (exposure[1:], "99 values"), (np.nan, "finite")):
+        with pytest.raises(tw.TablewrightError, match=message):
+            MODEL.predict(ROWS, exposure=wrong)
+    with pytest.raises(tw.TablewrightError, match="log link"):
+        random_model(0, "logit").predict(ROWS, exposure=exposure)
