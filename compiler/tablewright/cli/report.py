@@ -1,0 +1,60 @@
+"""`tablewright report`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option, Typer, echo
+
+import tablewright as tw
+from tablewright.cli.command import add_command
+from tablewright.cli.options import DataOption, ModelArgument, Reading, Roles
+from tablewright_runtime.errors import TablewrightError
+
+if TYPE_CHECKING:
+    from tablewright.datafiles import LabelledRows
+
+HeldOut = Annotated[Path | None, Option(metavar="DATA", help="Rows that had no part in making the model.")]
+
+
+def register(app: Typer) -> None:
+    add_command(app, "report", report)
+
+
+def report(
+    model_path: ModelArgument,
+    *,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML file.")] = Path("report.html"),
+    data: DataOption = None,
+    held_out: HeldOut = None,
+    validation: Annotated[Path | None, Option(metavar="DATA", help="Rows that helped to choose the model.")] = None,
+    roles: Roles,
+    verify: Annotated[
+        list[Path] | None, Option(metavar="ARTIFACT", help="An export to run on generated rows, for the record.")
+    ] = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The heading of the report.")] = None,
+    reading: Reading,
+) -> None:
+    """Write one offline HTML file of evidence about a model.
+
+    Exits with 1 if an export that it verifies disagrees with the model.
+    """
+    from tablewright.datafiles import check_not_input
+
+    files = (data, validation, held_out)
+    if not any(files) and roles != Roles():
+        raise TablewrightError("--target, --weight and --exposure name columns of the data. Add --data or --held-out.")
+    check_not_input([output], [model_path, *files, *(verify or ())])
+    model = tw.load(model_path)
+    rows, checking, unseen = (None if path is None else as_tuple(roles.read(path, reading, model)) for path in files)
+    X, y, weights, exposure = rows or (None,) * 4
+    results = [tw.verify(model, artifact) for artifact in verify or ()]
+    sets = {"validation": checking, "held_out": unseen}
+    tw.report(model, output, X, y, sample_weight=weights, exposure=exposure, **sets, verifications=results, title=title)
+    for result in results:
+        echo(result)
+    echo(f"Wrote {output}.")
+    raise Exit(int(any(result.status == "failed" for result in results)))
+
+
+def as_tuple(rows: "LabelledRows") -> tuple[Any, ...]:
+    return rows.X, rows.y, rows.sample_weight, rows.exposure

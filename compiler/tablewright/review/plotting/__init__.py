@@ -1,0 +1,37 @@
+"""Draws a feature's effect, or an interaction, as the report does."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tablewright.drawing import Plot
+from tablewright.review.plotting.figures import as_figure
+from tablewright.review.plotting.outlook import Outlook, compiled
+from tablewright.review.plotting.terms import MOST_FEATURES_DRAWN, curve_chart, curve_of, heat_map
+from tablewright.review.row_sets import checked_rows
+from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.features import bin_rows
+
+
+def plot(model: Any, feature: str | Sequence[str], data: Any = None, *, label: object = None) -> Plot:
+    """A matplotlib figure: the curve of one feature, or the heat map of the interaction of several.
+
+    Args:
+        data: Rows to centre the effect against and to show as its support. By default, the model's reference.
+        label: With several classes, the one to draw. By default, those that the feature moves most.
+    """
+    model = compiled(model, "plot")
+    names = list(dict.fromkeys(map(str, feature))) if isinstance(feature, list | tuple) else [str(feature)]
+    if not 1 <= len(names) <= MOST_FEATURES_DRAWN:
+        raise TablewrightError(f"A plot cannot show {len(names)} features. Name 1 to {MOST_FEATURES_DRAWN}.")
+    if label is not None and model.sums.n_outputs == 1:
+        raise TablewrightError("label= chooses among the scores of several classes, and this has one. Leave it out.")
+    if label is not None and str(label) not in model.output_labels:
+        raise TablewrightError(f"The model has no score for {label!r}. {suggest(str(label), model.output_labels)}")
+    output = None if label is None else model.output_labels.index(str(label))
+    rows = None if data is None else checked_rows(model, data)
+    outlook = Outlook(model, rows)
+    term = outlook.view.term(*names)
+    if len(names) == 1:
+        return as_figure(curve_chart(outlook, curve_of(outlook, term, None if output is None else [output]), names[0]))
+    bins = None if rows is None else bin_rows(outlook.model.features, rows.rows)
+    return as_figure(heat_map(outlook, term, bins, output))

@@ -1,0 +1,119 @@
+"""The bands in which a feature is shown. They are wide enough that none gives away a person's label or extreme value."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tablewright.drawing import shortened
+from tablewright.train.binning import first_ordered
+from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+
+FEWEST_ROWS = 10  # that any name, edge or figure stands for
+
+
+class Support(NamedTuple):
+    """The reference of one feature, by bin."""
+
+    feature: Feature
+    shares: Floats
+    counts: Floats  # rows, estimated where only the shares are known
+
+
+@dataclass(frozen=True, eq=False)
+class Banding:
+    support: Support
+    bands: Ints  # of each bin, or -1 where it is not shown
+    loose: list[str]  # the names of the bands that come before the intervals
+    edges: list[str]  # between the intervals
+
+    @cached_property
+    def names(self) -> list[str]:
+        if self.bands.max() < len(self.loose):
+            return self.loose
+        if not self.edges:
+            return [*self.loose, "any number"]
+        between = [f"[{low}, {high})" for low, high in zip(self.edges, self.edges[1:], strict=False)]
+        return [*self.loose, f"< {self.edges[0]}", *between, f"≥ {self.edges[-1]}"]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def totals(self, by_bin: Floats) -> Floats:
+        return np.bincount(self.bands + 1, by_bin, len(self) + 1)[1:].astype(np.float64)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Zero where a band has too few rows to show."""
+        return self.totals(self.support.shares) * (self.totals(self.support.counts) >= FEWEST_ROWS)
+
+    def averaging(self, levels: Ints) -> Floats:
+        """[bands, levels]: takes values on the levels of an axis to their mean in each band."""
+        weights = np.zeros((len(self) + 1, levels.max() + 1))
+        np.add.at(weights, (self.bands, levels), self.support.shares + 1e-100)
+        return np.asarray(weights[:-1] / weights[:-1].sum(axis=1, keepdims=True))
+
+
+def banding_of(support: Support, most: int, keys: Ints | None = None, *, every_bin: bool = False) -> Banding:
+    """About `most` bands. Labels, or neighbouring intervals, that share a key share a band.
+
+    Without keys, intervals are dealt into bands of equal share. `every_bin` also shows the bins that have no rows.
+    """
+    feature, first = support.feature, first_ordered(support.feature)
+    if first == feature.n_bins:
+        groups = _label_groups(support, np.arange(first) if keys is None else keys, most)
+    else:
+        assert isinstance(feature, NumericFeature)
+        groups = [("missing", [0]), *((f"code {code:.12g}", [1 + n]) for n, code in enumerate(feature.specials))]
+    groups = [(name, bins) for name, bins in groups if every_bin or support.shares[bins].any()]
+    bands, edges = np.full(feature.n_bins, -1, np.int32), []
+    for band, (_, bins) in enumerate(groups):
+        bands[bins] = band
+    if isinstance(feature, NumericFeature) and first < feature.n_bins:
+        starts = _interval_starts(support, first, max(most - len(groups), 2), keys)
+        bands[first:] = len(groups) + np.searchsorted(starts, np.arange(feature.n_bins - first), "right")
+        edges = _distinct_texts(feature.cuts[starts - 1].tolist())
+    return Banding(support, bands, [name for name, _ in groups], edges)
+
+
+def _label_groups(support: Support, keys: Ints, most: int) -> list[tuple[str, list[int]]]:
+    feature, counts = support.feature, support.counts
+    labels = feature.labels if isinstance(feature, TextFeature) else [f"{code:.12g}" for code in feature.specials]
+    common = [own for own in np.argsort(-counts, kind="stable").tolist() if 0 < own <= len(labels)]
+    by_key: dict[int, list[int]] = {}
+    for own in common:
+        if counts[own] >= FEWEST_ROWS:
+            by_key.setdefault(int(keys[own]), []).append(own)
+    kept = sorted(by_key.values(), key=lambda bins: -counts[bins].sum())[:most]
+    groups = [("missing", [0])]
+    for bins in sorted(kept, key=min):
+        name = labels[bins[0] - 1]
+        groups.append((f"{shortened(name, 12)} and {len(bins) - 1} more" if bins[1:] else name, bins))
+    others = sorted(set(common).difference(*kept))
+    name = f"{len(others):,} other or unseen" if others else "unseen"
+    return [*groups, (name, [*others, feature.n_bins - 1])]
+
+
+def _interval_starts(support: Support, first: int, most: int, keys: Ints | None) -> Ints:
+    """The intervals, other than the first, that start a band."""
+    counts, shares = support.counts[first:], support.shares[first:]
+    before, starts, last = (np.cumsum(counts) - counts).tolist(), [0], float(counts.sum()) - FEWEST_ROWS
+    for start in range(1, len(counts)) if keys is None else (np.flatnonzero(np.diff(keys[first:])) + 1).tolist():
+        if before[starts[-1]] + FEWEST_ROWS <= before[start] <= last:
+            starts.append(start)
+    if len(starts) <= most:
+        return np.array(starts[1:], np.int32)
+    # Half of the room goes to where the model changes, so that a thin tail with a strong effect keeps its shape.
+    weights = np.add.reduceat(shares, starts) / shares.sum() + (0 if keys is None else 1 / len(starts))
+    middles = (np.cumsum(weights) - weights / 2) / weights.sum()
+    return np.array(starts, np.int32)[np.flatnonzero(np.diff(np.floor(middles * most))) + 1]
+
+
+def _distinct_texts(numbers: list[float]) -> list[str]:
+    for digits in range(6, 18):
+        rounded = [float(f"{number:.{digits}g}") for number in numbers]
+        if len(set(rounded)) == len(numbers):
+            break
+    return [f"{number + 0.0:.{max(digits, 12)}g}" for number in rounded]

@@ -1,0 +1,96 @@
+"""A model as it is drawn: its ANOVA view, the rows behind each bin, and the unit of an effect."""
+
+import math
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from tablewright.anova_view import anova
+from tablewright.lower.rebinning import rebin
+from tablewright.review.plotting.banding import FEWEST_ROWS, Support
+from tablewright.train.binning import first_ordered
+from tablewright.train.samples import Sample
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import Feature, NumericFeature, bin_rows, reference_of
+from tablewright_runtime.model import Model
+
+_SLOPE_STEPS = 32
+_MOST_REFERENCE_ROWS = 10_000_000
+_FEW_LABELS = 32
+_USUAL_ROWS, _HEAVY_ROW = 1000, 10
+
+
+class Outlook:
+    """`rows`, if given, are the reference rows. A model with neither them nor a reference weighs its bins alike."""
+
+    def __init__(self, model: Model, rows: Sample | None = None) -> None:
+        self.has_support = rows is not None or model.reference is not None
+        features = _cut_along_slopes(model)
+        if rows is not None:
+            bins = bin_rows(features, rows.rows)
+            reference = reference_of(features, bins, rows.amounts)
+            counts = [np.bincount(own, minlength=f.n_bins) * 1.0 for f, own in zip(features, bins, strict=True)]
+        elif model.reference is not None:
+            reference = tuple(map(_spread, model.features, features, model.reference))
+            n_rows = _rows_behind(model)
+            counts = [np.round(shares * n_rows, 6) for shares in reference]
+        else:
+            reference = tuple(np.full(feature.n_bins, 1 / feature.n_bins) for feature in features)
+            counts = [np.full(f.n_bins, FEWEST_ROWS * float(first_ordered(f) <= _FEW_LABELS)) for f in features]
+        sums = rebin(model.sums, model.features, features) if model.sums.slopes else model.sums
+        self.model = Model(features, sums, model.link, model.record, reference)
+        self.view = anova(self.model)
+        self.supports = list(map(Support, features, reference, counts))
+        self.unit = {"log": "Relativity", "logit": "Log odds", "identity": "Effect"}.get(model.link, "Raw score")
+
+    def in_unit(self, effects: Floats) -> Floats:
+        return np.exp(np.clip(effects, -50, 50)) if self.unit == "Relativity" else effects
+
+
+def compiled(model: Any, caller: str) -> Model:
+    """A model, or that of a fitted estimator or DirectRS."""
+    own = getattr(model, "model_", model)
+    if not isinstance(own, Model):
+        raise TablewrightError(
+            f"{caller} takes a compiled model or a fitted estimator of ours, not {type(model).__name__}. "
+            "Pass the result of tw.compile or tw.load."
+        )
+    return own
+
+
+def _cut_along_slopes(model: Model) -> tuple[Feature, ...]:
+    """The view reads a slope at one point in each bin, so a sloped feature needs bins enough to show it."""
+    features = list(model.features)
+    for column in {column for _, column in model.sums.slopes}:
+        feature = features[column]
+        if isinstance(feature, NumericFeature) and feature.clip:
+            steps = np.asarray(MaxNLocator(_SLOPE_STEPS).tick_values(*feature.clip))
+            inside = steps[(steps > feature.clip[0]) & (steps < feature.clip[1])]
+            features[column] = replace(feature, cuts=np.union1d(feature.cuts, inside))
+    return tuple(features)
+
+
+def _spread(old: Feature, new: Feature, shares: Floats) -> Floats:
+    """Each bin's share, dealt evenly among the bins that it was cut into."""
+    if old is new:
+        return shares
+    parents = old.bin(new.examples())
+    return np.asarray(shares[parents] / np.bincount(parents)[parents])
+
+
+def _rows_behind(model: Model) -> float:
+    """How many rows the reference stands for, erring on the low side."""
+    smallest = np.unique(np.concatenate(model.require_reference())).tolist()[:40]
+    fractions = [Fraction(share).limit_denominator(_MOST_REFERENCE_ROWS) for share in smallest]
+    denominator = math.lcm(*(fraction.denominator for fraction in fractions))
+    counted = np.allclose(np.array(fractions, float), smallest, rtol=1e-13, atol=0)
+    known = model.record.settings.get("training_rows")
+    most = known if isinstance(known, int) else _USUAL_ROWS if model.link == "log" else _MOST_REFERENCE_ROWS
+    if counted and denominator <= most:
+        return denominator
+    # The rows had weights or exposures, and one of them may count for several.
+    return max(min(known, _USUAL_ROWS), known / _HEAVY_ROW) if isinstance(known, int) else _USUAL_ROWS

@@ -1,0 +1,211 @@
+"""The sections on importance, on each feature and on the interactions."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from tablewright.anova_view import Term
+from tablewright.anova_view.bands import bin_distances
+from tablewright.drawing import BLUE, ORANGE
+from tablewright.review.plotting.banding import FEWEST_ROWS, banding_of
+from tablewright.review.plotting.chart import Chart, Line, Ruler
+from tablewright.review.plotting.outlook import Outlook
+from tablewright.review.plotting.svg import Svg
+from tablewright.review.plotting.terms import (
+    MOST_FEATURES_DRAWN,
+    Curve,
+    band_ruler,
+    curve_chart,
+    curve_of,
+    heat_map,
+    with_support,
+)
+from tablewright.review.reporting.measures import Outcomes
+from tablewright.review.reporting.page import Block, Cell, Charts, Section, Table, Text, counted, number, percent
+from tablewright.review.reporting.performance import outcome_name
+from tablewright.review.reporting.populations import Population
+from tablewright.train.binning import first_ordered
+from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.features import Feature, NumericFeature, bin_rows
+from tablewright_runtime.model import Model
+
+# These keep the file under 5 MB.
+_MOST_CURVES, _MOST_MAPS, _MOST_MAPS_OF_TREES = 150, 200, 24
+_RANKING_CELLS, _DRAWING_CELLS = 1024, 2**16
+_MOST_OPEN = 20
+_OUTCOME_BANDS = 16
+_CHECKING_ROWS = 10_000
+
+
+class Effects:
+    def __init__(
+        self, source: Model, outlook: Outlook, reference: Population | None, judged: Population | None
+    ) -> None:
+        self._outlook, self._reference, self._judged = outlook, reference, judged
+        self._model, model, view = source, outlook.model, outlook.view
+        self._mains = [view.term(name) for name in model.feature_names]
+        grids = {table.features for table in model.tables if table.kind == "grid"}
+        self._has_trees = any(table.kind == "tree" for table in model.tables)
+        sets = [*view.feature_sets(2), *sorted(own for own in grids if 2 < len(own) <= MOST_FEATURES_DRAWN)]
+        variances = {own: view.term(*own, max_cells=_RANKING_CELLS).variance for own in sets}
+        self._main = np.array([term.variance for term in self._mains])
+        self._shared = np.zeros(len(self._main))
+        for names, variance in variances.items():
+            self._shared[[model.position(name) for name in names]] += variance / len(names)
+        self._total = float(self._main.sum() + self._shared.sum()) or 1.0
+        self._interactions = sorted(
+            ((names, variance) for names, variance in variances.items() if variance > 1e-20 * self._total),
+            key=lambda item: -item[1],
+        )
+        used = {column for table in model.sums.tables for column in table.columns} | {c for _, c in model.sums.slopes}
+        self._ranked = [c for c in np.argsort(-self._main - self._shared, kind="stable").tolist() if c in used]
+
+    def importance_section(self) -> Section:
+        names, importance = self._outlook.model.feature_names, (self._main + self._shared) / self._total
+        rows: list[list[str | Cell]] = [
+            [
+                Cell(names[column], link=f"feature-{column}" if rank < _MOST_CURVES else None),
+                self._shape(self._mains[column]),
+                percent(self._main[column] / self._total),
+                percent(self._shared[column] / self._total),
+                Cell(percent(importance[column]), bar=importance[column] / (importance.max() or 1.0)),
+            ]
+            for rank, column in enumerate(self._ranked)
+        ]
+        header = ["Feature", "Main effect", "Alone", "In interactions", "Importance"]
+        blocks: list[Block] = [
+            Text(
+                "Each feature's share of the variance of the raw score, with the features drawn independently from "
+                "the reference. An interaction is shared equally among its features."
+            ),
+            Table(header, rows[:_MOST_OPEN], 2),
+        ]
+        if not self._outlook.has_support:
+            warning = "There is no reference and no data, so every bin weighs the same. Read the shares with care."
+            blocks.insert(1, Text(warning, "caution"))
+        if rest := rows[_MOST_OPEN:]:
+            blocks.append(Table(header, rest, 2, counted(len(rest), "weaker feature")))
+        if unused := sorted(set(range(len(names))).difference(self._ranked)):
+            blocks.append(Text(f"In no table: {', '.join(names[column] for column in unused)}."))
+        leaders = ", ".join(f"{names[column]} ({importance[column]:.0%})" for column in self._ranked[:3])
+        return Section("importance", "Importance", blocks, findings=[("Main drivers", Cell(leaders or "None"))])
+
+    def features_section(self) -> Section:
+        outlook = self._outlook
+        neutral = {"Relativity": "is a multiplier with a geometric mean of 1"}.get(outlook.unit, "averages 0")
+        blocks: list[Block] = [
+            Text(
+                f"Each curve is all that a feature does by itself, from every table that holds it. It {neutral} over "
+                "the reference. Bands are drawn equally wide and include their lower edge. Thin bands and rare labels "
+                f"are pooled until they hold {FEWEST_ROWS} rows; a pale box then gives the range of effects inside."
+            )
+        ]
+        for column in self._ranked[:_MOST_CURVES]:
+            curve = curve_of(outlook, self._mains[column])
+            charts = [curve_chart(outlook, curve, "Effect")]
+            if self._judged:
+                charts.append(self._outcome_chart(self._judged, column))
+            share = percent((self._main[column] + self._shared[column]) / self._total)
+            parts: list[Block] = [Charts([Svg(chart) for chart in charts]), self._band_table(curve)]
+            blocks.append(
+                Section(f"feature-{column}", outlook.model.feature_names[column], parts, f"Importance {share}")
+            )
+        if rest := len(self._ranked[_MOST_CURVES:]):
+            blocks.append(Text(f"Not drawn: {counted(rest, 'weaker feature')}. tw.plot draws any of them.", "caution"))
+        return Section("features", "Features", blocks)
+
+    def interactions_section(self) -> Section:
+        if not self._interactions and all(len(table.features) < 2 for table in self._outlook.model.tables):
+            blocks: list[Block] = [Text("The model has none: its raw score is a constant plus the effects above.")]
+            return Section("interactions", "Interactions", blocks, findings=[("Interactions", Cell("None"))])
+        outlook, drawn = self._outlook, self._interactions[: _MOST_MAPS_OF_TREES if self._has_trees else _MOST_MAPS]
+        terms = [outlook.view.term(*names, max_cells=_DRAWING_CELLS) for names, _ in drawn]
+        bins = self._bins(self._reference) if self._reference else None
+        charts = [Svg(heat_map(outlook, term, bins), percent(term.variance / self._total)) for term in terms]
+        blocks = [
+            Text(
+                "Each map is what its features add together, beyond what any fewer of them do. White adds nothing, and "
+                "each map has its own scale. The figure beside a title is its share of the variance."
+            )
+        ]
+        text = (
+            f"{counted(len(terms), 'map')} with {percent(sum(t.variance for t in terms) / self._total)} of the variance"
+        )
+        finding = Cell(text)
+        if (missed := self._share_not_drawn(terms)) > 0.0005:
+            finding = Cell(f"{text}; {percent(missed)} is in no chart", "caution" if missed > 0.05 else None)
+            rest = (
+                f"The charts leave out {percent(missed)} of the variance of the raw score: it lies in weaker pairs and "
+                "in interactions of more features. The shares in this report are of the terms that were measured. "
+                "`tablewright simplify` makes a model that can be drawn whole."
+            )
+            blocks.append(Text(rest, "caution"))
+        return Section("interactions", "Interactions", [*blocks, Charts(charts)], findings=[("Interactions", finding)])
+
+    @cached_property
+    def _outcomes(self) -> tuple[Outcomes, Ints]:
+        assert self._judged is not None
+        return Outcomes.of(self._judged), self._bins(self._judged)
+
+    def _bins(self, population: Population) -> Ints:
+        if self._outlook.model.sums.slopes:
+            return bin_rows(self._outlook.model.features, population.sample.rows)
+        return population.bins
+
+    def _outcome_chart(self, judged: Population, column: int) -> Chart:
+        outcomes, bins = self._outcomes
+        support = self._outlook.supports[column]
+        counts, amounts = (
+            np.bincount(bins[column], own, len(support.shares)) * 1.0 for own in (None, outcomes.amounts)
+        )
+        banding = banding_of(support._replace(shares=amounts / amounts.sum(), counts=counts), _OUTCOME_BANDS)
+        groups, places = outcomes.by(banding.bands[bins[column]], len(banding)), np.arange(len(banding)) + 0.5
+        lines, joined = [], slice(len(banding.loose), None)
+        for name, means, colour in (("Actual", groups.actual, ORANGE), ("Expected", groups.expected, BLUE)):
+            lines += [Line(places[joined], means[joined], colour, name), Line(places, means, colour, style="dots")]
+        y = Ruler.spanning(outcome_name(judged), np.concatenate([groups.actual, groups.expected]))
+        y, bars = with_support(y, groups.shares, "these rows")
+        return Chart(f"Actual against expected: {judged.name.lower()}", band_ruler(banding), y, lines, [bars])
+
+    def _band_table(self, curve: Curve) -> Table:
+        outlook, banding = self._outlook, curve.banding
+        labels = [outlook.model.output_labels[output] for output in curve.outputs]
+        columns = {name: [number(mean) for mean in means] for name, means in zip(labels, curve.means.T, strict=True)}
+        header = ["Band", *(labels if outlook.model.sums.n_outputs > 1 else [outlook.unit])]
+        cells = [banding.names, *columns.values()]
+        if outlook.has_support:
+            header.append("Share")
+            cells.append([percent(share) if share else f"< {FEWEST_ROWS} rows" for share in banding.shares])
+        return Table(header, list(zip(*cells, strict=True)), folded=f"The {counted(len(banding), 'band')} in figures")
+
+    def _shape(self, term: Term) -> str:
+        (axis,) = term.axes
+        feature = self._outlook.model.features[axis.column]
+        if (first := first_ordered(feature)) == feature.n_bins:
+            return "by label"
+        if term.values.shape[-1] > 1:
+            return "by class"
+        steps = np.diff(self._outlook.in_unit(term.values[axis.levels[first:], 0]))
+        rises, falls = ((sign * steps > 1e-9 * np.abs(term.values).max()).any() for sign in (1, -1))
+        return "rises and falls" if rises and falls else "rises" if rises else "falls" if falls else "flat"
+
+    def _share_not_drawn(self, terms: Sequence[Term]) -> float:
+        """Measured on synthetic rows, with each feature drawn independently from the reference."""
+        model, rng = self._outlook.model, np.random.default_rng(0)
+        bins = np.array([rng.choice(len(own), _CHECKING_ROWS, p=own) for own in model.require_reference()], np.int32)
+        rows = np.column_stack([_middles(feature)[own] for feature, own in zip(model.features, bins, strict=True)])
+        raw = self._model.evaluate(self._model.output("raw"), rows).reshape(_CHECKING_ROWS, -1)
+        rest = raw.copy()
+        for table in (term.table for term in (*(self._mains[c] for c in self._ranked[:_MOST_CURVES]), *terms)):
+            rest -= table.values[table.locate(bins)]
+        return float(rest.var(axis=0).sum() / (raw.var(axis=0).sum() or 1.0))
+
+
+def _middles(feature: Feature) -> Floats:
+    """A value from each bin: where the view reads its slope, if it has one."""
+    values = feature.examples()
+    if isinstance(feature, NumericFeature) and feature.clip:
+        middles = bin_distances(feature, None) + feature.centre
+        values = np.where(feature.bin(middles) == np.arange(feature.n_bins), middles, values)
+    return values
