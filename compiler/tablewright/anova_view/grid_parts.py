@@ -52,12 +52,13 @@ def channel_groups(channels: Sequence[Channel]) -> Iterator[tuple[str, int, list
 
 def parts_of(grid: GridTable, margins: Sequence[Margin]) -> Iterator[GridPart]:
     for part, column, positions, outputs in channel_groups(grid.channels):
-        levels, factors = {axis.column: axis.levels for axis in grid.axes}, {}
+        levels = {axis.column: axis.levels for axis in grid.axes}
+        factors: dict[int, Floats] = {}
         if part != "value":
             margin = margins[column]
             bins = np.arange(len(margin.shares))
             levels = dict(sorted(({column: np.zeros(len(bins), np.int32)} | levels).items()))
-            factors[column] = margin.distances if part == "slope" else -1.0 * (bins >= margin.first_ordered)
+            factors[column] = margin.distances if part == "slope" else np.where(bins >= margin.first_ordered, -1.0, 0.0)
         sizes = dict(zip(grid.columns, grid.shape, strict=True))
         cube = grid.values[:, positions].reshape(*(sizes.get(own, 1) for own in levels), -1)
         yield GridPart(levels, factors, cube, outputs)

@@ -33,7 +33,7 @@ class LeafProducts:
         for table in tables:
             tree = table.tree
             for part, column, positions, own_outputs in channel_groups(table.channels):
-                leaves = np.flatnonzero(table.values[:, positions].any(axis=1))
+                leaves = np.flatnonzero(table.values[:, positions].any(axis=1)).astype(np.int32)
                 gate = margins[column].first_ordered
                 nodes = (tree.column, tree.left, tree.right, tree.edge_start, tree.edges)
                 shapes.append(_factors_of(*nodes, leaves, -1 if part == "value" else column, gate))

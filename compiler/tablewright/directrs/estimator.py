@@ -20,7 +20,6 @@ from tablewright_runtime.features import TextFeature
 from tablewright_runtime.model import Model
 
 SLOPES = ("path", "all", "global")
-_ROWS_KEPT = 10_000
 
 Names = Sequence[str] | None
 
@@ -83,8 +82,6 @@ class DirectRS:
             validation = labelled_rows(base.outline, objective, X_val, y_val, sample_weight_val, exposure_val)
             refuse_overlap(training, validation)
         self._fit = fitting.fit(base, objective, training, validation, float(self.ridge_alpha), self.slopes, seed)
-        self._base = base
-        self._kept = training.take(np.random.default_rng(seed).permutation(len(training))[:_ROWS_KEPT])
         return self
 
     @property
@@ -95,7 +92,7 @@ class DirectRS:
     @property
     def base_model_(self) -> Model:
         """The base, compiled without the correction."""
-        return self._fitted and self._base.model
+        return self._fitted.base.model
 
     @property
     def step_(self) -> float:
@@ -135,11 +132,11 @@ class DirectRS:
             raise TablewrightError(f"mode={mode!r} is not known. {suggest(str(mode), importance.MEASURES)}")
         model, weights = self.model_, None
         if X is None:
-            X, weights = self._kept_columns(), self._kept.amounts
+            X, weights = self._kept_columns(), self._fitted.kept.amounts
         if mode.startswith("contrib"):
             amounts = Decomposition.of(model, X).values
         else:
-            amounts = importance.row_slopes(self._fitted.corrections, self._base.outline, X)
+            amounts = importance.row_slopes(self._fitted.corrections, self._fitted.base.outline, X)
         return importance.global_importance(amounts, weights, mode, self._names(feature_names))
 
     def importance_main_interaction(self, X: Any, feature_names: Names = None) -> importance.VarianceSplit:
@@ -174,7 +171,7 @@ class DirectRS:
     def _kept_columns(self) -> dict[str, Any]:
         """The training rows that were kept, with their labels as text again."""
         columns = {}
-        for feature, values in zip(self.model_.features, self._kept.rows.T, strict=True):
+        for feature, values in zip(self.model_.features, self._fitted.kept.rows.T, strict=True):
             if isinstance(feature, TextFeature):
                 unseen = "?" + max(feature.labels, key=len, default="")
                 values = np.array([None, *feature.labels, unseen], object)[feature.bin(values)]

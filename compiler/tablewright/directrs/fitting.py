@@ -23,16 +23,19 @@ from tablewright_runtime.tables import Channel, TableSum, TreeTable
 from tablewright_runtime.trees import Tree
 
 _HELD_OUT_SHARE = 0.2
+_ROWS_KEPT = 10_000
 _MOST_SLOPES_IN_A_LEAF = 256  # each leaf solves a system of this size
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    base: Base
     model: Model
     geometry: Geometry
     corrections: list[Correction]  # before the step, over the features of the base's ensemble
     step: float
     checking_rows: int
+    kept: Rows  # some of the training rows, for the analyses
 
 
 def fit(
@@ -85,7 +88,8 @@ def fit(
         model = replace(model, reference=reference_of(model.features, bins[:, : len(training)], training.amounts))
     settings = model.record.settings | {"directrs_slopes": slopes, "directrs_ridge_alpha": alpha, "directrs_step": step}
     model = replace(model, record=msgspec.structs.replace(model.record, settings=settings))
-    return Fit(model, geometry, corrections, step, n_checking)
+    kept = training.take(np.random.default_rng(seed).permutation(len(training))[:_ROWS_KEPT])
+    return Fit(base, model, geometry, corrections, step, n_checking, kept)
 
 
 def _fit_holding_out(

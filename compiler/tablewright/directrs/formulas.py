@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from numbers import Integral
+from typing import Literal
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Channel, GridTable, Table, TableSum
 from tablewright_runtime.trees import edges_of
 
-_PARTS = ("value", "slope", "offset")
+_PARTS: tuple[Literal["value", "slope", "offset"], ...] = ("value", "slope", "offset")
 _LARGEST_MERGED_GRID = 2**16
 _MOST_TABLES = 30
 
@@ -99,7 +100,8 @@ def _merged(tables: Sequence[Table]) -> list[Table]:
         if group and cells_of(axes := common_axes(group[-1].axes, grid.axes)) <= _LARGEST_MERGED_GRID:
             grid = add_grids([group.pop(), grid], axes)
         group.append(grid)
-    merged = [*(grid for own in groups.values() for grid in own), *(t for t in tables if not isinstance(t, GridTable))]
+    merged: list[Table] = [table for table in tables if not isinstance(table, GridTable)]
+    merged += [grid for own in groups.values() for grid in own]
     return sorted(merged, key=lambda table: (len(table.columns), table.columns))
 
 

@@ -76,5 +76,5 @@ class Geometry:
 
 def on_paths(tree: Tree, amounts: Floats) -> Floats:
     """[leaves, tree.columns]: for each path, the total amount of its splits on each feature."""
-    places = np.searchsorted(tree.columns, tree.column)
+    places = np.searchsorted(tree.columns, tree.column).astype(np.int32)
     return path_totals(places, tree.left, tree.right, np.asarray(amounts, np.float64), len(tree.columns))

@@ -30,7 +30,7 @@ def sort_by_leaf(
 ) -> Ints:
     """Fills `order` with the row numbers, and returns the start and the end of each leaf's run in it."""
     n_splits = len(column)
-    runs = np.zeros((2 * n_splits + 1, 2), np.int64)  # leaves follow the splits
+    runs = np.zeros((2 * n_splits + 1, 2), np.int32)  # leaves follow the splits
     runs[0, 1] = len(order)
     for row in range(len(order)):
         order[row] = row
@@ -59,7 +59,7 @@ def sort_by_leaf(
                 n_left, n_right = n_left + np.uint64(1) - side, n_right + side
         for place in range(n_right):
             rows[n_left + np.uint64(place)] = spare[place]
-        middle = start + np.int64(n_left)
+        middle = np.int32(start + np.int64(n_left))
         for child, low, high in ((left[split], start, middle), (right[split], middle, end)):
             node = child if child >= 0 else n_splits + ~child
             runs[node, 0], runs[node, 1] = low, high

@@ -31,11 +31,11 @@ class Correction:
     def zero(cls, table: TreeTable, usable: Mask, on_path_only: bool) -> Self:
         tree, outputs = table.tree, tuple(channel.output for channel in table.channels)
         if on_path_only:
-            columns = np.array(tree.columns, np.int64)
+            columns = np.array(tree.columns, np.int32)
             sloped = np.ascontiguousarray(on_paths(tree, np.ones(tree.n_splits))[:, usable[columns]] > 0)
             columns = columns[usable[columns]]
         else:
-            columns = np.flatnonzero(usable)
+            columns = np.flatnonzero(usable).astype(np.int32)
             sloped = np.ones((tree.n_leaves, len(columns)), np.bool_)
         return cls(tree, outputs, columns, sloped, np.zeros((len(outputs), tree.n_leaves, 1 + len(columns))))
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tablewright.objectives import Objective
 from tablewright.train.samples import Sample as Rows
@@ -40,13 +41,16 @@ def _targets(model: Model, objective: Objective, y: Any) -> Floats:
         if objective.name == "logistic" and ((values < 0) | (values > 1)).any():
             raise TablewrightError("The base predicts a probability, so y must lie between 0 and 1. Recode it.")
         return values
+    labels: list[object]
     if isinstance(column, TextColumn):
         labels, codes = [*column.labels, None], column.codes
     else:
         distinct, codes = np.unique(column, return_inverse=True)
         labels = [int(value) if value.is_integer() else value for value in distinct.tolist()]
-    position = {key: place for place, label in enumerate(classes) for key in (label, str(label))}
-    found = np.array([position.get(label, position.get(str(label), np.nan)) for label in labels], np.float64)[codes]
+    position: dict[object, float] = {key: place for place, label in enumerate(classes) for key in (label, str(label))}
+    found: Floats = np.array([position.get(label, position.get(str(label), np.nan)) for label in labels], np.float64)[
+        codes
+    ]
     if np.isnan(found).any():
         row = int(np.isnan(found).argmax())
         raise TablewrightError(
@@ -55,7 +59,7 @@ def _targets(model: Model, objective: Objective, y: Any) -> Floats:
     return found
 
 
-def _fingerprints(own: Rows) -> Floats:
+def _fingerprints(own: Rows) -> NDArray[np.uint64]:
     bits = np.column_stack([own.rows, own.y]).view(np.uint64)
     multipliers = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
     return np.asarray((bits ^ (bits >> np.uint64(32))) @ multipliers)
