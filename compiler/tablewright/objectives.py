@@ -35,6 +35,8 @@ _NAMES_IN_SOURCES = {
     "tweedie": "reg:tweedie Tweedie",
 }
 SOURCE_OBJECTIVES = {name: ours for ours, names in _NAMES_IN_SOURCES.items() for name in [ours, *names.split()]}
+_LARGEST_TARGET = 1e100
+_LOG2_E, _LN_2, _LAST = math.log2(math.e), math.log(2), 1 / math.factorial(10)
 _LOSS_NAMES = {"squared_error": "mean squared error", "logistic": "log loss", "softmax": "log loss"}
 
 
@@ -77,6 +79,7 @@ class Objective:
 
     def check_targets(self, y: Floats, exposure: Floats | None = None) -> None:
         _refuse(y, ~np.isfinite(y), "It must be a finite number, not NaN or infinity: fix or drop the row.")
+        _refuse(y, np.abs(y) > _LARGEST_TARGET, "That is too large to square: fix the row, or rescale the target.")
         if self.name == "gamma":
             _refuse(y, y <= 0, "The gamma objective needs positive targets: drop the row, or use 'tweedie'.")
         elif self.link == "log":
@@ -158,34 +161,66 @@ def fill_derivatives(
     code: int, power: float, y: Floats, weights: Floats, scores: Floats, gradients: Floats, hessians: Floats
 ) -> None:
     """Scores and derivatives are [K, N]. Any exposure is in the scores already."""
+    n_rows, raw, gradient, hessian = len(y), scores[0], gradients[0], hessians[0]
     if code == _SQUARED_ERROR:
-        for row in range(len(y)):
-            gradients[0, row], hessians[0, row] = weights[row] * (scores[0, row] - y[row]), weights[row]
-        return
-    for row in range(len(y)):
-        target, weight, score = y[row], weights[row], scores[0, row]
-        if code == _SOFTMAX:
-            total = 0.0
-            for output in range(len(scores)):
-                score = max(score, scores[output, row])
-            for output in range(len(scores)):
-                hessians[output, row] = math.exp(scores[output, row] - score)
-                total += hessians[output, row]
-            for output in range(len(scores)):
-                share = hessians[output, row] / total
-                gradients[output, row] = weight * (share - (output == target))
-                hessians[output, row] = weight * share * (1.0 - share)
-            continue
-        if code == _LOGISTIC:
-            share = 1.0 / (1.0 + math.exp(-score))
-            gradient, hessian = share - target, share * (1.0 - share)
-        elif code == _POISSON:
-            hessian = math.exp(score)
-            gradient = hessian - target
-        elif code == _GAMMA:
-            hessian = target * math.exp(-score)
-            gradient = 1.0 - hessian
-        else:
-            observed, expected = target * math.exp((1.0 - power) * score), math.exp((2.0 - power) * score)
-            gradient, hessian = expected - observed, (2.0 - power) * expected + (power - 1.0) * observed
-        gradients[0, row], hessians[0, row] = weight * gradient, weight * hessian
+        for row in range(n_rows):
+            gradient[row], hessian[row] = raw[row] - y[row], 1.0
+    elif code == _LOGISTIC:
+        _fill_exp(raw, -1.0, hessian)
+        for row in range(n_rows):
+            share = 1.0 / (1.0 + hessian[row])
+            gradient[row], hessian[row] = share - y[row], share * (1.0 - share)
+    elif code == _POISSON:
+        _fill_exp(raw, 1.0, hessian)
+        for row in range(n_rows):
+            gradient[row] = hessian[row] - y[row]
+    elif code == _SOFTMAX:
+        _fill_softmax(scores, gradients, hessians)
+        for output in range(len(scores)):
+            for row in range(n_rows):
+                share = hessians[output, row]
+                gradients[output, row], hessians[output, row] = share - (output == y[row]), share * (1.0 - share)
+    else:
+        power = 2.0 if code == _GAMMA else power
+        _fill_exp(raw, 1.0 - power, gradient)
+        _fill_exp(raw, 2.0 - power, hessian)
+        for row in range(n_rows):
+            observed, expected = y[row] * gradient[row], hessian[row]
+            gradient[row], hessian[row] = expected - observed, (2.0 - power) * expected + (power - 1.0) * observed
+    for output in range(len(scores)):
+        for row in range(n_rows):
+            gradients[output, row] *= weights[row]
+            hessians[output, row] *= weights[row]
+
+
+@kernel
+def _fill_softmax(scores: Floats, spare: Floats, shares: Floats) -> None:
+    n_rows, highest, total = scores.shape[1], spare[0], spare[0]
+    for row in range(n_rows):
+        highest[row] = scores[0, row]
+    for output in range(1, len(scores)):
+        for row in range(n_rows):
+            highest[row] = max(highest[row], scores[output, row])
+    for output in range(len(scores)):
+        for row in range(n_rows):
+            spare[1, row] = scores[output, row] - highest[row]
+        _fill_exp(spare[1], 1.0, shares[output])
+    for output in range(len(scores)):
+        for row in range(n_rows):
+            total[row] = shares[output, row] + (total[row] if output else 0.0)
+    for output in range(len(scores)):
+        for row in range(n_rows):
+            shares[output, row] /= total[row]
+
+
+@kernel
+def _fill_exp(values: Floats, factor: float, result: Floats) -> None:
+    """exp(factor * values) to about 1e-12, in arithmetic that vectorises, as calls to libm do not."""
+    for row in range(len(values)):
+        exponent = min(max(factor * values[row], -EXP_LIMIT), EXP_LIMIT)
+        twos = np.rint(exponent * _LOG2_E)
+        rest = exponent - twos * _LN_2
+        square = rest * rest
+        even = 1 + square * (1 / 2 + square * (1 / 24 + square * (1 / 720 + square * (1 / 40320 + square * _LAST))))
+        odd = 1 + square * (1 / 6 + square * (1 / 120 + square * (1 / 5040 + square * (1 / 362880))))
+        result[row] = (even + rest * odd) * np.int64((np.int32(twos) + 1023) << 52).view(np.float64)

@@ -13,13 +13,12 @@ import numpy as np
 
 from tablewright.train.boosting import Boosted
 from tablewright.train.candidates import Candidate, candidates_of
-from tablewright.train.drafts import Draft, Scale, Workings, levels_from
+from tablewright.train.drafts import Draft, Scale, levels_from
 from tablewright.train.job import Job
 from tablewright.train.lessons import Lessons
 from tablewright.train.main_effects import fit_main_effects, merge_bands
 from tablewright_runtime.arrays import Floats, Ints
-from tablewright_runtime.grids import axis_of, sample_bins
-from tablewright_runtime.tables import Channel, GridTable
+from tablewright_runtime.tables import GridTable
 
 _CELLS_BUY, _TABLES_BUY = 0.001, 0.002  # the share of the loss for which cells, or tables, may grow e times as many
 _FREE_CELLS = 1000  # any model may have about this many
@@ -30,6 +29,8 @@ _FOREST_NOISE = 100.0  # what a forest's interactions gain on additive data, sha
 _GLANCE_ROWS = 25_000
 _LARGEST = 2**16 - 1  # a cell's number fits two bytes
 _ROUNDS_AT_FLOOR = 3
+_LUCK = 1.0
+_MOST_SLABS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ class Condenser:
         offers = [_Offer(self._first_draft(candidate)) for candidate in candidates]
         price, rounds_at_floor = work.error / 200, 0
         while offers and rounds_at_floor < _ROUNDS_AT_FLOOR and not stop.is_set():
-            luck = 2 * work.error / len(work.weights)  # what a cell gains on these rows and loses on others
+            luck = _LUCK * work.error / len(work.weights)  # what a cell gains on these rows and loses on others
             floor = self._lowest_price()
             price = max(price / 2, floor)
             rounds_at_floor += price <= max(floor, luck / 4)
@@ -102,29 +103,39 @@ class Condenser:
         return Draft(self._work, candidate.columns, levels)
 
     def _open_tables(self, offers: list[_Offer], price: float, luck: float) -> None:
-        """A set of features gets a second table only once its first is full."""
-        growing = {draft.columns for draft in self._interactions if not self._is_full(draft)}
+        opened = {draft.columns for draft in self._interactions}
         luck *= max(1.0, len(self._work.weights) / _GLANCE_ROWS)
         for offer in sorted(offers, key=lambda offer: (len(offer.draft.columns), -offer.promise)):
             draft = offer.draft
             cost = price * (draft.size + _TABLE_CELLS) / self._prior(draft, draft.size)
             cost = max(cost, self._least_table_gain())
-            if draft.columns in growing or draft.size > self._budget or 2 * offer.promise < cost:
+            if draft.columns in opened or draft.size > self._budget or 2 * offer.promise < cost:
                 continue
             offer.promise = draft.promise(_GLANCE_ROWS)
             if offer.promise > cost + luck * draft.size:
-                self._interactions.append(opened := Draft(self._work, draft.columns, draft.levels))
-                opened.settle()
-                opened.fit()
-                self._refine(opened, price + luck)
+                self._interactions.append(draft)
+                draft.settle()
+                draft.fit()
+                self._refine(draft, price + luck)
 
-    def _is_full(self, draft: Draft) -> bool:
-        return draft.size + draft.size // min(draft.shape) > self._budget or draft.size > 0.9 * self._budget
+    def _room(self, draft: Draft, axis: int) -> int:
+        """How many more bands an axis may have. A draft may pass the budget if it can be stored as slabs."""
+        per_band, budget = draft.size // draft.shape[axis], self._budget
+        room = (budget - draft.size) // per_band
+        if not any(self._work.scales[column].direction for column in draft.columns):
+            shape = list(draft.shape)
+            for more in range(max(room, 0) + 1, 2 + draft.shape[axis] // 2):
+                shape[axis] = draft.shape[axis] + more
+                cells = math.prod(shape)
+                if cells > min(_MOST_SLABS * budget, _LARGEST) or 8 * cells // max(shape) > budget:
+                    break
+                room = more
+        return min(max(room, 0), 1 + draft.shape[axis] // 2)
 
     def _refine(self, draft: Draft, price: float) -> None:
         for axis in sorted(range(len(draft.columns)), key=lambda axis: -draft.shape[axis]):
             per_band = draft.size // draft.shape[axis]
-            room = min((self._budget - draft.size) // per_band, 1 + draft.shape[axis] // 2)
+            room = self._room(draft, axis)
             cost = price * per_band / self._prior(draft, draft.size + per_band)
             if room == 0 or 3 * draft.last_gains[axis] < cost:
                 continue
@@ -151,7 +162,7 @@ class Condenser:
             mean = float(draft.values @ draft.weights / draft.weights.sum())
             intercept += mean
             if draft.size > 1:
-                tables.append(_table(self._work, draft, mean, self._output))
+                tables += draft.tables(mean, self._output, self._budget)
         stand_ins = [*map(_stand_ins, self._work.scales, self._job.reference)]
         return Condensed(intercept, tables, stand_ins)
 
@@ -160,10 +171,3 @@ def _stand_ins(scale: Scale, shares: Floats) -> Ints:
     by_place, seen = np.zeros(scale.size, np.int32), shares > 0
     by_place[scale.places[seen]] = np.flatnonzero(seen)
     return np.where(seen, np.arange(len(shares)), by_place[scale.places]).astype(np.int32)
-
-
-def _table(work: Workings, draft: Draft, mean: float, output: int) -> GridTable:
-    keys = [levels[work.scales[column].places] for column, levels in zip(draft.columns, draft.levels, strict=True)]
-    axes = [axis_of(column, own) for column, own in zip(draft.columns, keys, strict=True)]
-    cube = draft.values.reshape(draft.shape)[np.ix_(*(k[sample_bins(a)] for k, a in zip(keys, axes, strict=True)))]
-    return GridTable(tuple(axis for axis in axes if axis.size > 1), (Channel(output),), (cube - mean).reshape(-1, 1))

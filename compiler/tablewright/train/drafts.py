@@ -10,6 +10,8 @@ from tablewright.train.binning import Bins
 from tablewright.train.cells import Cells, best_cuts, locate, subtract, totals_by_cell
 from tablewright.train.isotonic import make_monotone
 from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.grids import axis_of, sample_bins
+from tablewright_runtime.tables import Channel, GridTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,24 @@ class Draft:
         self.values = self.values.reshape(self.shape).take(parents, axis).ravel()
         self._lay_out()
         self.settle()
+
+    def tables(self, mean: float, output: int, budget: int) -> list[GridTable]:
+        """The values less their mean, as one grid or, past the budget, as slabs along the longest axis.
+
+        A slab holds what its own bands add to the last band of the slab before, so the slabs add up to the whole.
+        """
+        cube, longest = (self.values - mean).reshape(self.shape), int(np.argmax(self.shape))
+        n_bands = self.shape[longest]
+        width = n_bands if len(self.shape) == 1 else budget // (self.size // n_bands)
+        keys = [own[self._work.scales[c].places] for c, own in zip(self.columns, self.levels, strict=True)]
+        tables = []
+        for first in range(0, n_bands - 1, width - 1):
+            own = [np.clip(k, first, first + width - 1) if axis == longest else k for axis, k in enumerate(keys)]
+            axes = [*map(axis_of, self.columns, own)]
+            added = cube - cube.take([first], longest) if first else cube
+            values = added[np.ix_(*(k[sample_bins(axis)] for k, axis in zip(own, axes, strict=True)))]
+            tables.append(GridTable(tuple(a for a in axes if a.size > 1), (Channel(output),), values.reshape(-1, 1)))
+        return tables
 
     def _keep_directions(self, values: Floats, weights: Floats) -> None:
         """Each table is monotone by itself, so their sum is. That costs nothing: any monotone sum can be so written."""

@@ -16,7 +16,7 @@ from tablewright_runtime.jit import kernel
 from tablewright_runtime.tables import Channel, TreeTable
 from tablewright_runtime.trees import Tree, edges_of
 
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 8192
 
 
 class Trees(NamedTuple):
@@ -95,16 +95,28 @@ def _full_tree(depth: int) -> tuple[list[int], list[int], list[int], Floats]:
 
 @kernel
 def add_trees(trees: Trees, bins: Bins, scores: Floats) -> None:
+    """Two shallow trees of one output share a byte, and so one look-up."""
+    (n_trees, depth), n_outputs = trees.columns.shape, len(scores)
+    together = 2 if depth <= 3 and bins.shape[1] > 256 else 1
+    values = np.empty(1 << together * depth)
     for start in range(0, bins.shape[1], _BLOCK_ROWS):
         leaves = np.empty(min(_BLOCK_ROWS, bins.shape[1] - start), np.uint8)
-        for tree in range(len(trees.columns)):
+        for first in range(n_trees):
+            if first // n_outputs % together:
+                continue
             for row in range(len(leaves)):
                 leaves[row] = 0
-            for level in range(trees.columns.shape[1]):
-                column = trees.columns[tree, level]
-                if column >= 0:
-                    route(bins[column, start:], trees.thresholds[tree, level], trees.sides[tree, level], level, leaves)
-            add_leaves(trees.values[tree], leaves, scores[tree % len(scores), start:])
+            for leaf in range(len(values)):
+                values[leaf] = 0.0
+            for tree in range(first, min(first + together * n_outputs, n_trees), n_outputs):
+                shift = depth * (tree > first)
+                for leaf in range(len(values)):
+                    values[leaf] += trees.values[tree, leaf >> shift & (1 << depth) - 1]
+                for level in range(depth):
+                    column, threshold = trees.columns[tree, level], trees.thresholds[tree, level]
+                    if column >= 0:
+                        route(bins[column, start:], threshold, trees.sides[tree, level], shift + level, leaves)
+            add_leaves(values, leaves, scores[first % n_outputs, start:])
 
 
 @kernel

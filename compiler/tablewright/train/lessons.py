@@ -18,6 +18,7 @@ _MOST_ROWS = 300_000
 _ROWS_PER_ROUND, _MOST_COPIES = 100, 40  # a forest that took longer to grow has more detail to teach
 _JITTER = 0.02  # of the rows: how far a number typically moves in rank
 _SWAPS = 0.1  # the share of values that are drawn afresh
+_FAR = 0.5
 _FLOOR = 0.25  # of the mean curvature
 _PIECE = 32_768  # rows that a thread scores at once
 
@@ -60,6 +61,6 @@ def _neighbours(job: Job, origins: np.typing.NDArray[np.intp], rng: np.random.Ge
         ranks = np.cumsum(counts)[own[moved]] - counts[own[moved]] * rng.random(len(moved))
         ranks += rng.laplace(0, _JITTER * len(column), len(moved))
         own[moved] = ascending[np.clip(ranks.astype(np.intp), counts[:first].sum(), len(column) - 1)]
-        swapped = rng.integers(len(own), size=int(len(own) * _SWAPS))
+        swapped = rng.integers(int(len(own) * _FAR), size=int(len(own) * _FAR * _SWAPS))
         own[swapped] = rng.choice(column, len(swapped))
     return result

@@ -185,8 +185,8 @@ def _train_xgboost(xgboost: Any, run: _Run) -> Any:
         for sample in run.samples
     )
     parameters = _shared_parameters(run, 0) | xgboost_parameters(run.job.constraints, run.owners)
-    stop = [xgboost.callback.EarlyStopping(run.patience, save_best=True)] if held else []
-    evals = [(rows, "held out") for rows in held]
+    stop = [xgboost.callback.EarlyStopping(rounds=run.patience, save_best=True)] if held else []
+    evals = [(rows, "held_out") for rows in held]
     try:
         return xgboost.train(
             parameters, train, run.rounds, evals=evals, verbose_eval=False, callbacks=[Progress(), *stop]

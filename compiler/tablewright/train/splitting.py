@@ -15,7 +15,8 @@ from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.jit import kernel
 
 _CUTS_TRIED = 32  # of a numeric feature, by each tree
-_LUCK_PER_LABEL = 0.3  # chance gains that sorting one more label adds to a split
+_LUCK_PER_LABEL = 0.6  # chance gains that sorting one more label adds to a split: about 2 / pi
+_FREE_LABELS = 8.0  # as lucky as the choice of a numeric cut
 
 
 class Layout(NamedTuple):
@@ -192,7 +193,7 @@ def _order_labels(level: Level, column: int, layout: Layout, search: Search) -> 
     for label in range(n_bins):
         total = histograms[leaf, start + label]
         keys[label] = ((total >> 32) + values[leaf] * (total & LOW)) / ((total & LOW) + ridge)
-        labels += (total & LOW) / ((total & LOW) + ridge)
+        labels += (total & LOW) / ((total & LOW) + ridge / 50)
         order[label] = label
     # Shell's sort: short, in place, and quick to compile.
     gap = n_bins
@@ -204,7 +205,7 @@ def _order_labels(level: Level, column: int, layout: Layout, search: Search) -> 
                 order[hole] = order[hole - gap]
                 hole -= gap
             order[hole] = label
-    return max(labels - 4.0, 0.0)
+    return max(labels - _FREE_LABELS, 0.0)
 
 
 @kernel
