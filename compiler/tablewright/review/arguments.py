@@ -1,14 +1,13 @@
 """Checks on the arguments that scorecards, workbooks and differences share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from tablewright_runtime.arrays import Floats
+from tablewright.review.row_sets import checked_rows
+from tablewright.train.samples import Sample
 from tablewright_runtime.columns import Columns, TextColumn
-from tablewright_runtime.encoding import per_row_amounts
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.model import Model
 
@@ -43,29 +42,9 @@ def values_of(given: Any, data: Any) -> Any:
     return np.array([*column.labels, None], object)[column.codes] if isinstance(column, TextColumn) else column
 
 
-@dataclass(frozen=True, eq=False)
-class Population:
-    rows: Floats  # encoded
-    weights: Floats
-    exposure: Floats | None
-
-    @classmethod
-    def of(cls, model: Model, data: Any, sample_weight: Any = None, exposure: Any = None) -> Self | None:
-        if data is None:
-            if sample_weight is not None or exposure is not None:
-                raise TablewrightError("Weights and exposure belong to rows. Pass data= (--data) too.")
-            return None
-        rows = model.encode(data)
-        weights = 1.0 if sample_weight is None else values_of(sample_weight, data)
-        if exposure is not None:
-            model.require_exposure()
-            exposure = per_row_amounts(values_of(exposure, data), len(rows), "exposure")
-        population = cls(rows, per_row_amounts(weights, len(rows), "sample_weight"), exposure)
-        if not population.amounts.any():
-            raise TablewrightError("The data has no rows with any weight. Pass at least one.")
-        return population
-
-    @property
-    def amounts(self) -> Floats:
-        """How much of the population each row stands for."""
-        return self.weights if self.exposure is None else self.weights * self.exposure
+def sample_of(model: Model, data: Any, target: Any = None, weights: Any = None, exposure: Any = None) -> Sample | None:
+    if data is not None:
+        return checked_rows(model, data, target, weights, exposure)
+    if any(part is not None for part in (target, weights, exposure)):
+        raise TablewrightError("A target, weights and exposure belong to rows. Pass data= (--data) too.")
+    return None

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from tablewright.monotone import check_sum
-from tablewright.review.arguments import Population
+from tablewright.train.samples import Sample
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.card import Rounding, Scale
 from tablewright_runtime.contributions import cell_shares
@@ -27,7 +27,7 @@ _FUSED_CELLS = (0, 4096, 65_536)
 
 
 def round_points(
-    model: Model, scale: Scale, lifted: tuple[str, ...], applicants: Population | None
+    model: Model, scale: Scale, lifted: tuple[str, ...], applicants: Sample | None
 ) -> tuple[TableSum, Rounding]:
     """The whole points, proved monotone where the model is, and how far they are from the real ones."""
     real, sign = scale.points_of(model.sums), -1 if scale.bad_is_positive else 1

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, get_args
 
-from tablewright.review.arguments import Population, lifted_constraints, model_of
+from tablewright.review.arguments import lifted_constraints, model_of, sample_of, values_of
 from tablewright.review.scorecards.reason_codes import ReasonCodes, coding_of
 from tablewright.review.scorecards.rounding import round_points
 from tablewright.review.scorecards.shortfalls import reasons_of
@@ -56,9 +56,9 @@ def scorecard(
     if lift and not integer:
         raise TablewrightError("Only rounding can break a constraint, so lift is for an integer card. Leave it out.")
     coding, lifted = coding_of(model, reason_codes), lifted_constraints(model, lift)
-    applicants = Population.of(model, data, sample_weight)
+    applicants = sample_of(model, data, weights=sample_weight)
     if model.reference is None and applicants:
-        model = model.with_reference(data, applicants.weights)
+        model = model.with_reference(data, values_of(sample_weight, data))
 
     whole_points = rounding = reasons = None
     if integer:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tablewright.review.arguments import Population
 from tablewright.review.scorecards.reason_codes import Coding
+from tablewright.train.samples import Sample
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.card import Baseline, BaselineKind, Reasons
 from tablewright_runtime.contributions import by_feature
@@ -25,7 +25,7 @@ def reasons_of(
     coding: Coding,
     count: int,
     kind: BaselineKind,
-    applicants: Population | None,
+    applicants: Sample | None,
     cutoff: float | None,
     window: float | None,
 ) -> Reasons:
@@ -64,7 +64,7 @@ def _quantised(table: Table) -> Table:
     return replace(table, values=np.where(is_slope, table.values, np.rint(table.values / QUANTUM) * QUANTUM))
 
 
-def _in_window(card: Model, applicants: Population, cutoff: float, window: float) -> Floats:
+def _in_window(card: Model, applicants: Sample, cutoff: float, window: float) -> Floats:
     points = card.evaluate(card.output("points"), applicants.rows)
     inside: Floats = (points >= cutoff) & (points <= cutoff + window)
     if not applicants.weights @ inside:

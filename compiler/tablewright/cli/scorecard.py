@@ -1,0 +1,54 @@
+"""`tablewright scorecard`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer, echo
+
+import tablewright as tw
+from tablewright.cli.command import add_command, given
+from tablewright.cli.options import DataOption, ModelArgument, ModelOutput, Reading, Roles
+
+
+def register(app: Typer) -> None:
+    add_command(app, "scorecard", scorecard)
+
+
+def scorecard(
+    model_path: ModelArgument,
+    *,
+    output: ModelOutput,
+    data: DataOption = None,
+    pdo: Annotated[float | None, Option(metavar="X", help="Points to double the odds; by default, 20.")] = None,
+    base_points: Annotated[float | None, Option(metavar="X", help="Points at the base odds; by default, 600.")] = None,
+    base_odds: Annotated[float | None, Option(metavar="X", help="Goods for each bad; by default, 50.")] = None,
+    bad_class: Annotated[str | None, Option(metavar="CLASS", help="By default, the positive class.")] = None,
+    integer: Annotated[bool, Option("--integer", help="Round each cell to whole points.")] = False,
+    cutoff: Annotated[float | None, Option(metavar="POINTS", help="The least points that are accepted.")] = None,
+    baseline: Annotated[str | None, Option(metavar="NAME", help="For reasons: mean (default), cutoff or max.")] = None,
+    window: Annotated[
+        float | None, Option(metavar="POINTS", help="How far above the cut-off that baseline reaches; by default, PDO.")
+    ] = None,
+    reason_codes: Annotated[
+        Path | None, Option(metavar="FILE", help="A table with the columns feature, value, code and wording.")
+    ] = None,
+    n_reasons: Annotated[int | None, Option(metavar="N", help="Reasons for each row; by default, 4.")] = None,
+    lift: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A monotone constraint that rounding may break.")
+    ] = None,
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="The weight of each row.")] = None,
+    reading: Reading,
+) -> None:
+    """Scale a binary model to points, with reason codes."""
+    from tablewright.datafiles import check_not_input
+    from tablewright_runtime.summary import card_lines
+
+    check_not_input([output], [model_path, data, reason_codes])
+    model = tw.load(model_path)
+    rows = data and Roles(weight=weight).read(data, reading, model)
+    scale = given(pdo=pdo, base_points=base_points, base_odds=base_odds, bad_class=bad_class, cutoff=cutoff)
+    reasons = given(baseline=baseline, window=window, reason_codes=reason_codes, n_reasons=n_reasons)
+    applicants = {"data": rows.X, "sample_weight": rows.sample_weight} if rows else {"sample_weight": weight}
+    card = tw.scorecard(model, integer=integer, lift=lift or (), **applicants, **scale, **reasons)
+    card.save(output)
+    echo("\n".join([*card_lines(card.card), f"Wrote {output}."]))

@@ -1,0 +1,143 @@
+"""The cells in which two models differ."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from tablewright.review.rating.anchoring import anchored, as_grids, check_size
+from tablewright.review.rating.bands import spelling_of
+from tablewright.review.rating.listing import Listing
+from tablewright.review.rating.plan import Units
+from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.exact_sums import AGREEMENT
+from tablewright_runtime.features import Feature, NumericFeature, Reference, TextFeature, bin_rows, reference_of
+from tablewright_runtime.grids import add_grids, cells_of, common_axes, sample_bins
+from tablewright_runtime.model import Model
+from tablewright_runtime.tables import Axis, Channel, GridTable
+
+_Form: TypeAlias = tuple[Floats, list[GridTable]]  # an intercept and grids
+_MERGED_CELLS, _MOST_CELLS, _MOST_CHANGES = 65_536, 5_000_000, 200_000
+_TEXT, _NUMBER = pa.string(), pa.float64()
+SCHEMA = pa.schema(
+    {"table": _TEXT, "band": _TEXT, "old": _NUMBER, "new": _NUMBER, "change": _NUMBER, "exposure": _NUMBER}
+)
+
+
+def changed_cells(old: Model, new: Model, data: Any, amounts: Floats | None) -> pa.Table:
+    """Refuses models that cannot be written as tables on shared bands.
+
+    A function can be shared out among tables in many ways. Of the way that each model is stored and the way
+    that a workbook shows it, the pair with the fewest changes is taken, which after an edit is the edit.
+    """
+    if old.link != new.link:
+        raise TablewrightError(f"One model has the {old.link} link and the other {new.link}.")
+    features, units = shared_features(old, new), Units.of(old)
+    spellings = [spelling_of(feature) for feature in features]
+    both = replace(old, features=features)
+    bins = None if data is None else bin_rows(features, both.encode(data))
+    references = [] if bins is None else [reference_of(features, bins, amounts)]
+    references += [_moved_reference(old, features)] if old.reference else []
+
+    before, after = (_moved(own, features) for own in (old, new))
+    pairs = [(before, after)]
+    if old.sums.n_outputs == 1:
+        for shares in references or [tuple(np.zeros(feature.n_bins) for feature in features)]:
+            shown = anchored(*before, spellings, shares)
+            pairs = [(shown, after), (shown, anchored(*after, spellings, shares)), *pairs]
+    before, after = min(pairs, key=lambda pair: _count(*pair))
+    check_size("changed cells", _count(before, after), _MOST_CHANGES)
+
+    suffixes = [f" ({label})" for label in old.output_labels] if old.sums.n_outputs > 1 else [""]
+    total = None if amounts is None else float(amounts.sum())
+    found = [
+        (units.base + suffixes[output], "", before[0][output], after[0][output], total)
+        for output in np.flatnonzero(_differ(before[0], after[0]))
+    ]
+    for output, grid in _side_by_side(before[1], after[1]):
+        if _differ(*grid.values.T).any():
+            table, title = Listing(grid, spellings, grouped=True), " x ".join(features[c].name for c in grid.columns)
+            check_size("cells", len(table), _MOST_CELLS)
+            exposure = None if bins is None else np.bincount(table.grid.locate(bins), amounts, len(table))
+            for row in np.flatnonzero(_differ(*table.grid.values.T)).tolist():
+                own = None if exposure is None else exposure[row]
+                found.append((title + suffixes[output], table.words(row), *table.grid.values[row], own))
+    titles, bands, olds, news, exposures = zip(*found, strict=True) if found else [()] * 5
+    change = np.subtract(news, olds)
+    numbers = [units.shown(np.array(olds)), units.shown(np.array(news)), np.expm1(change) if units.multiply else change]
+    return pa.table([titles, bands, *numbers, exposures], schema=SCHEMA)
+
+
+def _differ(before: Floats, after: Floats) -> Any:
+    return np.abs(after - before) > AGREEMENT * (1 + np.abs(before))
+
+
+def _count(before: _Form, after: _Form) -> int:
+    in_grids = (_differ(*grid.values.T).sum() for _, grid in _side_by_side(before[1], after[1]))
+    return int(_differ(before[0], after[0]).sum() + sum(in_grids))
+
+
+def _side_by_side(before: list[GridTable], after: list[GridTable]) -> Iterator[tuple[int, GridTable]]:
+    """For each set of features and each output, a grid whose two channels are the old value and the new."""
+    groups: dict[tuple[tuple[int, ...], int], list[GridTable]] = {}
+    for side, grids in enumerate((before, after)):
+        for grid in grids:
+            for channel, values in zip(grid.channels, grid.values.T, strict=True):
+                part = GridTable(grid.axes, (Channel(side),), values[:, None])
+                groups.setdefault((grid.columns, channel.output), []).append(part)
+    for (_, output), parts in sorted(groups.items(), key=lambda item: (len(item[0][0]), item[0])):
+        axes = reduce(common_axes, (part.axes for part in parts))
+        check_size("cells", cells_of(axes), _MOST_CELLS)
+        yield (
+            output,
+            add_grids([GridTable(axes, (Channel(0), Channel(1)), np.zeros((cells_of(axes), 2))), *parts], axes),
+        )
+
+
+def shared_features(old: Model, new: Model) -> tuple[Feature, ...]:
+    """Features with the cuts, codes and labels of both."""
+    shared = {feature.name: feature for feature in old.features}
+    for own in new.features:
+        other = shared.setdefault(own.name, own)
+        if isinstance(own, TextFeature) and isinstance(other, TextFeature):
+            shared[own.name] = replace(own, labels=tuple(dict.fromkeys(other.labels + own.labels)))
+        elif isinstance(own, NumericFeature) and isinstance(other, NumericFeature):
+            specials = tuple(sorted({*own.specials, *other.specials}))
+            shared[own.name] = replace(own, cuts=np.union1d(own.cuts, other.cuts), specials=specials)
+        else:
+            raise TablewrightError(f"{own.name!r} is text in one model and a number in the other.")
+    return tuple(shared.values())
+
+
+def _own_bins(own: Feature, shared: Feature) -> Ints:
+    """For each bin of the shared feature, the model's own."""
+    if isinstance(own, TextFeature) and isinstance(shared, TextFeature):
+        return own.bin(np.array([np.nan, *(own.codes.get(label, -1) for label in shared.labels), -1]))
+    assert isinstance(own, NumericFeature) and isinstance(shared, NumericFeature)
+    intervals = own.first_interval + np.searchsorted(own.cuts, [-np.inf, *shared.cuts], "right")
+    return np.concatenate([own.bin(np.array([np.nan, *shared.specials])), intervals]).astype(np.int32)
+
+
+def _moved(model: Model, features: Sequence[Feature]) -> _Form:
+    intercept, grids = as_grids(model.features, model.sums, _MERGED_CELLS)
+    position = {feature.name: column for column, feature in enumerate(features)}
+    columns = [position[name] for name in model.feature_names]
+    own_bins = [_own_bins(own, features[column]) for own, column in zip(model.features, columns, strict=True)]
+    moved = []
+    for grid in grids:
+        order = sorted(range(len(grid.axes)), key=lambda place: columns[grid.columns[place]])
+        axes = tuple(Axis(columns[a.column], a.levels[own_bins[a.column]]) for a in map(grid.axes.__getitem__, order))
+        moved.append(GridTable(axes, grid.channels, grid.cube.transpose(*order, -1).reshape(grid.cells, -1)))
+    return intercept, moved
+
+
+def _moved_reference(old: Model, features: Sequence[Feature]) -> Reference:
+    """A bin that the new model divides keeps all its share in one of the parts."""
+    moved = [np.zeros(feature.n_bins) for feature in features]
+    for column, (own, shares) in enumerate(zip(old.features, old.require_reference(), strict=True)):
+        moved[column][sample_bins(Axis(column, _own_bins(own, features[column])))] = shares
+    return tuple(moved)

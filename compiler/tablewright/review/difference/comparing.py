@@ -1,0 +1,162 @@
+"""`tw.diff`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tablewright.review.arguments import model_of, sample_of, values_of
+from tablewright.review.difference.cells import SCHEMA, changed_cells
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.encoding import per_row_amounts
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.exact_sums import AGREEMENT
+from tablewright_runtime.model import Model
+
+PERCENTILES = (0, 1, 5, 25, 50, 75, 95, 99, 100)
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """On the rows of the data. With several classes, a row's change is that of its class that moves most."""
+
+    changes: Floats  # of each row's prediction: a fraction under a log link, and otherwise a difference
+    rows_changed: int
+    old_total: Floats  # [K]: predictions times weight and exposure, added up
+    new_total: Floats
+    spread: dict[int, float]  # the change at each percentile of the rows
+    movers: pa.Table
+    flips: tuple[int, int] | None  # for two scorecards with cut-offs: rows newly accepted, and newly declined
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Difference:
+    old: Model
+    new: Model
+    cells: pa.Table  # table, band, old, new, change, exposure
+    not_compared: str | None  # why `cells` is empty, if the models cannot be set side by side
+    effect: Effect | None
+    top: int
+
+    def __repr__(self) -> str:
+        lines = [f"Old: {self.old.hash}", f"New: {self.new.hash}"]
+        if self.new.record.parent == self.old.hash:
+            lines.append("The new model was derived from the old.")
+        for name, way in self.old.record.monotone.items():
+            if self.new.record.monotone.get(name) != way:
+                lines.append(f"The monotone constraint on {name!r} is gone.")
+        if self.old.card and self.new.card and self.old.card.scale != self.new.card.scale:
+            lines.append("The scorecards differ in their scale or cut-off.")
+        return "\n".join([*lines, "", *self._cell_lines(), *(self._effect_lines(self.effect) if self.effect else ())])
+
+    def _cell_lines(self) -> list[str]:
+        if self.not_compared:
+            return [f"Cells were not compared. {self.not_compared}"]
+        if not (count := len(self.cells)):
+            return ["No cell changed."]
+        changes = np.abs(self.cells["change"].to_numpy())
+        weights = np.nan_to_num(self.cells["exposure"].to_numpy(), nan=1.0)
+        shown = self.cells.take(np.sort(np.lexsort((-changes, -changes * weights))[: self.top]))
+        title = f"{count:,} {'cell' if count == 1 else 'cells'} changed"
+        title += ":" if len(shown) == count else f". The {len(shown)} that matter most:"
+        return [title, *self._aligned(shown if self.effect else shown.drop_columns("exposure"))]
+
+    def _effect_lines(self, effect: Effect) -> list[str]:
+        lines = ["", f"{effect.rows_changed:,} of {len(effect.changes):,} rows change."]
+        labels = [f" of {label}" for label in self.old.output_labels] if len(effect.old_total) > 1 else [""]
+        for label, before, after in zip(labels, effect.old_total, effect.new_total, strict=True):
+            share = f" ({after / before - 1:+.2%})" if before > 0 else ""
+            lines.append(f"Total prediction{label}: {before:,.2f} to {after:,.2f}{share}.")
+        if effect.flips:
+            lines.append(f"Decisions: {effect.flips[0]:,} newly accepted and {effect.flips[1]:,} newly declined.")
+        if effect.rows_changed:
+            names = [{0: "least", 50: "median", 100: "most"}.get(own, f"{own}%") for own in effect.spread]
+            spread = pa.table([[self._change(own)] for own in effect.spread.values()], names=names)
+            lines += ["", "Change per row:", *self._aligned(spread), "", "Largest movers:"]
+            lines += self._aligned(effect.movers)
+        return lines
+
+    def _change(self, change: float) -> str:
+        return f"{change:+.2%}" if self.old.link == self.new.link == "log" else f"{change:+.4g}"
+
+    def _aligned(self, table: pa.Table) -> list[str]:
+        def text(name: str, value: Any) -> str:
+            if not isinstance(value, float):
+                return "" if value is None else " ".join(str(value).splitlines())
+            if name in ("old", "new"):
+                return f"{value:.5g}"
+            return (
+                self._change(value) if name == "change" else f"{value:,.1f}" if name == "exposure" else f"{value:.12g}"
+            )
+
+        columns = []
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            texts = [name, *(text(name, value) for value in column.to_pylist())]
+            pad = str.ljust if name in ("table", "band") else str.rjust
+            columns.append([pad(own, max(map(len, texts))) for own in texts])
+        return ["  " + "  ".join(row) for row in zip(*columns, strict=True)]
+
+
+def diff(
+    old: Any,
+    new: Any,
+    data: Any = None,
+    *,
+    exposure: Any = None,
+    sample_weight: Any = None,
+    keys: str | Sequence[str] = (),
+    top: int = 10,
+) -> Difference:
+    """The cells that changed and, with `data`, the total effect, the spread per row and the largest movers.
+
+    Args:
+        exposure: With `sample_weight`, values or the name of a column of `data`. They weigh the totals.
+        keys: Columns of `data` that identify the movers.
+        top: How many movers are kept, and how many cells are printed.
+    """
+    old, new, keys = model_of(old, "diff"), model_of(new, "diff"), [keys] if isinstance(keys, str) else keys
+    if old.output_labels != new.output_labels or len({own.record.classes for own in (old, new)} - {()}) > 1:
+        found = " and ".join(str(list(own.record.classes or own.output_labels)) for own in (old, new))
+        raise TablewrightError(f"The models predict different things: {found}. Compare two of the same target.")
+    if not isinstance(top, Integral) or top < 1:
+        raise TablewrightError(f"top cannot be {top!r}. Give a whole number from 1.")
+    if keys and data is None:
+        raise TablewrightError("Keys are columns of the data. Pass data= (--data) too.")
+    effect = amounts = None
+    if sample_of(old, data, None, sample_weight, exposure) is not None:
+        before, after = (own.predict(data).reshape(-1, own.sums.n_outputs) for own in (old, new))
+        amounts = np.ones(len(before))
+        for name, given in {"sample_weight": sample_weight, "exposure": exposure}.items():
+            amounts *= 1.0 if given is None else per_row_amounts(values_of(given, data), len(amounts), name)
+        effect = _effect(before, after, amounts, old.link == new.link == "log", top)
+        movers, rows = effect.movers, effect.movers["row"].to_numpy()
+        for position, key in enumerate(keys, 1):
+            movers = movers.add_column(position, key, pa.array(values_of(key, data)[rows]))
+        effect = replace(effect, movers=movers, flips=_flips(old, new, data))
+    try:
+        return Difference(old, new, changed_cells(old, new, data, amounts), None, effect, top)
+    except TablewrightError as error:
+        return Difference(old, new, SCHEMA.empty_table(), None if old.hash == new.hash else str(error), effect, top)
+
+
+def _effect(before: Floats, after: Floats, amounts: Floats, relative: bool, top: int) -> Effect:
+    moves = after / before - 1 if relative else after - before
+    moves[np.abs(moves) <= AGREEMENT * (1 + (0 if relative else np.abs(before)))] = 0
+    at = np.arange(len(moves)), np.abs(moves).argmax(axis=1)
+    changes = moves[at]
+    # Many rows share a change. Among them, those that move the total most come first.
+    sizes = np.abs(changes).astype(np.float32), np.abs(after - before)[at] * amounts
+    rows = np.lexsort((-sizes[1], -sizes[0]))[: min(top, np.count_nonzero(changes))]
+    movers = pa.table({"row": rows, "old": before[at][rows], "new": after[at][rows], "change": changes[rows]})
+    spread = dict(zip(PERCENTILES, np.percentile(changes, PERCENTILES, method="nearest").tolist(), strict=True))
+    return Effect(changes, int(np.count_nonzero(changes)), amounts @ before, amounts @ after, spread, movers, None)
+
+
+def _flips(old: Model, new: Model, data: Any) -> tuple[int, int] | None:
+    if not old.card or not new.card or old.card.scale.cutoff is None or new.card.scale.cutoff is None:
+        return None
+    before, after = old.points(data) >= old.card.scale.cutoff, new.points(data) >= new.card.scale.cutoff
+    return int((after & ~before).sum()), int((before & ~after).sum())

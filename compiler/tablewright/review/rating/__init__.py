@@ -1,0 +1,1 @@
+"""A model as rating tables: what workbooks, CSV files and differences show."""

@@ -1,0 +1,56 @@
+"""Rating tables as CSV files."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from tablewright.review.rating.plan import Plan
+from tablewright_runtime.files import PathLike, write_atomically
+
+_MOST_ROWS = 2_000_000
+_FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r'])")
+
+
+def export_csv(
+    model: Any,
+    folder: PathLike,
+    data: Any = None,
+    target: Any = None,
+    exposure: Any = None,
+    *,
+    sample_weight: Any = None,
+) -> list[Path]:
+    """Writes a file for each rating table, and `tables.csv`, which lists them and holds the base rate.
+
+    The arguments are those of `export_workbook`. A scorecard also gets `points.csv`.
+    """
+    plan = Plan.of(model, data, target, sample_weight, exposure, exact=True, most_rows=_MOST_ROWS)
+    heading, files = "Relativity" if plan.units.multiply else "Value", {}
+    index: list[list[Any]] = [["Table", "File", heading], [plan.units.base, "", plan.base]]
+    for number, table in enumerate(plan.tables, 1):
+        names, columns = plan.names(table), plan.experience(table) | {heading: plan.values(table)}
+        name = f"{number:02}_" + re.sub(r"[^A-Za-z0-9]+", "_", "_x_".join(names))[:80] + ".csv"
+        rows = zip(table.cells(), *(column.tolist() for column in columns.values()), strict=True)
+        files[name] = csv_text([[*table.headers, *columns], *([*cells, *numbers] for cells, *numbers in rows)])
+        index.append([" x ".join(names), name, ""])
+    if plan.model.card:
+        files["points.csv"] = csv_text([("Table", "Band", "Points"), *plan.points()])
+    files["tables.csv"] = csv_text(index)
+    for name, text in files.items():
+        write_atomically(Path(folder) / name, text)
+    return [Path(folder) / name for name in files]
+
+
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return f"'{value}" if _FORMULA.match(value) else value  # or a spreadsheet would run it
+        return "" if value is None or math.isnan(value) else value
+
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    return text.getvalue()

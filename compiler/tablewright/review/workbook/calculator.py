@@ -1,0 +1,141 @@
+"""The sheet that prices a case from the selected values, by formulas that follow edited bands."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from openpyxl.utils import get_column_letter, quote_sheetname
+from openpyxl.worksheet.datavalidation import DataValidation
+
+from tablewright.review.rating.anchoring import base_bin
+from tablewright.review.rating.bands import CODE, MISSING, Intervals, Labels
+from tablewright.review.rating.listing import Listing
+from tablewright.review.rating.plan import Plan
+from tablewright.review.workbook.pages import Formula, Styled, headings, write_rows
+from tablewright_runtime.links import Link
+
+_SPARE_ROWS = 100  # below a table, for bands that the user adds
+_LINKS: dict[Link, str] = {
+    "identity": "{raw}",
+    "logit": "1/(1+EXP(-{raw}))",
+    "softplus": "MAX({raw},0)+LN(1+EXP(-ABS({raw})))",
+    "signed_square": "{raw}*ABS({raw})",
+    "step": "IF({raw}>0,1,0)",
+}
+
+
+class Place(NamedTuple):
+    """Where a table stands. Its bands fill the first columns, under one row of headings."""
+
+    table: Listing
+    sheet: str
+    selected_column: int
+
+    def column(self, number: int, spare_rows: int = _SPARE_ROWS) -> str:
+        letter = get_column_letter(number)
+        return f"{quote_sheetname(self.sheet)}!${letter}$2:${letter}${len(self.table) + 1 + spare_rows}"
+
+
+def write_calculator(sheet: Any, plan: Plan, places: Sequence[Place], base_cell: str) -> None:
+    one_way = {place.table.source.columns[0]: place for place in places if len(place.table.source.columns) == 1}
+    names, takes_exposure = plan.model.feature_names, plan.units.multiply and plan.model.record.takes_exposure
+    rows: list[list[Any]] = [[*headings(["Input", "Case"]), None, "Leave an input blank for missing."]]
+
+    def add(label: str, value: Any, style: str) -> str:
+        rows.append([label, Styled(value, style)])
+        return f"B{len(rows)}"
+
+    inputs = {}
+    for column, place in one_way.items():
+        is_label = isinstance(plan.spellings[column], Labels)
+        inputs[column] = add(names[column], _base_input(plan, place.table), "label input" if is_label else "input")
+        if is_label:
+            sheet.data_validations.append(DataValidation("list", place.column(1, 0), sqref=inputs[column]))
+    exposure = add("Exposure of the case", 1, "input") if takes_exposure else None
+
+    rows += [[], [*headings(["Result", ""]), None, "Copy column B to the right for more cases."]]
+    first_result = len(rows)
+    rows += [[] for _ in _results(plan, "", exposure)]
+    rows += [[], headings(["Table", plan.units.selected])]
+    first_key = len(rows) + len(places) + 4
+    keys = {column: f"B{row}" for row, column in enumerate(one_way, first_key)}
+    first = last = add(plan.units.base, Formula(base_cell), "edge")
+    for place in places:
+        matches = "*".join(_tests(plan, place, inputs, keys))
+        # A gap or an overlap shows as an error, not as a wrong price.
+        lookup = f"IF(SUMPRODUCT({matches})=1,SUMPRODUCT({matches},{place.column(place.selected_column)}),NA())"
+        last = add(place.sheet, Formula(lookup), "factor")
+    rows += [[], headings(["Each input is read as", ""])]
+    for column, place in one_way.items():
+        add(f"{names[column]} is", Formula(_key(plan.spellings[column], place, inputs[column])), "edge")
+    for row, (label, formula) in enumerate(_results(plan, f"{first}:{last}", exposure), first_result):
+        rows[row] = [Styled(label, "result"), Styled(Formula(formula), "result")]
+    write_rows(sheet, [36, 22], rows)
+
+
+def _results(plan: Plan, factors: str, exposure: str | None) -> Iterator[tuple[str, str]]:
+    if plan.units.multiply:
+        yield "Prediction", f"PRODUCT({factors})*{exposure}" if exposure else f"PRODUCT({factors})"
+        return
+    yield "Prediction", _LINKS[plan.model.link].format(raw=f"SUM({factors})")
+    if (card := plan.model.card) and card.whole_points is None:
+        yield (
+            "Points",
+            f"{card.scale.offset!r}{'-' if card.scale.bad_is_positive else '+'}{card.scale.factor!r}*SUM({factors})",
+        )
+
+
+def _base_input(plan: Plan, table: Listing) -> str | float:
+    [axis] = table.source.axes
+    spelling, base = (
+        plan.spellings[axis.column],
+        base_bin(axis.levels, plan.spellings[axis.column], plan.shares[axis.column]),
+    )
+    if isinstance(spelling, Labels):
+        return spelling.names[base]
+    feature = spelling.feature
+    if base < feature.first_interval or not len(feature.cuts):
+        return float(np.nan_to_num(feature.examples()[base], nan=np.nan, neginf=max([-1, *feature.specials]) + 1))
+    margin = max(2.0, float(np.abs(feature.cuts).max()) / 10)
+    edges = [feature.cuts[0] - margin, *feature.cuts, feature.cuts[-1] + margin]
+    low, high = edges[base - feature.first_interval : base - feature.first_interval + 2]
+    nearest_first = [low + min(1, (high - low) / 2), low / 2 + high / 2, low * 0.75 + high * 0.25]
+    if base == feature.first_interval:
+        nearest_first.insert(0, high - 0.5)
+    candidates = np.array([float(f"{value:.{digits}g}") for digits in range(1, 16) for value in nearest_first])
+    inside = (feature.bin(candidates) == base) & (candidates >= low)
+    return float(candidates[inside.argmax()])
+
+
+def _key(spelling: Intervals | Labels, one_way: Place, value: str) -> str:
+    """A label as the tables name it, or the kind of a number."""
+    if isinstance(spelling, Labels):
+        text = f'SUBSTITUTE({value}&"",CHAR(10),"\u240a")'
+        known = f"SUMPRODUCT({_names(spelling, one_way.column(1), text)})>0"
+        return f'IF({value}="","{spelling.names[0]}",IF({known},{text},"{spelling.names[-1]}"))'
+    is_code = f'SUMPRODUCT(({one_way.column(3)}="{CODE}")*({one_way.column(1)}={value}))>0'
+    return f'IF({value}="","{MISSING}",IF(ISNUMBER({value}),IF({is_code},"{CODE}","number"),NA()))'
+
+
+def _names(spelling: Labels, cells: str, label: str) -> str:
+    mark = f'"{spelling.separator}"'
+    return f"1*ISNUMBER(FIND({mark}&{label}&{mark},{mark}&{cells}&{mark}))"
+
+
+def _tests(plan: Plan, place: Place, inputs: dict[int, str], keys: dict[int, str]) -> Iterator[str]:
+    """For each feature, an array that is 1 in the rows whose band holds the input."""
+    first = 1
+    for column in place.table.source.columns:
+        spelling, x, key = plan.spellings[column], inputs[column], keys[column]
+        if isinstance(spelling, Labels):
+            yield f"({_names(spelling, place.column(first), key)})"
+        else:
+            low, high, rule = (place.column(first + offset) for offset in range(3))
+            above = f'(ISTEXT({low})+({low}<{x})+({low}={x})*ISNUMBER(FIND("from <=",{rule}))>0)'
+            below = f'(ISTEXT({high})+({x}<{high})+({high}={x})*ISNUMBER(FIND("<= to",{rule}))>0)'
+            yield (
+                f'(({key}="number")*ISNUMBER(FIND("x",{rule}))*{above}*{below}'
+                f'+({key}="{CODE}")*({rule}="{CODE}")*({low}={x})'
+                f'+({key}="{MISSING}")*ISNUMBER(FIND("{MISSING}",{rule})))'
+            )
+        first += len(spelling.headers)

@@ -1,0 +1,176 @@
+"""`tw.export_workbook`."""
+
+import re
+import shutil
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openpyxl
+from openpyxl.formatting.rule import CellIsRule, ColorScaleRule
+from openpyxl.styles import Font
+from openpyxl.utils import get_column_letter
+
+from tablewright import __version__
+from tablewright.review.rating.bands import Labels, writable
+from tablewright.review.rating.listing import Listing
+from tablewright.review.rating.plan import RATIO, SHARE, Plan
+from tablewright.review.workbook.calculator import Place, write_calculator
+from tablewright.review.workbook.importing import has_edits
+from tablewright.review.workbook.original import HIDDEN_SHEET, SUMMARY_SHEET, Original
+from tablewright.review.workbook.pages import Styled, add_styles, headings, write_rows
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.files import PathLike, replacing
+from tablewright_runtime.summary import card_lines
+from tablewright_runtime.tables import TableSum
+
+MOST_ROWS = 100_000
+_BASE_CELL = f"{SUMMARY_SHEET}!$C$4"
+_LONGEST_SHEET_NAME, _WIDEST_GRID = 31, 200
+_NOTES = (
+    "Edit the yellow cells. Import the workbook to get the edited model.",
+    "To merge bands, widen one row's 'to' and delete the rows that it now covers. Join labels with ' | '.",
+    "To split a band, insert a row. The rows of a table must cover every case exactly once.",
+)
+
+
+def export_workbook(
+    model: Any,
+    path: PathLike,
+    data: Any = None,
+    target: Any = None,
+    exposure: Any = None,
+    *,
+    sample_weight: Any = None,
+) -> Path:
+    """Writes a summary, a calculator with live formulas, and a sheet for each table.
+
+    With `data`, each band shows its exposure and expected total, and with `target` its actual one. `target`,
+    `exposure` and `sample_weight` are values, or names of columns of `data`. A workbook at `path` that
+    has edits is first copied to a name of its own.
+    """
+    if Path(path).suffix.lower() != ".xlsx":
+        raise TablewrightError(f"A workbook's name ends in .xlsx, and {path} does not. Rename it.")
+    plan = Plan.of(model, data, target, sample_weight, exposure, exact=False, most_rows=MOST_ROWS)
+    titles = [_sheet_name(number, plan.names(table)) for number, table in enumerate(plan.tables, 1)]
+    points = list(plan.points()) if plan.model.card else []
+    intercept, grids = plan.anchored
+    original = Original(plan.model, replace(plan.model, sums=TableSum(intercept, tuple(grids))), titles)
+
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        book = openpyxl.Workbook(write_only=True)
+        book.properties.creator = f"Tablewright {__version__}"
+        add_styles(book)
+        write_rows(book.create_sheet(SUMMARY_SHEET), [36, 20, 20, 12, 12], _summary(plan, titles))
+        calculator = book.create_sheet("Calculator")
+        if points:
+            rows = [headings(["Table", "Band", "Points"]), *([a, Styled(b, "label"), c] for a, b, c in points)]
+            write_rows(_locked(book, "Points"), [36, 48, 12], rows)
+        places = [_write_table(book.create_sheet(t), plan, table) for t, table in zip(titles, plan.tables, strict=True)]
+        write_calculator(calculator, plan, places, _BASE_CELL)
+        if interactions := [place for place in places if len(place.table.bands) > 1]:
+            _write_grids(_locked(book, "Grids"), plan, interactions)
+        hidden = _locked(book, HIDDEN_SHEET)
+        hidden.sheet_state = "hidden"
+        write_rows(hidden, [], ([Styled(text, "hidden")] for text in original.texts()))
+        book.save(file)
+        _keep_edits(Path(path))
+    return Path(path)
+
+
+def _keep_edits(path: Path) -> None:
+    if path.is_file() and has_edits(path):
+        copy = next(own for n in count(1) if not (own := path.with_stem(f"{path.stem}.edited-{n}")).exists())
+        shutil.copy2(path, copy)
+        warnings.warn(f"{path} had edits, which are kept in {copy}.", stacklevel=3)
+
+
+def _locked(book: Any, title: str) -> Any:
+    """A sheet that is not read back, so that nobody makes an edit there and loses it."""
+    sheet = book.create_sheet(title)
+    sheet.protection.sheet, sheet.protection.formatColumns = True, False
+    return sheet
+
+
+def _sheet_name(number: int, names: list[str]) -> str:
+    plain = [re.sub(r"[\[\]:*?/\\'\U00010000-\U0010ffff]", "_", writable(name)) for name in names]
+    titles = (f"{number} " + " x ".join(name[:most] for name in plain) for most in range(_LONGEST_SHEET_NAME, 0, -1))
+    return next(title for title in titles if len(title) <= _LONGEST_SHEET_NAME).strip()
+
+
+def _summary(plan: Plan, titles: Sequence[str]) -> Iterator[list[Any]]:
+    model, units, record = plan.model, plan.units, plan.model.record
+    yield [Styled("Rating plan", "title")]
+    yield []
+    yield headings(["", "Indicated", "Selected"])
+    yield [units.base, plan.base, Styled(plan.base, "input")]
+    yield []
+    formula = "rate = base rate x" if units.multiply else f"score on the {model.link} scale = base value +"
+    yield ["Formula", f"{formula} one row from each table"]
+    known = "data" if plan.totals else "reference" if model.reference else None
+    yield ["Base levels", f"The largest exposure in the {known}" if known else "The first of each table"]
+    yield ["Model", model.hash]
+    yield ["Source", f"{record.source}, {record.objective}"]
+    if record.classes:
+        yield ["Prediction", f"The probability of class {record.classes[-1]!r}"]
+    if record.parent:
+        yield ["An approximation, derived from" if record.approximation else "Derived from", record.parent]
+    for name, direction in record.monotone.items():
+        yield ["Monotone constraint", f"Never {'falls' if direction > 0 else 'rises'} as {name} rises"]
+    for line in card_lines(model.card) if model.card else ():
+        yield ["Scorecard", line]
+    for name, amounts in plan.totals.items():
+        yield [f"Total {name.lower()}", Styled(float(amounts.sum()), "amount")]
+    yield []
+    yield headings(["Sheet", "Rows", "Features", "Lowest", "Highest"])
+    for title, table in zip(titles, plan.tables, strict=True):
+        ends = (Styled(float(own(plan.values(table))), "factor") for own in (min, max))
+        yield [title, len(table), " x ".join(plan.names(table)), *ends]
+    yield []
+    yield from ([note] for note in _NOTES)
+
+
+def _write_table(sheet: Any, plan: Plan, table: Listing) -> Place:
+    spellings, experience = [plan.spellings[column] for column in table.source.columns], plan.experience(table)
+    styles = [own for s in spellings for own in (["label"] if isinstance(s, Labels) else ["edge", "edge", "label"])]
+    widths = [24 if style == "label" else 14 for style in styles] + [13] * (len(experience) + 2)
+    styles += [*({RATIO: "factor", SHARE: "share"}.get(name, "amount") for name in experience), "factor", "selected"]
+    columns = [own.tolist() for own in (*experience.values(), plan.values(table), plan.values(table))]
+
+    indicated, selected, last = get_column_letter(len(styles) - 1), get_column_letter(len(styles)), len(table) + 1
+    edited = CellIsRule("notEqual", [f"{indicated}2"], font=Font(bold=True, color="B3261E"))
+    sheet.conditional_formatting.add(f"{selected}2:{selected}{last}", edited)
+    sheet.freeze_panes, sheet.auto_filter.ref = "A2", f"A1:{selected}{last}"
+    sheet.row_dimensions[1].height = 32
+    write_rows(sheet, widths, [headings([*table.headers, *experience, plan.units.indicated, plan.units.selected])])
+    rows = zip(table.cells(), *columns, strict=True)
+    write_rows(sheet, [], (list(map(Styled, [*cells, *numbers], styles)) for cells, *numbers in rows))
+    return Place(table, sheet.title, len(styles))
+
+
+def _write_grids(sheet: Any, plan: Plan, places: Sequence[Place]) -> None:
+    """Each interaction as matrices: its two longest axes down and across, and one for each band of the others."""
+    rows: list[list[Any]] = [[Styled("Interactions as indicated. Edit them on their own sheets.", "title")]]
+    for place in places:
+        table, first_row = place.table, len(rows) + 1
+        order = sorted(range(len(table.bands)), key=lambda axis: len(table.bands[axis]))
+        *outer, across, down = order
+        if len(table.bands[across]) > _WIDEST_GRID:
+            continue
+        names, values = plan.names(table), plan.values(table)
+        matrices = values.reshape(table.grid.shape).transpose(*outer, down, across)
+        for at in product(*(range(len(table.bands[axis])) for axis in outer)):
+            where = "".join(f"; {names[a]} is {table.bands[a][own].words}" for a, own in zip(outer, at, strict=True))
+            rows += [[], [Styled(f"Sheet {place.sheet}: {names[down]} down, {names[across]} across{where}", "result")]]
+            rows.append(headings([names[down], *(band.words for band in table.bands[across])]))
+            for band, line in zip(table.bands[down], matrices[at].tolist(), strict=True):
+                rows.append([Styled(band.words, "label"), *(Styled(value, "factor") for value in line)])
+        reach = float(abs(table.grid.values).max()) or 1.0
+        low, middle, high = plan.units.shown(np.array([-reach, 0, reach])).tolist()
+        scale = ColorScaleRule("num", low, "8DB4E2", "num", middle, "FFFFFF", "num", high, "F4A582")
+        sheet.conditional_formatting.add(f"B{first_row}:{get_column_letter(_WIDEST_GRID + 1)}{len(rows)}", scale)
+    write_rows(sheet, [28] + [14] * 30, rows)

@@ -1,0 +1,145 @@
+"""`tw.import_workbook`."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import msgspec
+import numpy as np
+
+from tablewright.lower.rebinning import rebin
+from tablewright.monotone import check_monotone
+from tablewright.review.arguments import lifted_constraints, sample_of
+from tablewright.review.rating.bands import spelling_of
+from tablewright.review.rating.plan import Units, listings_of
+from tablewright.review.workbook.edits import Edit, check_indicated, edit_of, is_same, is_untouched, new_cuts
+from tablewright.review.workbook.sheets import Page, opened
+from tablewright_runtime.errors import TablewrightError, listed
+from tablewright_runtime.features import NumericFeature, bin_rows, reference_of
+from tablewright_runtime.files import PathLike
+from tablewright_runtime.model import Model
+from tablewright_runtime.record import Record
+from tablewright_runtime.tables import GridTable, TableSum
+
+
+def import_workbook(
+    path: PathLike,
+    data: Any = None,
+    *,
+    exposure: Any = None,
+    sample_weight: Any = None,
+    lift: str | Sequence[str] = (),
+) -> Model:
+    """The model of a workbook's selected values and bands. An untouched workbook gives the model that was exported.
+
+    Args:
+        data: Rows that give the reference anew, which is needed only if an edit adds a boundary.
+        lift: Features whose monotone constraint the edits may break. The new model no longer records it.
+    """
+    with opened(path) as book:
+        original = book.original()
+        parent, shown, units = original.model, original.shown, Units.of(original.model)
+        tables = listings_of(_grids(shown), [spelling_of(feature) for feature in shown.features])
+        base = book.base(units)
+        pages = [book.table(title, own.headers, units) for title, own in zip(original.sheets, tables, strict=True)]
+    lifted, sample = lifted_constraints(parent, lift), sample_of(parent, data, None, sample_weight, exposure)
+    touched = {number: page for number, page in enumerate(pages) if not is_untouched(page, tables[number], units)}
+    intercept, exported_base = shown.sums.intercept, float(units.shown(shown.sums.intercept)[0])
+    check_indicated(base, base.rows[0], exported_base)
+    edited = [" x ".join(shown.tables[number].features) for number in touched]
+    if not is_same(base.rows[0].selected, exported_base):
+        intercept, edited = units.raw(np.array([base.rows[0].selected])), [f"the {units.base.lower()}", *edited]
+    if not edited:
+        return parent
+
+    model = _with_new_cuts(shown, touched)
+    spellings, grids = [spelling_of(feature) for feature in model.features], _grids(model)
+    edits = {number: edit_of(page, grids[number], spellings, units) for number, page in touched.items()}
+    sums = TableSum(intercept, tuple(edits[n].grid if n in edits else grid for n, grid in enumerate(grids)))
+    model = replace(model, sums=sums, record=_record(parent, edited, lifted))
+    _check_constraints(model, list(edits.values()), path)
+    if model.reference is None and sample is not None:
+        model = replace(
+            model, reference=reference_of(model.features, bin_rows(model.features, sample.rows), sample.amounts)
+        )
+    if parent.reference and not model.reference:
+        _note("A new boundary leaves the model with no reference, which contributions need. data= (--data) gives one.")
+    if parent.card:
+        _note("The edited model is not a scorecard. Make its points and reasons again with tw.scorecard.")
+    return model
+
+
+def exported_model(path: PathLike) -> Model:
+    """The model that a workbook was made from."""
+    with opened(path) as book:
+        return book.original().model
+
+
+def has_edits(path: PathLike) -> bool:
+    """Whether a file is one of our workbooks, and no longer gives the model that was exported."""
+    try:
+        exported = exported_model(path)
+    except TablewrightError:
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return import_workbook(path).hash != exported.hash
+    except TablewrightError:
+        return True
+
+
+def _grids(shown: Model) -> tuple[GridTable, ...]:
+    return cast(tuple[GridTable, ...], shown.sums.tables)
+
+
+def _with_new_cuts(shown: Model, pages: dict[int, Page]) -> Model:
+    """How the reference divides at a new cut is not known, so the model then has none."""
+    spellings, added = [spelling_of(feature) for feature in shown.features], defaultdict(list)
+    for number, page in pages.items():
+        for column, cut in new_cuts(page, shown.sums.tables[number].columns, spellings):
+            added[column].append(cut)
+    if not added:
+        return shown
+    features = tuple(
+        replace(own, cuts=np.union1d(own.cuts, added[column])) if isinstance(own, NumericFeature) else own
+        for column, own in enumerate(shown.features)
+    )
+    return replace(shown, features=features, sums=rebin(shown.sums, shown.features, features), reference=None)
+
+
+def _record(parent: Model, edited: list[str], lifted: tuple[str, ...]) -> Record:
+    record = parent.record
+    settings = {name: value for name, value in record.settings.items() if not name.startswith("import_check")}
+    settings["edited_in_workbook"] = ", ".join(edited)
+    if lifted:
+        settings["lifted_constraints"] = ", ".join(
+            map(str, filter(None, [settings.get("lifted_constraints"), *lifted]))
+        )
+    monotone = {name: direction for name, direction in record.monotone.items() if name not in lifted}
+    return msgspec.structs.replace(record, monotone=monotone, settings=settings, lowering=None, parent=parent.hash)
+
+
+def _check_constraints(model: Model, edits: list[Edit], path: PathLike) -> None:
+    """A constraint on a feature of no edited table still holds."""
+    for name, direction in model.record.monotone.items():
+        involved = [edit for edit in edits if edit.changed and model.position(name) in edit.grid.columns]
+        if not involved or (verdict := check_monotone(model, {name: direction})[0]).proved:
+            continue
+        cells = []
+        for edit in involved:
+            rows = edit.changed
+            if verdict.rows is not None:
+                reached = set(edit.owners[edit.grid.locate(bin_rows(model.features, verdict.rows))].tolist())
+                rows = rows & reached if len(reached) > 1 else set()
+            cells += [edit.page.cell(edit.page.rows[row].number) for row in sorted(rows)]
+        where = " and ".join(cells[:4]) or listed(edit.page.title for edit in involved)
+        raise TablewrightError(
+            f"{path}: the edit at {where} {'may break' if verdict.rows is None else 'breaks'} a monotone constraint. "
+            f"{verdict} Change the edit, or lift the constraint with lift=[{name!r}] (--lift)."
+        )
+
+
+def _note(message: str) -> None:
+    warnings.warn(message, stacklevel=3)

@@ -1,0 +1,69 @@
+"""Writes sheets row by row. Text is always text: only a `Formula` is calculated."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.styles import Alignment, Font, NamedStyle, PatternFill
+from openpyxl.utils import get_column_letter
+
+from tablewright.review.rating.bands import writable
+
+_YELLOW, _NAVY = PatternFill("solid", fgColor="FFF9DB"), PatternFill("solid", fgColor="1F3A5F")
+_STYLES: dict[str, dict[str, Any]] = {
+    "title": {"font": Font(name="Calibri", bold=True, size=14)},
+    "heading": {
+        "font": Font(name="Calibri", bold=True, color="FFFFFF"),
+        "fill": _NAVY,
+        "alignment": Alignment(wrap_text=True, vertical="center"),
+    },
+    "label": {"number_format": "@"},
+    "edge": {"alignment": Alignment(horizontal="right")},
+    "amount": {"number_format": "#,##0.0"},
+    "share": {"number_format": "0.0%"},
+    "factor": {"number_format": "0.000"},
+    "selected": {"number_format": "0.000", "fill": _YELLOW},
+    "input": {"fill": _YELLOW},
+    "label input": {"number_format": "@", "fill": _YELLOW, "alignment": Alignment(horizontal="right")},
+    "result": {"font": Font(name="Calibri", bold=True)},
+}
+
+
+class Formula(NamedTuple):
+    text: str
+
+
+class Styled(NamedTuple):
+    value: Any
+    style: str
+
+
+def add_styles(book: Any) -> None:
+    for name, parts in _STYLES.items():
+        book.add_named_style(NamedStyle(f"Tablewright {name}", **{"font": Font(name="Calibri", size=11)} | parts))
+
+
+def headings(texts: Iterable[str]) -> list[Styled]:
+    return [Styled(text, "heading") for text in texts]
+
+
+def write_rows(sheet: Any, widths: Sequence[float], rows: Iterable[Sequence[Any]]) -> None:
+    for number, width in enumerate(widths, 1):
+        sheet.column_dimensions[get_column_letter(number)].width = width
+    for row in rows:
+        sheet.append([_cell(sheet, entry) for entry in row])
+
+
+def _cell(sheet: Any, entry: Any) -> Any:
+    value, style = entry if isinstance(entry, Styled) else (entry, None)
+    if isinstance(value, Formula):
+        cell = WriteOnlyCell(sheet, f"={value.text}")
+    elif isinstance(value, str) and value:
+        cell = WriteOnlyCell(sheet, value if style == "hidden" else writable(value))
+        cell.data_type = "s"
+    else:
+        cell = WriteOnlyCell(sheet, None if value in (None, "") or math.isnan(value) else value)
+    if style in _STYLES:
+        cell.style = f"Tablewright {style}"
+    return cell
