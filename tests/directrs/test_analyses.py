@@ -11,6 +11,8 @@ from scipy.linalg import logm
 import tablewright as tw
 from directrs_cases import boosted, case
 from synthetic_models import assert_agree, random_model
+from tablewright_runtime.features import NumericFeature
+from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
 
 PLANTED = {("x0", "x1"), ("x2", "x3")}
 
@@ -193,3 +195,17 @@ def test_bad_requests_name_their_cause():
     ]:
         with pytest.raises(tw.TablewrightError, match=message):
             call()
+
+
+def test_a_printed_cut_puts_its_own_number_in_the_right_band():
+    cuts = np.array([np.nextafter(1, 2), 2.59 * (1 - 9e-8), 123456789.5])
+    table = GridTable((Axis(0, np.arange(5, dtype=np.int32)),), (Channel(0),), np.arange(5.0)[:, None])
+    features, reference = (NumericFeature("x", cuts),), (np.full(5, 0.2),)
+    model = replace(random_model(0), features=features, sums=TableSum(np.zeros(1), (table,)), reference=reference)
+    rows = [line.strip().rsplit(maxsplit=1) for line in tw.formula(model, "x").splitlines()[-4:]]
+    assert rows == [
+        ["x <= 1", "-1"],
+        ["1 < x < 2.59", "0"],
+        ["2.59 <= x < 123456789.5", "1"],
+        ["123456789.5 <= x", "2"],
+    ]

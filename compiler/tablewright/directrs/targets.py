@@ -1,4 +1,4 @@
-"""A user's labelled rows, checked against the base."""
+"""A user's labelled rows, checked against a model."""
 
 from typing import Any
 
@@ -22,13 +22,13 @@ def labelled_rows(model: Model, objective: Objective, X: Any, y: Any, weights: A
         model.require_exposure()
     rows = model.encode(X)
     if not len(rows):
-        raise TablewrightError("The data has no rows. Pass the rows that the base was trained on.")
+        raise TablewrightError("The data has no rows. Pass at least one.")
     return Rows.checked(rows, _targets(model, objective, y), weights, exposure, objective)
 
 
 def refuse_overlap(training: Rows, validation: Rows) -> None:
     """A step that is chosen on the rows that fitted the correction is always too long."""
-    keys, others = (_fingerprints(own) for own in (training, validation))
+    keys, others = (fingerprints(own) for own in (training, validation))
     rows_rarely_repeat = len(np.unique(keys)) > 0.9 * len(keys)
     if rows_rarely_repeat and np.isin(others, keys).mean() > 0.5:
         raise TablewrightError("Most rows of X_val are also in X. Pass rows that were kept apart, or leave X_val out.")
@@ -39,7 +39,7 @@ def _targets(model: Model, objective: Objective, y: Any) -> Floats:
     if not classes:
         values = encode_column(NumericFeature("y"), column)
         if objective.name == "logistic" and ((values < 0) | (values > 1)).any():
-            raise TablewrightError("The base predicts a probability, so y must lie between 0 and 1. Recode it.")
+            raise TablewrightError("The model predicts a probability, so y must lie between 0 and 1. Recode it.")
         return values
     labels: list[object]
     if isinstance(column, TextColumn):
@@ -48,18 +48,18 @@ def _targets(model: Model, objective: Objective, y: Any) -> Floats:
         distinct, codes = np.unique(column, return_inverse=True)
         labels = [int(value) if value.is_integer() else value for value in distinct.tolist()]
     position: dict[object, float] = {key: place for place, label in enumerate(classes) for key in (label, str(label))}
-    found: Floats = np.array([position.get(label, position.get(str(label), np.nan)) for label in labels], np.float64)[
-        codes
-    ]
+    by_code = [position.get(label, position.get(str(label), np.nan)) for label in labels]
+    found: Floats = np.array(by_code, np.float64)[codes]
     if np.isnan(found).any():
         row = int(np.isnan(found).argmax())
         raise TablewrightError(
-            f"y is {labels[codes[row]]!r} in row {row}, which is not a class of the base. Use {listed(classes)}."
+            f"y is {labels[codes[row]]!r} in row {row}, which is not a class of the model. Use {listed(classes)}."
         )
     return found
 
 
-def _fingerprints(own: Rows) -> NDArray[np.uint64]:
+def fingerprints(own: Rows) -> NDArray[np.uint64]:
+    """A number for each row, equal for equal features and target."""
     bits = np.column_stack([own.rows, own.y]).view(np.uint64)
     multipliers = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
     return np.asarray((bits ^ (bits >> np.uint64(32))) @ multipliers)
