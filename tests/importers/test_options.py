@@ -106,6 +106,13 @@ def test_lightgbm_lists_of_labels_are_never_guessed_at():
     assert_agrees(tw.compile(case.source, labels={"grade": [*"abc"]}), case)
 
 
+def test_an_empty_catboost_label_stands_for_missing():
+    case = cases.cat(data=cases.GAPS.fillna({"town": ""}), cat_features=["town"], one_hot_max_size=9, iterations=30)
+    model = tw.compile(case.source, case.data)
+    assert_agrees(model, case)
+    assert_agrees(model, case, cases.GAPS)
+
+
 def test_classes_and_unused_labels_are_kept():
     model = tw.compile(CASES["lightgbm multiclass"]().source, X)
     assert model.record.classes == ("low", "mid", "top")
@@ -221,7 +228,7 @@ def test_the_matrix_holds_catboost_counters_of_every_make():
 def test_counters_that_would_multiply_the_leaves_past_the_limit_are_refused(monkeypatch):
     monkeypatch.setattr(catboost_trees, "_MOST_ADDED_LEAVES", 0)
     monkeypatch.setattr(catboost_trees, "_LEAVES_BEFORE_PROJECTING", 0)
-    case = cases.cat_labels(iterations=30, depth=2, max_ctr_complexity=4, model_size_reg=0)
+    case = cases.cat_labels(iterations=60, depth=3, max_ctr_complexity=4, model_size_reg=0)
     with pytest.raises(tw.TablewrightError, match=r"leaves to its trees\. Train with max_ctr_complexity=1"):
         tw.compile(case.source, TEXT)
 

@@ -89,7 +89,8 @@ def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., Floats] 
             settings={"tweedie_power": float(function["params"]["variance_power"])} if loss == "Tweedie" else {},
         ),
         score=scores and partial(scores, labels=texts),
-        labels={own.position: own.labels for own in categories.values()},
+        # CatBoost takes no missing label, so an empty one is what stood for it in training.
+        labels={own.position: [None if label == "" else label for label in own.labels] for own in categories.values()},
         unseen_code=-1.0,
         nominal=frozenset(own.position for own in categories.values()),
         monotone=[int(signs.get(str(position), 0)) for position in range(len(names))],
