@@ -14,30 +14,37 @@ from tablewright_runtime.links import Link
 __all__ = ["read_ensemble"]
 
 
-_CHOICES = {"link": get_args(Link), "trained_with": ("offset", "weight"), "rounds": ("best", "all")}
-_CONSTRAINTS = ("monotone_constraints", "interaction_constraints", "allowed_interactions")
-_OPTIONS = (*_CHOICES, "labels", "missing", *_CONSTRAINTS)
-
-
 def read_ensemble(
-    source: Any, data: Any = None, max_table_cells: int = DEFAULT_MAX_TABLE_CELLS, **options: Any
+    source: Any,
+    data: Any = None,
+    max_table_cells: int = DEFAULT_MAX_TABLE_CELLS,
+    *,
+    link: Link | None = None,
+    trained_with: Literal["offset", "weight"] | None = None,
+    labels: Mapping[str, Sequence[Label]] | None = None,
+    missing: float | None = None,
+    rounds: Literal["best", "all"] | None = None,
+    monotone_constraints: Any = None,
+    interaction_constraints: Any = None,
+    allowed_interactions: Any = None,
 ) -> Ensemble:
-    """The trees of a model or of a model file, with their gains and covers. The options are `tablewright.compile`'s."""
+    """The trees of a model or of a model file, with their gains and covers. See `tablewright.compile`."""
     check_budget(max_table_cells)
-    options = {name: value for name, value in options.items() if value is not None}
-    for name, value in options.items():
-        if name not in _OPTIONS:
-            raise TablewrightError(f"There is no option {name!r}. {suggest(name, _OPTIONS)}")
-        if name in _CHOICES and value not in _CHOICES[name]:
-            raise TablewrightError(f"{name}={value!r} is not known. {suggest(str(value), _CHOICES[name])}")
-    if not isinstance(missing := options.get("missing", 0), Real):
+    _check_choice("link", link, get_args(Link))
+    _check_choice("trained_with", trained_with, ("offset", "weight"))
+    _check_choice("rounds", rounds, ("best", "all"))
+    if missing is not None and not isinstance(missing, Real):
         raise TablewrightError(
             f"missing={missing!r} is not a number. Give the value that stood for missing in training."
         )
-    labels = _label_lists(options.pop("labels", {}))
-    constraints = {name: options.pop(name, None) for name in _CONSTRAINTS}
+    lists = _label_lists({} if labels is None else labels)
+    constraints = {
+        "monotone_constraints": monotone_constraints,
+        "interaction_constraints": interaction_constraints,
+        "allowed_interactions": allowed_interactions,
+    }
     return import_ensemble(
-        source, Hints(data, labels, max_table_cells=max_table_cells, constraints=constraints, **options)
+        source, Hints(data, lists, link, trained_with, missing, rounds, max_table_cells, constraints)
     )
 
 
@@ -48,3 +55,8 @@ def _label_lists(labels: Any) -> dict[str, tuple[Label, ...]]:
             "labels= maps a feature to a list, in the order of its codes: {'region': ['north', 'south']}."
         )
     return {name: plain(own) for name, own in labels.items()}
+
+
+def _check_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    if value is not None and value not in choices:
+        raise TablewrightError(f"{option}={value!r} is not known. {suggest(str(value), choices)}")
