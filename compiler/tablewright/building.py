@@ -17,7 +17,7 @@ from tablewright_runtime.files import PathLike, write_atomically
 from tablewright_runtime.model import Model
 
 _ARTIFACTS = ("model.c", "model.onnx", "model.sql")
-FILES = ("model.json", "model.h", *_ARTIFACTS, "verification.json")
+FILES = ("model.json", "model.h", *_ARTIFACTS, "verification.json", "report.html")
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,7 @@ def build(
         if not outcome.failed:
             record = msgspec.json.encode({result.artifact: result.record() for result in results})
             write_atomically(staging / "verification.json", msgspec.json.format(record) + b"\n")
+            tw.report(saved, staging / "report.html", data, verifications=results, **report_options)
             for name in FILES:
                 (staging / name).replace(folder / name)
     return outcome

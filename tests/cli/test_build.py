@@ -58,6 +58,18 @@ def test_a_saved_model_is_built_as_it_is_with_keys_and_exposure(cli, tmp_path):
     assert "trained already" in refused.err
 
 
+def test_the_report_gets_the_held_out_rows_and_directrs_under_a_chosen_positive_class(cli, tmp_path):
+    header, *lines = LOANS.read_text().replace(",1\n", ",bad\n").replace(",0\n", ",good\n").splitlines()
+    for name, part in (("train", lines[:2500]), ("check", lines[2500:3223]), ("test", lines[3223:])):
+        (tmp_path / f"{name}.csv").write_text("\n".join([header, *part]))
+    sets = ("--validation", tmp_path / "check.csv", "--held-out", tmp_path / "test.csv")
+    options = ("--target", "default", "--positive", "bad", "--directrs", *sets, *QUICK)
+    assert cli("build", tmp_path / "train.csv", *options, "-o", tmp_path / "out").code == 0
+    page = (tmp_path / "out/report.html").read_text()
+    assert all(said in page for said in (">2,500<", ">723<", ">777<", "DirectRS", "model.onnx"))
+    assert ".building-" not in page
+
+
 def test_a_failure_shows_the_worst_row_and_leaves_the_earlier_folder(cli, tmp_path, monkeypatch):
     for name in (*FILES, "notes.txt"):
         (tmp_path / name).write_text("earlier")

@@ -9,6 +9,7 @@ import tablewright as tw
 from tablewright.cli.command import add_command
 from tablewright.cli.model_options import Constraints, Refining, Selection, describe
 from tablewright.cli.options import DataArgument, Outputs, Reading, Roles, output_names
+from tablewright.cli.report import HeldOut
 from tablewright.cli.training import Positive, Training, Validation, read_training_rows, read_validation_rows, train
 from tablewright_runtime.errors import TablewrightError
 
@@ -27,6 +28,7 @@ def build(
     ] = None,
     positive: Positive = None,
     validation: Validation = None,
+    held_out: HeldOut = None,
     outputs: Outputs = None,
     key: Annotated[list[str] | None, Option(metavar="COLUMN", help="A column that the SQL passes through.")] = None,
     exposure_input: Annotated[
@@ -44,22 +46,34 @@ def build(
     from tablewright.datafiles.reader import DataFile
 
     building.check_folder(folder)
-    check_not_input([folder / name for name in building.FILES], [data, validation, model_path])
+    check_not_input([folder / name for name in building.FILES], [data, validation, held_out, model_path])
     keys = DataFile(data, columns=key, **reading.options()).titles(key) if key else []
     if model_path is None:
         rows = read_training_rows(data, roles, selection, reading)
-        checking = read_validation_rows(validation, rows, roles, reading)
-        model = train(rows, checking, positive, training.estimator(rows, roles, constraints), refining)
+        checking, unseen = (read_validation_rows(path, rows, roles, reading) for path in (validation, held_out))
+        model, refiner = train(rows, checking, positive, training.estimator(rows, roles, constraints), refining)
     elif (
         positive or validation or any(group != type(group)() for group in (selection, constraints, training, refining))
     ):
         raise TablewrightError("--model is trained already, so options for training do nothing. Remove them.")
     else:
-        model = tw.load(model_path)
+        model, refiner, checking = tw.load(model_path), None, None
         rows = roles.read(data, reading, model)
+        unseen = held_out and roles.read(held_out, reading, model)
     describe(model)
     result = building.build(
-        model, folder, rows.X, outputs=output_names(outputs), keys=keys, exposure_input=exposure_input
+        model,
+        folder,
+        rows.X,
+        outputs=output_names(outputs),
+        keys=keys,
+        exposure_input=exposure_input,
+        target=rows.y,
+        sample_weight=rows.sample_weight,
+        exposure=rows.exposure,
+        validation=checking and checking.as_tuple(),
+        held_out=unseen and unseen.as_tuple(),
+        directrs=refiner,
     )
     echo(result)
     raise Exit(int(result.failed))

@@ -76,7 +76,7 @@ def compile_model(
     rows = None if data is None else _read_for(source, options, data, roles, selection, reading)
     if rows is not None and refining.directrs:
         checking = read_validation_rows(validation, rows, roles, reading)
-        model = refining.refine(source, rows, checking, **options)
+        model = refining.refine(source, rows, checking, **options).model_
     else:
         model = tw.compile(source, rows and rows.X, **options)
     if rows is not None and rows.amounts is not None:

@@ -31,7 +31,7 @@ def fit(
     check_not_input([output], [data, validation])
     rows = read_training_rows(data, roles, selection, reading)
     checking = read_validation_rows(validation, rows, roles, reading)
-    model = train(rows, checking, positive, training.estimator(rows, roles, constraints), refining)
+    model, _ = train(rows, checking, positive, training.estimator(rows, roles, constraints), refining)
     model.save(output)
     describe(model)
     echo(f"Wrote {output}.")

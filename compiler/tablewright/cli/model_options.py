@@ -12,6 +12,7 @@ from tablewright_runtime.errors import TablewrightError, listed
 
 if TYPE_CHECKING:
     from tablewright.datafiles import LabelledRows
+    from tablewright.directrs.estimator import DirectRS
     from tablewright_runtime.model import Model
 
 
@@ -62,16 +63,15 @@ class Refining:
         if not self.directrs and given(slopes=self.slopes, ridge_alpha=self.ridge_alpha):
             raise TablewrightError("--slopes and --ridge-alpha are settings of DirectRS. Add --directrs.")
 
-    def refine(self, base: Any, rows: "LabelledRows", validation: "LabelledRows | None", **options: Any) -> "Model":
-        refiner = tw.DirectRS(base, **given(slopes=self.slopes, ridge_alpha=self.ridge_alpha), **options)
+    def refine(self, base: Any, rows: "LabelledRows", validation: "LabelledRows | None", **options: Any) -> "DirectRS":
+        refiner: DirectRS = tw.DirectRS(base, **given(slopes=self.slopes, ridge_alpha=self.ridge_alpha), **options)
         checking = {}
         if validation is not None:
             checking = {"X_val": validation.X, "y_val": validation.y}
             checking |= {"sample_weight_val": validation.sample_weight, "exposure_val": validation.exposure}
         refiner.fit(rows.X, rows.y, sample_weight=rows.sample_weight, exposure=rows.exposure, **checking)
         echo(refiner.summary())
-        model: Model = refiner.model_
-        return model
+        return refiner
 
 
 def describe(model: "Model") -> None:

@@ -15,6 +15,7 @@ from tablewright_runtime.errors import TablewrightError, listed, suggest
 
 if TYPE_CHECKING:
     from tablewright.datafiles import LabelledRows
+    from tablewright.directrs.estimator import DirectRS
     from tablewright_runtime.model import Model
 
 Validation = Annotated[
@@ -105,18 +106,18 @@ def train(
     positive: str | None,
     estimator: Any,
     refining: Refining,
-) -> "Model":
+) -> tuple["Model", "DirectRS | None"]:
     from msgspec.structs import replace as replace_fields
 
     classes = None if positive is None else _negative_and_positive(rows, positive, estimator)
     if classes:  # an estimator sorts its classes, so it is given their positions
         rows, validation = _by_position(rows, classes), validation and _by_position(validation, classes)
-    eval_set = validation and (validation.X, validation.y, validation.sample_weight, validation.exposure)
-    estimator.fit(rows.X, rows.y, rows.sample_weight, rows.exposure, eval_set)
-    model: Model = estimator.model_
+    estimator.fit(*rows.as_tuple(), eval_set=validation and validation.as_tuple())
+    refiner = None
     if refining.directrs:
-        model = refining.refine(estimator, rows, validation, random_state=estimator.random_state)
-    return replace(model, record=replace_fields(model.record, classes=classes)) if classes else model
+        refiner = refining.refine(estimator, rows, validation, random_state=estimator.random_state)
+    model: Model = (refiner or estimator).model_
+    return replace(model, record=replace_fields(model.record, classes=classes)) if classes else model, refiner
 
 
 def read_validation_rows(

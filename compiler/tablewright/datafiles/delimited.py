@@ -3,10 +3,13 @@
 import codecs
 import csv
 import io
+import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
@@ -44,9 +47,10 @@ class DelimitedFile:
         yield Batch(pa.Table.from_batches([], schema), np.empty(0, np.int64))
         if not self._has_rows:
             return
-        last_row, size = self._lines_above, self._path.stat().st_size
+        last_row = self._lines_above
         try:
-            with self._open(schema) as reader:
+            with self._as_utf8() as path, self._open(path, schema) as reader:
+                size = path.stat().st_size
                 for count, block in enumerate(filter(len, reader), 1):
                     self._check_closed_quote(block, last_row)
                     skipped = [line for line in self._blank_lines if line > last_row]
@@ -59,22 +63,36 @@ class DelimitedFile:
 
     def _top_text(self) -> str:
         try:
-            with io.TextIOWrapper(pa.input_stream(self._path), self._encoding, newline="") as file:
+            with self._text() as file:
                 return file.read(BLOCK_BYTES).removeprefix("\ufeff")
         except UnicodeError as error:
             raise self._explained(error) from None
         except LookupError:
             raise TablewrightError(f"There is no encoding {self._encoding!r}. Try utf-8, cp1252 or utf-16.") from None
 
-    def _open(self, schema: pa.Schema) -> arrow_csv.CSVStreamingReader:
+    def _text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(pa.input_stream(self._path), self._encoding, newline="")
+
+    @contextmanager
+    def _as_utf8(self) -> Iterator[Path]:
+        """Arrow could convert as it reads, but on a thread that calls Python and can hang the exit after an error."""
+        if codecs.lookup(self._encoding).name == "utf-8":
+            yield self._path
+            return
+        with TemporaryDirectory() as scratch:
+            path = Path(scratch, "data.csv")
+            with self._text() as text, path.open("w", encoding="utf-8", newline="") as copy:
+                shutil.copyfileobj(text, copy)
+            yield path
+
+    def _open(self, path: Path, schema: pa.Schema) -> arrow_csv.CSVStreamingReader:
         return arrow_csv.open_csv(
-            self._path,
+            path,
             arrow_csv.ReadOptions(
                 use_threads=False,  # rows are numbered only on one thread
                 block_size=BLOCK_BYTES,
                 skip_rows=self._lines_above,
                 column_names=schema.names,
-                encoding=codecs.lookup(self._encoding).name,
             ),
             arrow_csv.ParseOptions(
                 delimiter=self._separator,

@@ -55,6 +55,10 @@ class LabelledRows:
         parts = [part for part in (self.sample_weight, self.exposure) if part is not None]
         return np.prod(parts, axis=0) if parts else None
 
+    def as_tuple(self) -> tuple[Any, ...]:
+        """In the order of an estimator's `fit`, which is also the form of `eval_set`."""
+        return self.X, self.y, self.sample_weight, self.exposure
+
     def outline(self) -> Described:
         """Stands in for a model that is yet to be trained on these rows, so that other rows can be read alike."""
         features = tuple(
