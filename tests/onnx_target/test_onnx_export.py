@@ -201,6 +201,17 @@ def test_scores_in_the_millions_keep_every_bit_even_with_slopes(path, n_outputs)
         np.testing.assert_array_equal(contributions, model.contributions(rows).values)
 
 
+def test_the_children_of_a_root_never_share_a_number(path):
+    """Older versions of ONNX Runtime would take that root for a leaf."""
+    features = (NumericFeature("x", np.arange(3.0)),)
+    tree = Tree.of([0, 0], [~1, ~0], [1, ~2], [(2,), (3,)])
+    assert_scores_naively(model_of(features, [TreeTable(tree, (Channel(0),), np.arange(3.0)[:, None])]), path)
+    few_rows = onnx.helper.get_node_attr_value(onnx.load(path).graph.node[-1], "then_branch")
+    (walker,) = (node for node in few_rows.node if node.op_type == "TreeEnsemble")
+    true, false = (onnx.helper.get_node_attr_value(walker, f"nodes_{side}nodeids") for side in ("true", "false"))
+    assert true[0] != false[0]
+
+
 def test_the_file_is_standard_described_and_reproducible(path, capfd):
     model = random_model(7, "softmax", 3)
     tw.export_onnx(model, path)

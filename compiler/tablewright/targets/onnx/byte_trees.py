@@ -1,7 +1,8 @@
 """Finds the leaves of many trees by arithmetic on bytes, which ONNX Runtime does sixteen rows at a time.
 
-With leaves numbered from left to right, a node's leaf is `max(left's leaf, goes_right * right's leaf)`. That is
-worked out for all nodes of a depth at once, deepest first.
+With leaves numbered from left to right, a node's leaf is `left + goes_right * (right - left)` of its children's.
+That is worked out for all nodes of a depth at once, deepest first. `Where` is a hundred times slower, and `Max` has
+no kernel for bytes before ONNX Runtime 1.24.
 """
 
 from collections import deque
@@ -90,7 +91,7 @@ class ByteTrees:
             if below is None or not level.forks:
                 return lambda nodes: twig_leaves([level.twigs[~node] for node in nodes])
             left, right = (below([fork[side] for fork in level.forks]) for side in (1, 2))
-            forks = graph("Max", left, graph("Mul", conditions_of(level.forks), right))
+            forks = graph("Add", left, graph("Mul", conditions_of(level.forks), graph("Sub", right, left)))
             leaves = graph.concat([forks, twig_leaves(level.twigs)] if level.twigs else [forks])
             graph.note_width(level.height)
             return lambda nodes: graph.rows(leaves, level.height, level.rows(nodes))

@@ -48,6 +48,12 @@ class _Forest:
             own += [child + first_node if child >= 0 else child - first_leaf for child in children]
         self.weights += weights.tolist()
         self.targets += [target] * len(weights)
+        if self.left[first_node] == ~self.right[first_node]:
+            # ONNX Runtime 1.21 to 1.23 take a root for a leaf if its children, a leaf and a node, share a number.
+            children = self.left if self.left[first_node] < 0 else self.right
+            self.weights.append(self.weights[~children[first_node]])
+            self.targets.append(target)
+            children[first_node] = ~(len(self.weights) - 1)
 
     def add_search(self, column: int, steps: Steps, weights: Floats, target: int) -> None:
         """A binary search, with a leaf for each step."""
