@@ -16,7 +16,8 @@ def summarise(model: "Model") -> str:
         f"{model.record.source}, {model.record.objective}: {len(model.features):,} features, "
         f"{len(model.tables):,} tables, {model.sums.cells:,} cells, {model.link} link"
     ]
-    if edited := model.record.settings.get("edited_in_workbook"):
+    if model.record.parent and model.record.settings.get("edited_from") == model.record.parent:
+        edited = model.record.settings.get("edited_in_workbook")
         approximation = ", an approximation," if model.record.approximation else ""
         lines.append(f"This is model {model.record.parent}{approximation} with edits to {edited}.")
     elif model.record.approximation:

@@ -86,25 +86,21 @@ def _results(plan: Plan, factors: str, exposure: str | None) -> Iterator[tuple[s
 
 
 def _base_input(plan: Plan, table: Listing) -> str | float:
+    """A label, or a round number, in the base band."""
     [axis] = table.source.axes
-    spelling, base = (
-        plan.spellings[axis.column],
-        base_bin(axis.levels, plan.spellings[axis.column], plan.shares[axis.column]),
-    )
+    spelling = plan.spellings[axis.column]
+    base = base_bin(axis.levels, spelling, plan.shares[axis.column])
     if isinstance(spelling, Labels):
         return spelling.names[base]
     feature = spelling.feature
-    if base < feature.first_interval or not len(feature.cuts):
-        return float(np.nan_to_num(feature.examples()[base], nan=np.nan, neginf=max([-1, *feature.specials]) + 1))
-    margin = max(2.0, float(np.abs(feature.cuts).max()) / 10)
-    edges = [feature.cuts[0] - margin, *feature.cuts, feature.cuts[-1] + margin]
-    low, high = edges[base - feature.first_interval : base - feature.first_interval + 2]
-    nearest_first = [low + min(1, (high - low) / 2), low / 2 + high / 2, low * 0.75 + high * 0.25]
-    if base == feature.first_interval:
-        nearest_first.insert(0, high - 0.5)
-    candidates = np.array([float(f"{value:.{digits}g}") for digits in range(1, 16) for value in nearest_first])
-    inside = (feature.bin(candidates) == base) & (candidates >= low)
-    return float(candidates[inside.argmax()])
+    if base < feature.first_interval:
+        return float(feature.examples()[base])
+    place = base - feature.first_interval
+    ends = feature.cuts[max(place - 1, 0) : place + 1].clip(-1e300, 1e300).tolist() or [0.0]
+    low, high = ends[0], ends[-1]
+    near = [low / 2 + high / 2, high - 0.5, low + 0.5, high - 1, low + 1, high - abs(high) / 2, low + abs(low) / 2]
+    candidates = np.array([float(f"{value:.{digits}g}") for value in near for digits in range(1, 16)])
+    return float(candidates[(feature.bin(candidates) == base).argmax()])
 
 
 def _key(spelling: Intervals | Labels, one_way: Place, value: str) -> str:

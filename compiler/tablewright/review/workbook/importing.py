@@ -112,7 +112,7 @@ def _with_new_cuts(shown: Model, pages: dict[int, Page]) -> Model:
 def _record(parent: Model, edited: list[str], lifted: tuple[str, ...]) -> Record:
     record = parent.record
     settings = {name: value for name, value in record.settings.items() if not name.startswith("import_check")}
-    settings["edited_in_workbook"] = ", ".join(edited)
+    settings |= {"edited_in_workbook": ", ".join(edited), "edited_from": parent.hash}
     if lifted:
         settings["lifted_constraints"] = ", ".join(
             map(str, filter(None, [settings.get("lifted_constraints"), *lifted]))
