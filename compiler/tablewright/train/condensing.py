@@ -29,8 +29,7 @@ _FOREST_NOISE = 100.0  # what a forest's interactions gain on additive data, sha
 _GLANCE_ROWS = 25_000
 _LARGEST = 2**16 - 1  # a cell's number fits two bytes
 _ROUNDS_AT_FLOOR = 3
-_LUCK = 1.0
-_MOST_SLABS = 8
+_MOST_SLABS = 8  # into which one set of features may have to be cut
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +65,7 @@ class Condenser:
         offers = [_Offer(self._first_draft(candidate)) for candidate in candidates]
         price, rounds_at_floor = work.error / 200, 0
         while offers and rounds_at_floor < _ROUNDS_AT_FLOOR and not stop.is_set():
-            luck = _LUCK * work.error / len(work.weights)  # what a cell gains on these rows and loses on others
+            luck = work.error / len(work.weights)  # what any cell gains on these rows alone
             floor = self._lowest_price()
             price = max(price / 2, floor)
             rounds_at_floor += price <= max(floor, luck / 4)

@@ -15,10 +15,10 @@ from tablewright.train.job import Job
 from tablewright_runtime.arrays import Floats
 
 _MOST_ROWS = 300_000
+_MOST_VALUES = 30_000_000  # of two bytes each: keeps many features or classes in bounds
 _ROWS_PER_ROUND, _MOST_COPIES = 100, 40  # a forest that took longer to grow has more detail to teach
 _JITTER = 0.02  # of the rows: how far a number typically moves in rank
 _SWAPS = 0.1  # the share of values that are drawn afresh
-_FAR = 0.5
 _FLOOR = 0.25  # of the mean curvature
 _PIECE = 32_768  # rows that a thread scores at once
 
@@ -36,7 +36,8 @@ def lessons_of(job: Job, boosted: Boosted, pool: Executor) -> Lessons:
     offsets = np.zeros(n_rows) if sample.exposure is None else np.log(sample.exposure)
     rows = rng.permutation(n_rows)[:_MOST_ROWS]
     bins, scores = job.bins[:, rows], (boosted.scores - offsets)[:, rows]
-    if (n_more := min(_ROWS_PER_ROUND * boosted.rounds, _MOST_COPIES * n_rows, _MOST_ROWS) - n_rows) > 0:
+    room = min(_MOST_ROWS, _MOST_VALUES // (len(bins) + 8 * len(scores)))
+    if (n_more := min(_ROWS_PER_ROUND * boosted.rounds, _MOST_COPIES * n_rows, room) - n_rows) > 0:
         origins = np.resize(rows, n_more)
         more = _neighbours(job, origins, rng)
         pieces = [np.ascontiguousarray(more[:, start : start + _PIECE]) for start in range(0, n_more, _PIECE)]
@@ -61,6 +62,6 @@ def _neighbours(job: Job, origins: np.typing.NDArray[np.intp], rng: np.random.Ge
         ranks = np.cumsum(counts)[own[moved]] - counts[own[moved]] * rng.random(len(moved))
         ranks += rng.laplace(0, _JITTER * len(column), len(moved))
         own[moved] = ascending[np.clip(ranks.astype(np.intp), counts[:first].sum(), len(column) - 1)]
-        swapped = rng.integers(int(len(own) * _FAR), size=int(len(own) * _FAR * _SWAPS))
+        swapped = rng.integers(len(own), size=int(len(own) * _SWAPS))
         own[swapped] = rng.choice(column, len(swapped))
     return result

@@ -45,6 +45,8 @@ _RESERVED = {
     "monotone_constraint": "monotone_constraints",
     "tweedie_variance_power": "tweedie_power",
     "categorical_feature": "categorical_features",
+    "sigmoid": "objective",
+    "reg_sqrt": "objective",
     "missing": "special_values",
     "zero_as_missing": "special_values",
 }
