@@ -1,18 +1,18 @@
 """DirectRS as users meet it."""
 
 from collections.abc import Sequence
-from inspect import signature
+from inspect import getfullargspec, signature
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
+from tablewright import compiling
 from tablewright.analysis import Analysis
 from tablewright.directrs import fitting, importance, stretch_analyses
 from tablewright.directrs.base import Base
 from tablewright.directrs.local_explanation import Decomposition, LocalExplanation, explain
 from tablewright.directrs.targets import labelled_rows, refuse_overlap
-from tablewright.importers import read_ensemble
 from tablewright.train.settings import whole_number
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, suggest
@@ -70,7 +70,7 @@ class DirectRS:
             raise TablewrightError("y_val, sample_weight_val and exposure_val describe X_val. Pass it too.")
         if X_val is not None and (exposure is None) != (exposure_val is None):
             raise TablewrightError("Only one of X and X_val has an exposure. Pass both exposure and exposure_val.")
-        options = [name for name, own in signature(read_ensemble).parameters.items() if own.kind == own.KEYWORD_ONLY]
+        options = getfullargspec(compiling.compile).kwonlyargs
         for name in sorted(self.compile_options.keys() - options):
             known = [*signature(DirectRS).parameters, *options]
             raise TablewrightError(f"DirectRS has no option {name!r}. {suggest(name, known)}")

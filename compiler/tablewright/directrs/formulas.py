@@ -164,16 +164,16 @@ def _condition(feature: Feature, bins: Mask) -> str:
     if isinstance(feature, NumericFeature) and not feature.nominal:
         edges = edges_of(np.append(bins[feature.first_interval :], False))
         for start, end in zip(edges[::2], edges[1::2], strict=True):
-            low = "{0} {1} ".format(*_boundary(feature.cuts[start - 1])) if start else ""
-            high = " {2} {0}".format(*_boundary(feature.cuts[end - 1])) if end <= len(feature.cuts) else ""
+            low = _boundary(feature.cuts[start - 1])[0] if start else ""
+            high = _boundary(feature.cuts[end - 1])[1] if end <= len(feature.cuts) else ""
             parts.append(f"{low}{name}{high}" if low or high else f"{name} is a number")
     if choices:
         parts.append(("" if parts else f"{name} is ") + ", ".join(choices))
     return " or ".join(parts)
 
 
-def _boundary(cut: float) -> tuple[str, str, str]:
-    """A short number for the cut, and the signs that put it in the right band: before a name, and after one."""
+def _boundary(cut: float) -> tuple[str, str]:
+    """The cut as a lower and an upper bound: a short number, with the sign that puts it in the right band."""
     numbers = (float(f"{cut:.{digits}g}") for digits in range(1, 18))
     near = next(number for number in numbers if abs(number - cut) <= min(_FLOAT32_GAP * abs(cut), 0.01))
-    return (f"{near:.15g}", "<=", "<") if near >= cut else (f"{near:.15g}", "<", "<=")
+    return (f"{near:.15g} <= ", f" < {near:.15g}") if near >= cut else (f"{near:.15g} < ", f" <= {near:.15g}")
