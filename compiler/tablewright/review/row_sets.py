@@ -4,22 +4,27 @@ from typing import Any
 
 import numpy as np
 
-from tablewright.directrs.targets import labelled_rows
+from tablewright.directrs.targets import fingerprints, labelled_rows
 from tablewright.objectives import LINKS, Objective
 from tablewright.train.samples import Sample
-from tablewright_runtime.columns import Columns
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.columns import Columns, TextColumn
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.model import Model
 
 
+def has_own_loss(model: Model) -> bool:
+    return model.link in LINKS.values() and (model.sums.n_outputs == 1 or model.link == "softmax")
+
+
 def objective_of(model: Model) -> Objective:
-    """Under a link that has no loss of ours, it is the squared error of the prediction."""
-    return Objective.of(model) if model.link in LINKS.values() else Objective("squared_error")
+    """Squared error stands in where the model has no loss of ours."""
+    return Objective.of(model) if has_own_loss(model) else Objective("squared_error")
 
 
 def checked_rows(model: Model, X: Any, y: Any = None, weights: Any = None, exposure: Any = None) -> Sample:
     """Any of the last three may be the name of a column of X. Without a target, `y` is zeros."""
-    y, weights, exposure = (_column(X, part) if isinstance(part, str) else part for part in (y, weights, exposure))
+    y, weights, exposure = (values_of(part, X) for part in (y, weights, exposure))
     if not Columns(X).n_rows:
         raise TablewrightError("The data has no rows. Pass some.")
     if y is None:
@@ -29,12 +34,23 @@ def checked_rows(model: Model, X: Any, y: Any = None, weights: Any = None, expos
         return Sample.checked(rows, np.zeros(len(rows)), weights, exposure, Objective("poisson"))
     if model.sums.n_outputs > 1 and model.link != "softmax" and not model.record.classes:
         raise TablewrightError(
-            f"The model has {model.sums.n_outputs} separate outputs, so one target cannot judge it. Leave the target out."
+            f"The model has {model.sums.n_outputs} separate outputs, which one target cannot judge. Leave it out."
         )
     sample = labelled_rows(model, objective_of(model), X, y, weights, exposure)
     if model.link == "softmax" and not np.isin(sample.y, np.arange(model.sums.n_outputs)).all():
         raise TablewrightError(f"The model's classes are numbered 0 to {model.sums.n_outputs - 1}. Recode the target.")
     return sample
+
+
+def values_of(given: Any, data: Any) -> Any:
+    """The values themselves, or the column of `data` that a text names."""
+    if not isinstance(given, str):
+        return given
+    columns = Columns(data)
+    if given not in (names := columns.names or []):
+        raise TablewrightError(f"The data has no column {given!r}. {suggest(given, names)}")
+    column = columns[names.index(given)]
+    return np.array([*column.labels, None], object)[column.codes] if isinstance(column, TextColumn) else column
 
 
 def parts_of(rows: Any, name: str) -> tuple[Any, Any, Any, Any]:
@@ -46,9 +62,12 @@ def parts_of(rows: Any, name: str) -> tuple[Any, Any, Any, Any]:
     return X, y, weights, exposure
 
 
-def _column(X: Any, name: str) -> Any:
-    names = Columns(X).names or []
-    if name not in names:
-        hint = suggest(name, names) if names else "Pass the values themselves."
-        raise TablewrightError(f"The data has no column {name!r}. {hint}")
-    return X[name]
+def raw_scores(model: Model, rows: Floats) -> Floats:
+    """[N, K], from encoded rows."""
+    return model.evaluate(model.output("raw"), rows).reshape(len(rows), -1)
+
+
+def mostly_within(rows: Sample, others: Sample) -> bool:
+    """Equal rows prove nothing where the features are so coarse that rows often repeat by chance."""
+    own, theirs = (fingerprints(Sample(s.rows, np.zeros(len(s)), s.weights, None)) for s in (rows, others))
+    return bool(len(np.unique(theirs)) > 0.9 * len(theirs) and np.isin(own, theirs).mean() > 0.5)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tablewright.drawing import Plot
+from tablewright.review.arguments import model_of
 from tablewright.review.plotting.figures import as_figure
-from tablewright.review.plotting.outlook import Outlook, compiled
+from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.plotting.terms import MOST_FEATURES_DRAWN, curve_chart, curve_of, heat_map
 from tablewright.review.row_sets import checked_rows
 from tablewright_runtime.errors import TablewrightError, suggest
@@ -19,7 +20,7 @@ def plot(model: Any, feature: str | Sequence[str], data: Any = None, *, label: o
         data: Rows to centre the effect against and to show as its support. By default, the model's reference.
         label: With several classes, the one to draw. By default, those that the feature moves most.
     """
-    model = compiled(model, "plot")
+    model = model_of(model, "plot")
     names = list(dict.fromkeys(map(str, feature))) if isinstance(feature, list | tuple) else [str(feature)]
     if not 1 <= len(names) <= MOST_FEATURES_DRAWN:
         raise TablewrightError(f"A plot cannot show {len(names)} features. Name 1 to {MOST_FEATURES_DRAWN}.")

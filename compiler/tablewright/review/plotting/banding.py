@@ -1,4 +1,4 @@
-"""The bands in which a feature is shown. They are wide enough that none gives away a person's label or extreme value."""
+"""The bands in which a feature is shown. None is so thin that it gives away a person's label or extreme value."""
 
 from dataclasses import dataclass
 from functools import cached_property

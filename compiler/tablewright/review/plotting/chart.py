@@ -11,7 +11,7 @@ from tablewright.drawing import BLUE, GREY, ORANGE
 from tablewright_runtime.arrays import Floats
 
 SERIES_COLOURS = (BLUE, ORANGE, "#3a9a5c", "#8a5cb8", "#c9484f", "#7a6248")
-PALE = "#d3d9e0"
+PALE, LIGHT_BLUE = "#d3d9e0", "#cfe0f4"
 
 
 class Ruler(NamedTuple):
@@ -28,7 +28,7 @@ class Ruler(NamedTuple):
         low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
         margin = 0.05 * (high - low if high - low > 1e-6 * abs(high) else abs(high) or 1.0)
         low, high = low - margin, high + margin
-        places = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)).tolist()
+        places = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high)).tolist()
         return cls(
             label, low, high, [(at, format(at + 0.0, number_format)) for at in places if low <= at <= high], True
         )

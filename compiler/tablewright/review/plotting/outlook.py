@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
@@ -14,7 +13,6 @@ from tablewright.review.plotting.banding import FEWEST_ROWS, Support
 from tablewright.train.binning import first_ordered
 from tablewright.train.samples import Sample
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature, bin_rows, reference_of
 from tablewright_runtime.model import Model
 
@@ -46,20 +44,13 @@ class Outlook:
         self.view = anova(self.model)
         self.supports = list(map(Support, features, reference, counts))
         self.unit = {"log": "Relativity", "logit": "Log odds", "identity": "Effect"}.get(model.link, "Raw score")
+        self._factor = 1.0
+        if model.card:
+            scale = model.card.scale
+            self.unit, self._factor = "Points", -scale.factor if scale.bad_is_positive else scale.factor
 
     def in_unit(self, effects: Floats) -> Floats:
-        return np.exp(np.clip(effects, -50, 50)) if self.unit == "Relativity" else effects
-
-
-def compiled(model: Any, caller: str) -> Model:
-    """A model, or that of a fitted estimator or DirectRS."""
-    own = getattr(model, "model_", model)
-    if not isinstance(own, Model):
-        raise TablewrightError(
-            f"{caller} takes a compiled model or a fitted estimator of ours, not {type(model).__name__}. "
-            "Pass the result of tw.compile or tw.load."
-        )
-    return own
+        return np.exp(np.clip(effects, -50, 50)) if self.unit == "Relativity" else self._factor * effects
 
 
 def _cut_along_slopes(model: Model) -> tuple[Feature, ...]:

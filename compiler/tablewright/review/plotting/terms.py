@@ -12,7 +12,7 @@ from matplotlib.colors import to_hex, to_rgb
 from tablewright.anova_view import Term
 from tablewright.drawing import DIVERGING, shortened
 from tablewright.review.plotting.banding import FEWEST_ROWS, Banding, banding_of
-from tablewright.review.plotting.chart import PALE, SERIES_COLOURS, Boxes, Chart, Line, Ruler, guide
+from tablewright.review.plotting.chart import LIGHT_BLUE, PALE, SERIES_COLOURS, Boxes, Chart, Line, Ruler, guide
 from tablewright.review.plotting.outlook import Outlook
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import TextFeature
@@ -20,7 +20,7 @@ from tablewright_runtime.features import TextFeature
 MOST_FEATURES_DRAWN = 4
 _MOST_STEPS, _MOST_LABELS, _MOST_COLUMNS, _MOST_ROWS = 60, 24, 24, 20
 _MOST_TICKS = 14
-_RANGE_COLOUR, _THIN_COLOUR = "#c3d7ee", "#b9bec4"
+_THIN_COLOUR = "#b9bec4"
 
 
 class Curve(NamedTuple):
@@ -56,7 +56,7 @@ def curve_chart(outlook: Outlook, curve: Curve, title: str) -> Chart:
         lines.append(Line(steps, means[n_loose:].repeat(2), colour, name))
         lines.append(Line(places[:n_loose] + 0.5, means[:n_loose], colour, style="dots"))
     if len(curve.outputs) == 1 and not np.allclose(curve.lows, curve.highs, atol=0):
-        boxes.append(Boxes(places, places + 1, curve.lows[:, 0], curve.highs[:, 0], _RANGE_COLOUR, "Range in the band"))
+        boxes.append(Boxes(places, places + 1, curve.lows[:, 0], curve.highs[:, 0], LIGHT_BLUE, "Range in the band"))
         shown += [curve.lows[:, 0], curve.highs[:, 0]]
     y = Ruler.spanning(outlook.unit, np.concatenate(shown))
     if outlook.has_support:

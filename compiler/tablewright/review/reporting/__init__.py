@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from tablewright.review.arguments import model_of
 from tablewright.review.plotting.banding import FEWEST_ROWS
-from tablewright.review.plotting.outlook import Outlook, compiled
+from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.reporting.effects import Effects
 from tablewright.review.reporting.page import counted
 from tablewright.review.reporting.performance import performance_section
+from tablewright.review.reporting.points import scorecard_section
 from tablewright.review.reporting.populations import populations_of
-from tablewright.review.reporting.provenance import constraints_section, model_section, verification_section
+from tablewright.review.reporting.provenance import (
+    constraints_section,
+    model_section,
+    settings_section,
+    verification_section,
+)
 from tablewright.review.reporting.slopes import directrs_section
 from tablewright.review.reporting.stability import stability_section
 from tablewright.templating import render
@@ -47,7 +54,7 @@ def report(
     """
     if directrs is None and hasattr(model, "get_global_stretch_analysis"):
         directrs = model
-    model = compiled(model, "report")
+    model = model_of(model, "report")
     verifications = [verifications] if isinstance(verifications, Verification) else list(verifications)
     verification = verification_section(model, verifications)
     populations = populations_of(model, (data, target, sample_weight, exposure), validation, held_out)
@@ -58,6 +65,7 @@ def report(
     sections = [
         model_section(model, populations),
         performance_section(judged),
+        scorecard_section(model, populations),
         stability_section(model, populations),
         constraints_section(model),
         verification,
@@ -65,6 +73,7 @@ def report(
         effects.features_section(),
         effects.interactions_section(),
         directrs_section(outlook, directrs),
+        settings_section(model),
     ]
     sizes = {"feature": len(model.features), "table": len(model.tables), "cell": model.sums.cells}
     page = render(

@@ -9,7 +9,7 @@ from tablewright.anova_view import Term
 from tablewright.anova_view.bands import bin_distances
 from tablewright.drawing import BLUE, ORANGE
 from tablewright.review.plotting.banding import FEWEST_ROWS, banding_of
-from tablewright.review.plotting.chart import Chart, Line, Ruler
+from tablewright.review.plotting.chart import LIGHT_BLUE, Boxes, Chart, Line, Ruler
 from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.plotting.svg import Svg
 from tablewright.review.plotting.terms import (
@@ -25,6 +25,7 @@ from tablewright.review.reporting.measures import Outcomes
 from tablewright.review.reporting.page import Block, Cell, Charts, Section, Table, Text, counted, number, percent
 from tablewright.review.reporting.performance import outcome_name
 from tablewright.review.reporting.populations import Population
+from tablewright.review.row_sets import raw_scores
 from tablewright.train.binning import first_ordered
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature, bin_rows
@@ -34,7 +35,7 @@ from tablewright_runtime.model import Model
 _MOST_CURVES, _MOST_MAPS, _MOST_MAPS_OF_TREES = 150, 200, 24
 _RANKING_CELLS, _DRAWING_CELLS = 1024, 2**16
 _MOST_OPEN = 20
-_OUTCOME_BANDS = 16
+_OUTCOME_BANDS = 12
 _CHECKING_ROWS = 10_000
 
 
@@ -165,8 +166,10 @@ class Effects:
         for name, means, colour in (("Actual", groups.actual, ORANGE), ("Expected", groups.expected, BLUE)):
             lines += [Line(places[joined], means[joined], colour, name), Line(places, means, colour, style="dots")]
         y = Ruler.spanning(outcome_name(judged), np.concatenate([groups.actual, groups.expected]))
-        y, bars = with_support(y, groups.shares, "these rows")
-        return Chart(f"Actual against expected: {judged.name.lower()}", band_ruler(banding), y, lines, [bars])
+        low, high = (np.clip(groups.expected + sign * groups.chance, y.low, y.high) for sign in (-1, 1))
+        chance = Boxes(places - 0.2, places + 0.2, low, high, LIGHT_BLUE, "95% range of chance")
+        y, bars = with_support(y, groups.shares, "rows")
+        return Chart(f"Actual against expected: {judged.name.lower()}", band_ruler(banding), y, lines, [chance, bars])
 
     def _band_table(self, curve: Curve) -> Table:
         outlook, banding = self._outlook, curve.banding
@@ -195,7 +198,7 @@ class Effects:
         model, rng = self._outlook.model, np.random.default_rng(0)
         bins = np.array([rng.choice(len(own), _CHECKING_ROWS, p=own) for own in model.require_reference()], np.int32)
         rows = np.column_stack([_middles(feature)[own] for feature, own in zip(model.features, bins, strict=True)])
-        raw = self._model.evaluate(self._model.output("raw"), rows).reshape(_CHECKING_ROWS, -1)
+        raw = raw_scores(self._model, rows)
         rest = raw.copy()
         for table in (term.table for term in (*(self._mains[c] for c in self._ranked[:_MOST_CURVES]), *terms)):
             rest -= table.values[table.locate(bins)]

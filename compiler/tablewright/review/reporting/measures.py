@@ -1,6 +1,7 @@
 """How well predictions rank the outcomes, and how close they come."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ class Groups(NamedTuple):
     shares: Floats
     actual: Floats
     expected: Floats
+    chance: Floats  # how far the actual mean strays from a right expectation, 19 times in 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,25 +30,34 @@ class Outcomes:
     actual: Floats
     expected: Floats
     amounts: Floats
+    least_variances: Floats  # that a class or a count must have
 
     @classmethod
     def of(cls, population: Population) -> Self:
         """With several classes, the outcome is that the likeliest one is right."""
-        sample, predictions = population.sample, population.predictions
-        if predictions.shape[1] > 1:
-            return cls((predictions.argmax(axis=1) == sample.y) * 1.0, predictions.max(axis=1), sample.amounts)
-        return cls(
-            sample.y if sample.exposure is None else sample.y / sample.exposure, predictions[:, 0], sample.amounts
-        )
+        model, sample, predictions = population.model, population.sample, population.predictions
+        exposure = 1.0 if sample.exposure is None else sample.exposure
+        actual = sample.y / exposure if predictions.shape[1] == 1 else (predictions.argmax(axis=1) == sample.y) * 1.0
+        expected = predictions.max(axis=1)
+        is_count = objective_of(model).name == "poisson" and (sample.y == np.floor(sample.y)).all()
+        variances = expected * (1 - expected) if is_classifier(model) else is_count * expected / exposure
+        return cls(actual, expected, sample.amounts, variances)
 
     def by(self, groups: Ints, n_groups: int) -> Groups:
         """A row of group -1 is in none."""
-        counts, amounts, actual, expected = (
-            np.bincount(groups + 1, weights, n_groups + 1)[1:]
-            for weights in (None, self.amounts, self.amounts * self.actual, self.amounts * self.expected)
+        counts = np.bincount(groups + 1, minlength=n_groups + 1)[1:]
+        amounts, actual, expected, *variances = (
+            np.bincount(groups + 1, own, n_groups + 1)[1:] for own in self._addends
         )
         shown = np.where(counts >= FEWEST_ROWS, amounts, np.nan)
-        return Groups(counts, np.nan_to_num(shown / self.amounts.sum()), actual / shown, expected / shown)
+        chance = 1.96 * np.sqrt(np.maximum(*variances)) / shown
+        return Groups(counts, np.nan_to_num(shown / self.amounts.sum()), actual / shown, expected / shown, chance)
+
+    @cached_property
+    def _addends(self) -> list[Floats]:
+        variances = ((self.actual - self.expected) ** 2, self.least_variances)
+        means = (self.amounts * own for own in (1.0, self.actual, self.expected))
+        return [*means, *(self.amounts**2 * own for own in variances)]
 
     def by_prediction(self, most: int) -> Groups:
         edges = quantile_edges(self.expected, self.amounts, most)

@@ -36,7 +36,7 @@ def performance_section(judged: Sequence[Population]) -> Section:
     if model.sums.n_outputs > 1:
         blocks.append(_by_class(best))
     headline = ", ".join(f"{name.split(',')[0]} {number(value)}" for name, value in list(measures[-1].items())[:2])
-    finding = Cell(f"{headline}, on {best.name.lower()}", best.badge.tone)
+    finding = Cell(f"{headline}, on {best.name.lower()}", None if best.role == "held_out" else "caution")
     return Section("performance", "Performance", blocks, findings=[("Performance", finding)])
 
 
@@ -45,7 +45,7 @@ def outcome_name(population: Population) -> str:
     if model.sums.n_outputs > 1:
         return "Accuracy"
     if is_classifier(model):
-        return f"Rate of {model.record.classes[1]}" if model.record.classes else "Rate"
+        return f"Rate of class {model.record.classes[1]}" if model.record.classes else "Rate"
     return "Mean" if population.sample.exposure is None else "Rate per unit of exposure"
 
 
@@ -60,7 +60,8 @@ def _calibration_chart(judged: Sequence[Population]) -> Chart:
         line = Line(groups.expected, groups.actual, colour)
         lines += [line._replace(name=population.name), line._replace(style="dots")]
     x = Ruler.spanning("Expected", np.concatenate([own for line in lines for own in (line.x, line.y)]))
-    title = f"Calibration: {outcome_name(judged[-1]).replace('R', 'r', 1).replace('Mean', 'mean', 1)}"
+    name = outcome_name(judged[-1])
+    title = f"Calibration: {name[0].lower()}{name[1:]}"
     return Chart(title, x, x._replace(label="Actual"), [guide([x.low, x.high], [x.low, x.high]), *lines])
 
 
@@ -84,7 +85,7 @@ def _by_prediction(population: Population) -> Section:
     groups = Outcomes.of(population).by_prediction(10)
     rows = [
         [str(rank), f"{count:,}", percent(share), number(expected), number(actual), _ratio(actual, expected)]
-        for rank, (count, share, actual, expected) in enumerate(zip(*groups, strict=True), 1)
+        for rank, (count, share, actual, expected, _) in enumerate(zip(*groups, strict=True), 1)
     ]
     table = Table(["Group, lowest prediction first", "Rows", "Share", "Expected", "Actual", "Actual / expected"], rows)
     return Section("by-prediction", "Actual against expected", [table], population.name)

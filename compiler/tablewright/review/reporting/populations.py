@@ -6,10 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tablewright.directrs.targets import _fingerprints as fingerprints
 from tablewright.review.plotting.banding import FEWEST_ROWS
 from tablewright.review.reporting.page import Cell
-from tablewright.review.row_sets import checked_rows, parts_of
+from tablewright.review.row_sets import checked_rows, mostly_within, parts_of, raw_scores
 from tablewright.train.samples import Sample
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.columns import Columns
@@ -52,7 +51,7 @@ class Population:
 
     @property
     def badge(self) -> Cell:
-        return Cell(self.name, "good" if self.role == "held_out" else "caution")
+        return Cell(self.name, "plain" if self.role == "held_out" else "caution")
 
     @cached_property
     def bins(self) -> Ints:
@@ -61,7 +60,7 @@ class Population:
     @cached_property
     def raw(self) -> Floats:
         """[N, K]."""
-        return self.model.evaluate(self.model.output("raw"), self.sample.rows).reshape(len(self.sample), -1)
+        return raw_scores(self.model, self.sample.rows)
 
     @cached_property
     def predictions(self) -> Floats:
@@ -90,7 +89,7 @@ def populations_of(model: Model, data: tuple[Any, ...], validation: Any, held_ou
         found.append(Population(model, role, sample, parts[1] is not None, is_reference))
     if found and found[-1].role == "held_out":
         for other in found[:-1]:
-            if other.role in ("training", "validation") and _mostly_within(found[-1].sample, other.sample):
+            if other.role in ("training", "validation") and mostly_within(found[-1].sample, other.sample):
                 raise TablewrightError(
                     f"Most held-out rows are also {other.name.lower()}. Pass rows that were kept apart."
                 )
@@ -107,9 +106,3 @@ def _has_reference_shares(model: Model, sample: Sample) -> bool:
         if not any(np.allclose(reference_of([feature], bins, own)[0], shares, 1e-9, 0) for own in weightings):
             return False
     return True
-
-
-def _mostly_within(rows: Sample, others: Sample) -> bool:
-    """Equal rows prove nothing where the features are so coarse that rows often repeat by chance."""
-    own, theirs = (fingerprints(Sample(s.rows, np.zeros(len(s)), s.weights, None)) for s in (rows, others))
-    return len(np.unique(theirs)) > 0.9 * len(theirs) and np.isin(own, theirs).mean() > 0.5

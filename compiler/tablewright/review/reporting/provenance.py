@@ -38,12 +38,7 @@ def model_section(model: Model, populations: Sequence[Population]) -> Section:
     if record.approximation:
         cost = record.settings.get("approximation_cost", "It differs from its parent by a lossy step.")
         findings.append(("Approximation", Cell(str(cost), "caution")))
-    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
-    facts.append(("Report made with", f"Tablewright {__version__}, Python {platform.python_version()}, {libraries}"))
     blocks: list[Block] = [Table([], facts, 2), _tables(model)]
-    if record.settings:
-        settings = [(name, "default" if value is None else str(value)) for name, value in record.settings.items()]
-        blocks.append(Section("settings", "Settings", [Table([], settings, 2)]))
     rows: list[list[str | Cell]] = [[own.badge, own.meaning, f"{len(own.sample):,}"] for own in populations]
     about = (
         Table(["Set", "What is known of it", "Rows"], rows, 2)
@@ -52,6 +47,13 @@ def model_section(model: Model, populations: Sequence[Population]) -> Section:
     )
     blocks.append(Section("rows", "The rows in this report", [about]))
     return Section("model", "The model", blocks, findings=findings)
+
+
+def settings_section(model: Model) -> Section:
+    rows = [(name, "default" if value is None else str(value)) for name, value in model.record.settings.items()]
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    rows.append(("Report made with", f"Tablewright {__version__}, Python {platform.python_version()}, {libraries}"))
+    return Section("settings", "Settings", [Table([], rows, 2)])
 
 
 def constraints_section(model: Model) -> Section:

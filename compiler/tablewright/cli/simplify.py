@@ -1,0 +1,46 @@
+"""`tablewright simplify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer, echo
+
+import tablewright as tw
+from tablewright.cli.command import add_command, given
+from tablewright.cli.options import ModelArgument, ModelOutput, Reading, Roles
+from tablewright.cli.report import HeldOut, as_tuple
+
+
+def register(app: Typer) -> None:
+    add_command(app, "simplify", simplify)
+
+
+def simplify(
+    model_path: ModelArgument,
+    *,
+    data: Annotated[Path, Option("--data", metavar="DATA", help="Rows like those that will be scored.")],
+    output: ModelOutput,
+    max_order: Annotated[int | None, Option(metavar="N", help="The most features in a table; 2 by default.")] = None,
+    max_cells: Annotated[int | None, Option(metavar="N", help="The most cells in all; 2,000 by default.")] = None,
+    held_out: HeldOut = None,
+    roles: Roles,
+    random_state: Annotated[int | None, Option("--seed", metavar="N", help="0 by default.")] = None,
+    reading: Reading,
+) -> None:
+    """Approximate a model with a few small tables, and say what that costs."""
+    from tablewright.datafiles import check_not_input
+
+    check_not_input([output], [model_path, data, held_out])
+    model = tw.load(model_path)
+    rows = roles.read(data, reading, model)
+    simple = tw.simplify(
+        model,
+        rows.X,
+        target=rows.y,
+        sample_weight=rows.sample_weight,
+        exposure=rows.exposure,
+        held_out=None if held_out is None else as_tuple(roles.read(held_out, reading, model)),
+        **given(max_order=max_order, max_cells=max_cells, random_state=random_state),
+    )
+    simple.save(output)
+    echo(f"{simple.summary()}\n\n{simple.record.settings['approximation_cost']}\nWrote {output}.")
