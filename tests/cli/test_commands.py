@@ -96,6 +96,18 @@ def test_score_writes_contributions_for_each_class(cli):
     assert np.array_equal(found["contribution_age_North"], expected[:, 0, 1])
 
 
+def test_score_writes_a_scorecards_points_and_reasons(cli, loans):
+    cli("fit", LOANS, "--target", "default", "-o", "model.json", *QUICK)
+    card = tw.scorecard(tw.load("model.json"), loans, integer=True, reason_codes={"income": 'Income, "too low"'})
+    card.save("card.json")
+    assert cli("score", "card.json", LOANS, "--key", "id", "--outputs", "points,reasons", "-o", "out.csv").code == 0
+    found = pd.read_csv("out.csv").set_index("id")
+    assert list(found) == ["points", "reason_1", "reason_2", "reason_3", "reason_4"]
+    assert found["points"].dtype == np.int64
+    assert np.array_equal(found.pop("points"), card.points(loans))
+    assert found.fillna("").to_numpy().tolist() == [[text or "" for text in row] for row in card.reasons(loans)]
+
+
 def test_compile_reads_the_data_by_the_models_features(cli, loans):
     loans = loans.rename(columns={"loan_amount": "loan amount"}).assign(remark=["1"] * 3999 + ["see file"])
     loans.to_csv("loans.csv", index=False)

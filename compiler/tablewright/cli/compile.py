@@ -56,6 +56,7 @@ def compile_model(
     validation: Annotated[
         Path | None, Option(metavar="DATA", help="For --directrs: rows that choose the step.")
     ] = None,
+    objective: Annotated[str | None, Option(metavar="NAME", help="For --directrs: the loss to refit to.")] = None,
     selection: Selection,
     reading: Reading,
 ) -> None:
@@ -68,15 +69,15 @@ def compile_model(
     check_not_input([output], [source, data, validation])
     if refining.directrs and (data is None or roles.target is None):
         raise TablewrightError("--directrs needs the rows that the model was trained on. Add --data and --target.")
-    if validation is not None and not refining.directrs:
-        raise TablewrightError("--validation chooses the step of DirectRS. Add --directrs, or remove it.")
+    if (validation or objective) and not refining.directrs:
+        raise TablewrightError("--validation and --objective are settings of DirectRS here. Add --directrs.")
     if data is None and (roles != Roles() or selection != Selection()):
         raise TablewrightError("Options that name columns describe a data file. Add --data.")
     options = importing.options() | constraints.options()
     rows = None if data is None else _read_for(source, options, data, roles, selection, reading)
     if rows is not None and refining.directrs:
         checking = read_validation_rows(validation, rows, roles, reading)
-        model = refining.refine(source, rows, checking, **options).model_
+        model = refining.refine(source, rows, checking, objective=objective, **options).model_
     else:
         model = tw.compile(source, rows and rows.X, **options)
     if rows is not None and rows.amounts is not None:
