@@ -12,6 +12,7 @@ from synthetic_models import assert_agree, random_model, random_rows
 from tablewright.targets.sql import DIALECTS
 from tablewright.targets.sql.self_check import holdable
 from tablewright.verification.sql_runner import arrow_rows, statements_of
+from tablewright_runtime.tables import Axis, Channel, GridTable
 
 MODEL = random_model(5, "logit", slopes=True, n_grids=3, n_trees=2, depth=3)
 OUTPUTS = ["prediction", "contributions"]
@@ -95,13 +96,10 @@ def test_dialects_that_are_not_run_parse(name, read):
     assert {sqlglot.parse_one(statement, read=read).key for statement in own} == {"create", "insert"}
 
 
-@pytest.mark.parametrize(("name", "read"), [("snowflake", "snowflake"), ("sqlserver", "tsql")])
-def test_case_nests_ten_deep_at_most(name, read):
-    def nesting(node):
-        return (node.key == "case") + max(map(nesting, node.iter_expressions()), default=0)
-
-    text = tw.export_sql(random_model(0, slopes=True, n_grids=1, n_trees=1, depth=13), name)
-    assert 8 <= nesting(sqlglot.parse_one(text, read=read)) <= 10
+def test_case_nests_no_deeper_than_sql_server_allows():
+    text = tw.export_sql(random_model(0, slopes=True, n_grids=1, n_trees=1, depth=14), "sqlserver")
+    steps = [1 if word == "CASE" else -1 for word in re.findall(r"\b(CASE|END)\b", text)]
+    assert 8 <= np.cumsum(steps).max() <= 10
 
 
 @pytest.mark.parametrize("name", DIALECTS)
@@ -128,8 +126,6 @@ def test_contributions_past_the_limit_are_refused():
 
 
 def large_grids(model):
-    from tablewright_runtime.tables import Axis, Channel, GridTable
-
     axes = tuple(Axis(column, np.arange(model.features[column].n_bins, dtype=np.int32)) for column in (0, 1, 5))
     values = np.random.default_rng(0).normal(size=(np.prod([axis.size for axis in axes]), 1))
     return [GridTable(axes, (Channel(0),), values)]

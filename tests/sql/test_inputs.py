@@ -84,6 +84,18 @@ def test_a_real_column_for_a_feature_that_could_be_boolean(engine):
         assert session.fetch(tw.export_sql(model, "postgres"))[1] == [(2, 1, 0, 2)]
 
 
+@only_on("sqlite")
+def test_text_in_a_numeric_column_is_never_zero(engine):
+    query = tw.export_sql(telltale_model([NumericFeature("x", np.array([1.5]))]), "sqlite")
+    with engine.session() as session:
+        session.create("CREATE TABLE data (x TEXT)")
+        session.execute("INSERT INTO data VALUES ('10'), ('.5'), (' 2 '), (''), ('NaN'), (NULL)")
+        assert session.fetch(query)[1] == [(2, 1, 2, 0, 0, 0)]
+        session.execute("INSERT INTO data VALUES ('N/A')")
+        with pytest.raises(session.errors, match="not a number: N/A"):
+            session.fetch(query)
+
+
 @pytest.mark.parametrize("form", ["select", "dbt"])
 def test_awkward_names_and_labels_stay_text(engine, form):
     names = ['it\'s "x" `y` [z]', "a\\b\r\nc", "-- */ ; é", "{{ x }} {% y %} {# %s ?", "_b1", "tw_bins"]

@@ -37,8 +37,11 @@ SQLITE = Dialect(
     infinity=("-9e999", "9e999"),
     nan=None,
     character="char({})",
-    # A CSV import leaves empty text for a missing number, and a plain cast would make that 0.
-    number="CAST(NULLIF({x}, '') AS REAL)",
+    # A plain cast makes 0 of any text that is not a number. A bad JSON path is the way to raise an error that shows it.
+    number=(
+        "CASE WHEN {x} = CAST({x} AS NUMERIC) THEN CAST({x} AS REAL) "
+        "WHEN lower(trim({x})) NOT IN ('', 'nan') THEN json_extract('0', 'not a number: ' || {x}) END"
+    ),
     missing="{x} IS NULL",
     text="CAST({x} AS TEXT) COLLATE BINARY",
     text_as_number="CASE WHEN typeof({x}) IN ('integer', 'real') THEN {x} END",

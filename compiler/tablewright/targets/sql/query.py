@@ -54,7 +54,8 @@ class QueryBuilder:
         """`source` is SQL, and `keys` are names of its columns."""
         model, dialect = self.model, self.dialect
         arrays = Arrays(dialect, prefix, stored)
-        inputs = Step("inputs", "The source's columns, as doubles or as text that compares exactly.", cheap=True)
+        # A search function reads a value once, where nested CASE reads it at every level.
+        inputs = Step("inputs", "The source's columns, as doubles or as exact text.", cheap=bool(dialect.search))
         inputs.columns = {f"_k{number}": f"src.{dialect.quote(key)}" for number, key in enumerate(keys, 1)}
         key_names = list(inputs.columns)
         steps = [inputs, *binning_steps(model.features, used_columns(self.outputs), inputs, arrays)]
