@@ -270,3 +270,16 @@ def test_the_example_scores_the_loan_book_as_xgboost_does(path, depth):
     scores = pd.read_csv(io.StringIO(printed))
     assert_agree(scores["raw"].to_numpy(), model.predict_raw(X))
     np.testing.assert_allclose(scores["prediction"], source.predict_proba(X)[:, 1], atol=1e-5)
+
+
+@pytest.mark.parametrize("integer", [False, True])
+def test_a_scorecard_gives_its_points_and_reasons(path, integer):
+    model = random_model(9, "logit")
+    model = replace(model, record=Record(objective="logistic", source="synthetic", classes=(0, 1)))
+    columns = random_rows(model.features, 300)
+    card = tw.scorecard(model, data=columns, integer=integer)
+    tw.export_onnx(card, path, outputs=["points", "reasons"])
+    for points, reasons in on_both_routes(load(path), feed_of(columns)):
+        assert_agree(points, np.asarray(card.points(columns), np.float64))
+        assert reasons.tolist() == [[text or "" for text in row] for row in card.reasons(columns)]
+    assert tw.verify(card, path, columns).passed
