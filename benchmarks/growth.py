@@ -38,7 +38,7 @@ def _lowering(data: Path) -> Result:
                     verdict(seconds < 2 and megabytes < 500),
                 ]
             )
-    method = "`tw.compile` of an XGBoost model, its check against XGBoost included. Memory is the peak that tracemalloc sees."
+    method = "`tw.compile` of an XGBoost model, with its check against XGBoost. Memory is tracemalloc's peak."
     return Result("Compiling", method, ["Set", "Model", "Seconds", "MB", "Under 2 s and 500 MB"], rows)
 
 

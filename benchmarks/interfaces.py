@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import xgboost
 from interpret.glassbox import ExplainableBoostingRegressor
-from t_boost import TBoostRegressor
+from t_boost.sklearn import TBoostRegressor
 
 import tablewright as tw
 from benchmarks.compiled import our_library
@@ -39,7 +39,7 @@ def _contributions(data: Path) -> Result:
         cells = [f"{mean:,.0f}x (least {least:,.0f}x)" for mean, least in figures]
         rows.append([f"{shape[0]} x {shape[1]}", *cells, f"{target}x {verdict(min(figures)[0] >= target)}"])
     method = (
-        "Per row, against XGBoost's `pred_contribs` on one thread; geometric mean over the same four sets. We explain "
+        "Per row, against XGBoost's `pred_contribs` on one thread; geometric mean over the same sets. We explain "
         "10,000 rows and XGBoost 300. The two define a feature's share differently, so their totals are checked equal."
     )
     return Result("Contributions", method, ["Model", "Python", "C", "Target"], rows)

@@ -18,7 +18,7 @@ from benchmarks.lightgbm_text import lightgbm_text
 from benchmarks.models import OTHER_SETS, SHAPES, TUNED_SETS, scoring_rows, xgboost_model
 from tablewright.importers import read_ensemble
 
-SETS = (*TUNED_SETS, *OTHER_SETS)
+SETS = (*TUNED_SETS, *OTHER_SETS, "german_credit")
 FEW, MANY = 1_000, 1_000_000
 TARGETS = {"C": (20, 10, 5), "predict": (15, 8, 4), "C, one row": (10, 4, 1)}
 
@@ -80,7 +80,7 @@ def _speed(timings: dict) -> list[Result]:
     summary, detail, bars = [], [], {}
     for interface, n_rows in timings[SETS[0], SHAPES[0]]:
         targets = (5, 5, 5) if (interface, n_rows) == ("predict", 1) else TARGETS[interface]
-        title = f"{'`model.predict`' if interface == 'predict' else interface.removesuffix(', one row')}, {n_rows:,} row{'s' * (n_rows > 1)}"
+        title = f"{'`model.predict`' if interface == 'predict' else 'C'}, {n_rows:,} row{'s' * (n_rows > 1)}"
         cells = []
         for shape, target in zip(SHAPES, targets, strict=True):
             ratios = [timings[name, shape][interface, n_rows].ratio for name in SETS]
@@ -110,7 +110,7 @@ def _speed(timings: dict) -> list[Result]:
             "LightGBM, tl2cgen (`quantize=1`) and lleaves score the same model. One thread, doubles, row-major input, "
             "`gcc -O3 -march=native`, results checked equal. Each figure is the geometric mean over "
             f"{', '.join(SETS)}, then the least ratio and the target. The last two sets were not used in tuning the "
-            "kernels; they have categories, and adult has missing values. Batches are set against the fastest of all "
+            "kernels. The last three have categories, and adult has missing values. Batches are set against the fastest of all "
             "four peers, one row in C against tl2cgen and lleaves called from C on 1,000 rows in turn, and one row in "
             f"Python against XGBoost's `inplace_predict`.\n\n![Speed against the fastest peer]({chart})",
             ["Interface", *labels],
@@ -136,7 +136,7 @@ def _build_time(data: Path) -> Result:
         rows.append(
             [f"{shape[0]} x {shape[1]}", f"{ours:.2f}", f"{peer:.2f}", f"{peer / ours:.1f}x", verdict(peer >= 3 * ours)]
         )
-    method = "Seconds from the taiwan_credit model to a shared library, with the same compiler flags. Ours includes the import check."
+    method = "Seconds from the taiwan_credit model to a shared library, import included, with the same compiler flags."
     return Result(
         "From a model to a built library", method, ["Model", "Ours", "tl2cgen", "Ratio", "Target of 3x"], rows
     )

@@ -43,7 +43,7 @@ class Columns:
             keys, self._fetch = None if keys == list(range(len(keys))) else keys, series.__getitem__
         elif _is(data, "polars", "DataFrame"):
             keys, shape, self._fetch = data.columns, data.shape, data.to_series
-        elif isinstance(data, Mapping):
+        elif isinstance(data, Mapping) and not hasattr(data, "toarray"):  # one kind of sparse matrix is a dict
             arrays = [np.atleast_1d(_as_array(values)) for values in data.values()]
             if len({len(values) for values in arrays}) != 1:
                 raise TablewrightError("The columns differ in length. Give each the same number of values.")

@@ -47,25 +47,10 @@ def _slope_term(x: float, ranges: Floats, term: int, slope: float, offset: float
 @kernel
 def score_rows(rows: Floats, row_step: int, column_step: int, binning: Binning, plan: RowPlan, out: Floats) -> None:
     searches, bucket_start, edges, segment_bin = binning
-    (
-        columns,
-        maps,
-        lane_maps,
-        axes,
-        axis_ends,
-        nodes,
-        walks,
-        adds,
-        ruled_out,
-        rulings,
-        words,
-        start,
-        values,
-        terms,
-        ranges,
-    ) = plan
+    columns, maps, lane_maps, axes, axis_ends, nodes, walks, adds, ruled_out, rulings, words = plan[:11]
+    start, values, terms, ranges = plan.start, plan.values, plan.slope_terms, plan.slope_ranges
     row_bits = rows.view(np.uint64)
-    lanes = np.zeros(len(searches) + len(lane_maps), np.uint32)
+    lanes = np.zeros(plan.n_lanes, np.uint32)
     cells = np.zeros(len(axis_ends) + TREES_AT_ONCE * len(walks) + 1, np.uint32)
     ruled = np.empty(len(words), np.uint64)
     sums = np.empty(len(start))
@@ -76,8 +61,13 @@ def score_rows(rows: Floats, row_step: int, column_step: int, binning: Binning, 
             bucket = _bucket(bits, floor, shift, np.int64(below), searches[column, 3], searches[column, 4])
             position = _search(edges, uint64(bucket_start[bucket]), uint64(searches[column, 5]), _key(bits))
             lanes[column] = segment_bin[position]
-        for lane in range(len(lane_maps)):
-            lanes[uint64(len(searches) + lane)] = maps[lane_maps[lane, 1] + lanes[lane_maps[lane, 0]]]
+        lane = uint64(len(searches))
+        for run in range(len(lane_maps)):
+            count = uint64(lane_maps[run, 1])
+            first = lane_maps[run, 2] + lanes[lane_maps[run, 0]] * count
+            for own in range(count):
+                lanes[lane + own] = maps[first + own]
+            lane += count
 
         axis = uint64(0)
         for grid in range(len(axis_ends)):

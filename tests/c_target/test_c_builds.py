@@ -95,7 +95,7 @@ def test_fast_math_stops_the_build(folder, compiler, flag):
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_the_binning_the_gates_and_the_transpose_are_vectorised(folder, compiler):
-    assembly = run(f"{compiler} -O3 -g -S -o - second.c", folder).stdout.decode()
+    assembly = run(f"{compiler} -O3 -g -S -o - second.c", folder).stdout.decode("latin-1")
     lines = (folder / "second.c").read_text().splitlines()
     vector_logic = re.compile(r"\s(v?(pxor|pand|xorps|andps)\s|(eor|and|bsl|bit|bif)\s+v\d)")
     pieces = re.split(r"\.loc\s+\d+ (\d+)", assembly)

@@ -53,13 +53,14 @@ class Circuit:
         """Whether the feature's bin is in the set."""
         if (column, edges) not in self._tests:
             first = self.first_plane[column]
-            signal = side = lowest = sum(edge <= 1 for edge in edges[:2]) % 2
-            for edge in edges:
-                if edge > 1:
-                    side = 1 - side
-                    signal = self.select(first + edge, signal, side)
+            lowest = sum(edge <= 1 for edge in edges[:2]) % 2
+            planes = [first + edge for edge in edges if edge > 1]
+            # One gate takes a pair of edges: from a falling one on, the answer is the plane of the next rising one.
+            signal, *pairs = [ONE] * lowest + planes + [ZERO]
+            for falling, rising in zip(pairs[::2], pairs[1::2], strict=False):
+                signal = self.select(falling, signal, rising)
             wanted = int(edges[:1] == (0,))
-            if wanted != (side if column in self.missing_on_top else lowest):
+            if wanted != (len(edges) % 2 if column in self.missing_on_top else lowest):
                 signal = self.select(first, signal, wanted)
             self._tests[column, edges] = signal
         return self._tests[column, edges]

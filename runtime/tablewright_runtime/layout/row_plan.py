@@ -1,5 +1,6 @@
 """Scoring one row at a time: index maps for grids, and branch-free walks for the trees that are not small."""
 
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +16,14 @@ TREES_AT_ONCE = 8  # walked side by side, so that their loads overlap
 
 
 class RowPlan(NamedTuple):
-    """A row's *lanes* are its bins, followed by a mapped bin for each entry of `lanes`. A split is `lane >= threshold`.
+    """A row's *lanes* are its bins, followed by bins mapped so that every split is `lane >= threshold`.
 
     Its *cells* are one for each grid, then one for each tree, then a zero.
     """
 
     columns: Indices  # the features in use
     maps: Indices  # from bins to lane values and to axis codes
-    lanes: Indices  # column, start in maps
+    lanes: Indices  # a run of lanes: column, count, and where its table of [bins, count] starts in maps
     axes: Indices  # column, start in maps
     axis_ends: Indices  # for each grid, where its axes end
     nodes: Indices  # lane, threshold, first of two children. A leaf is its own first child, and never passes
@@ -35,6 +36,7 @@ class RowPlan(NamedTuple):
     values: Floats
     slope_terms: Indices
     slope_ranges: Floats
+    n_lanes: int
 
 
 def plan_rows(lookups: Lookups) -> RowPlan:
@@ -47,14 +49,15 @@ def plan_rows(lookups: Lookups) -> RowPlan:
     for first in range(0, len(trees), TREES_AT_ONCE):
         roots = [root for root, _ in planted[first : first + TREES_AT_ONCE]]
         walks.append([trees[first].tree.depth, *roots, *roots[:1] * (TREES_AT_ONCE - len(roots))])
+    lanes, nodes = builder.lanes_and_nodes()
     addends = [grid.addends for grid in lookups.grids] + [own for _, own in planted]
     return RowPlan(
         columns=np.array(lookups.columns, np.uint32),
         maps=np.concatenate(builder.maps),
-        lanes=indices(builder.lanes, 2),
+        lanes=lanes,
         axes=indices(axes, 2),
         axis_ends=np.cumsum([len(grid.codes) for grid in lookups.grids], dtype=np.uint32),
-        nodes=np.concatenate(builder.nodes),
+        nodes=nodes,
         walks=indices(walks, 1 + TREES_AT_ONCE),
         adds=indices(grouped_adds(addends, idle=len(lookups.grids) + TREES_AT_ONCE * len(walks)), 9),
         **small_trees._asdict(),
@@ -62,6 +65,7 @@ def plan_rows(lookups: Lookups) -> RowPlan:
         values=lookups.values(),
         slope_terms=lookups.slopes.terms,
         slope_ranges=lookups.slopes.ranges,
+        n_lanes=len(lookups.features) + int(lanes[:, 1].sum()),
     )
 
 
@@ -71,8 +75,7 @@ class _Builder:
         self._n_bins = np.array([feature.n_bins for feature in lookups.features])
         self._never = int(self._n_bins.max()) + 1
         self.maps: list[Indices] = [np.empty(0, np.uint32)]
-        self.lanes: list[tuple[int, int]] = []
-        self.nodes: list[Indices] = [np.empty((0, 3), np.uint32)]
+        self._nodes: list[Indices] = [np.empty((0, 3), np.uint32)]
         self._map_starts: dict[bytes, int] = {}
         self._lane_of: dict[tuple[int, Edges], int] = {}
         self._n_mapped = self._n_nodes = 0
@@ -105,17 +108,30 @@ class _Builder:
         nodes[is_split] = np.stack([lane[splits], threshold[splits], root + 2 * splits + 1], axis=1)
         values = np.zeros((len(content), len(table.channels)))
         values[~is_split] = table.values[~content[~is_split]]
-        self.nodes.append(nodes)
+        self._nodes.append(nodes)
         self._n_nodes += len(nodes)
         return root, self._lookups.store(table.channels, values)
 
+    def lanes_and_nodes(self) -> tuple[Indices, Indices]:
+        """Puts each feature's lanes side by side, so that a row fills them with one copy."""
+        n_features, by_column = len(self._n_bins), sorted(self._lane_of)
+        runs = []
+        for column, keys in groupby(by_column, key=lambda key: key[0]):
+            table = np.stack([_mapped_bins(lower_edges, self._n_bins[column]) for _, lower_edges in keys], axis=1)
+            runs.append((column, table.shape[1], self.add_map(table.ravel())))
+        place = np.argsort([*range(n_features), *map(self._lane_of.__getitem__, by_column)])
+        nodes = np.concatenate(self._nodes)
+        nodes[:, 0] = place[nodes[:, 0]]
+        return indices(runs, 3), nodes
+
     def _lane(self, column: int, lower_edges: Edges) -> int:
         """One lane serves all the splits that differ only in their last edge, such as those that send missing right."""
-        if (column, lower_edges) not in self._lane_of:
-            n_bins, settled = self._n_bins[column], lower_edges[-1]
-            inside = mask_of(lower_edges, n_bins)
-            mapped = np.arange(n_bins)
-            mapped[:settled] = np.where(inside[:settled] != inside[settled], n_bins, 0)
-            self._lane_of[column, lower_edges] = len(self._n_bins) + len(self.lanes)
-            self.lanes.append((column, self.add_map(mapped)))
-        return self._lane_of[column, lower_edges]
+        return self._lane_of.setdefault((column, lower_edges), len(self._n_bins) + len(self._lane_of))
+
+
+def _mapped_bins(lower_edges: Edges, n_bins: int) -> Indices:
+    """Bins below the last of these edges move to the top or the bottom, by the side that they take."""
+    inside, settled = mask_of(lower_edges, n_bins), lower_edges[-1]
+    mapped = np.arange(n_bins, dtype=np.uint32)
+    mapped[:settled] = np.where(inside[:settled] != inside[settled], n_bins, 0)
+    return mapped

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from tablewright.targets.c.spelling import Array, array, unsigned_type
 from tablewright_runtime.layout.block_plan import BLOCK_ROWS, STAGE_LOOKUPS
 from tablewright_runtime.layout.row_plan import TREES_AT_ONCE
@@ -18,6 +20,7 @@ class Program(NamedTuple):
     arrays: dict[str, Array]
     n_outputs: int
     n_lanes: int
+    lane_type: str
     n_cells: int
     n_accumulators: int
     words: int  # 64-bit words in a plane; 0 when rows are scored one at a time
@@ -34,11 +37,17 @@ class Program(NamedTuple):
 def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
     rows, blocks = scorer.row_plan, scorer.block_plan
     n_features, n_accumulators = len(scorer.binning.searches), len(rows.start)
-    n_lanes = n_features + len(rows.lanes)
+    lane_type = np.min_scalar_type(max(rows.maps.max(initial=0), scorer.binning.segment_bin.max()))
     n_cells = len(rows.axis_ends) + TREES_AT_ONCE * len(rows.walks) + 1
     # A ranking needs the sums of a whole block beside the accumulators.
     doubles_per_row = n_accumulators + ranked * scorer.n_outputs
-    row_bytes = _FRAME_BYTES + 8 * (n_features + len(rows.words)) + 4 * (n_lanes + n_cells) + 8 * doubles_per_row
+    row_bytes = (
+        _FRAME_BYTES
+        + 8 * (n_features + len(rows.words))
+        + lane_type.itemsize * rows.n_lanes
+        + 4 * n_cells
+        + 8 * doubles_per_row
+    )
 
     words = block_bytes = 0
     cell_bytes = 2
@@ -53,13 +62,17 @@ def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
 
     parts = rows._asdict() | ({"first_left_in": FIRST_LEFT_IN} if len(rows.words) else {})
     if blocks is not None and words:
-        parts |= {f"block_{part}": values for part, values in blocks._asdict().items() if hasattr(values, "shape")}
+        parts |= {f"block_{part}": values for part, values in blocks._asdict().items()}
         parts["values"] = parts.pop("block_values")
+    arrays = {part: array(values) for part, values in parts.items() if np.ndim(values) and len(values)}
+    if "maps" in arrays:  # lanes are copied from it
+        arrays["maps"] = arrays["maps"]._replace(type=f"{lane_type}_t")
     return Program(
         name=name,
-        arrays={part: array(values) for part, values in parts.items() if len(values)},
+        arrays=arrays,
         n_outputs=scorer.n_outputs,
-        n_lanes=n_lanes,
+        n_lanes=rows.n_lanes,
+        lane_type=f"{lane_type}_t",
         n_cells=n_cells,
         n_accumulators=n_accumulators,
         words=words,
