@@ -142,6 +142,8 @@ def test_libreoffice_calculates_the_model_and_saves_the_same_one(plan, path, tmp
         book["1 age"]["B3"] = 60
         book["1 age"]["I3"] = "=H3*0.9"
         book["1 age"].delete_rows(4)
+        book["2 area"]["A2"] = "city|(unseen)"
+        book["2 area"].delete_rows(5)
         book["Summary"]["C4"] = 0.2
     with pytest.raises(tw.TablewrightError, match="'1 age'!I3 is a formula with no result"):
         tw.import_workbook(path)

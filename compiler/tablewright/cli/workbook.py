@@ -1,7 +1,7 @@
 """`tablewright workbook export` and `import`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer, echo
 
@@ -37,7 +37,7 @@ def export(
         raise TablewrightError(f"Cannot write {output}. Give -o a name that ends in .xlsx, or a folder with --csv.")
     model = tw.load(model_path)
     if data is None:
-        arguments = {"target": roles.target, "exposure": roles.exposure, "sample_weight": roles.weight}
+        arguments: dict[str, Any] = {"target": roles.target, "exposure": roles.exposure, "sample_weight": roles.weight}
     else:
         rows = roles.read(data, reading, model)
         arguments = {"data": rows.X, "target": rows.y, "exposure": rows.exposure, "sample_weight": rows.sample_weight}
@@ -66,7 +66,7 @@ def import_(
     check_not_input([output], [workbook, data])
     parent = exported_model(workbook)
     if data is None:
-        arguments = {"exposure": exposure, "sample_weight": weight}
+        arguments: dict[str, Any] = {"exposure": exposure, "sample_weight": weight}
     else:
         rows = Roles(weight=weight, exposure=exposure).read(data, reading, parent)
         arguments = {"data": rows.X, "exposure": rows.exposure, "sample_weight": rows.sample_weight}

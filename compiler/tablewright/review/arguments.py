@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tablewright.review.row_sets import checked_rows
 from tablewright.train.samples import Sample
-from tablewright_runtime.columns import Columns, TextColumn
-from tablewright_runtime.errors import TablewrightError, listed, suggest
+from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.model import Model
 
 
@@ -29,17 +26,6 @@ def lifted_constraints(model: Model, lift: str | Sequence[str]) -> tuple[str, ..
             remedy = f"The constraints are on {listed(known)}." if known else "The model has none: leave it out."
             raise TablewrightError(f"There is no monotone constraint on {name!r} to lift. {remedy}")
     return names
-
-
-def values_of(given: Any, data: Any) -> Any:
-    """The values themselves, or the column of `data` that a text names."""
-    if not isinstance(given, str):
-        return given
-    columns = Columns(data)
-    if given not in (names := columns.names or []):
-        raise TablewrightError(f"The data has no column {given!r}. {suggest(given, names)}")
-    column = columns[names.index(given)]
-    return np.array([*column.labels, None], object)[column.codes] if isinstance(column, TextColumn) else column
 
 
 def sample_of(model: Model, data: Any, target: Any = None, weights: Any = None, exposure: Any = None) -> Sample | None:

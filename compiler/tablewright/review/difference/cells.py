@@ -54,7 +54,7 @@ def changed_cells(old: Model, new: Model, data: Any, amounts: Floats | None) -> 
 
     suffixes = [f" ({label})" for label in old.output_labels] if old.sums.n_outputs > 1 else [""]
     total = None if amounts is None else float(amounts.sum())
-    found = [
+    found: list[tuple[Any, ...]] = [
         (units.base + suffixes[output], "", before[0][output], after[0][output], total)
         for output in np.flatnonzero(_differ(before[0], after[0]))
     ]

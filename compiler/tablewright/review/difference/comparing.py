@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tablewright.review.arguments import model_of, sample_of, values_of
+from tablewright.review.arguments import model_of, sample_of
 from tablewright.review.difference.cells import SCHEMA, changed_cells
+from tablewright.review.row_sets import values_of
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import per_row_amounts
 from tablewright_runtime.errors import TablewrightError
@@ -127,6 +128,8 @@ def diff(
         raise TablewrightError("Keys are columns of the data. Pass data= (--data) too.")
     effect = amounts = None
     if sample_of(old, data, None, sample_weight, exposure) is not None:
+        if exposure is not None:
+            new.require_exposure()
         before, after = (own.predict(data).reshape(-1, own.sums.n_outputs) for own in (old, new))
         amounts = np.ones(len(before))
         for name, given in {"sample_weight": sample_weight, "exposure": exposure}.items():

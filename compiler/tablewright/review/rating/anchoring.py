@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
-import numpy as np
-
 from tablewright.review.rating.bands import Spelling
-from tablewright_runtime.arrays import Floats
+from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, Reference
 from tablewright_runtime.grids import (
@@ -22,7 +20,7 @@ from tablewright_runtime.grids import (
 )
 from tablewright_runtime.tables import Channel, GridTable, TableSum
 
-MOST_TABLES, MOST_FEATURES_IN_A_TABLE = 300, 6
+MOST_TABLES, MOST_FEATURES_IN_A_TABLE = 500, 6
 _MOST_WORKING_CELLS = 5_000_000
 _SIMPLIFY = "Make a smaller model with tw.simplify (tablewright simplify), and use that."
 
@@ -91,7 +89,7 @@ def anchored(
     return intercept, [*mains, *interactions]
 
 
-def base_bin(levels: np.typing.NDArray[np.int32], spelling: Spelling, shares: Floats) -> int:
+def base_bin(levels: Ints, spelling: Spelling, shares: Floats) -> int:
     """The fullest bin of the fullest band."""
     bins = max((band.bins for band in spelling.bands(levels, grouped=False)), key=lambda own: shares[own].sum())
     return bins[int(shares[bins].argmax())]

@@ -41,7 +41,7 @@ def writable(text: str) -> str:
     def stand_in(found: re.Match[str]) -> str:
         return chr(0x2400 + ord(found[0])) if found[0] < " " else "\uff3f" if found[0] == "_" else "\ufffd"
 
-    return _UNWRITABLE.sub(stand_in, text[:_LONGEST_TEXT])
+    return _UNWRITABLE.sub(stand_in, text)
 
 
 def number_in(value: Any, position: int = 0) -> float:
@@ -70,7 +70,7 @@ class Intervals:
 
     def __init__(self, feature: NumericFeature, exact: bool) -> None:
         self.feature, self._exact = feature, exact
-        self.headers = tuple(f"{writable(feature.name)} {part}" for part in ("from", "to", "band"))
+        self.headers = tuple(f"{writable(feature.name[:_LONGEST_TEXT])} {part}" for part in ("from", "to", "band"))
 
     def bands(self, levels: Ints, grouped: bool) -> list[Band]:
         """A band for each run of intervals in one level. If `grouped`, missing joins a run of its level."""
@@ -151,9 +151,9 @@ class Labels:
     """One cell, which names a label or several. Missing and unseen have names that no label has."""
 
     def __init__(self, name: str, labels: Sequence[str], exact: bool) -> None:
-        self.headers = (f"{writable(name)} level",)
+        self.headers = (f"{writable(name[:_LONGEST_TEXT])} level",)
         self._bin_of: dict[str, int] = {}
-        shown = [label if exact else writable(label) for label in labels]
+        shown = [label if exact else writable(label[:_LONGEST_TEXT]) for label in labels]
         for place, text in [*enumerate(shown, 1), (MISSING_BIN, "(missing)"), (len(labels) + 1, "(unseen)")]:
             while not text.strip() or text in self._bin_of:
                 text = f"({text})"

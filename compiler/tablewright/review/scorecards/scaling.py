@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, get_args
 
-from tablewright.review.arguments import lifted_constraints, model_of, sample_of, values_of
+from tablewright.review.arguments import lifted_constraints, model_of, sample_of
+from tablewright.review.row_sets import values_of
 from tablewright.review.scorecards.reason_codes import ReasonCodes, coding_of
 from tablewright.review.scorecards.rounding import round_points
 from tablewright.review.scorecards.shortfalls import reasons_of
@@ -68,7 +69,8 @@ def scorecard(
             window = scale.pdo if window is None else float(window)
         points_only = model.with_card(Card(scale, None, whole_points, rounding))
         reasons = reasons_of(points_only, coding, int(n_reasons), baseline, applicants, scale.cutoff, window)
-    return model.with_card(Card(scale, reasons, whole_points, rounding))
+    card: Model = model.with_card(Card(scale, reasons, whole_points, rounding))
+    return card
 
 
 def _scale(model: Model, pdo: float, base_points: float, base_odds: float, bad_class: Any, cutoff: Any) -> Scale:

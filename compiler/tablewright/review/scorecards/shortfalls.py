@@ -7,7 +7,7 @@ import numpy as np
 
 from tablewright.review.scorecards.reason_codes import Coding
 from tablewright.train.samples import Sample
-from tablewright_runtime.arrays import Floats
+from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.card import Baseline, BaselineKind, Reasons
 from tablewright_runtime.contributions import by_feature
 from tablewright_runtime.errors import TablewrightError
@@ -64,9 +64,9 @@ def _quantised(table: Table) -> Table:
     return replace(table, values=np.where(is_slope, table.values, np.rint(table.values / QUANTUM) * QUANTUM))
 
 
-def _in_window(card: Model, applicants: Sample, cutoff: float, window: float) -> Floats:
+def _in_window(card: Model, applicants: Sample, cutoff: float, window: float) -> Mask:
     points = card.evaluate(card.output("points"), applicants.rows)
-    inside: Floats = (points >= cutoff) & (points <= cutoff + window)
+    inside: Mask = (points >= cutoff) & (points <= cutoff + window)
     if not applicants.weights @ inside:
         raise TablewrightError(
             f"No row has from {cutoff:g} to {cutoff + window:g} points; they run from {points.min():.0f} to "

@@ -114,8 +114,9 @@ def _key(spelling: Intervals | Labels, one_way: Place, value: str) -> str:
 
 
 def _names(spelling: Labels, cells: str, label: str) -> str:
-    mark = f'"{spelling.separator}"'
-    return f"1*ISNUMBER(FIND({mark}&{label}&{mark},{mark}&{cells}&{mark}))"
+    """An array that is 1 for the cells that name a label. The user may leave out the spaces around a separator."""
+    spaced, mark = f'"{spelling.separator}"', f'"{spelling.separator.strip()}"'
+    return f"1*ISNUMBER(FIND({mark}&{label}&{mark},{mark}&SUBSTITUTE({cells},{spaced},{mark})&{mark}))"
 
 
 def _tests(plan: Plan, place: Place, inputs: dict[int, str], keys: dict[int, str]) -> Iterator[str]:

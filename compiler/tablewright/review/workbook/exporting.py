@@ -68,7 +68,10 @@ def export_workbook(
         write_rows(book.create_sheet(SUMMARY_SHEET), [36, 20, 20, 12, 12], _summary(plan, titles))
         calculator = book.create_sheet("Calculator")
         if points:
-            rows = [headings(["Table", "Band", "Points"]), *([a, Styled(b, "label"), c] for a, b, c in points)]
+            rows: list[Any] = [
+                headings(["Table", "Band", "Points"]),
+                *([a, Styled(b, "label"), c] for a, b, c in points),
+            ]
             write_rows(_locked(book, "Points"), [36, 48, 12], rows)
         places = [_write_table(book.create_sheet(t), plan, table) for t, table in zip(titles, plan.tables, strict=True)]
         write_calculator(calculator, plan, places, _BASE_CELL)
@@ -76,7 +79,7 @@ def export_workbook(
             _write_grids(_locked(book, "Grids"), plan, interactions)
         hidden = _locked(book, HIDDEN_SHEET)
         hidden.sheet_state = "hidden"
-        write_rows(hidden, [], ([Styled(text, "hidden")] for text in original.texts()))
+        write_rows(hidden, [], ([text] for text in original.texts()))
         book.save(file)
         _keep_edits(Path(path))
     return Path(path)

@@ -60,10 +60,10 @@ def _cell(sheet: Any, entry: Any) -> Any:
     if isinstance(value, Formula):
         cell = WriteOnlyCell(sheet, f"={value.text}")
     elif isinstance(value, str) and value:
-        cell = WriteOnlyCell(sheet, value if style == "hidden" else writable(value))
+        cell = WriteOnlyCell(sheet, writable(value))
         cell.data_type = "s"
     else:
         cell = WriteOnlyCell(sheet, None if value in (None, "") or math.isnan(value) else value)
-    if style in _STYLES:
+    if style:
         cell.style = f"Tablewright {style}"
     return cell
