@@ -32,10 +32,10 @@ def test_thousands_of_labels_with_rare_and_unseen_ones():
     X = pd.DataFrame({"zip": codes.astype(str), "luck": rng.integers(0, 2000, 12_000).astype(str), "x": x})
     truth = effects[codes] + x
     fitted = tw.TableRegressor(n_jobs=1).fit(X[:10_000], (truth + rng.normal(size=12_000))[:10_000])
-    # Ignoring the labels would give 1, and so would their unshrunk means.
+    # Ignoring the labels would give 1, and the best possible is 0.34.
     assert np.mean((fitted.predict(X[10_000:]) - truth[10_000:]) ** 2) < 0.65
     counts = X.zip[:10_000].value_counts()
-    assert set(fitted.model_.features[0].labels) == set(counts.index[counts >= 3])
+    assert set(fitted.model_.features[0].labels) == set(counts.index[counts >= 2])
     strangers = fitted.predict({"zip": ["new", counts.index[-1], None], "luck": ["new"] * 3, "x": [0.0] * 3})
     assert strangers[0] == strangers[1]
     assert np.abs(strangers).max() < 0.3
@@ -122,6 +122,14 @@ def test_the_trees_and_the_tables_tell_the_same_story(book):
     trees = naive_sums(ensemble.features, ensemble.sums, {name: X[name][:100] for name in X})[:, 0]
     assert np.corrcoef(trees, fitted.model_.predict_raw(X[:100]))[0, 1] > 0.97
     assert set(fitted.model_.features[0].cuts) <= set(ensemble.features[0].cuts)
+
+
+def test_a_poisson_model_predicts_the_training_total(book):
+    X, rate = book
+    exposure = np.linspace(0.1, 1, len(X))
+    claims = np.random.default_rng(0).poisson(rate * exposure)
+    fitted = tw.TableRegressor("poisson", n_jobs=1).fit(X, claims, exposure=exposure)
+    assert fitted.predict(X, exposure).sum() == pytest.approx(claims.sum(), rel=1e-10)
 
 
 def test_ctrl_c_stops_training_and_its_threads(book, monkeypatch):

@@ -17,7 +17,15 @@ from tablewright.spark.survey import check_rows, distinct_values, features_of, r
 from tablewright.train.constraints import Constraints, check_trees, position_of, resolve_constraints, xgboost_parameters
 from tablewright.train.estimators import TableClassifier, TableRegressor
 from tablewright.train.inputs import class_target
-from tablewright.train.outside import _FOLDS, _OBJECTIVES, _PATIENCE, _RATE, _RESERVED, _ROUNDS, _ROUNDS_UNCHECKED
+from tablewright.train.outside import (
+    ENGINE_OBJECTIVES,
+    FOLDS,
+    PATIENCE,
+    RATE,
+    ROUNDS,
+    ROUNDS_UNCHECKED,
+    refuse_reserved,
+)
 from tablewright.train.samples import FEW_ROWS
 from tablewright.train.settings import Settings, whole_number
 from tablewright_runtime.encoding import encode
@@ -96,8 +104,7 @@ def _settings(estimator: Any) -> Settings:
     if unsupported := [name for name in ("special_values", "cut_points") if getattr(estimator, name)]:
         raise TablewrightError(f"{listed(unsupported)} cannot be used on Spark. Leave it out, or train on a sample.")
     settings = Settings.of(estimator.get_params())
-    for name in _RESERVED.keys() & settings.engine_params.keys():
-        raise TablewrightError(f"engine_params may not set {name!r}. Use the estimator's own {_RESERVED[name]}.")
+    refuse_reserved(settings.engine_params)
     return settings
 
 
@@ -147,24 +154,24 @@ def _train(
         "y",
         f"weight / {mean_weight!r}D AS weight",
         f"ln(exposure) + {intercept!r}D AS margin",
-        f"rand({settings.seed}) < {1 / _FOLDS} AS held_out",
+        f"rand({settings.seed}) < {1 / FOLDS} AS held_out",
     )
     parameters: dict[str, Any] = {
-        "n_estimators": settings.n_estimators or (_ROUNDS if stops else _ROUNDS_UNCHECKED),
-        "learning_rate": settings.learning_rate or _RATE,
+        "n_estimators": settings.n_estimators or (ROUNDS if stops else ROUNDS_UNCHECKED),
+        "learning_rate": settings.learning_rate or RATE,
         "random_state": settings.seed % 2**31,
         "feature_names": [feature.name for feature in numbered],
         "feature_types": ["c" if feature.name in labels else "q" for feature in numbered],
     }
     is_classifier = objective.link in ("logit", "softmax")
     if not is_classifier:
-        parameters["objective"] = _OBJECTIVES[objective.name][0]
+        parameters["objective"] = ENGINE_OBJECTIVES[objective.name][0]
     if objective.link == "log":
         parameters["base_margin_col"] = "margin"
     if objective.name == "tweedie":
         parameters["tweedie_variance_power"] = objective.tweedie_power
     if stops:
-        parameters |= {"validation_indicator_col": "held_out", "early_stopping_rounds": _PATIENCE}
+        parameters |= {"validation_indicator_col": "held_out", "early_stopping_rounds": PATIENCE}
     parameters |= {_SPARK_NAMES.get(name, name): value for name, value in settings.engine_params.items()}
     columns = {"features_col": "x", "label_col": "y", "weight_col": "weight", "num_workers": workers}
     engine = SparkXGBClassifier if is_classifier else SparkXGBRegressor

@@ -22,7 +22,7 @@ Bins = NDArray[np.uint16]  # [F, N]
 
 MAX_BINS = 30_000
 _FEW_LABELS = 32  # a feature with more than this many pools its rare ones
-_RARE_ROWS = 3
+_LEAST_ROWS = 2
 
 
 def read_features(
@@ -102,7 +102,7 @@ def _common_values(values: Floats) -> Floats:
     if len(distinct) <= _FEW_LABELS:
         return distinct
     commonest = np.sort(np.argsort(-counts, kind="stable")[:MAX_BINS])
-    return distinct[commonest[counts[commonest] >= _RARE_ROWS]]
+    return distinct[commonest[counts[commonest] >= _LEAST_ROWS]]
 
 
 def _cuts(values: Floats, weights: Floats, max_bins: int) -> Floats:

@@ -19,13 +19,11 @@ from tablewright.train.evidence import Jury, additive_part
 from tablewright.train.forest import Forest, Trees, add_trees
 from tablewright.train.growing import Rows, grow_rounds
 from tablewright.train.job import Job
-from tablewright.train.samples import FEW_ROWS, Sample, dealt_order
+from tablewright.train.samples import FEW_ROWS, MANY_ROWS, Sample, dealt_order
 from tablewright.train.splitting import Layout, Rules, Search
 from tablewright_runtime.arrays import Floats
 
-_FOLDS = 4
-_LONE_FOLDS = 8  # a single bag holds out one of this many
-_BATCH = 20  # rounds between looks at the held-out loss
+_BATCH = 20  # rounds between looks at the held-out loss, at first
 _MOST_ROUNDS, _ROUNDS_UNCHECKED = 10_000, 200
 _RATE, _RATE_DOUBLED, _TOP_RATE = 0.05, 400, 0.4
 _RIDGE_ROWS = 5.0
@@ -65,7 +63,7 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
     first_loss = best_loss = jury.loss([bag.unseen.scores for bag in bags])
     rounds = best_rounds = 0
     while rounds < most and (not stops or rounds < 1.1 * best_rounds + 3 * _BATCH):
-        rates = _rates(job, np.arange(rounds, min(rounds + _BATCH, most)))
+        rates = _rates(job, np.arange(rounds, min(rounds + _BATCH * min(1 + rounds // 400, 3), most)))
         list(pool.map(partial(_Bag.grow, layout=layout, rules=rules, rates=rates), bags))
         rounds += len(rates)
         advance(len(rates))
@@ -127,9 +125,11 @@ class _Bag:
 def _held_rows(job: Job, n_bags: int) -> list[NDArray[np.intp]]:
     if len(job.sample) <= FEW_ROWS or (n_bags == 1 and not job.holds_out):
         return [np.empty(0, np.intp)] * n_bags
-    rng, folds = np.random.default_rng(job.settings.seed), []
+    n_folds = 8 if n_bags == 1 else 4 if len(job.sample) < MANY_ROWS else 2
+    rng = np.random.default_rng(job.settings.seed)
+    folds: list[NDArray[np.intp]] = []
     while len(folds) < n_bags:
-        folds += dealt_order(job.sample.y, _FOLDS if n_bags > 1 else _LONE_FOLDS, bool(job.record.classes), rng)
+        folds += dealt_order(job.sample.y, n_folds, bool(job.record.classes), rng)
     return [np.sort(fold) for fold in folds[:n_bags]]
 
 
@@ -146,7 +146,8 @@ def _rates(job: Job, rounds: NDArray[np.int_]) -> Floats:
     """Unless it is fixed, the rate grows: faint signal stops while it is small, and strong signal is not slowed."""
     if job.settings.learning_rate:
         return np.full(len(rounds), job.settings.learning_rate)
-    return np.minimum(_RATE * (1 + rounds / _RATE_DOUBLED), _TOP_RATE)
+    first = _RATE * max(1.0, len(job.sample) / (MANY_ROWS / 2)) ** 0.5  # more rows make each tree surer
+    return np.minimum(first * (1 + rounds / _RATE_DOUBLED), _TOP_RATE)
 
 
 def _rules(job: Job, rows: Rows) -> Rules:

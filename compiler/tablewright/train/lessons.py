@@ -39,7 +39,7 @@ def lessons_of(job: Job, boosted: Boosted, pool: Executor) -> Lessons:
     room = min(_MOST_ROWS, _MOST_VALUES // (len(bins) + 8 * len(scores)))
     if (n_more := min(_ROWS_PER_ROUND * boosted.rounds, _MOST_COPIES * n_rows, room) - n_rows) > 0:
         origins = np.resize(rows, n_more)
-        more = _neighbours(job, origins, rng)
+        more = neighbours(job, origins, rng)
         pieces = [np.ascontiguousarray(more[:, start : start + _PIECE]) for start in range(0, n_more, _PIECE)]
         mixed = rng.permutation(n_rows + n_more)
         scores = np.concatenate([scores, *pool.map(boosted.forest.scores, pieces)], axis=1)[:, mixed]
@@ -51,7 +51,7 @@ def lessons_of(job: Job, boosted: Boosted, pool: Executor) -> Lessons:
     return Lessons(np.ascontiguousarray(bins), np.ascontiguousarray(scores), np.ascontiguousarray(weights))
 
 
-def _neighbours(job: Job, origins: np.typing.NDArray[np.intp], rng: np.random.Generator) -> Bins:
+def neighbours(job: Job, origins: np.typing.NDArray[np.intp], rng: np.random.Generator) -> Bins:
     """Numbers move a little in rank, so ties and sparse columns stay as they are. A few values are drawn afresh."""
     bins = job.bins
     result = np.ascontiguousarray(bins[:, origins])

@@ -11,18 +11,19 @@ from numba.core import event
 
 from tablewright.ensemble import Ensemble
 from tablewright.lower.rebinning import drop_unused_cuts
+from tablewright.objectives import with_exposure
 from tablewright.progress import progress
 from tablewright.train.boosting import boost
 from tablewright.train.condensing import Condenser
 from tablewright.train.job import Fitted, Job
 from tablewright.train.lessons import lessons_of
+from tablewright.train.samples import MANY_ROWS
 from tablewright.train.settings import whole_number
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import TableSum
 
 _ENGINE_PARAMS = ("max_bin", "n_bags")
-_MANY_ROWS = 50_000  # from here on, one bag's noise is small and fewer are averaged
 
 
 def fit_native(job: Job) -> Fitted:
@@ -31,7 +32,7 @@ def fit_native(job: Job) -> Fitted:
         raise TablewrightError(
             f"The native engine has no setting {name!r} in engine_params. {suggest(name, _ENGINE_PARAMS)}"
         )
-    n_bags = whole_number("n_bags", settings.engine_params.get("n_bags", 8 if len(job.sample) < _MANY_ROWS else 4), 1)
+    n_bags = whole_number("n_bags", settings.engine_params.get("n_bags", 8 if len(job.sample) < MANY_ROWS else 4), 1)
     # Kernels run in the pool even on one thread, which leaves this one free to hear Ctrl-C.
     pool, stop = ThreadPoolExecutor(settings.threads), Event()
     try:
@@ -54,9 +55,19 @@ def fit_native(job: Job) -> Fitted:
     record, link = msgspec.structs.replace(job.record, settings=job.record.settings | made), job.objective.link
     tables = sorted((table for part in parts for table in part.tables), key=lambda t: (len(t.axes), t.columns))
     sums = TableSum(np.array([part.intercept for part in parts]), tuple(tables))
+    if link == "log":
+        sums = _balanced(job, sums)
     model = drop_unused_cuts(Model(job.features, sums, link, record, job.reference))
     ensemble = Ensemble(job.features, forest.intercept, forest.members(parts[0].stand_ins), link, record, job.reference)
     return Fitted(model, ensemble, boosted.rounds)
+
+
+def _balanced(job: Job, sums: TableSum) -> TableSum:
+    """Averaging and smoothing on a log scale lower the mean, so the base rate is fitted last, to the real targets."""
+    sample, bins = job.sample, job.bins.astype(np.int32)
+    raw = sum((table.values[table.locate(bins), 0] for table in sums.tables), np.zeros(len(sample)))
+    means = np.exp(with_exposure(raw, sample.exposure)[:, 0])
+    return TableSum(job.objective.best_constant(sample.y, sample.weights, means), sums.tables)
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

@@ -26,8 +26,8 @@ from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.trees import Tree, edges_of, mask_of
 
-_ROUNDS, _ROUNDS_UNCHECKED, _PATIENCE, _RATE, _FOLDS = 1000, 100, 50, 0.1, 8
-_OBJECTIVES = {  # XGBoost's name and LightGBM's
+ROUNDS, ROUNDS_UNCHECKED, PATIENCE, RATE, FOLDS = 1000, 100, 50, 0.1, 8
+ENGINE_OBJECTIVES = {  # XGBoost's name and LightGBM's
     "squared_error": ("reg:squarederror", "regression"),
     "logistic": ("binary:logistic", "binary"),
     "softmax": ("multi:softprob", "multiclass"),
@@ -95,12 +95,11 @@ def fit_outside(job: Job) -> Fitted:
         raise TablewrightError(
             f"engine={settings.engine!r} needs that library. Install it: pip install 'tablewright[{settings.engine}]'"
         ) from None
-    for name in _RESERVED.keys() & parameters.keys():
-        raise TablewrightError(f"engine_params may not set {name!r}. Use the estimator's own {_RESERVED[name]}.")
+    refuse_reserved(parameters)
     samples = _samples(job)
     given_rounds = [parameters.pop(name) for name in _ROUND_NAMES if name in parameters]
-    rounds = [*given_rounds, settings.n_estimators or (_ROUNDS if len(samples) > 1 else _ROUNDS_UNCHECKED)][0]
-    patience = parameters.pop("early_stopping_rounds", None) or _PATIENCE
+    rounds = [*given_rounds, settings.n_estimators or (ROUNDS if len(samples) > 1 else ROUNDS_UNCHECKED)][0]
+    patience = parameters.pop("early_stopping_rounds", None) or PATIENCE
     columns = _engine_columns(job, takes_categories=parameters.get("tree_method") != "exact")
     intercept = job.objective.best_constant(job.sample.y, job.sample.weights, job.sample.exposure)
     with progress(f"Training with {settings.engine}", rounds) as advance:
@@ -115,10 +114,15 @@ def fit_outside(job: Job) -> Fitted:
     return Fitted(model, ensemble, len(members) // len(intercept))
 
 
+def refuse_reserved(engine_params: Mapping[str, Any]) -> None:
+    for name in sorted(_RESERVED.keys() & engine_params.keys()):
+        raise TablewrightError(f"engine_params may not set {name!r}. Use the estimator's own {_RESERVED[name]}.")
+
+
 def _samples(job: Job) -> list[Sample]:
     if job.holds_out:
         rng = np.random.default_rng(job.settings.seed)
-        held, *rest = dealt_order(job.sample.y, _FOLDS, bool(job.record.classes), rng)
+        held, *rest = dealt_order(job.sample.y, FOLDS, bool(job.record.classes), rng)
         return [job.sample.take(np.concatenate(rest)), job.sample.take(held)]
     return [job.sample, job.validation] if job.validation and job.settings.early_stopping else [job.sample]
 
@@ -152,9 +156,9 @@ def _ranks_by_target(job: Job, column: int) -> Floats:
 
 def _shared_parameters(run: _Run, engine: int) -> dict[str, Any]:
     job = run.job
-    parameters: dict[str, Any] = {"objective": _OBJECTIVES[job.objective.name][engine], "verbosity": -engine}
+    parameters: dict[str, Any] = {"objective": ENGINE_OBJECTIVES[job.objective.name][engine], "verbosity": -engine}
     if not {"eta", "shrinkage_rate"} & run.parameters.keys():
-        parameters["learning_rate"] = job.settings.learning_rate or _RATE
+        parameters["learning_rate"] = job.settings.learning_rate or RATE
     if "random_state" not in run.parameters:
         parameters["seed"] = job.settings.seed % 2**31
     if not {"nthread", "num_threads"} & run.parameters.keys():

@@ -12,6 +12,7 @@ from tablewright_runtime.encoding import per_row_amounts
 from tablewright_runtime.errors import TablewrightError
 
 FEW_ROWS = 64  # up to here, no rows can be spared for early stopping
+MANY_ROWS = 100_000  # from here on, half of them are enough for a bag
 
 
 @dataclass(frozen=True, eq=False)

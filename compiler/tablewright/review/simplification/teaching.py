@@ -9,8 +9,7 @@ from tablewright.train.binning import MAX_BINS, small_bins
 from tablewright.train.constraints import Constraints
 from tablewright.train.estimators import TableRegressor
 from tablewright.train.job import Job
-from tablewright.train.lessons import Lessons
-from tablewright.train.lessons import _neighbours as neighbours
+from tablewright.train.lessons import Lessons, neighbours
 from tablewright.train.samples import Sample
 from tablewright.train.settings import Settings
 from tablewright_runtime.errors import TablewrightError
