@@ -54,6 +54,7 @@ def test_a_saved_model_is_built_as_it_is_with_keys_and_exposure(cli, tmp_path):
         [(claims,)] = database.sql("SELECT sum(claims) FROM data").fetchall()
     assert list(found) == ["policy_id", "prediction", "raw"]
     assert found["prediction"].sum() == pytest.approx(claims, rel=0.05)
+    assert "6,000 data rows" in cli("verify", tmp_path / "rate.json", tmp_path / "out/model.onnx", "--data", MOTOR).out
     refused = cli("build", MOTOR, "--model", tmp_path / "rate.json", "--max-depth", 2, "-o", tmp_path / "out")
     assert "trained already" in refused.err
 

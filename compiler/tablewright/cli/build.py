@@ -59,7 +59,7 @@ def build(
     else:
         model, refiner, checking = tw.load(model_path), None, None
         rows = roles.read(data, reading, model)
-        unseen = held_out and roles.read(held_out, reading, model)
+        unseen = None if held_out is None else roles.read(held_out, reading, model)
     describe(model)
     result = building.build(
         model,
