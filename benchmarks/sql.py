@@ -1,5 +1,6 @@
 """Exported SQL against one nested CASE for each tree."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -12,8 +13,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from benchmarks.harness import best_seconds
+import tablewright as tw
+from benchmarks.harness import DataSet, Result, best_seconds, load_set, verdict
+from benchmarks.models import SHAPES, TUNED_SETS, scoring_rows, xgboost_model
 from tablewright.ensemble import Ensemble
+from tablewright.importers import read_ensemble
 from tablewright.lower import lower
 from tablewright.targets.sql import DIALECTS
 from tablewright.targets.sql.dialect import Dialect
@@ -71,6 +75,7 @@ def nested_case(ensemble: Ensemble, dialect: Dialect, source: str) -> str:
 def sessions() -> Iterator[Callable[[str], Session]]:
     """Opens engines by name, each on one thread and otherwise on its default settings."""
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    os.environ |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
     from sql_servers import mariadb_server, postgres_server
 
     with ExitStack() as stack:

@@ -1,3 +1,4 @@
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -24,8 +25,12 @@ def spark():
     from pyspark.sql import SparkSession
 
     with ExitStack() as stack:
-        stack.enter_context(pytest.MonkeyPatch.context()).setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        yield local_spark(SparkSession.builder.config("spark.sql.shuffle.partitions", 2), stack, workers=2)
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        # Short runs spend most of their time in Java's optimising compiler.
+        settings = {"spark.sql.shuffle.partitions": 2, "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1"}
+        yield local_spark(SparkSession.builder.config(map=settings), stack, workers=2)
 
 
 @pytest.fixture(params=RUNNABLE)

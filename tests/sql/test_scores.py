@@ -56,6 +56,7 @@ def test_links_hold_where_exp_would_overflow(engine, link):
     engine.assert_verifies(model, tw.export_sql(model, engine.name))
 
 
+@without_spark
 def test_exposure_multiplies_the_prediction_and_a_bad_one_gives_null(engine):
     model = random_model(2, "log", n_grids=2, n_trees=0)
     columns, exposure = random_rows(model.features, 6), np.array([0.5, 0.0, 2.0, -1.0, np.nan, np.nan])
@@ -143,6 +144,23 @@ def test_a_model_with_no_tables(engine):
     engine.assert_raw_is_right(model_of([NumericFeature("x")], []), 5)
 
 
+def test_points_and_reasons(engine):
+    model = random_model(7, "logit", n_grids=4, n_trees=1, depth=2)
+    columns = random_rows(model.features, 300)
+    card = tw.scorecard(model, data=columns, integer=True, n_reasons=3)
+    texts = [tw.export_sql(card, engine.name, outputs=["points", "reasons"])]
+    if engine.name in ("sqlite", "postgres"):
+        texts.append(tw.export_sql_tables(card, engine.name, outputs=["points", "reasons"]).query)
+    for text in texts:
+        found = engine.run(card, text, columns)
+        assert found["points"].tolist() == card.points(columns).tolist()
+        assert found["reasons"].tolist() == card.reasons(columns).tolist()
+    if engine.name != "spark":
+        with engine.session() as session:
+            assert not len(session.fetch(tw.export_sql_check(card, engine.name, outputs=["points", "reasons"]))[1][0])
+
+
+@without_spark
 def test_ranking_breaks_ties_by_position_and_pads_with_null(engine):
     scores = np.array([[0, 0, 0], [1, 1, 1], [1, 2, 2], [-1, 3, 0], [3, 1, 3], [0.5, -2, 4]], float)
     codes = np.array([[0, 1, 2]] * 5 + [[3, 1, 2]], float)

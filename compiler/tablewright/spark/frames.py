@@ -28,6 +28,11 @@ def is_text(frame: Any, name: str) -> bool:
     return isinstance(kind, types.StringType)
 
 
+def numbered(frame: Any) -> Any:
+    """With the columns named by position, since `mapInArrow` fails on a name with a dot."""
+    return frame.toDF(*(f"c{position}" for position in range(len(frame.columns))))
+
+
 def column(frame: Any, name: str) -> Any:
     """By its exact name, dots and all."""
     return frame[SPARK.quote(name)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from tablewright.spark.frames import is_text, require_columns
+from tablewright.spark.frames import is_text, numbered, require_columns
 from tablewright.targets.manifest import DEFAULT_OUTPUTS, chosen_outputs
 from tablewright.targets.sql import export_sql
 from tablewright_runtime.errors import TablewrightError, listed, suggest
@@ -44,8 +44,11 @@ def score_spark(
 
     from pyspark.sql.types import DoubleType, StringType, StructField, StructType
 
+    given = frame.columns
+
     def score(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
+            batch = batch.rename_columns(given)
             rows = model.encode(pa.table(batch.select(inputs)))
             amounts = None if exposure is None else pa.chunked_array([batch[exposure]])
             for output in map(model.output, names):
@@ -55,4 +58,4 @@ def score_spark(
             yield batch
 
     fields = [StructField(name, StringType() if text else DoubleType()) for name, text in added.items()]
-    return frame.mapInArrow(score, StructType([*frame.schema.fields, *fields]))
+    return numbered(frame).mapInArrow(score, StructType([*frame.schema.fields, *fields]))

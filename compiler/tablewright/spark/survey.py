@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tablewright.objectives import Objective
-from tablewright.spark.frames import column, is_text
+from tablewright.spark.frames import column, is_text, numbered
 from tablewright.train.binning import MAX_BINS
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError
@@ -65,12 +65,12 @@ def reference_in_spark(features: Sequence[Feature], frame: Any, amount: Any) -> 
     def totals(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         total = np.zeros(sum(feature.n_bins for feature in features))
         for batch in batches:
-            bins = bin_rows(features, encode(features, pa.table(batch.select(range(len(features))))))
+            bins = bin_rows(features, encode(features, pa.table(batch.columns[:-1], [f.name for f in features])))
             weights = batch.column(len(features)).to_numpy()
             total += np.concatenate([np.bincount(b, weights, f.n_bins) for f, b in zip(features, bins, strict=True)])
         yield pa.record_batch({"bin": np.arange(len(total)), "total": total})
 
-    inputs = frame.select(*(column(frame, feature.name) for feature in features), amount)
+    inputs = numbered(frame.select(*(column(frame, feature.name) for feature in features), amount))
     summed = inputs.mapInArrow(totals, "bin long, total double").groupBy("bin").sum("total").toArrow().sort_by("bin")
     parts = np.split(summed.column(1).to_numpy(), np.cumsum([feature.n_bins for feature in features])[:-1])
     return tuple(part / part.sum() for part in parts)

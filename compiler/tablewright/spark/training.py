@@ -140,15 +140,15 @@ def _train(
     except ImportError:
         raise TablewrightError("Training on Spark needs XGBoost: pip install 'tablewright[spark,xgboost]'") from None
 
-    numbered = [replace(feature, name=f"f{position}") for position, feature in enumerate(kinds)]
-    labels = {f.name: own for f in numbered if (own := _labels(f))}
+    by_position = [replace(feature, name=f"f{position}") for position, feature in enumerate(kinds)]
+    labels = {f.name: own for f in by_position if (own := _labels(f))}
     n_rows, mean_weight, rate = rows.selectExpr(
         "count(*)", "avg(weight)", "sum(weight * y) / sum(weight * exposure)"
     ).first()
     stops = settings.early_stopping and n_rows > FEW_ROWS
     intercept = math.log(max(rate, 1e-300)) if objective.link == "log" else 0.0
     training = rows.mapInArrow(
-        lambda batches: _matrices(batches, numbered), "x array<float>, y double, weight double, exposure double"
+        lambda batches: _matrices(batches, by_position), "x array<float>, y double, weight double, exposure double"
     ).selectExpr(
         "x",
         "y",
@@ -160,8 +160,8 @@ def _train(
         "n_estimators": settings.n_estimators or (ROUNDS if stops else ROUNDS_UNCHECKED),
         "learning_rate": settings.learning_rate or RATE,
         "random_state": settings.seed % 2**31,
-        "feature_names": [feature.name for feature in numbered],
-        "feature_types": ["c" if feature.name in labels else "q" for feature in numbered],
+        "feature_names": [feature.name for feature in by_position],
+        "feature_types": ["c" if feature.name in labels else "q" for feature in by_position],
     }
     is_classifier = objective.link in ("logit", "softmax")
     if not is_classifier:

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from math import log2
 from typing import NamedTuple
 
-import numpy as np
-
 from tablewright.lower.lowering import lower_sum
 from tablewright.targets.sql.dialect import Dialect
 from tablewright_runtime.errors import TablewrightError
@@ -153,10 +151,11 @@ def _pack(grids: Sequence[GridTable], word_bits: int) -> list[list[GridTable]]:
         return [[grid] for grid in grids]
     grids = sorted(grids, key=lambda grid: -len(grid.axes))
     masks = [sum(1 << column for column in grid.columns) for grid in grids]
-    bits = np.array([field_bits(grid) for grid in grids]).tolist()
+    bits = [field_bits(grid) for grid in grids]
     waiting, words = list(range(len(grids))), []
     while waiting:
-        word, used, free = [], 0, word_bits
+        word: list[GridTable] = []
+        used, free = 0, word_bits
         while fitting := [position for position in waiting[:_WORD_CANDIDATES] if bits[position] <= free]:
             chosen = (
                 min(fitting, key=lambda p: 3 * (masks[p] & ~used).bit_count() - masks[p].bit_count())

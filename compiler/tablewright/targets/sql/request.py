@@ -103,7 +103,8 @@ class Request:
         return lines + [f"_u1 = {self.exposure!r} (exposure)"] * bool(self.exposure)
 
     def _check_distinct(self, names: Sequence[str], kind: str) -> None:
-        dialect, seen = self.dialect, {}
+        dialect = self.dialect
+        seen: dict[bytes, int] = {}
         for position, name in enumerate(names):
             folded = (name.lower() if dialect.names_ignore_case else name).encode()[: dialect.name_bytes]
             if (first := seen.setdefault(folded, position)) != position:

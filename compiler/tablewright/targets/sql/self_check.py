@@ -111,7 +111,8 @@ def _literal_rows(columns: RawColumns, n_rows: int, dialect: Dialect) -> str:
 
 
 def _failures(request: Request, number: str, expected: Sequence[str], results: Sequence[str], step: str) -> str:
-    dialect, shown, failures = request.dialect, [f"scored.{number} AS probe"], []
+    dialect, shown = request.dialect, [f"scored.{number} AS probe"]
+    failures: list[str] = []
     is_text = [bool(output.ranking) for output in request.outputs for _ in output.columns]
     for name, due, found, text in zip(request.columns, expected, results, is_text, strict=True):
         due, found = f"scored.{due}", f"scored.{found}"

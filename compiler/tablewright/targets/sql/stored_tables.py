@@ -74,7 +74,8 @@ class StoredTables:
                 batch, size = [], 0
 
     def _rows(self, role: Role, pool: Pool) -> Iterator[str]:
-        dialect, numbers = self.request.dialect, {}
+        dialect = self.request.dialect
+        numbers: dict[Table, int] = {}
         for values, origin in zip(pool.lists, pool.origins, strict=True):
             literals = map(str if role == "levels" else dialect.double, values.tolist())
             if origin is None:
