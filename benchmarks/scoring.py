@@ -110,9 +110,10 @@ def _speed(timings: dict) -> list[Result]:
             "LightGBM, tl2cgen (`quantize=1`) and lleaves score the same model. One thread, doubles, row-major input, "
             "`gcc -O3 -march=native`, results checked equal. Each figure is the geometric mean over "
             f"{', '.join(SETS)}, then the least ratio and the target. The last two sets were not used in tuning the "
-            "kernels. The last three have categories, and adult has missing values. Batches are set against the fastest of all "
-            "four peers, one row in C against tl2cgen and lleaves called from C on 1,000 rows in turn, and one row in "
-            f"Python against XGBoost's `inplace_predict`.\n\n![Speed against the fastest peer]({chart})",
+            "kernels. The last three have categories, and adult has missing values. Batches are set against "
+            "the fastest of all four peers, one row in C against tl2cgen and lleaves called from C on 1,000 rows in "
+            "turn, and one row in Python against XGBoost's `inplace_predict`.\n\n"
+            f"![Speed against the fastest peer]({chart})",
             ["Interface", *labels],
             summary,
         ),
