@@ -46,7 +46,7 @@ class AxisEntry(Struct, forbid_unknown_fields=True):
 
 class ChannelEntry(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     output: Index
-    part: Literal["value", "slope", "offset"] = "value"
+    part: Literal["value", "slope", "offset"]
     feature: str | None = None
     cells: list[list[float]]  # a line for each run along the last axis
 

@@ -134,7 +134,7 @@ def _table_entry(table: Table, names: Sequence[str]) -> GridEntry | TreeEntry:
     channels = [
         ChannelEntry(
             output=int(output),
-            part="value" if part == "value" else part,  # msgspec omits a default only if it is the same object
+            part=part,
             feature=None if part == "value" else names[column],
             cells=values.reshape(-1, line).tolist(),
         )

@@ -22,6 +22,8 @@ def summarise(model: "Model") -> str:
         lines.append(f"This is model {model.record.parent}{approximation} with edits to {edited}.")
     elif model.record.approximation:
         lines.append(f"This is an approximation of model {model.record.parent}.")
+        if cost := model.record.settings.get("approximation_cost"):
+            lines.append(str(cost))
     if model.record.lowering:
         lines += _budget_lines(model.record.lowering)
     if model.card:

@@ -65,7 +65,7 @@ def export_workbook(
         book = openpyxl.Workbook(write_only=True)
         book.properties.creator = f"Tablewright {__version__}"
         add_styles(book)
-        write_rows(book.create_sheet(SUMMARY_SHEET), [36, 20, 20, 12, 12], _summary(plan, titles))
+        write_rows(book.create_sheet(SUMMARY_SHEET), [36, 20, 20, 10, 48], _summary(plan, titles))
         calculator = book.create_sheet("Calculator")
         if points:
             rows: list[Any] = [
@@ -129,10 +129,10 @@ def _summary(plan: Plan, titles: Sequence[str]) -> Iterator[list[Any]]:
     for name, amounts in plan.totals.items():
         yield [f"Total {name.lower()}", Styled(float(amounts.sum()), "amount")]
     yield []
-    yield headings(["Sheet", "Rows", "Features", "Lowest", "Highest"])
+    yield headings(["Sheet", "Lowest", "Highest", "Rows", "Features"])
     for title, table in zip(titles, plan.tables, strict=True):
         ends = (Styled(float(own(plan.values(table))), "factor") for own in (min, max))
-        yield [title, len(table), " x ".join(plan.names(table)), *ends]
+        yield [title, *ends, len(table), Styled(" x ".join(plan.names(table)), "label")]
     yield []
     yield from ([note] for note in _NOTES)
 
@@ -140,7 +140,7 @@ def _summary(plan: Plan, titles: Sequence[str]) -> Iterator[list[Any]]:
 def _write_table(sheet: Any, plan: Plan, table: Listing) -> Place:
     spellings, experience = [plan.spellings[column] for column in table.source.columns], plan.experience(table)
     styles = [own for s in spellings for own in (["label"] if isinstance(s, Labels) else ["edge", "edge", "label"])]
-    widths = [24 if style == "label" else 14 for style in styles] + [13] * (len(experience) + 2)
+    widths = [28 if style == "label" else 14 for style in styles] + [13] * (len(experience) + 2)
     styles += [*({RATIO: "factor", SHARE: "share"}.get(name, "amount") for name in experience), "factor", "selected"]
     columns = [own.tolist() for own in (*experience.values(), plan.values(table), plan.values(table))]
 
@@ -176,4 +176,4 @@ def _write_grids(sheet: Any, plan: Plan, places: Sequence[Place]) -> None:
         low, middle, high = plan.units.shown(np.array([-reach, 0, reach])).tolist()
         scale = ColorScaleRule("num", low, "8DB4E2", "num", middle, "FFFFFF", "num", high, "F4A582")
         sheet.conditional_formatting.add(f"B{first_row}:{get_column_letter(_WIDEST_GRID + 1)}{len(rows)}", scale)
-    write_rows(sheet, [28] + [14] * 30, rows)
+    write_rows(sheet, [28] + [20] * 30, rows)

@@ -23,6 +23,8 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.record import Record
 from tablewright_runtime.tables import GridTable, TableSum
 
+_MEASURED_ON_PARENT = ("import_check", "approximation_cost", "simplify_")
+
 
 def import_workbook(
     path: PathLike,
@@ -111,7 +113,7 @@ def _with_new_cuts(shown: Model, pages: dict[int, Page]) -> Model:
 
 def _record(parent: Model, edited: list[str], lifted: tuple[str, ...]) -> Record:
     record = parent.record
-    settings = {name: value for name, value in record.settings.items() if not name.startswith("import_check")}
+    settings = {name: value for name, value in record.settings.items() if not name.startswith(_MEASURED_ON_PARENT)}
     settings |= {"edited_in_workbook": ", ".join(edited), "edited_from": parent.hash}
     if lifted:
         settings["lifted_constraints"] = ", ".join(

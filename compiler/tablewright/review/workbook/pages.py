@@ -16,9 +16,9 @@ _STYLES: dict[str, dict[str, Any]] = {
     "heading": {
         "font": Font(name="Calibri", bold=True, color="FFFFFF"),
         "fill": _NAVY,
-        "alignment": Alignment(wrap_text=True, vertical="center"),
+        "alignment": Alignment(wrap_text=True, horizontal="center", vertical="center"),
     },
-    "label": {"number_format": "@"},
+    "label": {"number_format": "@", "alignment": Alignment(horizontal="left", indent=1)},
     "edge": {"alignment": Alignment(horizontal="right")},
     "amount": {"number_format": "#,##0.0"},
     "share": {"number_format": "0.0%"},
