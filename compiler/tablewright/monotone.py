@@ -174,12 +174,12 @@ def _leaf_pairs(
             continue
         other = tested[split]
         for side, bins in enumerate((~rights[split], rights[split])):
-            nodes = (children[side][split], upper) if lower >= 0 else (lower, children[side][split])
+            first, second = (children[side][split], upper) if lower >= 0 else (lower, children[side][split])
             if other == column:
                 if bins >> own_bin & 1:
-                    stack.append((*nodes, where))
+                    stack.append((first, second, where))
             elif common := where.get(other, -1) & bins:
-                stack.append((*nodes, where | {other: common}))
+                stack.append((first, second, where | {other: common}))
 
 
 def _bits(mask: Mask) -> int:

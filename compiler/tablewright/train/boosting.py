@@ -26,7 +26,7 @@ from tablewright_runtime.arrays import Floats
 _BATCH = 20  # rounds between looks at the held-out loss, at first
 _MOST_ROUNDS, _ROUNDS_UNCHECKED = 10_000, 200
 _RATE, _RATE_DOUBLED, _TOP_RATE = 0.05, 400, 0.4
-_RIDGE_ROWS = 5.0
+_MOST_RIDGE_ROWS = 200.0
 _LOG_EFFECT = 0.3  # how large an effect on a log scale usually is
 _LEAST_GAIN = 1e-3  # of what the forest explains, for interactions to be worth any table
 
@@ -139,7 +139,7 @@ def _rows(sample: Sample, bins: Bins, intercept: Floats) -> Rows:
 
 
 def _take(rows: Rows, index: NDArray[np.intp]) -> Rows:
-    return Rows(*(part.take(index, axis=-1) for part in rows))
+    return Rows(rows.bins.take(index, axis=1), rows.y[index], rows.weights[index], rows.scores.take(index, axis=1))
 
 
 def _rates(job: Job, rounds: NDArray[np.int_]) -> Floats:
@@ -147,16 +147,11 @@ def _rates(job: Job, rounds: NDArray[np.int_]) -> Floats:
     if job.settings.learning_rate:
         return np.full(len(rounds), job.settings.learning_rate)
     first = _RATE * max(1.0, len(job.sample) / (MANY_ROWS / 2)) ** 0.5  # more rows make each tree surer
-    return np.minimum(first * (1 + rounds / _RATE_DOUBLED), _TOP_RATE)
+    return np.asarray(np.minimum(first * (1 + rounds / _RATE_DOUBLED), _TOP_RATE))
 
 
 def _rules(job: Job, rows: Rows) -> Rules:
     settings, objective = job.settings, job.objective
-    gradients, hessians = objective.derivatives(rows.y, rows.scores.T, rows.weights)
-    ridge = _RIDGE_ROWS * float(hessians.mean()) + 1e-290
-    if objective.link == "log" and len(rows.y) > FEW_ROWS:
-        # Rare claims and heavy tails make a row say little, so it takes more of them to believe an effect.
-        ridge = max(ridge, float((gradients**2).sum() / hessians.sum()) / _LOG_EFFECT**2)
     return Rules(
         objective=objective.code,
         tweedie_power=float(objective.tweedie_power),
@@ -165,9 +160,21 @@ def _rules(job: Job, rows: Rows) -> Rules:
         adaptive=settings.interaction_gain_hurdle_mode == "adaptive",
         budget=float(settings.table_budget_cells),
         budget_shrink=settings.table_budget_order_shrink,
-        ridge=ridge,
+        least_ridge=_least_ridge(job, rows),
         largest_step=np.inf if objective.link == "identity" else 2.0,
     )
+
+
+def _least_ridge(job: Job, rows: Rows) -> float:
+    """Rare events and heavy tails make a row say little, so it takes more of them to believe an effect."""
+    if job.objective.link == "identity" or len(rows.y) <= FEW_ROWS:
+        return 0.0
+    if job.objective.link != "log":
+        return 1.0
+    gradients, hessians = job.objective.derivatives(rows.y, rows.scores.T, rows.weights)
+    row_hessian = float(hessians.mean()) + 1e-290
+    variance = float(np.mean((gradients / row_hessian) ** 2))
+    return row_hessian * min(variance / _LOG_EFFECT**2, _MOST_RIDGE_ROWS)
 
 
 def _layout(job: Job) -> Layout:
@@ -188,7 +195,7 @@ def _new_search(job: Job, number: int, layout: Layout, n_outputs: int) -> Search
     n_features, n_slots, most_bins = len(job.features), int(layout.starts[-1]), int(np.diff(layout.starts).max())
     pool = np.arange(n_features, dtype=np.uint32)
     return Search(
-        random=np.random.SeedSequence([job.settings.seed, number]).generate_state(1, np.uint64),
+        random=np.random.SeedSequence([job.settings.seed, number]).generate_state(1, np.uint64).astype(np.uint64),
         early_gains=np.zeros(n_outputs),
         cut_in_use=np.zeros(n_slots, np.bool_),
         bands_in_use=np.ones(n_features),

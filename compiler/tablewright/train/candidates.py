@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from tablewright.train.forest import Forest
-from tablewright_runtime.arrays import Mask
+from tablewright.train.histograms import Bytes
 
 _MOST = 1000
 
@@ -16,7 +16,7 @@ _MOST = 1000
 class Candidate:
     columns: tuple[int, ...]
     strength: float = 0.0  # about how much its trees move the score
-    splits: list[tuple[int, Mask]] = field(default_factory=list)  # a column, and the bins that go right
+    splits: list[tuple[int, Bytes]] = field(default_factory=list)  # a column, and 1 for each bin that goes right
 
 
 def candidates_of(forest: Forest, output: int) -> list[Candidate]:
@@ -32,11 +32,11 @@ def candidates_of(forest: Forest, output: int) -> list[Candidate]:
                     candidate.splits = [(c, sides[level]) for level, c in enumerate(columns) if c in own]
     strongest = sorted(found.values(), key=lambda candidate: -candidate.strength)[:_MOST]
     for candidate in strongest:
-        candidate.splits = [(column, np.unpackbits(bits) > 0) for column, bits in candidate.splits]
+        candidate.splits = [(column, np.unpackbits(bits)) for column, bits in candidate.splits]
     return strongest
 
 
-def _trees(forest: Forest, output: int) -> Iterator[tuple[float, list[int], Mask]]:
+def _trees(forest: Forest, output: int) -> Iterator[tuple[float, list[int], Bytes]]:
     own = slice(output, None, len(forest.intercept))
     for batch in (batch for bag in forest.bags for batch in bag):
         strengths = (batch.covers[own] * batch.values[own] ** 2).sum(axis=1)

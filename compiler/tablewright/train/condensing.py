@@ -20,11 +20,11 @@ from tablewright.train.main_effects import fit_main_effects, merge_bands
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.tables import GridTable
 
-_CELLS_BUY, _TABLES_BUY = 0.001, 0.002  # the share of the loss for which cells, or tables, may grow e times as many
+_CELLS_BUY, _TABLES_BUY = 0.001, 0.001  # the share of the loss for which cells, or tables, may grow e times as many
 _FREE_CELLS = 1000  # any model may have about this many
 _TABLE_CELLS = 10  # what a table is charged beyond its cells, while the price is above its floor
 # In chance gains, which are what one cell gains on noise in the training rows:
-_LEAST_CELL, _LEAST_BAND = 0.002, 0.02
+_LEAST_CELL, _LEAST_BAND = 0.001, 0.01
 _FOREST_NOISE = 100.0  # what a forest's interactions gain on additive data, shared among the pairs of features
 _GLANCE_ROWS = 25_000
 _LARGEST = 2**16 - 1  # a cell's number fits two bytes

@@ -34,9 +34,9 @@ class Constraints:
 
     def for_record(self) -> dict[str, Any]:
         """The `monotone` and `allowed_interactions` of a Record."""
-        allowed = self.allowed and tuple(tuple(self.names[column] for column in sorted(own)) for own in self.allowed)
+        sets = tuple(tuple(self.names[column] for column in sorted(own)) for own in self.allowed or ())
         monotone = {self.names[column]: direction for column, direction in sorted(self.monotone.items())}
-        return {"monotone": monotone, "allowed_interactions": allowed}
+        return {"monotone": monotone, "allowed_interactions": None if self.allowed is None else sets}
 
 
 def resolve_constraints(

@@ -53,7 +53,7 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
         self.model_, self.ensemble_ = fitted.model, fitted.ensemble
         self.importances_, self.n_iter_ = fitted.importances, fitted.rounds
         self.n_features_in_ = columns.n_columns
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if columns.names is not None:
             self.feature_names_in_ = np.array(columns.names, dtype=object)
         if target.classes is not None:

@@ -1,6 +1,7 @@
 """Kernels that grow symmetric trees: each level has one split, shared by all its nodes.
 
-Bit `level` of a leaf's number is the side that it took at that level.
+Bit `level` of a leaf's number is the side that it took at that level. These kernels are cached together with those
+that they call in other files, so delete this file's cache after changing one of those.
 """
 
 import math
@@ -16,6 +17,8 @@ from tablewright.train.isotonic import make_monotone
 from tablewright.train.splitting import Layout, Level, Rules, Search, best_split, plan_search
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.jit import kernel
+
+_RIDGE_ROWS = 15.0  # a leaf is shrunk as if it also had this many average rows that ask for no change
 
 
 class Rows(NamedTuple):
@@ -60,14 +63,14 @@ def _grow(
 ) -> None:
     """Fills in one of `trees`, and leaves each row's leaf in `leaves`. It works in the units of `packed`."""
     columns, gains, values, covers = trees.columns[tree], trees.gains[tree], trees.values[tree], trees.covers[tree]
-    depth, ridge = len(columns), rules.ridge / units[1]
-    to_value = units[0] / units[1]
+    depth, to_value = len(columns), units[0] / units[1]
     to_gain = units[0] * to_value
     totals, directions = np.zeros(len(values), np.int64), np.zeros(depth, np.int32)
     total = 0
     for row in range(len(packed)):
         leaves[row] = 0
         total += packed[row]
+    ridge = max(_RIDGE_ROWS * (total & LOW) / len(packed), rules.least_ridge / units[1], 1.0)
     totals[0], values[0] = total, -(total >> 32) / ((total & LOW) + ridge)
     fill_root(histograms[0], bins, layout.starts, search.features, packed)
     n_levels = 0
@@ -99,7 +102,7 @@ def _grow(
         search.early_gains[output] = gains[0] * to_gain
     for leaf in range(1 << n_levels):
         values[leaf] = min(max(values[leaf] * to_value, -rules.largest_step), rules.largest_step)
-        covers[leaf] = (totals[leaf] & LOW) * units[1] + 1e-9 * rules.ridge
+        covers[leaf] = ((totals[leaf] & LOW) + 1e-3) * units[1]
     shape, axis_directions = np.empty(n_levels, np.int32), np.empty(n_levels, np.int32)
     for number in range(n_levels):
         gains[number] *= to_gain

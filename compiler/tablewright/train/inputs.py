@@ -108,7 +108,7 @@ def _labels(y: Any) -> NDArray[Any]:
     if absent.any():
         raise TablewrightError(f"y is missing, NaN or infinity in row {absent.argmax()}. Give it a class, or drop it.")
     if isinstance(column, TextColumn):
-        return labels
+        return np.asarray(labels)
     if (fractional := column != np.floor(column)).any():
         raise TablewrightError(
             f"Unknown label type: y is continuous, with values such as {column[fractional][0]:g}. Use TableRegressor."

@@ -14,9 +14,9 @@ from tablewright.train.boosting import Boosted
 from tablewright.train.job import Job
 from tablewright_runtime.arrays import Floats
 
-_MOST_ROWS = 300_000
+_MOST_ROWS = 600_000
 _MOST_VALUES = 30_000_000  # of two bytes each: keeps many features or classes in bounds
-_ROWS_PER_ROUND, _MOST_COPIES = 100, 40  # a forest that took longer to grow has more detail to teach
+_ROWS_PER_ROUND, _MOST_COPIES = 160, 45  # a forest that took longer to grow has more detail to teach
 _JITTER = 0.02  # of the rows: how far a number typically moves in rank
 _SWAPS = 0.1  # the share of values that are drawn afresh
 _FLOOR = 0.25  # of the mean curvature

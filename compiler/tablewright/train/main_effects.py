@@ -3,12 +3,13 @@
 import heapq
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tablewright.train.binning import first_ordered
 from tablewright.train.drafts import Draft, Scale, Workings, levels_from
 from tablewright.train.job import Job
 from tablewright.train.lessons import Lessons
-from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.arrays import Floats
 
 _RIDGE_ROWS = 1.0
 _MOST_LABEL_PLACES = 256
@@ -80,7 +81,7 @@ def _kept_starts(values: Floats, weights: Floats, first: int, price: float) -> l
     return sorted(kept)
 
 
-def _in_order(counts: Ints, first: int, direction: int) -> Scale:
+def _in_order(counts: NDArray[np.intp], first: int, direction: int) -> Scale:
     """An empty interval joins its neighbour. Any other empty bin scores as missing does, or else as the median."""
     seen = counts > 0
     n_loose, has_intervals = int(seen[:first].sum()), bool(seen[first:].any())
@@ -91,7 +92,7 @@ def _in_order(counts: Ints, first: int, direction: int) -> Scale:
     return Scale(places.astype(np.int32), n_loose, direction if has_intervals else 0)
 
 
-def _by_effect(counts: Ints, effects: Floats) -> Scale:
+def _by_effect(counts: NDArray[np.intp], effects: Floats) -> Scale:
     """A bin with no rows, such as that of unseen labels, scores as the label of median effect."""
     seen = np.flatnonzero(counts)
     ordered = seen[np.argsort(effects[seen], kind="stable")]
@@ -104,5 +105,5 @@ def _by_effect(counts: Ints, effects: Floats) -> Scale:
     return Scale(places, int(ranks[-1]) + 1, 0)
 
 
-def _median(counts: Ints) -> int:
+def _median(counts: NDArray[np.intp]) -> int:
     return int(np.searchsorted(np.cumsum(counts), counts.sum() / 2))

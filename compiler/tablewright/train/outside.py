@@ -151,7 +151,7 @@ def _ranks_by_target(job: Job, column: int) -> Floats:
     mean = (sample.weights @ sample.y) / sample.amounts.sum()
     excess = np.bincount(bins, sample.weights * sample.y - mean * sample.amounts, feature.n_bins)
     keys = excess / (np.bincount(bins, sample.amounts, feature.n_bins) + 10 * sample.amounts.mean())
-    return keys.argsort(kind="stable").argsort().astype(np.float64)
+    return np.asarray(keys.argsort(kind="stable").argsort(), np.float64)
 
 
 def _shared_parameters(run: _Run, engine: int) -> dict[str, Any]:

@@ -35,7 +35,7 @@ class Rules(NamedTuple):
     adaptive: bool
     budget: float
     budget_shrink: float
-    ridge: float
+    least_ridge: float
     largest_step: float
 
 
@@ -143,7 +143,7 @@ def best_split(level: Level, layout: Layout, rules: Rules, search: Search) -> tu
         if rules.hurdle == 0.0 and is_new != best_is_new:
             better = is_new or best_column < 0
         if better:
-            best_column, best_cut, best_gain, best_score, best_is_new = np.int64(column), cut, gain, score, is_new
+            best_column, best_cut, best_gain, best_score, best_is_new = int(column), cut, gain, score, is_new
     return best_column, best_cut, best_gain
 
 
@@ -151,10 +151,10 @@ def best_split(level: Level, layout: Layout, rules: Rules, search: Search) -> tu
 def hurdle_gain(rules: Rules, order: int, faded: float, gains: Floats) -> float:
     """What a split must gain to bring a tree to this many features."""
     if not rules.adaptive:
-        return rules.hurdle * (2.0 if order > 3 else 1.0) * gains[0]
+        return rules.hurdle * (2.0 if order > 3 else 1.0) * float(gains[0])
     pair_hurdle = rules.hurdle * (0.25 + 0.75 * faded)
-    least = pair_hurdle * 2.0 ** (order - 2) * gains[0]
-    return max(least, pair_hurdle * gains[1]) if order > 2 else least
+    least = pair_hurdle * 2.0 ** (order - 2) * float(gains[0])
+    return max(least, pair_hurdle * float(gains[1])) if order > 2 else least
 
 
 @kernel
