@@ -43,4 +43,4 @@ def simplify(
         **given(max_order=max_order, max_cells=max_cells, random_state=random_state),
     )
     simple.save(output)
-    echo(f"{simple.summary()}\n\n{simple.record.settings['approximation_cost']}\nWrote {output}.")
+    echo(f"{simple.summary()}\n\nWrote {output}.")

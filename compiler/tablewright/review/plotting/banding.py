@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 
 FEWEST_ROWS = 10  # that any name, edge or figure stands for
+_LONGEST_LIST = 18  # letters, of labels that share a band
 
 
 class Support(NamedTuple):
@@ -31,12 +33,7 @@ class Banding:
 
     @cached_property
     def names(self) -> list[str]:
-        if self.bands.max() < len(self.loose):
-            return self.loose
-        if not self.edges:
-            return [*self.loose, "any number"]
-        between = [f"[{low}, {high})" for low, high in zip(self.edges, self.edges[1:], strict=False)]
-        return [*self.loose, f"< {self.edges[0]}", *between, f"≥ {self.edges[-1]}"]
+        return self.loose if self.bands.max() < len(self.loose) else [*self.loose, *interval_names(self.edges)]
 
     def __len__(self) -> int:
         return len(self.names)
@@ -78,6 +75,11 @@ def banding_of(support: Support, most: int, keys: Ints | None = None, *, every_b
     return Banding(support, bands, [name for name, _ in groups], edges)
 
 
+def interval_names(edges: list[str]) -> list[str]:
+    between = [f"[{low}, {high})" for low, high in pairwise(edges)]
+    return [f"< {edges[0]}", *between, f"≥ {edges[-1]}"] if edges else ["any number"]
+
+
 def _label_groups(support: Support, keys: Ints, most: int) -> list[tuple[str, list[int]]]:
     feature, counts = support.feature, support.counts
     labels = feature.labels if isinstance(feature, TextFeature) else [f"{code:.12g}" for code in feature.specials]
@@ -89,8 +91,10 @@ def _label_groups(support: Support, keys: Ints, most: int) -> list[tuple[str, li
     kept = sorted(by_key.values(), key=lambda bins: -counts[bins].sum())[:most]
     groups = [("missing", [0])]
     for bins in sorted(kept, key=min):
-        name = labels[bins[0] - 1]
-        groups.append((f"{shortened(name, 12)} and {len(bins) - 1} more" if bins[1:] else name, bins))
+        name = ", ".join(labels[own - 1] for own in bins)
+        if bins[1:] and len(name) > _LONGEST_LIST:
+            name = f"{shortened(labels[bins[0] - 1], 12)} +{len(bins) - 1}"
+        groups.append((name, bins))
     others = sorted(set(common).difference(*kept))
     name = f"{len(others):,} other or unseen" if others else "unseen"
     return [*groups, (name, [*others, feature.n_bins - 1])]
@@ -111,9 +115,14 @@ def _interval_starts(support: Support, first: int, most: int, keys: Ints | None)
     return np.array(starts, np.int32)[np.flatnonzero(np.diff(np.floor(middles * most))) + 1]
 
 
-def _distinct_texts(numbers: list[float]) -> list[str]:
-    for digits in range(6, 18):
-        rounded = [float(f"{number:.{digits}g}") for number in numbers]
-        if len(set(rounded)) == len(numbers):
+def _distinct_texts(cuts: list[float]) -> list[str]:
+    """A cut of many digits is often one row's own value, so it is rounded. A short one, up to float32, is kept."""
+    short = [float(f"{cut:.5g}") for cut in cuts]
+    for digits in range(4, 18):
+        rounded = [
+            own if digits < 6 and abs(own - cut) <= 2e-7 * abs(cut) else float(f"{cut:.{digits}g}")
+            for own, cut in zip(short, cuts, strict=True)
+        ]
+        if all(low < high for low, high in pairwise(rounded)):
             break
-    return [f"{number + 0.0:.{max(digits, 12)}g}" for number in rounded]
+    return [f"{cut + 0.0:.{max(digits, 12)}g}" for cut in rounded]

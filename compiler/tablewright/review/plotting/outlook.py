@@ -82,6 +82,6 @@ def _rows_behind(model: Model) -> float:
     known = model.record.settings.get("training_rows")
     most = known if isinstance(known, int) else _USUAL_ROWS if model.link == "log" else _MOST_REFERENCE_ROWS
     if counted and denominator <= most:
-        return denominator
+        return known if isinstance(known, int) and known % denominator == 0 else denominator
     # The rows had weights or exposures, and one of them may count for several.
     return max(min(known, _USUAL_ROWS), known / _HEAVY_ROW) if isinstance(known, int) else _USUAL_ROWS

@@ -28,7 +28,7 @@ class Svg:
         self.left = round(max(30 + _longest(chart.y), 0.6 * _longest(chart.x) * chart.x.slanted))
         self.bottom = _TOP + round(_PLOT_HEIGHT * chart.tallness)
         self.height = self.bottom + 38 + round(0.66 * _longest(chart.x) * chart.x.slanted)
-        self.x_label, self.y_label = shortened(chart.x.label, 60), shortened(chart.y.label, round(36 * chart.tallness))
+        self.x_label, self.y_label = shortened(chart.x.label, 60), shortened(chart.y.label, self.bottom // 7)
         self.x_ticks = [(self._across(np.array([at]))[0], text) for at, text in chart.x.ticks]
         self.y_ticks = [(self._down(np.array([at]))[0], text) for at, text in chart.y.ticks]
         self.strokes = [*map(self._filled, chart.boxes), *map(self._stroked, chart.lines)]

@@ -114,7 +114,7 @@ def heat_map(outlook: Outlook, term: Term, bins: Ints | None = None, output: int
     if outlook.has_support:
         x, y = x._replace(high=1.1 * columns), y._replace(high=1.15 * rows)
         start, end, base, tip = _margin_bars(np.prod(list(product(*(b.shares for b in side))), axis=1), columns, 0.1)
-        boxes = [Boxes(*_margin_bars(across.shares, rows, 0.15), PALE, "Share of the reference")]
+        boxes = [Boxes(*_margin_bars(across.shares, rows, 0.15), PALE, "Support")]
         boxes.append(Boxes(base, tip, start, end, PALE))
     title = " \N{MULTIPLICATION SIGN} ".join(term.features)
     if term.values.shape[-1] > 1:
@@ -129,7 +129,7 @@ def _colours(outlook: Outlook, values: Floats, thin: np.typing.NDArray[np.bool_]
     colours = palette(0.5 + 0.42 * np.clip(values / reach, -1, 1))[..., :3]
     colours[thin] = 0.3 * colours[thin] + 0.7 * np.array(to_rgb(_THIN_COLOUR))
     low, high = outlook.in_unit(np.array([-reach, reach])).tolist()
-    swatches = {f"{outlook.unit} {low:.3g}": to_hex(palette(0.08)), f"{outlook.unit} {high:.4g}": to_hex(palette(0.92))}
+    swatches = {f"{outlook.unit} {low:.4g}": to_hex(palette(0.08)), f"{outlook.unit} {high:.4g}": to_hex(palette(0.92))}
     return colours, swatches | ({f"Under {FEWEST_ROWS} rows": _THIN_COLOUR} if thin.any() else {})
 
 

@@ -66,7 +66,7 @@ def report(
         model_section(model, populations),
         performance_section(judged),
         scorecard_section(model, populations),
-        stability_section(model, populations),
+        stability_section(model, populations, reference),
         constraints_section(model),
         verification,
         effects.importance_section(),

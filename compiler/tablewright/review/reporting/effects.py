@@ -32,7 +32,9 @@ from tablewright_runtime.features import Feature, NumericFeature, bin_rows
 from tablewright_runtime.model import Model
 
 # These keep the file under 5 MB.
-_MOST_CURVES, _MOST_MAPS, _MOST_MAPS_OF_TREES = 150, 200, 24
+_MOST_CURVES, _MOST_MAPS, _MOST_MAPS_OF_TREES = 150, 300, 24
+# And these keep it quick, where trees give nearly every pair of features a term.
+_MOST_MEASURED, _FEWEST_MEASURED, _MOST_WORK = 4000, 200, 100_000_000
 _RANKING_CELLS, _DRAWING_CELLS = 1024, 2**16
 _MOST_OPEN = 20
 _OUTCOME_BANDS = 12
@@ -46,11 +48,10 @@ class Effects:
         self._outlook, self._reference, self._judged = outlook, reference, judged
         self._model, model, view = source, outlook.model, outlook.view
         self._mains = [view.term(name) for name in model.feature_names]
-        grids = {table.features for table in model.tables if table.kind == "grid"}
-        self._has_trees = any(table.kind == "tree" for table in model.tables)
-        sets = [*view.feature_sets(2), *sorted(own for own in grids if 2 < len(own) <= MOST_FEATURES_DRAWN)]
-        variances = {own: view.term(*own, max_cells=_RANKING_CELLS).variance for own in sets}
         self._main = np.array([term.variance for term in self._mains])
+        self._grids = {table.features for table in model.tables if table.kind == "grid"}
+        self._tree_cells = sum(table.cells for table in model.tables if table.kind == "tree")
+        variances = {own: view.term(*own, max_cells=_RANKING_CELLS).variance for own in self._sets_to_measure()}
         self._shared = np.zeros(len(self._main))
         for names, variance in variances.items():
             self._shared[[model.position(name) for name in names]] += variance / len(names)
@@ -61,6 +62,23 @@ class Effects:
         )
         used = {column for table in model.sums.tables for column in table.columns} | {c for _, c in model.sums.slopes}
         self._ranked = [c for c in np.argsort(-self._main - self._shared, kind="stable").tolist() if c in used]
+
+    def _sets_to_measure(self) -> list[tuple[str, ...]]:
+        """Every pair and every grid's features or, of too many, those whose features are strongest alone."""
+        higher = sorted(own for own in self._grids if 2 < len(own) <= MOST_FEATURES_DRAWN)
+        alone = dict(zip(self._model.feature_names, self._main.tolist(), strict=True))
+        sets = [*self._outlook.view.feature_sets(2), *higher]
+        sets.sort(key=lambda own: (own not in self._grids, -min(alone[name] for name in own)))
+        return sets[: int(np.clip(_MOST_WORK // (self._tree_cells + 1), _FEWEST_MEASURED, _MOST_MEASURED))]
+
+    def _sets_to_draw(self) -> list[tuple[str, ...]]:
+        """The strongest, but every grid if there is room."""
+        ranked = [names for names, _ in self._interactions]
+        if self._tree_cells:
+            return ranked[:_MOST_MAPS_OF_TREES]
+        first = self._grids if len(self._grids.intersection(ranked)) <= _MOST_MAPS else set()
+        kept = set(sorted(ranked, key=lambda names: names not in first)[:_MOST_MAPS])
+        return [names for names in ranked if names in kept]
 
     def importance_section(self) -> Section:
         names, importance = self._outlook.model.feature_names, (self._main + self._shared) / self._total
@@ -79,6 +97,8 @@ class Effects:
             Text(
                 "Each feature's share of the variance of the raw score, with the features drawn independently from "
                 "the reference. An interaction is shared equally among its features."
+                + " Interactions of three features or more inside trees are not counted."
+                * bool(self._tree_cells)
             ),
             Table(header, rows[:_MOST_OPEN], 2),
         ]
@@ -98,10 +118,14 @@ class Effects:
         blocks: list[Block] = [
             Text(
                 f"Each curve is all that a feature does by itself, from every table that holds it. It {neutral} over "
-                "the reference. Bands are drawn equally wide and include their lower edge. Thin bands and rare labels "
+                "the reference. Bands are drawn equally wide and include their lower edge, which is rounded if long. "
+                "Thin bands and rare labels "
                 f"are pooled until they hold {FEWEST_ROWS} rows; a pale box then gives the range of effects inside."
             )
         ]
+        if self._judged:
+            chance = "Were the model right, the actual mean of a band would fall within its pale box 19 times in 20."
+            blocks.append(Text(f"Beside each curve is the outcome by band. {chance}"))
         for column in self._ranked[:_MOST_CURVES]:
             curve = curve_of(outlook, self._mains[column])
             charts = [curve_chart(outlook, curve, "Effect")]
@@ -120,8 +144,8 @@ class Effects:
         if not self._interactions and all(len(table.features) < 2 for table in self._outlook.model.tables):
             blocks: list[Block] = [Text("The model has none: its raw score is a constant plus the effects above.")]
             return Section("interactions", "Interactions", blocks, findings=[("Interactions", Cell("None"))])
-        outlook, drawn = self._outlook, self._interactions[: _MOST_MAPS_OF_TREES if self._has_trees else _MOST_MAPS]
-        terms = [outlook.view.term(*names, max_cells=_DRAWING_CELLS) for names, _ in drawn]
+        outlook = self._outlook
+        terms = [outlook.view.term(*names, max_cells=_DRAWING_CELLS) for names in self._sets_to_draw()]
         bins = self._bins(self._reference) if self._reference else None
         charts = [Svg(heat_map(outlook, term, bins), percent(term.variance / self._total)) for term in terms]
         blocks = [

@@ -1,11 +1,10 @@
 """The section on a scorecard's points and reasons."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
-from tablewright.review.plotting.banding import FEWEST_ROWS
+from tablewright.review.plotting.banding import FEWEST_ROWS, interval_names
 from tablewright.review.reporting.measures import Outcomes, quantile_edges
 from tablewright.review.reporting.page import Block, Cell, Section, Table, Text, percent
 from tablewright.review.reporting.populations import Population
@@ -31,7 +30,7 @@ def scorecard_section(model: Model, populations: Sequence[Population]) -> Sectio
             share = percent(np.average(declined, weights=population.sample.weights))
             finding += f"; {share} of {population.name.lower()} fall below {scale.cutoff:g}"
         if model.card.reasons:
-            whose = "all rows, since the card has no cut-off" if scale.cutoff is None else "rows below the cut-off"
+            whose = "rows; the card has no cut-off" if scale.cutoff is None else "rows below the cut-off"
             blocks.append(_reasons(population, np.flatnonzero(declined), model.card.reasons.texts, whose))
     elif model.card.reasons:
         blocks.append(Table(["Reasons that can be given"], [[text] for text in model.card.reasons.texts]))
@@ -42,8 +41,7 @@ def scorecard_section(model: Model, populations: Sequence[Population]) -> Sectio
 def _by_points(population: Population, points: Floats, bad_is_positive: bool) -> Section:
     edges = quantile_edges(np.floor(points), population.sample.amounts, 10)
     groups = Outcomes.of(population).by(np.searchsorted(edges, points, "right").astype(np.int32), len(edges) + 1)
-    names = [f"[{low:.0f}, {high:.0f})" for low, high in pairwise(edges)]
-    names = [f"< {edges[0]:.0f}", *names, f"≥ {edges[-1]:.0f}"] if len(edges) else ["all"]
+    names = interval_names([f"{edge:.0f}" for edge in edges])
     columns = {"Share": groups.shares, "Cumulative": np.cumsum(groups.shares)}
     for name, rates in (("Expected", groups.expected), ("Actual", groups.actual))[: 1 + population.has_target]:
         columns[f"{name} bad rate"] = rates if bad_is_positive else 1 - rates
@@ -52,7 +50,7 @@ def _by_points(population: Population, points: Floats, bad_is_positive: bool) ->
 
 
 def _reasons(population: Population, chosen: np.typing.NDArray[np.intp], texts: Sequence[str], whose: str) -> Section:
-    model, about = population.model, f"Among {len(chosen):,} rows: {whose}."
+    model, about = population.model, f"Among the {len(chosen):,} {whose}."
     if len(chosen) < FEWEST_ROWS:
         return Section(
             "reasons", "Reasons", [Text(f"Under {FEWEST_ROWS} rows fall below the cut-off.")], population.name

@@ -1,5 +1,6 @@
 """The sets of rows in a report, each marked with what is known of its part in making the model."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -17,6 +18,7 @@ from tablewright_runtime.features import bin_rows, reference_of
 from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.model import Model
 
+_TELLING_BINS = 8
 Role = Literal["training", "reference", "unknown", "validation", "held_out"]
 _ROLES: dict[Role, tuple[str, str]] = {
     "training": ("Training rows", "The model was fitted on these rows, so figures on them flatter it."),
@@ -71,7 +73,7 @@ class Population:
 def populations_of(model: Model, data: tuple[Any, ...], validation: Any, held_out: Any) -> list[Population]:
     """From the least independent of the model to the most. Sets that are too small to show are left out."""
     if data[0] is None and any(part is not None for part in data):
-        raise TablewrightError("A target, an exposure or weights describe the rows of data= (--data). Pass it too.")
+        raise TablewrightError("A target, an exposure or weights belong to rows. Pass data= (--data) too.")
     given: dict[Role, Any] = {"unknown": None if data[0] is None else data, "validation": validation}
     found: list[Population] = []
     for stated, rows in (given | {"held_out": held_out}).items():
@@ -84,7 +86,7 @@ def populations_of(model: Model, data: tuple[Any, ...], validation: Any, held_ou
         role: Role = stated
         if stated == "unknown" and is_reference:
             role = "training" if is_training else "reference"
-        elif stated != "unknown" and is_training:
+        elif stated != "unknown" and is_training and _is_telling(model):
             raise TablewrightError(f"The {_ROLES[stated][0].lower()} are the model's training rows. Pass them as data.")
         found.append(Population(model, role, sample, parts[1] is not None, is_reference))
     if found and found[-1].role == "held_out":
@@ -93,7 +95,14 @@ def populations_of(model: Model, data: tuple[Any, ...], validation: Any, held_ou
                 raise TablewrightError(
                     f"Most held-out rows are also {other.name.lower()}. Pass rows that were kept apart."
                 )
+    if small := [own.name.lower() for own in found if len(own.sample) < FEWEST_ROWS]:
+        warnings.warn(f"The report leaves out the {small[0]}: under {FEWEST_ROWS} could be told apart.", stacklevel=3)
     return [population for population in found if len(population.sample) >= FEWEST_ROWS]
+
+
+def _is_telling(model: Model) -> bool:
+    """In a model with hardly any bins, other rows can match the reference by chance."""
+    return sum(np.count_nonzero(shares) - 1 for shares in model.require_reference()) >= _TELLING_BINS
 
 
 def _has_reference_shares(model: Model, sample: Sample) -> bool:

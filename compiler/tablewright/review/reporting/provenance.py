@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import PurePath
 
 from tablewright import __version__
-from tablewright.monotone import check_monotone
+from tablewright.monotone import check_monotone, check_sum
 from tablewright.review.plotting.banding import FEWEST_ROWS
 from tablewright.review.reporting.page import NO_FIGURE, Block, Cell, Section, Table, Text, Tone, counted
 from tablewright.review.reporting.populations import Population
@@ -70,7 +70,18 @@ def constraints_section(model: Model) -> Section:
             "Checked for this report on the tables themselves, for every value of the other features. "
             "Missing values and special codes are exempt."
         )
-        blocks = [Text(method), Table(["As this rises", "The raw score", "Verdict"], rows, 3)]
+        header = ["As this rises", "The raw score", "Verdict"]
+        if model.card and (whole := model.card.whole_points):
+            sign = -1 if model.card.scale.bad_is_positive else 1
+            rounded = [
+                check_sum(model.features, whole, model.position(v.feature), sign * v.direction) for v in verdicts
+            ]
+            header, rows = (
+                [*header, "In whole points"],
+                [[*row, _status(v.status)] for row, v in zip(rows, rounded, strict=True)],
+            )
+            verdicts = [after if before.proved else before for before, after in zip(verdicts, rounded, strict=True)]
+        blocks = [Text(method), Table(header, rows, len(header))]
         finding = _tally([own.status for own in verdicts], "proved", "constraint")
     if allowed is not None:
         sets = "; ".join(", ".join(own) for own in allowed if len(own) > 1)

@@ -23,9 +23,8 @@ def stability_index(expected: Floats, actual: Floats) -> float:
     return float((actual - expected) @ np.log(actual / expected))
 
 
-def stability_section(model: Model, populations: Sequence[Population]) -> Section:
-    """Without a reference of the model's own, the first set of rows stands in."""
-    base = next((own for own in populations if own.is_reference or model.reference is None), None)
+def stability_section(model: Model, populations: Sequence[Population], base: Population | None) -> Section:
+    """`base` is the set that gives the reference, if one does."""
     others = [population for population in populations if population is not base]
     if not others:
         needs = Text("Not measured: that needs rows other than the reference rows.")
@@ -46,19 +45,21 @@ def stability_section(model: Model, populations: Sequence[Population]) -> Sectio
     header = ["Feature", *(other.name for other in others)]
     blocks: list[Block] = [
         Text(
-            f"The population stability index against the reference, over about {_BANDS} bands of the model's own bins. "
+            f"The population stability index (PSI) against the reference, over about {_BANDS} bands of the model's own bins. "
             f"By custom, {_MODERATE} is a moderate shift and {_LARGE} a large one. Chance alone gives about "
             f"{(_BANDS - 1) / min(len(other.sample) for other in others):.3f} on this many rows."
         )
     ]
-    if base is not None and model.sums.n_outputs == 1:
-        blocks.append(Table(["", *header[1:]], [["The score", *(_cell(_of_scores(base, own)) for own in others)]]))
+    of_score = [_of_scores(base, own) for own in others] if base and model.sums.n_outputs == 1 else []
+    if of_score:
+        blocks.append(Table(["", *header[1:]], [["The score", *map(_cell, of_score)]]))
     blocks.append(Table(header, rows[:_MOST_OPEN]))
     if rest := rows[_MOST_OPEN:]:
         blocks.append(Table(header, rest, folded=counted(len(rest), "steadier feature")))
     shifted = int((worst >= _MODERATE).sum())
-    text = f"Largest index {worst.max():.3f}; {counted(shifted, 'feature')} at {_MODERATE} or more"
-    finding = Cell(text, _cell(worst.max()).tone or "good")
+    text = f"Largest PSI {worst.max():.3f}; {counted(shifted, 'feature')} at {_MODERATE} or more"
+    text += f"; {max(of_score):.3f} for the score" if of_score else ""
+    finding = Cell(text, _cell(max([worst.max(), *of_score])).tone or "good")
     return Section("stability", "Population stability", blocks, findings=[("Stability", finding)])
 
 

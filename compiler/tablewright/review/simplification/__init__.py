@@ -1,32 +1,43 @@
 """From any model to one that is small enough to read."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace as replace_fields
+from scipy.special import logit
 
 from tablewright import __version__
 from tablewright.anova_view import anova
 from tablewright.lower.rebinning import drop_unused_cuts
 from tablewright.monotone import check_monotone
 from tablewright.review.arguments import model_of
-from tablewright.review.row_sets import checked_rows, mostly_within, parts_of
+from tablewright.review.row_sets import checked_rows, mostly_within, parts_of, raw_scores
 from tablewright.review.simplification.cost import cost_of
 from tablewright.review.simplification.growth import grown
 from tablewright.review.simplification.teaching import job_of, lessons_from
 from tablewright.train.samples import Sample
 from tablewright.train.settings import whole_number
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import bin_rows, reference_of
+from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import ClassLabel, Record
 
 _MOST_ORDER = 4
 _FEWEST_ROWS = 20
 _HELD_OUT_SHARE = 0.2
+_BALANCING_STEPS = 25
+_LINKS: dict[str, Callable[[Floats], Any]] = {
+    "identity": lambda mean: mean,
+    "log": np.log,
+    "softmax": np.log,
+    "logit": lambda mean: logit(np.clip(mean, 1e-15, 1 - 1e-15)),
+}
 _STILL_TRUE = ("tweedie_power", "trained_with")  # of the parent's settings
 
 
@@ -42,7 +53,7 @@ def simplify(
     held_out: Any = None,
     random_state: int = 0,
 ) -> Model:
-    """A few small grids, fitted to the model's scores. The record marks an approximation, and gives its cost.
+    """A few small grids, fitted to the model's scores. Its summary marks an approximation, and gives its cost.
 
     Args:
         model: A model, or a fitted estimator of ours.
@@ -98,7 +109,23 @@ def _refitted(parent: Model, rows: Sample, max_order: int, max_cells: int, rng: 
         even = tuple(np.full(feature.n_bins, 1 / feature.n_bins) for feature in parent.features)
         pairs = [tuple(map(parent.position, names)) for names in anova(replace(parent, reference=even)).feature_sets(2)]
     sums = grown(job, lessons_from(parent, job, rng), [*filter(job.constraints.permits, pairs)], max_cells)
-    return drop_unused_cuts(Model(job.features, sums, parent.link, parent.record))
+    return _balanced(drop_unused_cuts(Model(job.features, sums, parent.link, parent.record)), parent, rows)
+
+
+def _balanced(simple: Model, parent: Model, rows: Sample) -> Model:
+    """Moves the intercept until the mean prediction is the parent's. Under a curved link, close scores miss that."""
+    if parent.link not in _LINKS:
+        return simple
+
+    def linked_mean(raw: Floats) -> Floats:
+        mean = np.average(INVERSE_LINKS[parent.link](raw), axis=0, weights=rows.amounts)
+        return np.asarray(_LINKS[parent.link](mean))
+
+    wanted, raw = linked_mean(raw_scores(parent, rows.rows)), raw_scores(simple, rows.rows)
+    shift = np.zeros(raw.shape[1])
+    for _ in range(_BALANCING_STEPS):
+        shift += wanted - linked_mean(raw + shift)
+    return replace(simple, sums=replace(simple.sums, intercept=simple.sums.intercept + shift))
 
 
 def _record(parent: Model, simple: Model, settings: dict[str, ClassLabel | None]) -> Record:
