@@ -19,10 +19,10 @@ from benchmarks.models import SHAPES, TUNED_SETS, scoring_rows, xgboost_model
 from tablewright.ensemble import Ensemble
 from tablewright.importers import read_ensemble
 from tablewright.lower import lower
+from tablewright.probes import decode
 from tablewright.targets.sql import DIALECTS
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.expressions import balanced_sum
-from tablewright.verification.probes import decode
 from tablewright.verification.sql_engines import Session, open_session
 from tablewright.verification.sql_runner import arrow_rows
 from tablewright_runtime.model import Model
@@ -177,7 +177,7 @@ def default_model(data: Path, session: Session, name: str) -> list[str]:
     rows = train.resample(ROWS[dialect.name]).X
     tables = load(session, model, rows[:1]), load(session, model, rows)
     score, explain = exported(model, dialect), exported(model, dialect, "contributions")
-    one_row = best_seconds(lambda: session.execute(score(tables[0]))) * 1000
+    one_row = best_seconds(lambda: (session.execute(score(tables[0])), session.cursor.fetchall())) * 1000
     scoring, explaining = (on_a_million(session, write, *tables) for write in (score, explain))
     np.testing.assert_allclose(explaining.total, model.contributions(rows).values.sum(), atol=1e-6)
     ratio = explaining.seconds / scoring.seconds

@@ -26,7 +26,7 @@ from sklearn.preprocessing import (
 )
 
 import tablewright as tw
-from tablewright.verification.probes import probe_columns
+from tablewright.probes import probe_columns
 
 NUMBERS = ["tenths", "gappy", "often zero", "eight digits"]
 

@@ -4,6 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tablewright.anova_view import anova as anova
+    from tablewright.building import build as build
+    from tablewright.compiling import compile as compile
+    from tablewright.datafiles import read_labelled as read_labelled
+    from tablewright.datafiles import read_table as read_table
+    from tablewright.datafiles import score_file as score_file
+    from tablewright.directrs.estimator import DirectRS as DirectRS
+    from tablewright.directrs.formulas import formula as formula
+    from tablewright.directrs.importance_comparison import compare_importance as compare_importance
+    from tablewright.review.difference import diff as diff
+    from tablewright.review.plotting import plot as plot
+    from tablewright.review.rating_csv import export_csv as export_csv
+    from tablewright.review.reporting import report as report
+    from tablewright.review.scorecards import scorecard as scorecard
+    from tablewright.review.simplification import simplify as simplify
+    from tablewright.review.workbook import export_workbook as export_workbook
+    from tablewright.review.workbook import import_workbook as import_workbook
+    from tablewright.spark import fit_spark as fit_spark
+    from tablewright.spark import score_spark as score_spark
+    from tablewright.targets.c import export_c as export_c
+    from tablewright.targets.onnx import export_onnx as export_onnx
+    from tablewright.targets.sql import export_sql as export_sql
+    from tablewright.targets.sql import export_sql_check as export_sql_check
+    from tablewright.targets.sql import export_sql_tables as export_sql_tables
+    from tablewright.train.comparison import compare_interactions as compare_interactions
+    from tablewright.train.estimators import TableClassifier as TableClassifier
+    from tablewright.train.estimators import TableRegressor as TableRegressor
+    from tablewright.verification import verify as verify
     from tablewright_runtime.errors import TablewrightError as TablewrightError
     from tablewright_runtime.model import Model as Model
     from tablewright_runtime.modelfile import load as load
@@ -12,37 +40,37 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `tablewright --help` and plain scoring do not pay for the rest.
 _HOMES = {
-    "build": "tablewright.building",
-    "read_labelled": "tablewright.datafiles",
-    "read_table": "tablewright.datafiles",
-    "score_file": "tablewright.datafiles",
     "DirectRS": "tablewright.directrs.estimator",
+    "Model": "tablewright_runtime.model",
     "TableClassifier": "tablewright.train.estimators",
     "TableRegressor": "tablewright.train.estimators",
+    "TablewrightError": "tablewright_runtime.errors",
     "anova": "tablewright.anova_view",
-    "compare_interactions": "tablewright.train.comparison",
+    "build": "tablewright.building",
     "compare_importance": "tablewright.directrs.importance_comparison",
+    "compare_interactions": "tablewright.train.comparison",
     "compile": "tablewright.compiling",
     "diff": "tablewright.review.difference",
     "export_c": "tablewright.targets.c",
     "export_csv": "tablewright.review.rating_csv",
     "export_onnx": "tablewright.targets.onnx",
     "export_sql": "tablewright.targets.sql",
-    "export_sql_tables": "tablewright.targets.sql",
     "export_sql_check": "tablewright.targets.sql",
+    "export_sql_tables": "tablewright.targets.sql",
     "export_workbook": "tablewright.review.workbook",
+    "fit_spark": "tablewright.spark",
     "formula": "tablewright.directrs.formulas",
     "import_workbook": "tablewright.review.workbook",
+    "load": "tablewright_runtime.modelfile",
     "plot": "tablewright.review.plotting",
+    "read_labelled": "tablewright.datafiles",
+    "read_table": "tablewright.datafiles",
     "report": "tablewright.review.reporting",
+    "score_file": "tablewright.datafiles",
+    "score_spark": "tablewright.spark",
     "scorecard": "tablewright.review.scorecards",
     "simplify": "tablewright.review.simplification",
     "verify": "tablewright.verification",
-    "score_spark": "tablewright.spark",
-    "fit_spark": "tablewright.spark",
-    "Model": "tablewright_runtime.model",
-    "TablewrightError": "tablewright_runtime.errors",
-    "load": "tablewright_runtime.modelfile",
 }
 __all__ = list(_HOMES)
 

@@ -44,14 +44,38 @@ def _slope_term(x: float, ranges: Floats, term: int, slope: float, offset: float
     return float(slope * (min(max(x, ranges[term, 0]), ranges[term, 1]) - ranges[term, 2]) - offset)
 
 
+@inline
+def _walk(
+    nodes: Indices, roots: Indices, steps: int, lanes: Indices, walking: Indices, cells: Indices, first: int
+) -> None:
+    """`walking` holds the trees that are not at a leaf yet, and the node of each."""
+    count = uint64(len(roots))
+    for tree in range(count):
+        walking[0, tree], walking[1, tree] = tree, roots[tree]
+    while count:
+        for group in range(uint64(0), count, uint64(TREES_AT_ONCE)):
+            for _ in range(steps):
+                for own in range(TREES_AT_ONCE):
+                    node = walking[1, group + uint64(own)]
+                    walking[1, group + uint64(own)] = nodes[node, 2] + uint32(lanes[nodes[node, 0]] >= nodes[node, 1])
+        kept = uint64(0)
+        for place in range(count):
+            tree, node = walking[0, place], walking[1, place]
+            cells[uint64(first + tree)] = node - roots[tree]
+            walking[0, kept], walking[1, kept] = tree, node
+            kept += uint64(nodes[node, 2] != node)
+        count = kept
+
+
 @kernel
 def score_rows(rows: Floats, row_step: int, column_step: int, binning: Binning, plan: RowPlan, out: Floats) -> None:
     searches, bucket_start, edges, segment_bin = binning
-    columns, maps, lane_maps, axes, axis_ends, nodes, walks, adds, ruled_out, rulings, words = plan[:11]
+    columns, maps, lane_maps, axes, axis_ends, nodes, roots, adds, ruled_out, rulings, words = plan[:11]
     start, values, terms, ranges = plan.start, plan.values, plan.slope_terms, plan.slope_ranges
     row_bits = rows.view(np.uint64)
     lanes = np.zeros(plan.n_lanes, np.uint32)
-    cells = np.zeros(len(axis_ends) + TREES_AT_ONCE * len(walks) + 1, np.uint32)
+    cells = np.zeros(len(axis_ends) + len(roots) + 1, np.uint32)
+    walking = np.zeros((2, len(roots) + TREES_AT_ONCE), np.uint32)
     ruled = np.empty(len(words), np.uint64)
     sums = np.empty(len(start))
     for row in range(len(out)):
@@ -76,16 +100,7 @@ def score_rows(rows: Floats, row_step: int, column_step: int, binning: Binning, 
                 cell |= maps[axes[axis, 1] + lanes[axes[axis, 0]]]
                 axis += uint64(1)
             cells[grid] = cell
-        for walk in range(len(walks)):
-            first = uint64(len(axis_ends) + TREES_AT_ONCE * walk)
-            for tree in range(TREES_AT_ONCE):
-                cells[first + uint64(tree)] = walks[walk, 1 + tree]
-            for _ in range(walks[walk, 0]):
-                for tree in range(TREES_AT_ONCE):
-                    node = cells[first + uint64(tree)]
-                    cells[first + uint64(tree)] = nodes[node, 2] + uint32(lanes[nodes[node, 0]] >= nodes[node, 1])
-            for tree in range(TREES_AT_ONCE):
-                cells[first + uint64(tree)] -= walks[walk, 1 + tree]
+        _walk(nodes, roots, plan.round_steps, lanes, walking, cells, len(axis_ends))
 
         for accumulator in range(len(start)):
             sums[accumulator] = start[accumulator]

@@ -1,12 +1,24 @@
 """The `tablewright` command. Commands import what they need when they run, so that `--help` is quick."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
 from tablewright import __version__
+from tablewright.cli import (
+    build,
+    compare,
+    compile,
+    diff,
+    export,
+    fit,
+    report,
+    score,
+    scorecard,
+    simplify,
+    verify,
+    workbook,
+)
 from tablewright_runtime.errors import TablewrightError
 
 app = typer.Typer(
@@ -25,22 +37,8 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
         raise typer.Exit
 
 
-for _name in (
-    "build",
-    "fit",
-    "compile",
-    "simplify",
-    "export",
-    "verify",
-    "score",
-    "scorecard",
-    "workbook",
-    "report",
-    "diff",
-    "compare",
-):
-    if find_spec(f"tablewright.cli.{_name}"):
-        import_module(f"tablewright.cli.{_name}").register(app)
+for _command in (build, fit, compile, simplify, export, verify, score, scorecard, workbook, report, diff, compare):
+    _command.register(app)
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from tablewright.ensemble import Ensemble
 from tablewright.importers.inputs import Wiring
 from tablewright.importers.source import Source
-from tablewright.verification.probes import probe_columns
+from tablewright.probes import probe_columns
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError

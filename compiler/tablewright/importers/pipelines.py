@@ -18,7 +18,7 @@ from tablewright.importers.inputs import Input, Wiring, codes_of, labelled_featu
 from tablewright.importers.pipeline_steps import Flow, RawColumn, trace, unsupported
 from tablewright.importers.source import Hints, Source, unfitted
 from tablewright.importers.thresholds import above
-from tablewright.verification.probes import decode
+from tablewright.probes import decode
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import TextColumn
 from tablewright_runtime.errors import TablewrightError

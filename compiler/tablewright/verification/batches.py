@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tablewright.probes import RawColumns, decode
 from tablewright.targets.manifest import Manifest
-from tablewright.verification.probes import RawColumns, decode
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.columns import Columns, TextColumn
 from tablewright_runtime.encoding import encode_column, per_row_amounts

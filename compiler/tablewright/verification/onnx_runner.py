@@ -9,11 +9,11 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
+from tablewright.probes import RawColumns
 from tablewright.targets.manifest import Manifest
 from tablewright.targets.onnx.exporting import MATRIX_INPUT
 from tablewright.targets.onnx.layout import lay_out_each
 from tablewright.targets.onnx.routes import FEW_ROWS
-from tablewright.verification.probes import RawColumns
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.model import Model

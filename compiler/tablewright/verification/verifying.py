@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tablewright import __version__
+from tablewright.probes import RawColumns, decode, probe_columns
 from tablewright.progress import progress
 from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.verification.artifacts import Artifact, find_artifact
@@ -19,7 +20,6 @@ from tablewright.verification.batches import Rows
 from tablewright.verification.cell_probes import cell_probes
 from tablewright.verification.comparison import Comparison
 from tablewright.verification.outcome import Coverage, NotRun, Verification
-from tablewright.verification.probes import RawColumns, decode, probe_columns
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.model import Model

@@ -13,6 +13,8 @@ from tablewright_runtime.tables import TreeTable
 from tablewright_runtime.trees import Edges, mask_of
 
 TREES_AT_ONCE = 8  # walked side by side, so that their loads overlap
+# Shallow trees are walked to the end in one round. Deep ones take short rounds, after which those at a leaf drop out.
+_SHALLOW, _SHORT_ROUND = 8, 4
 
 
 class RowPlan(NamedTuple):
@@ -27,7 +29,7 @@ class RowPlan(NamedTuple):
     axes: Indices  # column, start in maps
     axis_ends: Indices  # for each grid, where its axes end
     nodes: Indices  # lane, threshold, first of two children. A leaf is its own first child, and never passes
-    walks: Indices  # steps, then the roots of TREES_AT_ONCE trees
+    roots: Indices
     adds: Indices  # see `grouped_adds`. A tree's cell is its leaf's node number, less its root's
     ruled_out: NDArray[np.uint64]  # these three are `SmallTrees`
     rulings: Indices
@@ -37,18 +39,15 @@ class RowPlan(NamedTuple):
     slope_terms: Indices
     slope_ranges: Floats
     n_lanes: int
+    round_steps: int
 
 
 def plan_rows(lookups: Lookups) -> RowPlan:
     builder = _Builder(lookups)
     axes = [(column, builder.add_map(codes)) for grid in lookups.grids for column, codes in grid.codes]
-    small_trees, others = plan_small_trees(lookups)
-    trees = sorted(others, key=lambda table: -table.tree.depth)
+    small_trees, trees = plan_small_trees(lookups)
     planted = [builder.add_tree(table) for table in trees]
-    walks = []
-    for first in range(0, len(trees), TREES_AT_ONCE):
-        roots = [root for root, _ in planted[first : first + TREES_AT_ONCE]]
-        walks.append([trees[first].tree.depth, *roots, *roots[:1] * (TREES_AT_ONCE - len(roots))])
+    deepest = max((table.tree.depth for table in trees), default=0)
     lanes, nodes = builder.lanes_and_nodes()
     addends = [grid.addends for grid in lookups.grids] + [own for _, own in planted]
     return RowPlan(
@@ -58,14 +57,15 @@ def plan_rows(lookups: Lookups) -> RowPlan:
         axes=indices(axes, 2),
         axis_ends=np.cumsum([len(grid.codes) for grid in lookups.grids], dtype=np.uint32),
         nodes=nodes,
-        walks=indices(walks, 1 + TREES_AT_ONCE),
-        adds=indices(grouped_adds(addends, idle=len(lookups.grids) + TREES_AT_ONCE * len(walks)), 9),
+        roots=np.array([root for root, _ in planted], np.uint32),
+        adds=indices(grouped_adds(addends, idle=len(addends)), 9),
         **small_trees._asdict(),
         start=lookups.start,
         values=lookups.values(),
         slope_terms=lookups.slopes.terms,
         slope_ranges=lookups.slopes.ranges,
         n_lanes=len(lookups.features) + int(lanes[:, 1].sum()),
+        round_steps=deepest if deepest <= _SHALLOW else _SHORT_ROUND,
     )
 
 

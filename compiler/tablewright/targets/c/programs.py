@@ -6,7 +6,6 @@ import numpy as np
 
 from tablewright.targets.c.spelling import Array, array, unsigned_type
 from tablewright_runtime.layout.block_plan import BLOCK_ROWS, STAGE_LOOKUPS
-from tablewright_runtime.layout.row_plan import TREES_AT_ONCE
 from tablewright_runtime.layout.small_trees import FIRST_LEFT_IN
 from tablewright_runtime.scoring import Scorer
 
@@ -22,6 +21,8 @@ class Program(NamedTuple):
     n_lanes: int
     lane_type: str
     n_cells: int
+    round_steps: int
+    walks_on: bool  # some tree is deeper than one round
     n_accumulators: int
     words: int  # 64-bit words in a plane; 0 when rows are scored one at a time
     n_inputs: int
@@ -38,7 +39,7 @@ def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
     rows, blocks = scorer.row_plan, scorer.block_plan
     n_features, n_accumulators = len(scorer.binning.searches), len(rows.start)
     lane_type = np.min_scalar_type(max(rows.maps.max(initial=0), scorer.binning.segment_bin.max()))
-    n_cells = len(rows.axis_ends) + TREES_AT_ONCE * len(rows.walks) + 1
+    n_cells = len(rows.axis_ends) + len(rows.roots) + 1
     # A ranking needs the sums of a whole block beside the accumulators.
     doubles_per_row = n_accumulators + ranked * scorer.n_outputs
     row_bytes = (
@@ -46,6 +47,7 @@ def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
         + 8 * (n_features + len(rows.words))
         + lane_type.itemsize * rows.n_lanes
         + 4 * n_cells
+        + 8 * len(rows.roots)
         + 8 * doubles_per_row
     )
 
@@ -74,6 +76,8 @@ def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
         n_lanes=rows.n_lanes,
         lane_type=f"{lane_type}_t",
         n_cells=n_cells,
+        round_steps=rows.round_steps,
+        walks_on=any(table.tree.depth > rows.round_steps for table in scorer.lookups.trees),
         n_accumulators=n_accumulators,
         words=words,
         n_inputs=blocks.n_inputs if blocks else 0,

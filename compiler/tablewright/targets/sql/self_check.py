@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tablewright.probes import RawColumns, probe_columns
 from tablewright.targets.manifest import DEFAULT_OUTPUTS
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.exporting import what_would_fit
@@ -14,7 +15,6 @@ from tablewright.targets.sql.query import QueryBuilder, TooLarge, check_size, us
 from tablewright.targets.sql.request import Request
 from tablewright.targets.sql.steps import Block
 from tablewright.targets.sql.stored_tables import StoredTables
-from tablewright.verification.probes import RawColumns, probe_columns
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.exact_sums import AGREEMENT
 from tablewright_runtime.model import Model
