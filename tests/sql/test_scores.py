@@ -9,6 +9,7 @@ import tablewright as tw
 from sql_engines_under_test import Engine, only_on, without_spark
 from synthetic_models import assert_agree, naive_sums, random_model, random_rows, random_tree
 from tablewright.targets.sql import DIALECTS
+from tablewright.targets.sql.layout import Layout
 from tablewright.targets.sql.query import QueryBuilder
 from tablewright_runtime.features import NumericFeature, TextFeature
 from tablewright_runtime.model import Model
@@ -142,6 +143,21 @@ def test_many_shallow_trees(engine):
 @without_spark
 def test_a_model_with_no_tables(engine):
     engine.assert_raw_is_right(model_of([NumericFeature("x")], []), 5)
+
+
+@only_on("postgres")
+def test_positions_that_each_fit_32_bits_may_add_up_past_them(engine, monkeypatch):
+    features = [NumericFeature(f"x{n}", np.arange(bins - 2.0)) for n, bins in enumerate([2] * 8 + [8, 16])]
+
+    def grid(*columns):
+        axes = tuple(by_bin(features, column).axes[0] for column in columns)
+        return GridTable(axes, (Channel(0),), np.arange(np.prod([a.size for a in axes]), dtype=float)[:, None])
+
+    # The last cell of the fourth grid is at 2**31, and its two features come after the first bracket of the sum.
+    word = [*[grid(*range(1, 8))] * 3, grid(8, 9), grid(0)]
+    monkeypatch.setattr("tablewright.targets.sql.query.fast_layout", lambda *_: Layout([0.25], [word], []))
+    model, columns = model_of(features, word), {feature.name: np.array([99.0]) for feature in features}
+    assert engine.run(model, tw.export_sql(model, "postgres"), columns)["prediction"].tolist() == [4 * 127 + 1.25]
 
 
 def test_points_and_reasons(engine):

@@ -84,6 +84,7 @@ class Dialect:
     # These keep the planner from copying a step's expressions into each place that uses them.
     fence: str = ""
     view_fence_column: str | None = None  # slower than `fence`, but lets a filter on a view reach the source
+    step_addend: str = ""  # adds zero to a column of each step, to change how the engine compiles it
 
     # Lookup tables as real tables: entry {index} of the positions {first} to {last}, or else all of them as a pool.
     stored_entry: str | None = None

@@ -173,6 +173,9 @@ SPARK = Dialect(
     text_as_number="CASE WHEN typeof({x}) NOT RLIKE '^(string|varchar|char)' THEN try_cast({x} AS DOUBLE) END",
     to_integer="floor({})",
     array="element_at(CAST(split('{values}', ',') AS ARRAY<{type}>), CAST({index} AS INT))",
+    # Spark compiles a whole stage into one Java method, which is then too long for the JVM to optimise. A step
+    # with a function that has no generated code is compiled in small methods instead.
+    step_addend=" + size(map_filter(map(0, 0), (k, v) -> false))",
     pool_entry="element_at((SELECT {name} FROM {step}), CAST({index} AS INT))",
     joins_pools=False,
     stored_pool="SELECT sort_array(collect_list(struct(pos, val))).val AS {name} FROM {table}",

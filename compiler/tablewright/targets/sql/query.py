@@ -8,7 +8,7 @@ from tablewright.targets.sql.arrays import Arrays, Role
 from tablewright.targets.sql.binning import binning_steps
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.finishing import linked, ranked
-from tablewright.targets.sql.layout import Layout, fast_layout, plain_layout
+from tablewright.targets.sql.layout import Layout, estimate, fast_layout, plain_layout
 from tablewright.targets.sql.steps import Block, Step, chain
 from tablewright.targets.sql.summing import Summer
 from tablewright_runtime.errors import TablewrightError
@@ -17,8 +17,9 @@ from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import TableSum
 
 _BYTES_FOR_A_BIN = 40
+_BYTES_FOR_A_USE = 20  # of a stored table, or of a split
 _BYTES_FOR_A_FEATURE = 600
-_HOPELESS_NUMBERS_PER_BYTE = 0.25
+_BYTES_FOR_A_FUSED_NUMBER = 4  # at best, since adding grids together can shrink them
 _SHARE_FOR_TABLES = 0.8  # of what is left, since sizes are only estimated
 # What ClickHouse counts as elements of the syntax tree: a call or an operator is two, and a list of numbers is one.
 _LITERAL_OR_COMMENT = re.compile(r"--.*|'[^']*'|\[[-\d.,e+]*\]|\d[\d.]*e[-+]?\d+")
@@ -63,7 +64,7 @@ class QueryBuilder:
         sums: dict[TableSum, list[str]] = {}
         for output in self.outputs:
             if output.sums not in sums:
-                layout = plain_layout(output.sums) if stored else self._fast_layout(output.sums)
+                layout = (self._plain_layout if stored else self._fast_layout)(output.sums)
                 sums[output.sums] = summer.add(layout, "raw" if output.name == "prediction" else output.name)
         results: list[str] = []
         for output in self.outputs:
@@ -86,14 +87,25 @@ class QueryBuilder:
 
     def _fast_layout(self, sums: TableSum) -> Layout:
         features, dialect = self.model.features, self.dialect
-        if (count := sum(table.values.size for table in sums.tables)) > _HOPELESS_NUMBERS_PER_BYTE * dialect.max_bytes:
-            raise TooLarge(
-                f"would hold {count:,} numbers, and the limit for {dialect.title} is {dialect.max_bytes:,} bytes"
-            )
+        count = sum(table.values.size for table in sums.tables)
+        self._refuse_if_hopeless(_BYTES_FOR_A_FUSED_NUMBER * count)
         binning = sum(_BYTES_FOR_A_FEATURE + _BYTES_FOR_A_BIN * features[c].n_bins for c in used_columns(self.outputs))
         total = sum(table.values.size for own in {output.sums for output in self.outputs} for table in own.tables)
         room = (dialect.max_bytes - binning) * _SHARE_FOR_TABLES * (1 + count) / (1 + total)
-        return fast_layout(features, sums, dialect, room)
+        layout = fast_layout(features, sums, dialect, room)
+        self._refuse_if_hopeless(estimate(features, layout, dialect).size)
+        return layout
+
+    def _plain_layout(self, sums: TableSum) -> Layout:
+        layout = plain_layout(sums)
+        splits = sum(table.cells - 1 for table in layout.branched)
+        self._refuse_if_hopeless(_BYTES_FOR_A_USE * (splits + sum(len(table.channels) for table in sums.tables)))
+        return layout
+
+    def _refuse_if_hopeless(self, size: float) -> None:
+        """Spares the time to write a query whose estimated size is far past the limit."""
+        if size > 2 * (limit := self.dialect.max_bytes):
+            raise TooLarge(f"would be over {size / 2:,.0f} bytes, and the limit for {self.dialect.title} is {limit:,}")
 
 
 def used_columns(outputs: Sequence[Output]) -> list[int]:

@@ -58,6 +58,8 @@ def chain(steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arr
     for step, carried, own, reused in reversed(selected):
         if not own and step is not steps[0]:
             continue
+        if own and step is not steps[0] and step is not steps[-1]:
+            own[next(iter(own))] += dialect.step_addend
         lines = [", ".join(carried)] * bool(carried) + [f"{text} AS {name}" for name, text in own.items()]
         fence = dialect.fence if reused else ""
         if fence and view and dialect.view_fence_column:

@@ -60,7 +60,7 @@ class Summer:
                 codes[axis.column] += axis.levels.astype(np.int64) * stride << shift
         parts = [self._arrays.lookup("levels", own)(bin_name(column)) for column, own in sorted(codes.items())]
         if shifts[-1] > 31 and self._dialect.widen:
-            parts[0] = self._dialect.widen.format(parts[0])
+            parts = list(map(self._dialect.widen.format, parts))
         word = balanced_sum(parts, self._dialect.flat_sum)
         if len(grids) > 1 or len(grids[0].channels) > 1:
             word = self._shared(word)
