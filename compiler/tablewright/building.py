@@ -61,7 +61,7 @@ def build(
     with _staging(folder) as staging:
         model.save(staging / "model.json")
         saved = tw.load(staging / "model.json")  # what is verified is what will be shipped
-        shared = {"outputs": outputs, "exposure": exposure_input}
+        shared: dict[str, Any] = {"outputs": outputs, "exposure": exposure_input}
         write_atomically(staging / "model.sql", tw.export_sql(saved, "duckdb", "data", keys, **shared) + "\n")
         tw.export_onnx(saved, staging / "model.onnx", **shared)
         tw.export_c(saved, staging, **shared)

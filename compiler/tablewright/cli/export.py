@@ -83,7 +83,8 @@ def export(
 
     own_options = {"c": given(prefix=prefix), "onnx": given(inputs=inputs), "sql": given(**asdict(sql))}
     target = _target(output, to, own_options)
-    model, shared = tw.load(model_path), {"outputs": output_names(outputs), "exposure": exposure}
+    model = tw.load(model_path)
+    shared: dict[str, Any] = {"outputs": output_names(outputs), "exposure": exposure}
     if output is None:
         if target != "sql" or sql.form == "tables":
             raise TablewrightError("Only a single SQL query can go to standard output. Name a file with -o.")
