@@ -107,7 +107,9 @@ class Postgres(_CursorSession):
         self.errors = (psycopg.Error,)
         try:
             address = "postgresql:" + url.partition(":")[2]
-            connection = psycopg.connect(address, connect_timeout=_CONNECT_SECONDS, client_encoding="utf8")
+            connection = psycopg.connect(
+                address, connect_timeout=_CONNECT_SECONDS, client_encoding="utf8", prepare_threshold=None
+            )
         except psycopg.OperationalError as error:
             raise _unreachable(error, url) from None
         except psycopg.Error:
