@@ -37,12 +37,12 @@ class Timing:
 
 
 def per_row(call: Callable[[], np.ndarray], expected: np.ndarray, tolerance: float = 1e-12) -> float:
-    """Nanoseconds per row, once the results are seen to agree. A call of over a second is timed only once."""
+    """Nanoseconds per row, once the results are seen to agree. A slow peer scores a million rows only once."""
     start = time.perf_counter()
     found = call()
     first = time.perf_counter() - start
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
-    return (first if first > 1 else best_seconds(call, 0.1)) / len(expected) * 1e9
+    return (first if first > 1 and len(expected) == MANY else best_seconds(call, 0.1)) / len(expected) * 1e9
 
 
 def _timings(data: Path, name: str, shape: tuple[int, int]) -> dict[tuple[str, int], Timing]:
