@@ -36,9 +36,9 @@ def test_thousands_of_labels_with_rare_and_unseen_ones():
     assert np.mean((fitted.predict(X[10_000:]) - truth[10_000:]) ** 2) < 0.65
     counts = X.zip[:10_000].value_counts()
     assert set(fitted.model_.features[0].labels) == set(counts.index[counts >= 2])
-    strangers = fitted.predict({"zip": ["new", counts.index[-1], None], "luck": ["new"] * 3, "x": [0.0] * 3})
-    assert strangers[0] == strangers[1]
-    assert np.abs(strangers).max() < 0.3
+    unseen, rare = (fitted.predict(X.assign(zip=label)) for label in ("new", counts.index[-1]))
+    assert unseen.tolist() == rare.tolist()
+    assert np.mean(unseen - x) == pytest.approx(0, abs=0.1)
 
 
 def test_values_that_training_never_saw_score_as_typical_ones():

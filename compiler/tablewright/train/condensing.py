@@ -111,7 +111,8 @@ class Condenser:
             if draft.columns in opened or draft.size > self._budget or 2 * offer.promise < cost:
                 continue
             offer.promise = draft.promise(_GLANCE_ROWS)
-            if offer.promise > cost + luck * draft.size:
+            # Without the second test, a triple could be opened only to refine one of its pairs.
+            if offer.promise > cost + luck * draft.size and draft.needs_every_axis(cost / 2):
                 self._interactions.append(draft)
                 draft.settle()
                 draft.fit()

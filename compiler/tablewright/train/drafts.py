@@ -69,6 +69,17 @@ class Draft:
         self._keep_directions(values, weights)
         return float(values**2 @ weights) * len(work.weights) / len(cells)
 
+    def needs_every_axis(self, least_gain: float) -> bool:
+        """Whether it would remove this much more error than it could without any one of its features."""
+        work = self._work
+        cells = self._cells(len(work.weights))
+        pulls, weights = (
+            totals_by_cell(cells, own, self.size).reshape(self.shape) for own in (work.pulls, work.weights)
+        )
+        axes = ((), *range(len(self.shape)))
+        whole, *parts = ((pulls.sum(axis) ** 2 / (weights.sum(axis) + work.ridge)).sum() for axis in axes)
+        return bool(whole - max(parts) > least_gain)
+
     def settle(self) -> None:
         """Puts every row in its cell. Needed before `fit`."""
         self.cells = self._cells(len(self._work.weights))
