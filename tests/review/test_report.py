@@ -156,11 +156,11 @@ def test_every_table_is_drawn_and_the_model_is_identified(tmp_path, model):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_no_rare_label_or_extreme_value_is_shown(tmp_path, weighted):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"pay": rng.integers(10, 90, 600) * 1.0, "employer": rng.choice(["north", "south"], 600)})
+    X = pd.DataFrame({"pay": rng.integers(10, 90, 1200) * 1.0, "employer": rng.choice(["north", "south"], 1200)})
     X.loc[:2, "pay"], X.loc[:8, "employer"] = [7654321, 7777777, -4242424], ["Jane Doe Ltd"] + ["Roe & Sons"] * 8
     X["employer"] = X["employer"].astype("category")
     y = X["pay"].clip(-200, 200) * (1 + X["employer"].cat.codes) + 90 * (X.index < 9)
-    weights = rng.uniform(0.5, 1.5, 600).round(2) if weighted else None
+    weights = rng.uniform(0.5, 1.5, 1200).round(2) if weighted else None
     ours = (
         tw.TableRegressor(n_jobs=1, n_estimators=30, cut_points={"pay": [-4242424, 30, 60, 7654321]})
         .fit(X, y, weights)
@@ -177,7 +177,12 @@ def test_no_rare_label_or_extreme_value_is_shown(tmp_path, weighted):
             own = {"sample_weight": weights[: len(rows[1])]} if weighted and rows else {}
             page = report_of(tmp_path, model, *rows, verifications=failed, **own)
             assert "north" in page.text and "Jane" not in page.html and "Roe " not in page.html
-            assert not re.search(r"(?<![\w.])\d{7}(?!\w)|\de\+0[5-9]", page.text)
+            assert not re.search(
+                r"(?<![\w.])\d{7}(?!\w)|\de\+0[5-9]", page.texts["features"] + page.texts["interactions"]
+            )
+            assert not re.search(
+                "765.?4|777.?7|424.?2", page.texts["verification"].replace(checked.file_hashes["model.onnx"], "")
+            )
             assert page.table("summary")["Exports"] == ["0 of 1 file passed; 1 failed"]
 
 

@@ -126,9 +126,11 @@ def test_a_rate_keeps_its_exposure_and_its_total():
     exposure = X.pop("exposure").to_numpy()
     source = xgboost.XGBRegressor(n_estimators=30, objective="count:poisson", n_jobs=1, enable_categorical=True)
     parent = tw.compile(source.fit(X, y / exposure, sample_weight=exposure), trained_with="weight")
-    simple = tw.simplify(parent, X, 1, 40, target=y, exposure=exposure)
-    before, after = (model.predict(X, exposure=exposure).sum() for model in (parent, simple))
-    assert after == pytest.approx(before, rel=0.005)
+    simple = tw.simplify(
+        parent, X[:5000], 1, 40, exposure=exposure[:5000], held_out=(X[5000:], y[5000:], None, exposure[5000:])
+    )
+    before, after = (model.predict(X[:5000]) @ exposure[:5000] for model in (parent, simple))
+    assert after == pytest.approx(before, rel=1e-9)
     assert "mean poisson deviance" in simple.record.settings["approximation_cost"]
 
 

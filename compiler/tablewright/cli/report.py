@@ -48,7 +48,7 @@ def report(
     rows, checking, unseen = (None if path is None else as_tuple(roles.read(path, reading, model)) for path in files)
     X, y, weights, exposure = rows or (None,) * 4
     results = [tw.verify(model, artifact) for artifact in verify or ()]
-    sets = {"validation": checking, "held_out": unseen}
+    sets: dict[str, Any] = {"validation": checking, "held_out": unseen}
     tw.report(model, output, X, y, sample_weight=weights, exposure=exposure, **sets, verifications=results, title=title)
     for result in results:
         echo(result)

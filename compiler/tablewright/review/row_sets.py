@@ -56,7 +56,7 @@ def values_of(given: Any, data: Any) -> Any:
 def parts_of(rows: Any, name: str) -> tuple[Any, Any, Any, Any]:
     """`(X, y, sample_weight, exposure)`, from a tuple that may stop short, or from X alone."""
     parts = rows if isinstance(rows, tuple) else (rows,)
-    if isinstance(rows, list) or not 1 <= len(parts) <= 4:
+    if isinstance(rows, list | bool) or not 1 <= len(parts) <= 4:
         raise TablewrightError(f"{name} is not one set of rows. Use (X, y), or (X, y, sample_weight, exposure).")
     X, y, weights, exposure = (*parts, None, None, None)[:4]
     return X, y, weights, exposure

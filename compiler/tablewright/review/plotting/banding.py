@@ -39,7 +39,7 @@ class Banding:
         return len(self.names)
 
     def totals(self, by_bin: Floats) -> Floats:
-        return np.bincount(self.bands + 1, by_bin, len(self) + 1)[1:].astype(np.float64)
+        return totals_by(self.bands, by_bin, len(self))
 
     @cached_property
     def shares(self) -> Floats:
@@ -60,7 +60,7 @@ def banding_of(support: Support, most: int, keys: Ints | None = None, *, every_b
     """
     feature, first = support.feature, first_ordered(support.feature)
     if first == feature.n_bins:
-        groups = _label_groups(support, np.arange(first) if keys is None else keys, most)
+        groups = _label_groups(support, np.arange(first, dtype=np.int32) if keys is None else keys, most)
     else:
         assert isinstance(feature, NumericFeature)
         groups = [("missing", [0]), *((f"code {code:.12g}", [1 + n]) for n, code in enumerate(feature.specials))]
@@ -73,6 +73,11 @@ def banding_of(support: Support, most: int, keys: Ints | None = None, *, every_b
         bands[first:] = len(groups) + np.searchsorted(starts, np.arange(feature.n_bins - first), "right")
         edges = _distinct_texts(feature.cuts[starts - 1].tolist())
     return Banding(support, bands, [name for name, _ in groups], edges)
+
+
+def totals_by(groups: Ints, amounts: Floats | None, n_groups: int) -> Floats:
+    """Sums, or else counts. Group -1 is left out."""
+    return np.bincount(groups + 1, amounts, n_groups + 1)[1:].astype(np.float64)
 
 
 def interval_names(edges: list[str]) -> list[str]:

@@ -1,5 +1,7 @@
 """Paints a chart with matplotlib."""
 
+from typing import Any
+
 from matplotlib.patches import Patch
 
 from tablewright.drawing import Plot, canvas, shortened
@@ -20,7 +22,7 @@ def as_figure(chart: Chart) -> Plot:
             width = 0.8 if line.style == "dashed" else 1.8
             axes.plot(line.x, line.y, _STYLES[line.style], color=line.colour, linewidth=width, markersize=4.5)
         for axis, ruler in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
-            slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if ruler.slanted else {}
+            slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if ruler.slanted else {}
             axis.set_ticks([at for at, _ in ruler.ticks], [text for _, text in ruler.ticks], **slant)
             axis.set_label_text(shortened(ruler.label, 70))
             axis.grid(ruler.grid)

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tablewright.anova_view import anova
 from tablewright.lower.rebinning import rebin
-from tablewright.review.plotting.banding import FEWEST_ROWS, Support
+from tablewright.review.plotting.banding import FEWEST_ROWS, Support, totals_by
 from tablewright.train.binning import first_ordered
 from tablewright.train.samples import Sample
 from tablewright_runtime.arrays import Floats
@@ -31,7 +31,7 @@ class Outlook:
         if rows is not None:
             bins = bin_rows(features, rows.rows)
             reference = reference_of(features, bins, rows.amounts)
-            counts = [np.bincount(own, minlength=f.n_bins) * 1.0 for f, own in zip(features, bins, strict=True)]
+            counts = [totals_by(own, None, f.n_bins) for f, own in zip(features, bins, strict=True)]
         elif model.reference is not None:
             reference = tuple(map(_spread, model.features, features, model.reference))
             n_rows = _rows_behind(model)
@@ -80,8 +80,10 @@ def _rows_behind(model: Model) -> float:
     denominator = math.lcm(*(fraction.denominator for fraction in fractions))
     counted = np.allclose(np.array(fractions, float), smallest, rtol=1e-13, atol=0)
     known = model.record.settings.get("training_rows")
-    most = known if isinstance(known, int) else _USUAL_ROWS if model.link == "log" else _MOST_REFERENCE_ROWS
-    if counted and denominator <= most:
-        return known if isinstance(known, int) and known % denominator == 0 else denominator
+    if not isinstance(known, int):
+        # Round weights give fractions too, so a large denominator proves no large number of rows.
+        return min(denominator, _USUAL_ROWS) if counted else _USUAL_ROWS
+    if counted and denominator <= known:
+        return denominator if known % denominator else known
     # The rows had weights or exposures, and one of them may count for several.
-    return max(min(known, _USUAL_ROWS), known / _HEAVY_ROW) if isinstance(known, int) else _USUAL_ROWS
+    return max(min(known, _USUAL_ROWS), known / _HEAVY_ROW)

@@ -67,7 +67,7 @@ def curve_chart(outlook: Outlook, curve: Curve, title: str) -> Chart:
 
 def with_support(y: Ruler, shares: Floats, whose: str) -> tuple[Ruler, Boxes]:
     """Makes room under a chart for a bar of each band's share."""
-    room, places, tallest = 0.25 * (y.high - y.low), np.arange(len(shares)), float(shares.max())
+    room, places, tallest = 0.25 * (y.high - y.low), np.arange(len(shares), dtype=np.float64), float(shares.max())
     floor, name = np.full(len(shares), y.low - room), f"Share of {whose} (tallest {tallest:.0%})"
     bars = Boxes(places + 0.08, places + 0.92, floor, floor + room * shares / (tallest or 1.0), PALE, name)
     return y._replace(low=y.low - room), bars
@@ -96,7 +96,7 @@ def heat_map(outlook: Outlook, term: Term, bins: Ints | None = None, output: int
         slices = np.moveaxis(term.values[..., output], place, 0).reshape(axis.size, -1)
         keys = np.unique(np.round(slices / (np.abs(slices).max() or 1.0), 9), axis=0, return_inverse=True)[1].ravel()
         most = _MOST_COLUMNS if place == order[-1] else down
-        bandings.append(banding_of(outlook.supports[axis.column], most, keys[axis.levels]))
+        bandings.append(banding_of(outlook.supports[axis.column], most, keys[axis.levels].astype(np.int32)))
         values = np.moveaxis(np.tensordot(bandings[-1].averaging(axis.levels), values, (1, place)), 0, place)
     *side, across = (bandings[place] for place in order)
     values = values.transpose(order).reshape(-1, len(across))
@@ -134,7 +134,7 @@ def _colours(outlook: Outlook, values: Floats, thin: np.typing.NDArray[np.bool_]
 
 
 def _margin_bars(shares: Floats, extent: int, room: float) -> tuple[Floats, Floats, Floats, Floats]:
-    places, base = np.arange(len(shares)), np.full(len(shares), extent * (1 + 0.1 * room))
+    places, base = np.arange(len(shares), dtype=np.float64), np.full(len(shares), extent * (1 + 0.1 * room))
     return places + 0.08, places + 0.92, base, base + 0.9 * room * extent * shares / (shares.max() or 1.0)
 
 

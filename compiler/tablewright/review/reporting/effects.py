@@ -8,7 +8,7 @@ import numpy as np
 from tablewright.anova_view import Term
 from tablewright.anova_view.bands import bin_distances
 from tablewright.drawing import BLUE, ORANGE
-from tablewright.review.plotting.banding import FEWEST_ROWS, banding_of
+from tablewright.review.plotting.banding import FEWEST_ROWS, banding_of, totals_by
 from tablewright.review.plotting.chart import LIGHT_BLUE, Boxes, Chart, Line, Ruler
 from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.plotting.svg import Svg
@@ -181,11 +181,12 @@ class Effects:
     def _outcome_chart(self, judged: Population, column: int) -> Chart:
         outcomes, bins = self._outcomes
         support = self._outlook.supports[column]
-        counts, amounts = (
-            np.bincount(bins[column], own, len(support.shares)) * 1.0 for own in (None, outcomes.amounts)
-        )
+        counts, amounts = (totals_by(bins[column], own, len(support.shares)) for own in (None, outcomes.amounts))
         banding = banding_of(support._replace(shares=amounts / amounts.sum(), counts=counts), _OUTCOME_BANDS)
-        groups, places = outcomes.by(banding.bands[bins[column]], len(banding)), np.arange(len(banding)) + 0.5
+        groups, places = (
+            outcomes.by(banding.bands[bins[column]], len(banding)),
+            np.arange(0.5, len(banding), dtype=np.float64),
+        )
         lines, joined = [], slice(len(banding.loose), None)
         for name, means, colour in (("Actual", groups.actual, ORANGE), ("Expected", groups.expected, BLUE)):
             lines += [Line(places[joined], means[joined], colour, name), Line(places, means, colour, style="dots")]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tablewright.review.plotting.banding import FEWEST_ROWS
+from tablewright.review.plotting.banding import FEWEST_ROWS, totals_by
 from tablewright.review.reporting.populations import Population
 from tablewright.review.row_sets import objective_of
 from tablewright_runtime.arrays import Floats, Ints
@@ -45,10 +45,8 @@ class Outcomes:
 
     def by(self, groups: Ints, n_groups: int) -> Groups:
         """A row of group -1 is in none."""
-        counts = np.bincount(groups + 1, minlength=n_groups + 1)[1:]
-        amounts, actual, expected, *variances = (
-            np.bincount(groups + 1, own, n_groups + 1)[1:] for own in self._addends
-        )
+        counts = totals_by(groups, None, n_groups).astype(np.int32)
+        amounts, actual, expected, *variances = (totals_by(groups, own, n_groups) for own in self._addends)
         shown = np.where(counts >= FEWEST_ROWS, amounts, np.nan)
         chance = 1.96 * np.sqrt(np.maximum(*variances)) / shown
         return Groups(counts, np.nan_to_num(shown / self.amounts.sum()), actual / shown, expected / shown, chance)
@@ -107,7 +105,10 @@ def measures_of(population: Population) -> dict[str, float]:
         areas = [
             area for output in range(model.sums.n_outputs) if (area := class_separation(population, output)[0]) >= 0
         ]
-        ranking = {"Accuracy": actual, "Mean AUC, each class against the rest": np.mean(areas) if areas else np.nan}
+        ranking = {
+            "Accuracy": actual,
+            "Mean AUC, each class against the rest": sum(areas) / len(areas) if areas else np.nan,
+        }
         return ranking | _losses(population) | {"Mean chance given to the likeliest class": expected}
     means = {"Mean actual": actual, "Mean expected": expected, "Actual / expected": _ratio(actual, expected)}
     errors = outcomes.actual - outcomes.expected

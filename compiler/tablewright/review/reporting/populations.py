@@ -75,8 +75,9 @@ def populations_of(model: Model, data: tuple[Any, ...], validation: Any, held_ou
     if data[0] is None and any(part is not None for part in data):
         raise TablewrightError("A target, an exposure or weights belong to rows. Pass data= (--data) too.")
     given: dict[Role, Any] = {"unknown": None if data[0] is None else data, "validation": validation}
+    given["held_out"] = held_out
     found: list[Population] = []
-    for stated, rows in (given | {"held_out": held_out}).items():
+    for stated, rows in given.items():
         if rows is None:
             continue
         parts = parts_of(rows, stated)
@@ -102,7 +103,7 @@ def populations_of(model: Model, data: tuple[Any, ...], validation: Any, held_ou
 
 def _is_telling(model: Model) -> bool:
     """In a model with hardly any bins, other rows can match the reference by chance."""
-    return sum(np.count_nonzero(shares) - 1 for shares in model.require_reference()) >= _TELLING_BINS
+    return sum(int(np.count_nonzero(shares)) - 1 for shares in model.require_reference()) >= _TELLING_BINS
 
 
 def _has_reference_shares(model: Model, sample: Sample) -> bool:

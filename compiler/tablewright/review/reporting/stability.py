@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tablewright.review.plotting.banding import Support, banding_of
+from tablewright.review.plotting.banding import Support, banding_of, totals_by
 from tablewright.review.reporting.measures import quantile_edges
 from tablewright.review.reporting.page import Block, Cell, Section, Table, Text, counted
 from tablewright.review.reporting.populations import Population
@@ -37,7 +37,7 @@ def stability_section(model: Model, populations: Sequence[Population], base: Pop
         # No band is named here, so a label needs only 1% of the reference to count by itself.
         banding = banding_of(Support(feature, shares, 1000 * shares), _BANDS, every_bin=True)
         for place, other in enumerate(others):
-            own = np.bincount(other.bins[column], other.sample.amounts, feature.n_bins).astype(np.float64)
+            own = totals_by(other.bins[column], other.sample.amounts, feature.n_bins)
             indices[column, place] = stability_index(banding.totals(shares), banding.totals(own))
     worst = indices.max(axis=1)
     order = np.argsort(-worst, kind="stable")
@@ -45,8 +45,8 @@ def stability_section(model: Model, populations: Sequence[Population], base: Pop
     header = ["Feature", *(other.name for other in others)]
     blocks: list[Block] = [
         Text(
-            f"The population stability index (PSI) against the reference, over about {_BANDS} bands of the model's own bins. "
-            f"By custom, {_MODERATE} is a moderate shift and {_LARGE} a large one. Chance alone gives about "
+            f"The population stability index (PSI) against the reference, over about {_BANDS} bands of the model's "
+            f"own bins. By custom, {_MODERATE} is a moderate shift and {_LARGE} a large one. Chance alone gives about "
             f"{(_BANDS - 1) / min(len(other.sample) for other in others):.3f} on this many rows."
         )
     ]
@@ -66,7 +66,7 @@ def stability_section(model: Model, populations: Sequence[Population], base: Pop
 def _of_scores(base: Population, other: Population) -> float:
     edges = quantile_edges(base.raw[:, 0], base.sample.amounts, _BANDS)
     expected, actual = (
-        np.bincount(np.searchsorted(edges, own.raw[:, 0], "right"), own.sample.amounts, len(edges) + 1) * 1.0
+        totals_by(np.digitize(own.raw[:, 0], edges).astype(np.int32), own.sample.amounts, len(edges) + 1)
         for own in (base, other)
     )
     return stability_index(expected, actual)

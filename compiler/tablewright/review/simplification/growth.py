@@ -149,7 +149,7 @@ class _Grower:
         for column, levels, size in zip(columns, coarse, shape, strict=True):
             cells = cells * size + levels.take(work.places[column, :n_rows])
         pulls, weights = (
-            _corner_totals(np.bincount(cells, own[:n_rows], int(np.prod(shape))).reshape(shape))
+            _corner_totals(np.bincount(cells, own[:n_rows], int(np.prod(shape))).astype(np.float64).reshape(shape))
             for own in (work.pulls, work.weights)
         )
         gains = (pulls**2 / (weights + work.ridge)).sum(axis=0)
@@ -165,7 +165,7 @@ class _Grower:
             return np.arange(size, dtype=np.int32)
         weights = np.bincount(self._work.places[column], minlength=size) / self._work.places.shape[1] + 1 / size
         quantiles = np.floor((np.cumsum(weights) - weights / 2) * most / 2)
-        return levels_from(np.flatnonzero(np.diff(quantiles)) + 1, size)
+        return levels_from((np.flatnonzero(np.diff(quantiles)) + 1).tolist(), size)
 
     def _sweep(self, times: int) -> None:
         for draft in [*self._interactions, *self._mains] * times:
