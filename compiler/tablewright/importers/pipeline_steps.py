@@ -1,13 +1,16 @@
 """Follows each column through a pipeline's steps: where it ends up, and which of its values get special treatment."""
 
 import copy
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
@@ -29,7 +32,7 @@ _SCALERS = (
 @dataclass(eq=False)
 class RawColumn:
     name: str
-    narrow: bool  # float32, in which scalers then compute
+    narrow: bool | None  # float32, in which scalers then compute; None until the data or a step tells
     labels: dict[Label | None, None] = field(default_factory=dict)  # in order; None if that is how it is missing
     boxed: bool = False  # an encoder saw it as Python objects, and takes it in no other form
 
@@ -41,11 +44,19 @@ class Flow:
     origin: RawColumn
     narrow: bool
     ordered: bool = True  # it rises with its origin, apart from the origin's labels; else it depends only on those
-    scalings: tuple[Callable[[Floats], Floats], ...] = ()
+    scalings: tuple[Callable[..., Floats], ...] = ()
+    short: bool = False  # integers of up to 16 bits, which become float32 beside a float32 column
 
     def scale(self, values: Floats) -> Floats:
+        if self.origin.narrow:
+            values = values.astype(np.float32).astype(np.float64)
         for scaling in self.scalings:
             values = scaling(values)
+        return values
+
+    def scale_in_float32(self, values: Floats) -> Floats:
+        for scaling in self.scalings:
+            values = scaling(values, dtype=np.float32)
         return values
 
     def single_out(self, labels: Sequence[Label | None]) -> None:
@@ -75,13 +86,13 @@ def trace(step: Any, flows: list[Flow]) -> list[Flow]:
         as_frame = getattr(step, "_sklearn_output_config", {}).get("transform", "default") != "default"
         return outputs if as_frame else _stacked(outputs)
     if kind is SimpleImputer:
-        return _imputed(step, _stacked(flows))
+        return _imputed(step, _taken_by(step, flows))
     if kind in (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder):
         return _encoded(step, flows)
     if kind in _SCALERS:
         return [
             replace(flow, scalings=(*flow.scalings, _scaling(step, position, flow.narrow)))
-            for position, flow in enumerate(_stacked(flows))
+            for position, flow in enumerate(_taken_by(step, flows))
         ]
     raise unsupported("transformer_weights" if kind is ColumnTransformer else kind.__name__)
 
@@ -93,10 +104,30 @@ def unsupported(name: str) -> TablewrightError:
     )
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The steps are shown infinities and unseen labels on purpose."""
+    with sklearn.config_context(assume_finite=True), warnings.catch_warnings(action="ignore"):
+        yield
+
+
 def _stacked(flows: list[Flow]) -> list[Flow]:
     """Columns of one array share its type."""
-    narrow = all(flow.narrow for flow in flows)
-    return [replace(flow, narrow=narrow) for flow in flows]
+    narrow = any(flow.narrow for flow in flows) and all(flow.narrow or flow.short for flow in flows)
+    for flow in flows:
+        if narrow and flow.short:
+            flow.origin.narrow = True
+    return [replace(flow, narrow=narrow, short=False) for flow in flows]
+
+
+def _taken_by(step: Any, flows: list[Flow]) -> list[Flow]:
+    """An imputer or a scaler takes one array. All but StandardScaler keep a trace of its type in training."""
+    traces = [getattr(step, name, None) for name in ("data_min_", "max_abs_", "center_")]
+    dtype = next((own.dtype for own in traces if own is not None), getattr(step, "_fit_dtype", None))
+    for flow in flows:
+        if dtype is not None and flow.ordered and flow.origin.narrow is None:
+            flow.origin.narrow = bool(dtype == np.float32)
+    return _stacked(flows)
 
 
 def _imputed(imputer: Any, flows: list[Flow]) -> list[Flow]:
@@ -124,7 +155,7 @@ def _encoded(encoder: Any, flows: list[Flow]) -> list[Flow]:
     return outputs
 
 
-def _scaling(scaler: Any, position: int, narrow: bool) -> Callable[[Floats], Floats]:
+def _scaling(scaler: Any, position: int, narrow: bool) -> Callable[..., Floats]:
     """The scaler itself, cut down to one column, so that its arithmetic is exactly the library's."""
     single = copy.copy(scaler)
     for name, value in vars(scaler).items():
@@ -132,8 +163,8 @@ def _scaling(scaler: Any, position: int, narrow: bool) -> Callable[[Floats], Flo
             setattr(single, name, value[position : position + 1])
     vars(single).pop("feature_names_in_", None)
     single.n_features_in_, single._sklearn_output_config = 1, {"transform": "default"}
-    return partial(_scaled, single, np.float32 if narrow else np.float64)
+    return partial(_scaled, single, dtype=np.float32 if narrow else np.float64)
 
 
-def _scaled(scaler: Any, dtype: type, values: Floats) -> Floats:
+def _scaled(scaler: Any, values: Floats, dtype: type) -> Floats:
     return np.asarray(scaler.transform(values.astype(dtype)[:, None]), np.float64)[:, 0]

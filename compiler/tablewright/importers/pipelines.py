@@ -1,21 +1,19 @@
 """A scikit-learn pipeline, with its preparation folded into the bins of the raw columns."""
 
 import copy
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import narwhals as nw
 import numpy as np
-import sklearn
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
 from tablewright.importers.inputs import Input, Wiring, codes_of, labelled_feature, wire_directly
-from tablewright.importers.pipeline_steps import Flow, RawColumn, trace, unsupported
+from tablewright.importers.pipeline_precision import check_precision_is_known
+from tablewright.importers.pipeline_steps import Flow, RawColumn, quietly, trace, unsupported
 from tablewright.importers.source import Hints, Source, unfitted
 from tablewright.importers.thresholds import above
 from tablewright.probes import decode
@@ -26,6 +24,7 @@ from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 from tablewright_runtime.validation import require
 
 _VALUES_AT_ONCE = 2**22
+_SHORT = ("bool", "boolean", "int8", "uint8", "int16", "uint16")
 
 
 def read_pipeline(pipeline: Any, hints: Hints, read: Callable[[Any, Hints], Source]) -> tuple[Source, Wiring]:
@@ -47,6 +46,7 @@ def read_pipeline(pipeline: Any, hints: Hints, read: Callable[[Any, Hints], Sour
     for position, labels in source.labels.items():
         preparation.flows[position].single_out(labels)
         preparation.flows[position] = replace(preparation.flows[position], ordered=False)
+    check_precision_is_known(preparation.flows, source)
     return preparation.wire(source)
 
 
@@ -54,11 +54,12 @@ class _Preparation:
     def __init__(self, steps: list[Any], hints: Hints) -> None:
         self._steps, self._named = steps, hasattr(steps[0], "feature_names_in_")
         names = list(steps[0].feature_names_in_) if self._named else hints.names(steps[0].n_features_in_, "x")
-        narrow = _float32_columns(hints.data, names)
-        self._columns = [RawColumn(name, name in narrow) for name in names]
-        self.flows = [Flow(column, column.narrow) for column in self._columns]
-        for step in steps:
-            self.flows = trace(step, self.flows)
+        types = _types_in(hints, names)
+        self._columns = [RawColumn(name, types[name] == "float32" if name in types else None) for name in names]
+        for _ in range(2):  # the first pass settles which columns are float32
+            self.flows = [Flow(own, bool(own.narrow), short=types.get(own.name) in _SHORT) for own in self._columns]
+            for step in steps:
+                self.flows = trace(step, self.flows)
         used = {flow.origin for flow in self.flows}
         # An array goes by position, so it must keep even the columns that are dropped.
         self._kept = [column for column in self._columns if column in used or not self._named]
@@ -100,7 +101,7 @@ class _Preparation:
             values = fixed.get(position, np.empty(0))
             feature = features[column := place[flow.origin]]
             ordered = flow.ordered and isinstance(feature, NumericFeature)
-            scale = _quietly()(flow.scale) if flow.scalings else None
+            scale = quietly()(flow.scale) if flow.scalings or flow.origin.narrow else None
             inputs.append(Input(column, values[: feature.n_bins - ordered], ordered, scale))
         return source, Wiring(features, inputs, feed)
 
@@ -126,7 +127,7 @@ class _Preparation:
 
     def _transform(self, raw: dict[str, NDArray[Any]]) -> Any:
         n_rows = len(next(iter(raw.values())))
-        with _quietly():
+        with quietly():
             columns = [_as_trained(raw.get(own.name, np.zeros(n_rows)), own) for own in self._columns]
             table = _frame(self._columns, columns) if self._named else np.stack(columns, axis=1)
             for step in self._steps:
@@ -150,15 +151,14 @@ def _frame(columns: Sequence[RawColumn], values: Sequence[NDArray[Any]]) -> Any:
     return pd.DataFrame({c.name: pd.Series(own, dtype=own.dtype) for c, own in zip(columns, values, strict=True)})
 
 
-def _float32_columns(data: Any, names: Sequence[str]) -> set[str]:
-    frame = nw.from_native(data, pass_through=True)
+def _types_in(hints: Hints, names: Sequence[str]) -> dict[str, str]:
+    """The name of the type of each column that the data has."""
+    found = {name: at for position, name in enumerate(names) if (at := hints.find(name, position)) is not None}
+    frame = nw.from_native(hints.data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        return {name for name, dtype in frame.schema.items() if dtype == nw.Float32}
-    return set(names) if getattr(data, "dtype", None) == np.float32 else set()
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The steps are shown infinities and unseen labels on purpose."""
-    with sklearn.config_context(assume_finite=True), warnings.catch_warnings(action="ignore"):
-        yield
+        dtypes = frame.schema.dtypes()
+        return {name: str(dtypes[at]).lower() for name, at in found.items()}
+    if isinstance(hints.data, Mapping):
+        dtypes = [getattr(column, "dtype", None) for column in hints.data.values()]
+        return {name: str(dtypes[at]).lower() for name, at in found.items()}
+    return dict.fromkeys(found, str(getattr(hints.data, "dtype", None)))
