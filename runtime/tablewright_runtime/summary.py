@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tablewright_runtime.card import Card, Rounding
+from tablewright_runtime.errors import listed
 from tablewright_runtime.record import Lowering
 
 if TYPE_CHECKING:
@@ -26,6 +27,12 @@ def summarise(model: "Model") -> str:
             lines.append(str(cost))
     if model.record.lowering:
         lines += _budget_lines(model.record.lowering)
+    elif isinstance(budget := model.record.settings.get("max_table_cells"), int):
+        most = max((table.cells for table in model.tables if len(table.features) > 1), default=0)
+        use = f"the largest on several features has {most:,}" if most else "tables on one feature are exempt"
+        lines.append(f"Budget of {budget:,} cells per table: {use}.")
+    if sloped := sorted({column for _, column in model.sums.slopes}):
+        lines.append(f"The cells also hold slopes, on {listed(model.features[column].name for column in sloped)}.")
     if model.card:
         lines += ["", *card_lines(model.card)]
     cells_by_kind: dict[str, list[int]] = {}

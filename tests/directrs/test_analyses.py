@@ -168,6 +168,18 @@ def test_the_printed_formula_gives_the_contribution():
     assert len(tw.formula(model, "x2").splitlines()) < 150
 
 
+def test_a_formula_keeps_its_precision_far_from_zero():
+    start = 1_700_000_123.0
+    features = (NumericFeature("time", clip=(start, start + 3600)),)
+    channels = (Channel(0, "slope", 0), Channel(0, "offset", 0))
+    table = GridTable((Axis(0, np.zeros(2, np.int32)),), channels, np.array([[1 / 2345, 0.1]]))
+    sums, reference = TableSum(np.zeros(1), (table,)), (np.array([0.0, 1.0]),)
+    text = tw.formula(replace(random_model(0), features=features, sums=sums, reference=reference), "time")
+    a, w, o = map(float, text.split()[-3:])
+    assert "[1700000123, 1700003723]" in text
+    assert a + w * start - o == pytest.approx(-1800 / 2345 - 0.1, abs=1e-5)
+
+
 @pytest.mark.parametrize("slopes", [False, True])
 def test_every_feature_of_any_model_has_a_formula(slopes):
     model = random_model(1, "softmax", 3, slopes)

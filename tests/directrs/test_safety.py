@@ -18,7 +18,8 @@ def test_a_base_that_fitted_noise_is_left_alone(objective, trees, depth, rate):
     X, y = problem(objective, 2500)
     y = np.random.default_rng(0).permutation(y)
     base = boosted(X, y, objective, n_estimators=trees, max_depth=depth, learning_rate=rate)
-    refiner = tw.DirectRS(base).fit(X, y)
+    with pytest.warns(UserWarning, match="no clear gain on 500 checking rows, so the step is 0"):
+        refiner = tw.DirectRS(base).fit(X, y)
     assert refiner.step_ == 0 and "kept as it is" in refiner.summary()
     assert_agree(refiner.model_.predict(X), tw.compile(base, X).predict(X))
     assert tw.DirectRS(base).fit(X[:1500], y[:1500], X[1500:], y[1500:]).step_ == 0
@@ -29,6 +30,54 @@ def test_validation_rows_that_disagree_give_a_step_of_zero():
     X_val, y_val = problem(seed=1)
     assert tw.DirectRS(base).fit(X, y, X_val, y_val).step_ > 0.5
     assert tw.DirectRS(base).fit(X, y, X_val, -y_val).step_ == 0
+
+
+def test_a_step_of_zero_gives_its_reason_and_marks_the_slopes_as_unused():
+    X, y, base = case()
+    with pytest.warns(UserWarning, match="needs 30 checking rows and there are 20"):
+        refiner = tw.DirectRS(base).fit(X[:100], y[:100])
+    assert "the step is 0" in repr(refiner) and "slopes" not in refiner.model_.summary()
+    with pytest.warns(UserWarning, match="turned down"):
+        refiner.importance_global()
+    assert_agree(refiner.explain_local(X[:9]).raw, refiner.base_model_.predict_raw(X[:9]))
+
+
+@pytest.mark.filterwarnings("error:The base predicts")
+@pytest.mark.parametrize(
+    ("engine", "weighting"), [("xgboost", {"scale_pos_weight": 8}), ("lightgbm", {"is_unbalance": True})]
+)
+def test_recorded_class_weights_are_kept(engine, weighting):
+    X, y = problem()
+    y = y > 1.5
+    settings = {"n_estimators": 40, "learning_rate": 0.2, "max_depth": 1, "early_stopping": False, "n_jobs": 1}
+    base = tw.TableClassifier(engine=engine, engine_params=weighting, **settings).fit(X, y)
+    refiner = tw.DirectRS(base).fit(X, y)
+    weights = np.where(y, weighting.get("scale_pos_weight", (~y).sum() / y.sum()), 1)
+    assert refiner.step_ > 0
+    assert np.average(refiner.model_.predict(X) - y, weights=weights) == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.filterwarnings("error:The base predicts")
+@pytest.mark.parametrize("objective", ["squared_error", "logistic", "softmax", "poisson"])
+def test_forgotten_weights_are_pointed_out(objective):
+    X, y = problem(objective)
+    weights = np.where(y > 0, 8.0, 1.0)
+    base = boosted(X, y, objective).fit(X, y, sample_weight=weights)
+    tw.DirectRS(base).fit(X, y, sample_weight=weights)
+    with pytest.warns(UserWarning, match="The base predicts"):
+        tw.DirectRS(base).fit(X, y)
+
+
+@pytest.mark.parametrize("engine", ["xgboost", "lightgbm"])
+def test_an_outside_engine_keeps_its_tables_and_reports_the_budget_afresh(engine):
+    X, y = problem()
+    settings = {"n_estimators": 20, "learning_rate": 0.05, "max_depth": 2, "max_table_cells": 200, "n_jobs": 1}
+    base = tw.TableRegressor(engine=engine, **settings).fit(X, y)
+    path, every = (tw.DirectRS(base, slopes=slopes).fit(X, y).model_ for slopes in ("path", "all"))
+    assert path.sums.slopes and sorted(path.tables) == sorted(base.model_.tables)
+    assert np.square(path.predict(X) - y).mean() < 0.8 * np.square(base.predict(X) - y).mean()
+    spread = len(every.tables) > len({table.features for table in every.tables})
+    assert spread and "spread over several grids" in every.summary() and "slopes, on 'a'" in every.summary()
 
 
 def test_an_outlier_scores_as_the_edge_of_the_training_range():
@@ -127,6 +176,7 @@ def test_bad_input_names_its_cause(tmp_path):
         (lambda: tw.DirectRS(base).fit(X, y, y_val=y), "Pass it too"),
         (lambda: tw.DirectRS(base).fit(X, y, X[:500], y[:500]), "also in X"),
         (lambda: tw.DirectRS(base).fit(X, y, exposure=1.0), "log link"),
+        (lambda: tw.DirectRS(case("poisson")[2], trained_with="weight").fit(X, y > 0), "trained with an exposure"),
         (lambda: tw.DirectRS(tw.compile(base)).fit(X, y), "no longer has its trees"),
         (lambda: tw.DirectRS(tmp_path / "model.json").fit(X, y), "no longer has its trees"),
         (lambda: tw.DirectRS(tw.TableRegressor()).fit(X, y), "not fitted"),

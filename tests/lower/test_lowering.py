@@ -90,3 +90,12 @@ def test_rebinning_keeps_the_function(seed):
         replace(f, cuts=np.union1d(f.cuts, [-9.0, 5.0])) if isinstance(f, NumericFeature) else f for f in model.features
     )
     assert_agree(naive_sums(finer, rebin(model.sums, model.features, finer), rows)[:, 0], model.predict(rows))
+
+
+def test_summary_of_a_natively_trained_model_states_the_budget():
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    model = tw.TableRegressor(n_estimators=30, max_table_cells=50, n_jobs=1).fit(X, X[:, 0] * X[:, 1]).model_
+    most = max(table.cells for table in model.tables if len(table.features) == 2)
+    assert (
+        most <= 50 and f"Budget of 50 cells per table: the largest on several features has {most}." in model.summary()
+    )

@@ -13,7 +13,7 @@ from tablewright.grid_trees import as_tree
 from tablewright.importers import read_ensemble
 from tablewright.importers.reading import is_own_file
 from tablewright.lower import DEFAULT_MAX_TABLE_CELLS, lower, lower_sum
-from tablewright.lower.rebinning import drop_unused_cuts, rebin
+from tablewright.lower.rebinning import drop_unused_cuts
 from tablewright.objectives import LINKS, SOURCE_OBJECTIVES, Objective
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
@@ -92,7 +92,8 @@ class Base:
 
     def plus(self, corrections: Sequence[TreeTable], features: tuple[Feature, ...]) -> Model:
         """The base with corrections on some of its trees, lowered under the same budget."""
-        sums = rebin(self.fitted.sums, self.fitted.features, features) if self.fitted else self.ensemble.sums
+        condensed = self.fitted if self.ensemble is not self.grown else None
+        sums, record = (condensed or self.ensemble).sums, self.outline.record
         # A correction joins its own tree where that is still a table, so that the tree is walked once.
         tables = list(sums.tables)
         place_of = {_shape(table): place for place, table in enumerate(tables) if isinstance(table, TreeTable)}
@@ -102,9 +103,10 @@ class Base:
                 tables.append(correction)
             else:
                 tables[place] = _added(correction, tables[place].channels, tables[place].values)
-        grid_order = max([2, *(len(table.axes) for table in sums.tables if isinstance(table, GridTable))])
+        orders = [len(table.axes) for table in sums.tables if isinstance(table, GridTable)]
+        grid_order = max(2, int(record.settings.get("max_interaction_order") or 0), *orders)
         lowered, lowering = lower_sum(features, TableSum(sums.intercept, tuple(tables)), self.budget, grid_order)
-        record = self.outline.record if self.fitted else msgspec.structs.replace(self.outline.record, lowering=lowering)
+        record = record if condensed else msgspec.structs.replace(record, lowering=lowering)
         model = replace(self.outline, features=features, sums=lowered, record=record)
         return drop_unused_cuts(model) if self.fitted else model
 

@@ -1,5 +1,6 @@
 """DirectRS as users meet it."""
 
+import warnings
 from collections.abc import Sequence
 from inspect import getfullargspec, signature
 from numbers import Real
@@ -12,6 +13,7 @@ from tablewright.analysis import Analysis
 from tablewright.directrs import fitting, importance, stretch_analyses
 from tablewright.directrs.base import Base
 from tablewright.directrs.local_explanation import Decomposition, LocalExplanation, explain
+from tablewright.directrs.step import FEWEST_ROWS
 from tablewright.directrs.targets import labelled_rows, refuse_overlap
 from tablewright.train.settings import whole_number
 from tablewright_runtime.arrays import Floats
@@ -77,12 +79,27 @@ class DirectRS:
         seed = whole_number("random_state", self.random_state or 0, 0)
         base = Base.of(self.base_model, X, self.max_table_cells, self.compile_options)
         objective = base.objective(self.objective)
+        if "trained_with" in base.outline.record.settings and exposure is None and sample_weight is None:
+            raise TablewrightError("The base was trained with an exposure. Pass the same as exposure= (--exposure).")
         training, validation = labelled_rows(base.outline, objective, X, y, sample_weight, exposure), None
         if X_val is not None:
             validation = labelled_rows(base.outline, objective, X_val, y_val, sample_weight_val, exposure_val)
             refuse_overlap(training, validation)
         self._fit = fitting.fit(base, objective, training, validation, float(self.ridge_alpha), self.slopes, seed)
+        if not self._fit.step:
+            warnings.warn(self.summary(), stacklevel=2)
+        elif self._fit.imbalance and self.slopes != "global" and not self.objective:
+            predicted, actual = self._fit.imbalance
+            warnings.warn(
+                f"The base predicts {predicted:.4g} on average where the target averages {actual:.4g}, and DirectRS "
+                "works to close that gap. If the base was trained with weights, class weights, an exposure or a "
+                "transformed target, pass the same here.",
+                stacklevel=2,
+            )
         return self
+
+    def __repr__(self) -> str:
+        return f"<{self.summary()}>" if self._fit else f"<DirectRS, slopes={self.slopes!r}, not fitted>"
 
     @property
     def model_(self) -> Model:
@@ -108,14 +125,20 @@ class DirectRS:
         fit = self._fitted
         if fit.model.record.settings["directrs_slopes"] == "global":
             return "DirectRS: one linear surrogate stands in for the trees. It is far less accurate than they are."
-        if not fit.corrections:
-            return "DirectRS: every tree splits on a monotone feature, so the base is kept as it is."
         if not fit.step:
-            return f"DirectRS: no clear gain on {fit.checking_rows:,} checking rows, so the base is kept as it is."
+            reason = f"no clear gain on {fit.checking_rows:,} checking rows"
+            if not fit.base.ensemble.members:
+                reason = "the base has no trees"
+            elif not fit.corrections:
+                reason = "every tree splits on a monotone feature"
+            elif fit.checking_rows < FEWEST_ROWS:
+                reason = f"a step needs {FEWEST_ROWS} checking rows and there are {fit.checking_rows}"
+            return f"DirectRS: {reason}, so the step is 0 and the base is kept as it is."
+        refitted = "tree" if fit.base.ensemble is fit.base.grown else "grid"
         n_sloped = len({column for _, column in fit.model.sums.slopes})
         return (
             f"DirectRS: step {fit.step:g}, chosen on {fit.checking_rows:,} checking rows; "
-            f"{len(fit.corrections):,} trees refitted, with slopes on {n_sloped:,} features."
+            f"{len(fit.corrections):,} {refitted}(s) refitted, with slopes on {n_sloped:,} feature(s)."
         )
 
     def get_global_stretch_analysis(self, feature_names: Names = None) -> stretch_analyses.StretchAnalysis:
@@ -136,6 +159,12 @@ class DirectRS:
         if mode.startswith("contrib"):
             amounts = Decomposition.of(model, X).values
         else:
+            if not self.step_:
+                warnings.warn(
+                    "The step is 0, so these are the slopes of a correction that was turned down, and the model "
+                    "has none. mode='contrib_abs' ranks the features of the model itself.",
+                    stacklevel=2,
+                )
             amounts = importance.row_slopes(self._fitted.corrections, self._fitted.base.outline, X)
         return importance.global_importance(amounts, weights, mode, self._names(feature_names))
 

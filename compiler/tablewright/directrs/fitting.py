@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
+from tablewright.directrs.balance import imbalance, with_class_weights
 from tablewright.directrs.base import Base
 from tablewright.directrs.geometry import Geometry, Replay
 from tablewright.directrs.ridge import Correction, Ridge
@@ -36,16 +37,17 @@ class Fit:
     step: float
     checking_rows: int
     kept: Rows  # some of the training rows, for the analyses
+    imbalance: tuple[float, float] | None
 
 
 def fit(
     base: Base, objective: Objective, training: Rows, validation: Rows | None, alpha: float, slopes: str, seed: int
 ) -> Fit:
     ensemble, record = base.ensemble, base.outline.record
-    parts = [training] if validation is None else [training, validation]
+    parts = [with_class_weights(own, record, training.y) for own in (training, validation) if own is not None]
     rows = training.rows if validation is None else np.concatenate([part.rows for part in parts])
     weights = np.zeros(len(rows))
-    weights[: len(training)] = training.weights / training.weights.mean()
+    weights[: len(training)] = parts[0].weights / parts[0].weights.mean()
     offsets = np.concatenate([with_exposure(np.zeros(len(part)), part.exposure)[:, 0] for part in parts])
     bins = bin_rows(ensemble.features, rows)
     sample = Sample(objective, bins, np.concatenate([part.y for part in parts]), weights, offsets)
@@ -77,7 +79,7 @@ def fit(
         if validation is None:
             step, n_checking = _fit_holding_out(ridge, corrections, raw, luck, seed)
         else:
-            step, n_checking = _fit_with_validation(ridge, corrections, raw, luck, validation), len(validation)
+            step, n_checking = _fit_with_validation(ridge, corrections, raw, luck, parts[1]), len(validation)
         if step:
             folded = [own.folded(scale, step) for own in corrections]
             model = base.plus(folded, _with_clips(ensemble.features, scale))
@@ -89,7 +91,7 @@ def fit(
     settings = model.record.settings | {"directrs_slopes": slopes, "directrs_ridge_alpha": alpha, "directrs_step": step}
     model = replace(model, record=msgspec.structs.replace(model.record, settings=settings))
     kept = training.take(np.random.default_rng(seed).permutation(len(training))[:_ROWS_KEPT])
-    return Fit(base, model, geometry, corrections, step, n_checking, kept)
+    return Fit(base, model, geometry, corrections, step, n_checking, kept, imbalance(sample, raw))
 
 
 def _fit_holding_out(

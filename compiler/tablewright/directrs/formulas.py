@@ -58,9 +58,9 @@ def _lines(model: Model, column: int, output: int, title: str, max_rows: int | N
     sloped = (output, column) in model.sums.slopes
     yield f"{title} = A + (W * x - O)" if sloped else f"{title} = A"
     if sloped and isinstance(feature, NumericFeature) and feature.clip:
-        low, high = feature.clip
         absent = "missing or special" if feature.specials else "missing"
-        yield f"x is {feature.name} clipped to [{low:.7g}, {high:.7g}]. The bracket is 0 when it is {absent}."
+        span = ", ".join(f"{end:.{_digits(feature)}g}" for end in feature.clip)
+        yield f"x is {feature.name} clipped to [{span}]. The bracket is 0 when it is {absent}."
 
     shared = by_feature(TableSum(np.zeros(1), tuple(involved)), model.features, reference)
     as_columns = {Channel(column, part, column if place else -1): Channel(place) for place, part in enumerate(_PARTS)}
@@ -74,7 +74,11 @@ def _lines(model: Model, column: int, output: int, title: str, max_rows: int | N
         names = " x ".join(model.features[own].name for own in table.columns)
         numbers = _in_own_units(_three_columns(table), feature)
         if max_rows is None or table.cells <= max_rows:
-            yield from ("", f"By {names}:", *_aligned(list(_conditions(table, model.features)), numbers, sloped))
+            yield from (
+                "",
+                f"By {names}:",
+                *_aligned(list(_conditions(table, model.features)), numbers, feature, sloped),
+            )
         else:
             spans = zip("AWO" if sloped else "A", numbers.min(axis=0), numbers.max(axis=0), strict=False)
             ranges = ", ".join(f"{name} from {low:.4g} to {high:.4g}" for name, low, high in spans)
@@ -116,7 +120,8 @@ def _average(model: Model, column: int, tables: list[Table], sloped: bool, max_r
     numbers = _in_own_units(term.values + view.intercept * [0, 1, 1], feature)
     levels = term.axes[0].levels
     rows = range(len(numbers))[:max_rows] if not ordered else range(len(numbers))
-    yield from _aligned([_condition(feature, levels == level) for level in rows], numbers[: len(rows)], sloped)
+    conditions = [_condition(feature, levels == level) for level in rows]
+    yield from _aligned(conditions, numbers[: len(rows)], feature, sloped)
     if len(rows) < len(numbers):
         yield f"  and {len(numbers) - len(rows):,} more rows"
 
@@ -133,11 +138,20 @@ def _in_own_units(numbers: Floats, feature: Feature) -> Floats:
     return numbers + np.outer(numbers[:, 1], [0, 0, centre])
 
 
-def _aligned(conditions: list[str], numbers: Floats, sloped: bool) -> Iterator[str]:
-    width, names = max(map(len, conditions)), "AWO" if sloped else "A"
-    yield " " * (2 + width) + "".join(f"{name:>15}" for name in names)
+def _digits(feature: Feature) -> int:
+    """Seven, plus those that cancel in `W * x - O` when the feature lies far from zero."""
+    if not isinstance(feature, NumericFeature) or not feature.clip or feature.clip[0] == feature.clip[1]:
+        return 7
+    return min(7 + int(np.log10(max(abs(feature.centre) / (feature.clip[1] - feature.clip[0]), 1))), 17)
+
+
+def _aligned(conditions: list[str], numbers: Floats, feature: Feature, sloped: bool) -> Iterator[str]:
+    width, names, digits = max(map(len, conditions)), "AWO" if sloped else "A", _digits(feature)
+    yield " " * (2 + width) + "".join(f"{name:>{digits + 8}}" for name in names)
     for condition, row in zip(conditions, numbers, strict=True):
-        yield f"  {condition:<{width}}" + "".join(f"{number + 0.0:>15.7g}" for number in row[: len(names)])
+        yield f"  {condition:<{width}}" + "".join(
+            f"{number + 0.0:>{digits + 8}.{digits}g}" for number in row[: len(names)]
+        )
 
 
 def _conditions(table: Table, features: Sequence[Feature]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from tablewright_runtime.arrays import Floats
 
 _STEPS = np.arange(1, 21) / 20
 _STANDARD_ERRORS = 2.0
-_FEWEST_ROWS = 30  # below this a standard error means little
+FEWEST_ROWS = 30  # below this a standard error means little
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Check:
         """The step with the lowest loss, among those whose gain is clear of its sampling error."""
         start, move = base[:, self.rows], refined[:, self.rows] - base[:, self.rows]
         before, best, lowest = self.losses(start), 0.0, 0.0
-        for step in _STEPS.tolist() if len(self.rows) >= _FEWEST_ROWS else ():
+        for step in _STEPS.tolist() if len(self.rows) >= FEWEST_ROWS else ():
             changes = self.losses(start + step * move) - before + step * flattery
             change, _ = self.mean_and_error(changes)
             # One huge gain swells the error. Cutting the largest gains down can only understate the rest.
