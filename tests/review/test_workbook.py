@@ -155,7 +155,12 @@ def test_libreoffice_calculates_the_model_and_saves_the_same_one(plan, path, tmp
     paths = [tw.export_workbook(awkward, tmp_path / "a.xlsx"), tw.export_workbook(card, tmp_path / "b.xlsx"), path]
     for own, (model, rows) in zip(paths, cases, strict=True):
         add_cases(own, model, rows)
-    saved = saved_by_libreoffice(paths, tmp_path / "saved")
+    with editing(mistyped := tw.export_workbook(plan, tmp_path / "mistyped.xlsx")) as book:
+        book["1 age"]["F4"] = "1,05"
+    *saved, mistyped = saved_by_libreoffice([*paths, mistyped], tmp_path / "saved")
+    assert ("Prediction", "#N/A") in [
+        row[:2] for row in openpyxl.load_workbook(mistyped, data_only=True)["Calculator"].values
+    ]
 
     for own, (model, rows) in zip(saved[:2], cases, strict=False):
         assert tw.import_workbook(own).hash == model.hash
@@ -214,11 +219,13 @@ def test_sorting_titles_and_working_columns_change_nothing(plan, path):
         ("1 age", "C3", "from <= x <= to", r"'1 age'!B3 and '1 age'!A4 overlap: both rows cover age \[40, 40\]"),
         ("1 age", "B3", 20, "'1 age'!B3 is not above"),
         ("1 age", "B3", None, "'1 age'!B3 is blank"),
+        ("1 age", "B5", "60+", "'1 age'!B5 holds '60.'.*or 'highest'"),
         ("1 age", "C3", "between", "'1 age'!C3 holds 'between'"),
         ("1 age", "I3", None, "'1 age'!I3 is blank"),
         ("1 age", "I3", 0, "'1 age'!I3 is 0"),
         ("1 age", "I3", -1.2, "'1 age'!I3 is -1.2"),
-        ("1 age", "I3", "1,2", "'1 age'!I3 holds '1,2', which is not a number"),
+        ("1 age", "I3", "1,2", "'1 age'!I3 holds '1,2', which is not a number.*decimal mark"),
+        ("1 age", "I3", "1_2", "'1 age'!I3 holds '1_2'"),
         ("1 age", "I3", True, "'1 age'!I3 holds 'True'"),
         ("1 age", "I3", "#DIV/0!", "'1 age'!I3 holds '#DIV/0!'"),
         ("1 age", "H3", 1.3, "'1 age'!H3 was changed, but only '1 age'!I3 counts"),
@@ -235,6 +242,78 @@ def test_a_bad_edit_is_refused_by_its_cell(path, sheet, cell, value, message):
     with editing(path) as book:
         book[sheet][cell] = value
     with pytest.raises(tw.TablewrightError, match=message):
+        tw.import_workbook(path)
+
+
+@pytest.mark.parametrize("typed", ["105%", " 1.05\xa0", "+1.05"])
+def test_a_number_may_be_typed_as_text(plan, path, typed):
+    with editing(path) as book:
+        book["1 age"]["I3"] = typed
+    assert_agree(rates(tw.import_workbook(path), [30]), 1.05 * rates(plan, [50]))
+
+
+@pytest.mark.parametrize("typed", [105, 0.05])
+def test_a_percentage_in_place_of_a_relativity_is_pointed_out(path, typed):
+    with editing(path) as book:
+        book["2 area"]["G2"] = typed
+    with pytest.warns(UserWarning, match=f"'2 area'!G2, which is {typed} where 2 was indicated"):
+        tw.import_workbook(path)
+
+
+def test_notes_and_totals_below_a_table_change_nothing(plan, path):
+    with editing(path) as book:
+        book["1 age"].append(["Total", None, None, 5.75, 4, 1, 4, 1.1, 1.1])
+        book["2 area"].append(["Weighted average", 5.75, 4, 1, 4, 1.1, 1.1])
+        for name in ("1 age", "2 area", "3 age x area"):
+            book[name]["A40"] = "Agreed with underwriting"
+            book[name].merge_cells("A40:D40")
+    assert tw.import_workbook(path).hash == plan.hash
+    with editing(path) as book:
+        book["2 area"]["G2"] = None
+    with pytest.raises(tw.TablewrightError, match="'2 area'!G2 is blank"):
+        tw.import_workbook(path)
+
+
+def test_a_column_inserted_beside_the_base_rate_is_not_taken_for_it(plan, path):
+    with editing(path) as book:
+        book["Summary"].insert_cols(3)
+        book["Summary"]["C3"], book["Summary"]["C4"] = "Last year", 0.07
+    assert tw.import_workbook(path).hash == plan.hash
+
+
+def test_renamed_sheets_are_known_by_their_headings(plan, path):
+    with editing(path) as book:
+        book["1 age"]["I2"] = 2
+        book.move_sheet("3 age x area", -3)
+        for number, name in enumerate(["Summary", "1 age", "2 area", "3 age x area"]):
+            book[name].title = f"Mine {number}"
+    assert_agree(rates(tw.import_workbook(path), [20]), 2 * rates(plan, [50]))
+    with editing(path) as book:
+        book.copy_worksheet(book["Mine 1"])
+    with pytest.raises(tw.TablewrightError, match=r"no sheet '1 age'.*'Mine 1 Copy'"):
+        tw.import_workbook(path)
+
+
+def test_a_copy_of_a_sheet_is_not_passed_over_in_silence(plan, path):
+    with editing(path) as book:
+        book.copy_worksheet(book["1 age"])["I2"] = 2
+    with pytest.warns(UserWarning, match="'1 age Copy' looks like a copy"):
+        assert tw.import_workbook(path).hash == plan.hash
+
+
+def test_columns_that_were_sorted_apart_are_refused(path):
+    with editing(path) as book:
+        cells = [row[0] for row in book["2 area"]["A2:A5"]]
+        for cell, label in zip(cells, sorted(cell.value for cell in cells), strict=True):
+            cell.value = label
+    with pytest.raises(tw.TablewrightError, match="'2 area'!F2 belongs to another band"):
+        tw.import_workbook(path)
+
+
+def test_merged_cells_that_hide_a_value_are_refused(path):
+    with editing(path) as book:
+        book["1 age"].merged_cells.add("I2:I3")  # as LibreOffice does, keeping I3
+    with pytest.raises(tw.TablewrightError, match="'1 age'!I2:I3 are merged cells"):
         tw.import_workbook(path)
 
 
@@ -269,6 +348,14 @@ def test_exporting_again_keeps_the_edits(plan, path):
         tw.export_workbook(plan, path)
     assert sorted(own.name for own in path.parent.iterdir()) == ["plan.edited-1.xlsx", "plan.xlsx"]
     assert tw.import_workbook(path.with_name("plan.edited-1.xlsx")).record.parent == tw.import_workbook(path).hash
+
+
+def test_exporting_again_keeps_notes_and_working(plan, path):
+    with editing(path) as book:
+        book.create_sheet("Notes")["A1"] = "A day's work"
+    with pytest.warns(UserWarning, match="kept as"):
+        tw.export_workbook(plan, path)
+    assert openpyxl.load_workbook(path.with_name("plan.edited-1.xlsx"))["Notes"]["A1"].value == "A day's work"
 
 
 def test_other_files_are_refused(path, tmp_path):

@@ -16,6 +16,7 @@ from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature, T
 
 LOWEST, HIGHEST, MISSING, CODE = "lowest", "highest", "missing", "code"
 _INTERVAL = re.compile(r"from(<=?)x(<=?)to(,?ormissing)?")
+_NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(%?)")
 _UNWRITABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _LONGEST_TEXT, _LONGEST_GROUP = 1000, 200
 _Boundary: TypeAlias = tuple[float, bool]  # a number, and whether it belongs to the band below
@@ -44,17 +45,16 @@ def writable(text: str) -> str:
     return _UNWRITABLE.sub(stand_in, text)
 
 
-def number_in(value: Any, position: int = 0) -> float:
+def number_in(value: Any, position: int = 0, wanted: str = "a number") -> float:
     """A cell's number, also if it was typed as text."""
     if is_blank(value):
-        raise BadCell(position, "is blank. Fill it in.")
-    try:
-        number = float(value) if type(value) in (int, float, str) else math.nan
-    except (ValueError, OverflowError):
-        number = math.nan
-    if not math.isfinite(number):
-        raise BadCell(position, f"holds {str(value)[:60]!r}, which is not a number. Type a number, not text.")
-    return number
+        raise BadCell(position, f"is blank. Type {wanted}.")
+    found = _NUMBER.fullmatch(str(value).strip().casefold())
+    if found and math.isfinite(number := float(found[1]) / (100 if found[2] else 1)):
+        return number
+    if re.fullmatch(r"[-+\d.\s]*\d,\d[\d.,\s%]*", str(value)):
+        wanted = "it with your spreadsheet's decimal mark, and no mark for thousands"
+    raise BadCell(position, f"holds {str(value)[:60]!r}, which is not a number. Type {wanted}.")
 
 
 def is_blank(value: Any) -> bool:
@@ -118,11 +118,12 @@ class Intervals:
         return [*range(first + start, first + stop), *([MISSING_BIN] if rule[3] else [])]
 
     def _ends(self, cells: Sequence[Any], rule: re.Match[str]) -> list[_Boundary | None]:
-        ends = ((LOWEST, rule[1] == "<"), (HIGHEST, rule[2] == "<="))
-        return [
-            None if _folded(cells[position]) == endless else (_typed(number_in(cells[position], position)), below)
-            for position, (endless, below) in enumerate(ends)
-        ]
+        def end(position: int, endless: str, below: bool) -> _Boundary | None:
+            if _folded(cells[position]) == endless:
+                return None
+            return _typed(number_in(cells[position], position, f"a number, or '{endless}'")), below
+
+        return [end(0, LOWEST, rule[1] == "<"), end(1, HIGHEST, rule[2] == "<=")]
 
     @cached_property
     def _codes(self) -> list[float]:

@@ -31,9 +31,10 @@ class Place(NamedTuple):
     sheet: str
     selected_column: int
 
-    def column(self, number: int, spare_rows: int = _SPARE_ROWS) -> str:
-        letter = get_column_letter(number)
-        return f"{quote_sheetname(self.sheet)}!${letter}$2:${letter}${len(self.table) + 1 + spare_rows}"
+    def column(self, number: int, padded: bool = True) -> str:
+        """A padded range starts at the heading, so that it takes in a row that is inserted above the first."""
+        letter, (first, spare) = get_column_letter(number), (1, _SPARE_ROWS) if padded else (2, 0)
+        return f"{quote_sheetname(self.sheet)}!${letter}${first}:${letter}${len(self.table) + 1 + spare}"
 
 
 def write_calculator(sheet: Any, plan: Plan, places: Sequence[Place], base_cell: str) -> None:
@@ -50,7 +51,7 @@ def write_calculator(sheet: Any, plan: Plan, places: Sequence[Place], base_cell:
         is_label = isinstance(plan.spellings[column], Labels)
         inputs[column] = add(names[column], _base_input(plan, place.table), "label input" if is_label else "input")
         if is_label:
-            sheet.data_validations.append(DataValidation("list", place.column(1, 0), sqref=inputs[column]))
+            sheet.data_validations.append(DataValidation("list", place.column(1, False), sqref=inputs[column]))
     exposure = add("Exposure of the case", 1, "input") if takes_exposure else None
 
     rows += [[], [*headings(["Result", ""]), None, "Copy column B to the right for more cases."]]
@@ -59,11 +60,12 @@ def write_calculator(sheet: Any, plan: Plan, places: Sequence[Place], base_cell:
     rows += [[], headings(["Table", plan.units.selected])]
     first_key = len(rows) + len(places) + 4
     keys = {column: f"B{row}" for row, column in enumerate(one_way, first_key)}
-    first = last = add(plan.units.base, Formula(base_cell), "edge")
+    first = last = add(plan.units.base, Formula(f"IF(ISNUMBER({base_cell}),{base_cell},NA())"), "edge")
     for place in places:
-        matches = "*".join(_tests(plan, place, inputs, keys))
-        # A gap or an overlap shows as an error, not as a wrong price.
-        lookup = f"IF(SUMPRODUCT({matches})=1,SUMPRODUCT({matches},{place.column(place.selected_column)}),NA())"
+        selected = place.column(place.selected_column)
+        matches = "*".join([*_tests(plan, place, inputs, keys), f"ISNUMBER({selected})"])
+        # A gap, an overlap or a value that is blank or text shows as an error, not as a wrong price.
+        lookup = f"IF(SUMPRODUCT({matches})=1,SUMPRODUCT({matches},{selected}),NA())"
         last = add(place.sheet, Formula(lookup), "factor")
     rows += [[], headings(["Each input is read as", ""])]
     for column, place in one_way.items():
@@ -78,9 +80,9 @@ def _results(plan: Plan, factors: str, exposure: str | None) -> Iterator[tuple[s
         yield "Prediction", f"PRODUCT({factors})*{exposure}" if exposure else f"PRODUCT({factors})"
         return
     yield "Prediction", _LINKS[plan.model.link].format(raw=f"SUM({factors})")
-    if (card := plan.model.card) and card.whole_points is None:
+    if card := plan.model.card:
         yield (
-            "Points",
+            "Points" if card.whole_points is None else "Points before rounding",
             f"{card.scale.offset!r}{'-' if card.scale.bad_is_positive else '+'}{card.scale.factor!r}*SUM({factors})",
         )
 

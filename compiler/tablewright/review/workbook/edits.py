@@ -36,14 +36,25 @@ def is_same(typed: Any, exported: Any) -> Any:
 def is_untouched(page: Page, table: Listing, units: Units) -> bool:
     exported = zip(table.cells(), units.shown(table.grid.values[:, 0]).tolist(), strict=True)
     by_bands = {tuple(None if cell == "" else cell for cell in cells): value for cells, value in exported}
-    for row in page.rows:
-        if row.bands in by_bands:
-            check_indicated(page, row, by_bands[row.bands])
+    known = [(row, by_bands[row.bands]) for row in page.rows if row.bands in by_bands]
+    if len(by_bands) == len(table) == len(known) == len({row.bands for row in page.rows}):
+        _check_sorted_together(page, known)
+    for row, value in known:
+        check_indicated(page, row, value)
     as_exported = all(row.bands in by_bands and is_same(row.selected, by_bands[row.bands]) for row in page.rows)
     if len(by_bands) < len(table):  # bands too narrow to tell apart, which only their order distinguishes
         values = units.shown(table.grid.values[:, 0])
         as_exported = len(page.rows) == len(table) and is_same(np.array([r.selected for r in page.rows]), values).all()
     return as_exported and len(page.rows) == len(table) and {row.bands for row in page.rows} == by_bands.keys()
+
+
+def _check_sorted_together(page: Page, known: Sequence[tuple[Row, float]]) -> None:
+    """Sorting only some columns gives each band another's value. The indicated values give that away."""
+    indicated = np.array([row.indicated if type(row.indicated) in (int, float) else np.nan for row, _ in known])
+    exported = np.array([value for _, value in known])
+    if is_same(np.sort(indicated), np.sort(exported)).all() and not (own := is_same(indicated, exported)).all():
+        complaint = "belongs to another band: some columns were sorted without the rest. Undo it, and sort whole rows."
+        raise page.refusal(known[own.argmin()][0].number, -2, complaint)
 
 
 def check_indicated(page: Page, row: Row, exported: float) -> None:

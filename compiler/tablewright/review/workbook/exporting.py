@@ -1,11 +1,9 @@
 """`tw.export_workbook`."""
 
 import re
-import shutil
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count, product
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +17,10 @@ from tablewright import __version__
 from tablewright.review.rating.bands import Labels, writable
 from tablewright.review.rating.listing import Listing
 from tablewright.review.rating.plan import RATIO, SHARE, Plan
+from tablewright.review.workbook.backup import keep_if_changed, seal
 from tablewright.review.workbook.calculator import Place, write_calculator
-from tablewright.review.workbook.importing import has_edits
-from tablewright.review.workbook.original import HIDDEN_SHEET, SUMMARY_SHEET, Original
-from tablewright.review.workbook.pages import Styled, add_styles, headings, write_rows
+from tablewright.review.workbook.original import BASE_HEADINGS, HIDDEN_SHEET, SUMMARY_SHEET, Original
+from tablewright.review.workbook.pages import Styled, add_styles, headings, new_sheet, write_rows
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike, replacing
 from tablewright_runtime.summary import card_lines
@@ -51,7 +49,7 @@ def export_workbook(
 
     With `data`, each band shows its exposure and expected total, and with `target` its actual one. `target`,
     `exposure` and `sample_weight` are values, or names of columns of `data`. A workbook at `path` that
-    has edits is first copied to a name of its own.
+    another program has saved is first copied to a name of its own.
     """
     if Path(path).suffix.lower() != ".xlsx":
         raise TablewrightError(f"A workbook's name ends in .xlsx, and {path} does not. Rename it.")
@@ -65,36 +63,31 @@ def export_workbook(
         book = openpyxl.Workbook(write_only=True)
         book.properties.creator = f"Tablewright {__version__}"
         add_styles(book)
-        write_rows(book.create_sheet(SUMMARY_SHEET), [36, 20, 20, 10, 48], _summary(plan, titles))
-        calculator = book.create_sheet("Calculator")
+        write_rows(new_sheet(book, SUMMARY_SHEET), [36, 20, 20, 10, 48], _summary(plan, titles))
+        calculator = new_sheet(book, "Calculator")
         if points:
             rows: list[Any] = [
                 headings(["Table", "Band", "Points"]),
                 *([a, Styled(b, "label"), c] for a, b, c in points),
             ]
-            write_rows(_locked(book, "Points"), [36, 48, 12], rows)
-        places = [_write_table(book.create_sheet(t), plan, table) for t, table in zip(titles, plan.tables, strict=True)]
+            write_rows(_locked(new_sheet(book, "Points", repeats_heading=True)), [36, 48, 12], rows)
+        sheets = [new_sheet(book, title, repeats_heading=True) for title in titles]
+        places = [_write_table(sheet, plan, table) for sheet, table in zip(sheets, plan.tables, strict=True)]
         write_calculator(calculator, plan, places, _BASE_CELL)
         if interactions := [place for place in places if len(place.table.bands) > 1]:
-            _write_grids(_locked(book, "Grids"), plan, interactions)
-        hidden = _locked(book, HIDDEN_SHEET)
+            _write_grids(_locked(new_sheet(book, "Grids")), plan, interactions)
+        hidden = _locked(book.create_sheet(HIDDEN_SHEET))
         hidden.sheet_state = "hidden"
         write_rows(hidden, [], ([text] for text in original.texts()))
         book.save(file)
-        _keep_edits(Path(path))
+        file.flush()
+        seal(scratch)
+        keep_if_changed(Path(path))
     return Path(path)
 
 
-def _keep_edits(path: Path) -> None:
-    if path.is_file() and has_edits(path):
-        copy = next(own for n in count(1) if not (own := path.with_stem(f"{path.stem}.edited-{n}")).exists())
-        shutil.copy2(path, copy)
-        warnings.warn(f"{path} had edits, which are kept in {copy}.", stacklevel=3)
-
-
-def _locked(book: Any, title: str) -> Any:
+def _locked(sheet: Any) -> Any:
     """A sheet that is not read back, so that nobody makes an edit there and loses it."""
-    sheet = book.create_sheet(title)
     sheet.protection.sheet, sheet.protection.formatColumns = True, False
     return sheet
 
@@ -107,9 +100,9 @@ def _sheet_name(number: int, names: list[str]) -> str:
 
 def _summary(plan: Plan, titles: Sequence[str]) -> Iterator[list[Any]]:
     model, units, record = plan.model, plan.units, plan.model.record
-    yield [Styled("Rating plan", "title")]
+    yield [Styled("Scorecard" if model.card else "Rating plan", "title")]
     yield []
-    yield headings(["", "Indicated", "Selected"])
+    yield headings(["", *BASE_HEADINGS])
     yield [units.base, plan.base, Styled(plan.base, "input")]
     yield []
     formula = "rate = base rate x" if units.multiply else f"score on the {model.link} scale = base value +"
@@ -147,7 +140,7 @@ def _write_table(sheet: Any, plan: Plan, table: Listing) -> Place:
     indicated, selected, last = get_column_letter(len(styles) - 1), get_column_letter(len(styles)), len(table) + 1
     edited = CellIsRule("notEqual", [f"{indicated}2"], font=Font(bold=True, color="B3261E"))
     sheet.conditional_formatting.add(f"{selected}2:{selected}{last}", edited)
-    sheet.freeze_panes, sheet.auto_filter.ref = "A2", f"A1:{selected}{last}"
+    sheet.auto_filter.ref = f"A1:{selected}{last}"
     sheet.row_dimensions[1].height = 32
     write_rows(sheet, widths, [headings([*table.headers, *experience, plan.units.indicated, plan.units.selected])])
     rows = zip(table.cells(), *columns, strict=True)

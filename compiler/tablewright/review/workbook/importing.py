@@ -23,6 +23,7 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.record import Record
 from tablewright_runtime.tables import GridTable, TableSum
 
+_SLIP = 10  # a factor that more often comes of 105 or 5% typed for 1.05 than of judgement
 _MEASURED_ON_PARENT = ("import_check", "approximation_cost", "simplify_")
 
 
@@ -45,7 +46,7 @@ def import_workbook(
         parent, shown, units = original.model, original.shown, Units.of(original.model)
         tables = listings_of(_grids(shown), [spelling_of(feature) for feature in shown.features])
         base = book.base(units)
-        pages = [book.table(title, own.headers, units) for title, own in zip(original.sheets, tables, strict=True)]
+        pages = book.tables(original.sheets, tables, units)
     lifted, sample = lifted_constraints(parent, lift), sample_of(parent, data, None, sample_weight, exposure)
     touched = {number: page for number, page in enumerate(pages) if not is_untouched(page, tables[number], units)}
     intercept, exported_base = shown.sums.intercept, float(units.shown(shown.sums.intercept)[0])
@@ -62,6 +63,8 @@ def import_workbook(
     sums = TableSum(intercept, tuple(edits[n].grid if n in edits else grid for n, grid in enumerate(grids)))
     model = replace(model, sums=sums, record=_record(parent, edited, lifted))
     _check_constraints(model, list(edits.values()), path)
+    if units.multiply and (slips := _slips([*touched.values(), base])):
+        _note(f"Check {'; '.join(slips[:4])}. A rise of 5% is a relativity of 1.05.")
     if model.reference is None and sample is not None:
         model = replace(
             model, reference=reference_of(model.features, bin_rows(model.features, sample.rows), sample.amounts)
@@ -79,17 +82,13 @@ def exported_model(path: PathLike) -> Model:
         return book.original().model
 
 
-def has_edits(path: PathLike) -> bool:
-    """Whether a file is one of our workbooks, and no longer gives the model that was exported."""
-    try:
-        exported = exported_model(path)
-    except TablewrightError:
-        return False
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return import_workbook(path).hash != exported.hash
-    except TablewrightError:
-        return True
+def _slips(pages: Sequence[Page]) -> list[str]:
+    return [
+        f"{page.cell(row.number)}, which is {row.selected:g} where {row.indicated:.4g} was indicated"
+        for page in pages
+        for row in page.rows
+        if type(row.indicated) in (int, float) and not 1 / _SLIP < row.indicated / row.selected < _SLIP
+    ]
 
 
 def _grids(shown: Model) -> tuple[GridTable, ...]:

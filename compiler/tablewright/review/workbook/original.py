@@ -15,6 +15,7 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.modelfile import parse, serialise
 
 SUMMARY_SHEET, HIDDEN_SHEET = "Summary", "Tablewright"
+BASE_HEADINGS = ("Indicated", "Selected")
 _CHUNK = 30_000  # a cell holds 32,767 characters
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles import Alignment, Font, NamedStyle, PatternFill
 from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.properties import PageSetupProperties
 
 from tablewright.review.rating.bands import writable
 
@@ -42,6 +43,17 @@ class Styled(NamedTuple):
 def add_styles(book: Any) -> None:
     for name, parts in _STYLES.items():
         book.add_named_style(NamedStyle(f"Tablewright {name}", **{"font": Font(name="Calibri", size=11)} | parts))
+
+
+def new_sheet(book: Any, title: str, repeats_heading: bool = False) -> Any:
+    """It prints one page wide, under its name."""
+    sheet = book.create_sheet(title)
+    sheet.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
+    sheet.page_setup.orientation, sheet.page_setup.fitToHeight = "landscape", 0
+    sheet.oddHeader.center.text = "&A"
+    if repeats_heading:
+        sheet.freeze_panes, sheet.print_title_rows = "A2", "1:1"
+    return sheet
 
 
 def headings(texts: Iterable[str]) -> list[Styled]:

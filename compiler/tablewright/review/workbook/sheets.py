@@ -1,9 +1,12 @@
 """Reads the rows of a workbook's tables. Every refusal names a cell."""
 
+import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError
@@ -12,15 +15,19 @@ from zlib import error as ZlibError
 
 import openpyxl
 from openpyxl.utils import get_column_letter, quote_sheetname
+from openpyxl.worksheet.cell_range import CellRange
 
-from tablewright.review.rating.bands import BadCell, is_blank, number_in
+from tablewright.review.rating.bands import BadCell, Labels, is_blank, number_in
+from tablewright.review.rating.listing import Listing
 from tablewright.review.rating.plan import Units
-from tablewright.review.workbook.original import HIDDEN_SHEET, SUMMARY_SHEET, Original
-from tablewright_runtime.errors import TablewrightError
+from tablewright.review.workbook.original import BASE_HEADINGS, HIDDEN_SHEET, SUMMARY_SHEET, Original
+from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.files import PathLike
 
 _MOST_UNPACKED_BYTES = 2**30
 _HEAD_ROWS, _MOST_COLUMNS = 50, 256  # within which headings are looked for
+_MERGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_TOTAL = re.compile(r"\s*(grand total|totals?|sum|all|overall|(weighted )?(average|mean)):?\s*\Z", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -48,9 +55,11 @@ class Book:
     def __init__(self, path: PathLike, stack: ExitStack) -> None:
         self._path, self._stack = path, stack
         self._results = self._load(data_only=True)
+        self._titles: list[str] = [sheet.title for sheet in self._results.worksheets]
+        self._heads: dict[str, list[tuple[Any, ...]]] = {}
 
     def original(self) -> Original:
-        if HIDDEN_SHEET not in self._results.sheetnames:
+        if HIDDEN_SHEET not in self._titles:
             raise TablewrightError(
                 f"{self._path} lacks the hidden sheet {HIDDEN_SHEET!r} that holds its model. Edit a file that "
                 "export_workbook wrote, and keep all its sheets."
@@ -58,33 +67,75 @@ class Book:
         return Original.read((row[0] for row in self.rows(HIDDEN_SHEET)), self._path)
 
     def rows(self, title: str) -> Iterator[tuple[Any, ...]]:
-        if title not in self._results.sheetnames:
-            raise TablewrightError(f"{self._path} has no sheet {title!r}. Put it back under that name.")
         sheet = self._results[title]
         sheet.reset_dimensions()  # some programs record too small a range
         yield from sheet.iter_rows(max_col=_MOST_COLUMNS, values_only=True)
 
     def base(self, units: Units) -> Page:
-        for number, row in enumerate(self.rows(SUMMARY_SHEET), 1):
-            if units.base in row[:-2]:
-                first = row.index(units.base)
-                return self._page(SUMMARY_SHEET, [first + 1, first + 2], [(number, row)], units)
-        raise TablewrightError(f"{self._path}: sheet {SUMMARY_SHEET!r} has no row {units.base!r}. Put it back.")
+        title = self._title(SUMMARY_SHEET, set(BASE_HEADINGS).issubset, self._titles)
+        heading: tuple[Any, ...] = ()
+        for number, row in enumerate(self.rows(title), 1):
+            if units.base in row and heading:
+                return self._page(title, self._columns(title, heading, BASE_HEADINGS), [(number, row)], units)
+            heading = row if BASE_HEADINGS[-1] in row else heading
+        raise TablewrightError(
+            f"{self._path}: sheet {title!r} has no row {units.base!r} under {BASE_HEADINGS[-1]!r}. Put it back."
+        )
 
-    def table(self, title: str, headers: Sequence[str], units: Units) -> Page:
-        """Rows may be in any order, and the user may have added titles above them or columns of working."""
-        wanted, rows = [*headers, units.indicated, units.selected], enumerate(self.rows(title), 1)
+    def tables(self, titles: Sequence[str], tables: Sequence[Listing], units: Units) -> list[Page]:
+        """A sheet that was renamed is known by its headings."""
+        others = [title for title in self._titles if title not in titles]
+        pages = []
+        for title, table in zip(titles, tables, strict=True):
+            is_heading = partial(_is_heading_of, table, units)
+            pages.append(self._table(self._title(title, is_heading, others), table, units))
+            if title in self._titles and (copies := self._holding(is_heading, others)):
+                warnings.warn(f"Sheet {copies[0]!r} looks like a copy. Only {title!r} is read.", stacklevel=3)
+            others = [other for other in others if other != pages[-1].title]
+        return pages
+
+    def _title(self, exported: str, is_mark: Callable[[tuple[Any, ...]], bool], others: Sequence[str]) -> str:
+        found = [exported] if exported in self._titles else self._holding(is_mark, others)
+        if len(found) != 1:
+            remedy = f"Give that name to the one of {listed(found)} that counts." if found else "Put it back."
+            raise TablewrightError(f"{self._path} has no sheet {exported!r}. {remedy}")
+        return found[0]
+
+    def _holding(self, is_mark: Callable[[tuple[Any, ...]], bool], titles: Sequence[str]) -> list[str]:
+        for title in titles:
+            if title not in self._heads:
+                self._heads[title] = list(islice(self.rows(title), _HEAD_ROWS))
+        return [title for title in titles if any(map(is_mark, self._heads[title]))]
+
+    def _table(self, title: str, table: Listing, units: Units) -> Page:
+        """Rows may be in any order, and the user may have added titles, notes, totals or columns of working."""
+        rows = enumerate(self.rows(title), 1)
         heading = next((row for number, row in rows if units.selected in row or number > _HEAD_ROWS), ())
+        columns = self._columns(title, heading, [*table.headers, units.indicated, units.selected])
+        filled = [(number, row) for number, row in rows if not _is_remark([row[c] for c in columns], table)]
+        if not filled:
+            raise TablewrightError(f"{self._path}: sheet {title!r} has no rows. Put them back.")
+        self._refuse_merged_cells(title, [*columns[:-2], columns[-1]], {number for number, _ in filled})
+        return self._page(title, columns, filled, units)
+
+    def _columns(self, title: str, heading: tuple[Any, ...], wanted: Sequence[str]) -> list[int]:
         for name in wanted[::-1]:
             if heading.count(name) != 1:
                 problem = "two columns" if name in heading else "no column"
                 raise TablewrightError(f"{self._path}: sheet {title!r} has {problem} {name!r}. It needs exactly one.")
-        columns = [heading.index(name) for name in wanted]
-        read = [*columns[:-2], columns[-1]]
-        filled = [(number, row) for number, row in rows if not all(is_blank(row[column]) for column in read)]
-        if not filled:
-            raise TablewrightError(f"{self._path}: sheet {title!r} has no rows. Put them back.")
-        return self._page(title, columns, filled, units)
+        return [heading.index(name) for name in wanted]
+
+    def _refuse_merged_cells(self, title: str, columns: Sequence[int], numbers: set[int]) -> None:
+        """LibreOffice keeps the values that merged cells hide. openpyxl's quick reader does not list the merges."""
+        with self._results[title]._get_source() as source:
+            merges = _MERGE.findall(source.read())
+        for cells in (CellRange(merge.decode()) for merge in merges):
+            hidden = (cell for cell in product(numbers, columns) if cell != (cells.min_row, cells.min_col - 1))
+            if any(cells.min_row <= r <= cells.max_row and cells.min_col <= c + 1 <= cells.max_col for r, c in hidden):
+                raise TablewrightError(
+                    f"{self._path}: {quote_sheetname(title)}!{cells} are merged cells. Unmerge them, and fill in each. "
+                    "To merge bands, widen one row and delete the others."
+                )
 
     def _page(self, title: str, columns: list[int], rows: list[tuple[int, tuple[Any, ...]]], units: Units) -> Page:
         page = Page(self._path, title, columns, [])
@@ -106,6 +157,26 @@ class Book:
         if sum(part.file_size for part in ZipFile(file).infolist()) > _MOST_UNPACKED_BYTES:
             raise TablewrightError(f"{self._path} unpacks to over 1 GB. Remove the sheets that were added to it.")
         return self._stack.enter_context(closing(openpyxl.load_workbook(file, read_only=True, data_only=data_only)))
+
+
+def _is_heading_of(table: Listing, units: Units, row: tuple[Any, ...]) -> bool:
+    """An interaction's headings include those of its features' own tables."""
+    return units.selected in row and {s.headers[-1] for s in table.spellings}.intersection(row) == {
+        table.spellings[column].headers[-1] for column in table.source.columns
+    }
+
+
+def _is_remark(cells: Sequence[Any], table: Listing) -> bool:
+    """A blank row, a note or a total. Were it meant as a band, that band is refused as a gap."""
+    *bands, _, selected = cells
+    match [(position, cell) for position, cell in enumerate(bands) if not is_blank(cell)]:
+        case []:
+            return is_blank(selected)
+        case [(position, str(text))]:
+            spelling = table.spellings[table.source.columns[0]]
+            is_band = text.strip() in spelling.names if isinstance(spelling, Labels) else position == 2
+            return not is_band and (is_blank(selected) or bool(_TOTAL.match(text)))
+    return False
 
 
 @contextmanager
