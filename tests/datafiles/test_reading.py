@@ -99,13 +99,34 @@ def test_one_column_never_stands_for_two_features(saved):
         read_table(saved("a,b\n1,2\n"), features)
 
 
-def test_compressed_and_other_encodings(saved):
+def test_a_compressed_file_is_unpacked_and_text_that_is_not_utf8_is_refused(saved):
     assert read_table(saved(gzip.compress(CLEAN.encode()), "data.csv.gz")).to_pydict() == VALUES
     for encoding in ("cp1252", "utf-16"):
-        path = saved("town,n\nZürich,1\n".encode(encoding))
-        assert read_table(path, encoding=encoding)["town"].to_pylist() == ["Zürich"]
-        with pytest.raises(TablewrightError, match="--encoding"):
-            read_table(path)
+        with pytest.raises(TablewrightError, match="not UTF-8 text"):
+            read_table(saved("town,n\nZürich,1\n".encode(encoding)))
+
+
+@pytest.mark.parametrize("features", [(), [NumericFeature("rate")]])
+def test_a_file_of_one_column(saved, features):
+    for text in ("rate\n1,5\n2,25\nNA\n3\n", 'rate\r\n\r\n1.5\r\n2.25\r\n""\r\n3\r\n\r\n'):
+        assert read_table(saved(text), features).to_pydict() == {"rate": [1.5, 2.25, None, 3]}
+    assert read_table(saved('rate\n1.5\n""\n'), features).to_pydict() == {"rate": [1.5, None]}
+    with pytest.raises(TablewrightError, match=r"row 3: an empty row .* could be a missing value"):
+        read_table(saved("rate\n1.5\n\n3\n"), features)
+
+
+def test_a_title_that_names_the_one_feature_is_not_the_header(saved):
+    assert read_table(saved("Rate\nid,rate\n1,5\n2,25\n"), [NumericFeature("rate")]).to_pydict() == {"rate": [5, 25]}
+
+
+def test_a_header_is_found_above_many_columns_with_no_name(saved):
+    path = saved(CLEAN.replace("\n", ",a,b,c,d,e,f\n").replace("home,a,b,c,d,e,f", "home,,,,,,"))
+    assert read_table(path, FEATURES, ["id"]).to_pydict() == VALUES
+
+
+def test_a_value_may_span_lines(saved):
+    path = saved(CLEAN.replace("008", '"1 High St, Flat 2\nLeeds, UK"'))
+    assert read_table(path, FEATURES)["rate"].to_pylist() == VALUES["rate"]
 
 
 @pytest.mark.parametrize(
@@ -123,6 +144,9 @@ def test_compressed_and_other_encodings(saved):
         (CLEAN.replace("51800", "51,800"), "row 2: expected 4 values but found 5"),
         (CLEAN[:-9], "row 5: expected 4 values but found 2"),
         (CLEAN.replace("own", '"own'), "row 3: the quote before 'own'"),
+        (CLEAN.replace("rent", '"rent"').replace("own", '"own'), "row 3: the quote before 'own'"),
+        (CLEAN.replace("rent\n", '"rent\n', 1).replace("own", '"own"'), "row 2: the quote before 'rent'"),
+        (CLEAN.replace("007", '"007').replace("009", '"009"'), "row 2: the quote before '007,"),
         (CLEAN + "Total,1287317,11.105,\n", "row 6: 'Total' starts a row of totals"),
         (CLEAN.replace("id,", "rate,"), "Columns 1 and 3 .* could both be 'rate'"),
     ],
@@ -187,7 +211,17 @@ def test_two_spellings_of_a_label_are_not_trained_apart_unasked(saved):
 
 @pytest.mark.parametrize(
     ("typed", "known"),
-    [("RENT", "rent"), (" rent ", "rent"), ("own\u00a0 it", "own it"), ("Zu\u0308rich", "Zürich"), ("7", "007")],
+    [
+        ("RENT", "rent"),
+        (" rent ", "rent"),
+        ("own\u00a0 it", "own it"),
+        ("Zu\u0308rich", "Zürich"),
+        ("7", "007"),
+        ("ownit", "own it"),
+        ("re nt", "rent"),
+        ("rent\u200b", "rent"),
+        (' "rent"', "rent"),
+    ],
 )
 def test_a_near_label_is_read_as_the_known_one_and_reported(saved, typed, known):
     feature = TextFeature("x", ("rent", "own it", "Zürich", "007"))

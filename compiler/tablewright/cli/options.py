@@ -42,7 +42,6 @@ class Reading:
     missing: Annotated[
         list[str] | None, Option(metavar="WORD", help="What the data writes for missing, in place of NA and the like.")
     ] = None
-    encoding: Annotated[str | None, Option(metavar="NAME", help="A CSV file's encoding, if not UTF-8.")] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook that holds the data.")] = None
 
     def options(self) -> dict[str, Any]:

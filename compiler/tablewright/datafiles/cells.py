@@ -18,7 +18,6 @@ class ReadOptions(TypedDict, total=False):
 
     decimal: str | None  # "." or ","
     missing: Sequence[str] | None  # the spellings of a missing value, in place of the usual ones
-    encoding: str
     sheet: str | None
     text: Sequence[str]  # columns that hold labels, whatever they look like
     numeric: Sequence[str]  # columns that hold numbers, whatever they look like

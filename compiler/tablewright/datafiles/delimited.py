@@ -1,38 +1,40 @@
 """CSV and TSV files, as text."""
 
-import codecs
 import csv
 import io
-import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
+from numpy.typing import NDArray
 
 from tablewright.datafiles.cells import Batch
-from tablewright.datafiles.header import HEAD_ROWS, count_filled, find_header
+from tablewright.datafiles.header import HEAD_ROWS, count_filled, count_known, find_header
+from tablewright.datafiles.numbers import is_number
 from tablewright_runtime.errors import TablewrightError
 
 BLOCK_BYTES = 2**20  # read at a time, and so the limit on the length of a row
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier one, since commas also occur inside values
+_FEWEST_TO_TELL = 4  # with fewer columns, the commas in an address could pass for a row's
 
 
 class DelimitedFile:
     typed = False
 
-    def __init__(self, path: Path, expected: Collection[str], encoding: str) -> None:
-        self._path, self._encoding, self.share_read = path, encoding, 0.0
+    def __init__(self, path: Path, expected: Collection[str]) -> None:
+        self._path, self.share_read = path, 0.0
         self._blank_lines: list[int] = []
         self._ragged_row: arrow_csv.InvalidRow | None = None
         text = self._top_text()
         heads = {separator: _top_rows(text, separator) for separator in _SEPARATORS}
         self._separator = max(heads, key=lambda separator: _regularity([row for row, _ in heads[separator]]))
+        if self._separator == "," and _is_one_column([row for row, _ in heads[","]], expected):
+            self._separator = "\t"
         rows = [row for row, _ in heads[self._separator]]
         position = find_header(rows, expected, str(path))
         self.header, self._lines_above = heads[self._separator][position]
@@ -49,13 +51,13 @@ class DelimitedFile:
             return
         last_row = self._lines_above
         try:
-            with self._as_utf8() as path, self._open(path, schema) as reader:
-                size = path.stat().st_size
+            with self._open(schema) as reader:
+                size = self._path.stat().st_size
                 for count, block in enumerate(filter(len, reader), 1):
-                    self._check_closed_quote(block, last_row)
                     skipped = [line for line in self._blank_lines if line > last_row]
                     span = np.arange(last_row + 1, last_row + 1 + len(block) + len(skipped))
                     rows = span[~np.isin(span, skipped)][: len(block)] if skipped else span
+                    self._check_closed_quotes(block, rows)
                     last_row, self.share_read = rows[-1], min(1.0, count * BLOCK_BYTES / size)
                     yield Batch(pa.Table.from_batches([block]), rows)
         except (pa.ArrowInvalid, UnicodeError) as error:
@@ -63,31 +65,15 @@ class DelimitedFile:
 
     def _top_text(self) -> str:
         try:
-            with self._text() as file:
-                return file.read(BLOCK_BYTES).removeprefix("\ufeff")
+            with io.TextIOWrapper(pa.input_stream(self._path), "utf-8-sig", newline="") as file:
+                return file.read(BLOCK_BYTES)
         except UnicodeError as error:
             raise self._explained(error) from None
-        except LookupError:
-            raise TablewrightError(f"There is no encoding {self._encoding!r}. Try utf-8, cp1252 or utf-16.") from None
 
-    def _text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(pa.input_stream(self._path), self._encoding, newline="")
-
-    @contextmanager
-    def _as_utf8(self) -> Iterator[Path]:
-        """Arrow could convert as it reads, but on a thread that calls Python and can hang the exit after an error."""
-        if codecs.lookup(self._encoding).name == "utf-8":
-            yield self._path
-            return
-        with TemporaryDirectory() as scratch:
-            path = Path(scratch, "data.csv")
-            with self._text() as text, path.open("w", encoding="utf-8", newline="") as copy:
-                shutil.copyfileobj(text, copy)
-            yield path
-
-    def _open(self, path: Path, schema: pa.Schema) -> arrow_csv.CSVStreamingReader:
+    def _open(self, schema: pa.Schema) -> arrow_csv.CSVStreamingReader:
+        # No `encoding`: Arrow converts on a thread that calls Python, which can hang the exit after an error.
         return arrow_csv.open_csv(
-            path,
+            self._path,
             arrow_csv.ReadOptions(
                 use_threads=False,  # rows are numbered only on one thread
                 block_size=BLOCK_BYTES,
@@ -100,7 +86,12 @@ class DelimitedFile:
                 ignore_empty_lines=False,
                 invalid_row_handler=self._on_ragged_row,
             ),
-            arrow_csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True),
+            arrow_csv.ConvertOptions(
+                column_types=schema,
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=len(schema) > 1,  # "" alone on a line is a missing value, not an empty row
+            ),
         )
 
     def _on_ragged_row(self, row: arrow_csv.InvalidRow) -> str:
@@ -110,14 +101,26 @@ class DelimitedFile:
         self._blank_lines.append(row.number)
         return "skip"
 
-    def _check_closed_quote(self, block: pa.RecordBatch, rows_above: int) -> None:
-        """A quote left open in the last column would take in the rest of the file as one value."""
-        lines = (block.columns[-1][-1].as_py() or "").splitlines()
-        if len(lines) > 1 and all(line.count(self._separator) >= block.num_columns - 1 for line in lines[1:] if line):
-            raise TablewrightError(
-                f"{self._path}, row {rows_above + len(block)}: the quote before {lines[0][:60]!r} takes in the rows "
-                "below it. Close or remove it."
-            )
+    def _check_closed_quotes(self, block: pa.RecordBatch, rows: NDArray[np.int64]) -> None:
+        """A quote left open takes in the rows below it as one value, up to the next quote or the end of the file."""
+        last = block.num_columns - 1
+        for position, column in enumerate(block.columns):
+            text = column.buffers()[2].to_pybytes()
+            if b"\n" not in text and b"\r" not in text:
+                continue
+            for at in pc.indices_nonzero(pc.match_substring_regex(column, "[\r\n]")).to_pylist():
+                first, *below = column[at].as_py().splitlines()
+                counts = [line.count(self._separator) for line in (first, *filter(None, below))]
+                if position == last and at == len(block) - 1:
+                    is_open = min(counts[1:], default=-1) >= last
+                else:
+                    as_rows = [last - position, *[last] * (len(counts) - 2), position]
+                    is_open = block.num_columns >= _FEWEST_TO_TELL and counts == as_rows
+                if is_open:
+                    raise TablewrightError(
+                        f"{self._path}, row {rows[at]}: the quote before {first[:60]!r} takes in the rows below it. "
+                        "Close or remove it."
+                    )
 
     def _explained(self, error: Exception) -> TablewrightError:
         if row := self._ragged_row:
@@ -128,8 +131,8 @@ class DelimitedFile:
             )
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             return TablewrightError(
-                f"{self._path} is not {self._encoding} text. Save it as UTF-8 CSV, or name its encoding with "
-                "--encoding (Excel on Windows writes cp1252 or utf-16)."
+                f"{self._path} is not UTF-8 text. Save it as UTF-8 (in Excel, the type 'CSV UTF-8'), "
+                "or use a .xlsx or .parquet file."
             )
         if "straddl" in str(error):
             return TablewrightError(
@@ -144,6 +147,16 @@ def _top_rows(text: str, separator: str) -> list[tuple[list[str], int]]:
     csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     return [(row, reader.line_num) for row in islice(reader, HEAD_ROWS)]
+
+
+def _is_one_column(rows: list[list[str]], expected: Collection[str]) -> bool:
+    """Whether the commas belong to the values, under a header that is a single name."""
+    filled = [row for row in rows if count_filled(row)]
+    if len(set(expected)) == 1:
+        named = [row for row in filled if count_known(row, expected)]
+        return bool(named) and all(len(row) == 1 for row in named)
+    values = pa.array([",".join(row).strip() for row in filled[1:] if len(row) > 1], pa.string())
+    return not expected and len(filled[0] if filled else ()) == 1 and bool(pc.all(is_number(values)).as_py())
 
 
 def _regularity(rows: list[list[str]]) -> int:

@@ -15,12 +15,14 @@ from tablewright_runtime.features import TextFeature
 
 MISSING_LABELS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ](\d\d|\d{4}))([ T]\d\d?:\d\d.*)?$"
+_SPACES = re.compile(r"[\s\u200b-\u200f\u2060\ufeff]")  # with those that have no width
 _EXAMPLES_KEPT = 3
 
 
 def label_key(label: str) -> str:
-    """Equal for labels that differ only in case, spaces, a final full stop or the form of their characters."""
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".\0")
+    """Equal for labels that differ only in case, spaces, quotes around them, a final full stop or Unicode form."""
+    key = _SPACES.sub("", unicodedata.normalize("NFKC", label).casefold())
+    return (key[1:-1] if key[:1] == key[-1:] == '"' else key).rstrip(".\0") or label
 
 
 def is_missing(label: str, missing: Sequence[str] | None) -> bool:

@@ -9,6 +9,7 @@ from typing import Unpack
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from tablewright.datafiles.cells import Batch, Cells, ReadOptions, Source, note
 from tablewright.datafiles.delimited import DelimitedFile
@@ -22,7 +23,7 @@ from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 from tablewright_runtime.files import PathLike
 
-PARQUET_SUFFIXES = (".parquet", ".pq")
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 OTHER_SUFFIXES = (".xls", ".xlsb", ".ods", ".json", ".jsonl", ".feather", ".sas7bdat", ".dta", ".pkl", ".zip")
 _PROGRESS_STEPS = 1000
@@ -97,6 +98,8 @@ class DataFile:
             for batch in self.source.batches():
                 if not self.source.typed and (empty := _empty_rows(batch.values)).any():
                     batch, n_empty = batch.filter(~empty), n_empty + int(empty.sum())
+                if len(self.source.header) == 1:
+                    self._check_no_gap(batch.rows if last is None else np.append(last.rows[-1], batch.rows))
                 last = batch if len(batch.rows) else last
                 yield batch
                 advance((steps := int(self.source.share_read * _PROGRESS_STEPS)) - steps_shown)
@@ -166,8 +169,17 @@ class DataFile:
             self._positions |= self.find(new)
         return self._positions
 
+    def _check_no_gap(self, rows: NDArray[np.int64]) -> None:
+        """With one column there is no key, so skipping a missing value would shift the scores below it."""
+        if (gaps := np.diff(rows) > 1).any():
+            raise TablewrightError(
+                f"{self.path}, row {rows[gaps.argmax()] + 1}: an empty row in a file of one column could be a missing "
+                "value. Write NA there, or remove the row."
+            )
+
     def _check_no_total(self, batch: Batch) -> None:
-        column = next(column for column in batch.values.columns if (column[-1].as_py() or "").strip())
+        columns = batch.values.columns
+        column = next((column for column in columns if (column[-1].as_py() or "").strip()), columns[0])
         label = column[-1].as_py()
         if _TOTAL.fullmatch(label.strip()) and len(column) > 1 and column.to_pylist().count(label) == 1:
             known = any(label in feature.codes for feature in self._features if isinstance(feature, TextFeature))
@@ -200,14 +212,16 @@ def _open(path: Path, expected: Collection[str], options: ReadOptions) -> Source
         from tablewright.datafiles.xlsx import Workbook
 
         return Workbook(path, expected, options.get("sheet"))
-    return DelimitedFile(path, expected, options.get("encoding", "utf-8"))
+    return DelimitedFile(path, expected)
 
 
 def _whole(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
 
 
-def _empty_rows(table: pa.Table) -> np.typing.NDArray[np.bool_]:
+def _empty_rows(table: pa.Table) -> NDArray[np.bool_]:
+    if table.num_columns == 1:
+        return np.asarray(_whole(table.column(0)).is_null())
     empty = np.ones(len(table), np.bool_)
     for column in table.columns:
         if not empty.any():
