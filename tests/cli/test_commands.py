@@ -46,12 +46,25 @@ def test_help_imports_nothing_heavy():
 
 def test_score_in_a_new_process_does_not_import_pandas():
     Path("rows.csv").write_text("id,age,net income,months,region,branch,select,unused\n007,30,1e4,-9,Mars,10,no,\n")
-    command = [sys.executable, "-X", "importtime", "-m", "tablewright", "score", "random.json", "rows.csv"]
+    command = [sys.executable, "-X", "importtime", "-m", "tablewright", "score", "random.json", "rows.csv", "-o", "-"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     expected = tw.load("random.json").predict([[30, 1e4, -9, "Mars", 10, "no", None]])[0]
     assert done.stdout == f"id,prediction\n007,{expected}\n"
     assert "of which 1 had an unseen label" in done.stderr
     assert "pandas.core" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [("Zürich,10,no,", "not UTF-8"), ("a,ten,no,", "'ten'"), ("a,10", "expected 7 values")]
+)
+def test_a_refusal_while_the_file_is_still_being_read_ends_the_process(fault, message):
+    rows = "30,1e4,-9,a,10,no,\n" * 100_000
+    text = f"age,net income,months,region,branch,select,unused\n{rows}30,1e4,-9,{fault}\n{rows * 20}"
+    Path("rows.csv").write_text(text, encoding="cp1252")
+    command = [sys.executable, "-m", "tablewright", "score", "random.json", "rows.csv", "-o", "scores.csv"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert (done.returncode, done.stderr.count("\n"), message in done.stderr) == (1, 1, True), done.stderr
+    assert not Path("scores.csv").exists()
 
 
 def test_fit_gives_the_model_that_the_api_gives(cli, loans):
@@ -83,7 +96,7 @@ def test_the_positive_class_is_chosen_and_validation_rows_are_read_like_the_trai
     options = ("--positive", "bad", "--validation", "check.csv", "--directrs", "--monotone", '{"income": -1}')
     result = cli("fit", "train.csv", "--target", "default", "-o", "model.json", *options, *QUICK)
     assert "Positive class: 'bad'" in result.out
-    assert "DirectRS" in result.out
+    assert "DirectRS" in result.out + result.err
     assert tw.load("model.json").record.classes == ("good", "bad")
     assert scores(cli, "model.json", "check.csv")["prediction"].mean() == pytest.approx(0.18, abs=0.03)
 
@@ -129,23 +142,13 @@ def test_compile_names_a_model_of_arrays_from_the_data_and_refines_it(cli):
     assert cli("compile", "source.json", "-o", "unsaid.json").code == 0
     assert "--trained-with" in cli("export", "unsaid.json", "--to", "sql", "--exposure", "exposure").err
 
-    options = [
-        "--trained-with",
-        "offset",
-        "--target",
-        "claims",
-        "--exposure",
-        "exposure",
-        "--drop",
-        "area",
-        "--drop",
-        "fuel",
-    ]
+    options = ["--trained-with=offset", "--target=claims", "--exposure=exposure", "--drop=area", "--drop=fuel"]
     assert cli("compile", "source.json", "--data", MOTOR, *options, "-o", "model.json").code == 0
     assert tw.load("model.json").feature_names == names
     found = scores(cli, "model.json", MOTOR, "--exposure", "exposure")["prediction"]
     np.testing.assert_allclose(found, source.predict(matrix), rtol=1e-5)
-    assert "DirectRS" in cli("compile", "source.json", "--data", MOTOR, *options, "--directrs", "-o", "model.json").out
+    refined = cli("compile", "source.json", "--data", MOTOR, *options, "--directrs", "-o", "model.json")
+    assert (refined.code, (refined.out + refined.err).count("DirectRS:")) == (0, 1)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from synthetic_models import AWKWARD_LABELS, random_model
-from tablewright.datafiles import delimited, score_file
+from tablewright.datafiles import DataNote, delimited, score_file
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.record import Record
 
@@ -112,3 +112,18 @@ def test_a_row_past_the_limit_is_refused(book):
         file.write("x" * 2**16 + ",x,1,1,1,a,10,no,0,1\n")
     with pytest.raises(TablewrightError, match="longer than the limit"):
         score_file(MODEL, path, path.with_name("scores.csv"))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+def test_text_that_a_spreadsheet_would_run_is_marked_as_text_in_csv_only(book, tmp_path, kind):
+    formulas, others = (
+        ["=1+1", " =A1", "@home", "+1-555-0100", "-A12", '=T("a,b")'],
+        ["-1,5", "+4E-2", "-3%", "-", "a=b"],
+    )
+    table = book[0].select(MODEL.feature_names)[:11].append_column("=key", pa.array(formulas + others, kind))
+    pq.write_table(table, tmp_path / "book.parquet")
+    with pytest.warns(DataNote, match="would run as a formula"):
+        score_file(MODEL, tmp_path / "book.parquet", tmp_path / "scores.csv")
+    assert read_back(tmp_path / "scores.csv")["'=key"] == [f"'{text}" for text in formulas] + others
+    score_file(MODEL, tmp_path / "book.parquet", tmp_path / "scores.parquet")
+    assert pq.read_table(tmp_path / "scores.parquet")["=key"].to_pylist() == formulas + others

@@ -70,7 +70,8 @@ class Refining:
             checking = {"X_val": validation.X, "y_val": validation.y}
             checking |= {"sample_weight_val": validation.sample_weight, "exposure_val": validation.exposure}
         refiner.fit(rows.X, rows.y, sample_weight=rows.sample_weight, exposure=rows.exposure, **checking)
-        echo(refiner.summary())
+        if refiner.step_:  # a step of 0 comes as a warning
+            echo(refiner.summary())
         return refiner
 
 

@@ -1,5 +1,7 @@
 """`tablewright score`."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,7 +35,8 @@ def score(
     reading: Reading,
 ) -> None:
     """Score a data file of any length, in its order."""
-    with _UnusedLibrariesHidden():
+    output = None if output == Path("-") else output
+    with _QuickStart():
         from tablewright.datafiles import check_not_input, score_file
 
         check_not_input([output], [model_path])
@@ -47,15 +50,22 @@ def score(
         tell(score_file(model, data, output, **options, **reading.options()))
 
 
-class _UnusedLibrariesHidden:
-    """Arrow imports pandas, and numba SciPy's BLAS, just to see if they are there. That is a third of a short run."""
+class _QuickStart:
+    """Most of a short run goes on imports, and on collecting garbage among what they made.
+
+    Arrow imports pandas, and numba SciPy's BLAS and coverage, just to see if they are there, so these are hidden.
+    """
 
     def __enter__(self) -> None:
         sys.meta_path.insert(0, self)
+        self._thresholds = gc.get_threshold()
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
 
     def __exit__(self, *_: object) -> None:
         sys.meta_path.remove(self)
+        gc.set_threshold(*self._thresholds)
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name in ("pandas", "scipy.linalg"):
+        if name in ("pandas", "scipy.linalg", "coverage"):
             raise ImportError(name)

@@ -9,11 +9,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from tablewright.datafiles.cells import any_of, note
+from tablewright.datafiles.numbers import is_number
 from tablewright.datafiles.reader import OTHER_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike, replacing
+
+_FORMULA = r"^\s*([=@]|[-+]\s*\S)"
 
 
 def check_not_input(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
@@ -45,7 +50,7 @@ def table_writer(path: PathLike | None, schema: pa.Schema) -> Iterator[Callable[
 
 def _delimited_writer(file: BinaryIO, schema: pa.Schema, separator: str) -> Callable[[pa.Table], None]:
     header = io.StringIO()
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(schema.names)
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(_inert(pa.array(schema.names)).to_pylist())
     file.write(header.getvalue().encode())
 
     def render(table: pa.Table, quoting: str) -> pa.Buffer:
@@ -55,6 +60,7 @@ def _delimited_writer(file: BinaryIO, schema: pa.Schema, separator: str) -> Call
         return sink.getvalue()
 
     def write(table: pa.Table) -> None:
+        table = pa.Table.from_arrays(list(map(_inert, table.columns)), schema=schema)
         # Arrow quotes all text or none, and refuses the second where a value needs quotes.
         try:
             file.write(render(table, "none"))
@@ -62,3 +68,15 @@ def _delimited_writer(file: BinaryIO, schema: pa.Schema, separator: str) -> Call
             file.write(render(table, "needed"))
 
     return write
+
+
+def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula. Signed numbers stay as they are."""
+    if column.type not in (pa.string(), pa.large_string()):
+        return column
+    suspects = column.filter(pc.match_substring_regex(column, _FORMULA)).unique()
+    is_formula = pc.invert(is_number(pc.utf8_rtrim(pc.utf8_lower(pc.utf8_trim_whitespace(suspects)), "%")))
+    if not any_of(is_formula):
+        return column
+    note("Text that a spreadsheet would run as a formula was written after a '. Parquet keeps it unchanged.")
+    return pc.if_else(pc.is_in(column, suspects.filter(is_formula)), pc.utf8_replace_slice(column, 0, 0, "'"), column)
