@@ -99,6 +99,7 @@ class Dialect:
     row: str = "({})"
     row_separator: str = ",\n"
 
+    comfortable_bytes: int = 14 * 2**20  # a query does not grow past this for the sake of speed
     max_bytes: int = 64 * 2**20
     max_tokens: int | None = None
     max_columns: int = 4000

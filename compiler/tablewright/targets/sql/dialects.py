@@ -115,6 +115,7 @@ MYSQL = Dialect(
     more_rows="{rows}",
     row="SELECT {}",
     row_separator="\nUNION ALL ",
+    comfortable_bytes=2**20,  # each entry of a list is a large object, so more of them miss the cache
     max_bytes=16 * 2**20 - 1024,
     max_columns=2000,
 )
@@ -181,6 +182,7 @@ SPARK = Dialect(
     stored_pool="SELECT sort_array(collect_list(struct(pos, val))).val AS {name} FROM {table}",
     table_columns_end=") USING parquet",
     transaction=None,
+    comfortable_bytes=2 * 2**20,
     max_bytes=16 * 2**20,
 )
 

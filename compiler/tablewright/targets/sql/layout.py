@@ -14,13 +14,14 @@ from tablewright_runtime.fusing import fuse_grids
 from tablewright_runtime.grids import axes_of_splits, cells_of, grid_of_leaves
 from tablewright_runtime.tables import GridTable, Table, TableSum, TreeTable
 
-_TYPICAL_ROWS = 100_000  # weighs the time to plan a query against the time to run it
 _GRID_SIZES = (32, 256, 1024, 4096, 16384)
 _SMALL_TREE_CELLS = 128
 _GRID_ORDER = 3
 _MOST_LEAVES_TO_REGRID = 20_000
-_COMFORTABLE_BYTES = 8 * 2**20  # a query does not grow past this for the sake of speed
-_PRICE_OF_SIZE = 0.12  # twice the text must save 8% of the time
+# The rows over which planning is spread, and the power of the size by which the time is multiplied. A model of few
+# tables stays short and quick to plan. One of many is slow enough that speed comes first.
+_FEW_TABLES = 120
+_FOR_FEW_TABLES, _FOR_MANY_TABLES = (100_000, 0.12), (500_000, 0.03)
 _LOOKUPS_FOR_A_BIN = 6
 _WORD_CANDIDATES = 400
 _NUMBER_BYTES, _BRANCH_BYTES, _LOOKUP_BYTES = 21, 30, 30
@@ -40,10 +41,6 @@ class Estimate(NamedTuple):
     plan_time: float
     size: float
 
-    @property
-    def time(self) -> float:
-        return self.row_time + self.plan_time / _TYPICAL_ROWS
-
 
 def plain_layout(sums: TableSum) -> Layout:
     """The model's own tables, for people to query."""
@@ -55,14 +52,17 @@ def fast_layout(features: Sequence[Feature], sums: TableSum, dialect: Dialect, r
     """The fastest layout that should fit in `room` bytes, or else the smallest."""
     best: tuple[tuple[float, float], Layout] | None = None
     binning = _LOOKUPS_FOR_A_BIN * dialect.costs.lookup * len({c for table in sums.tables for c in table.columns})
-    for candidate in _candidates(features, sums, min(room, _COMFORTABLE_BYTES)):
+    room = min(room, dialect.comfortable_bytes)
+    rows, price_of_size = _FOR_FEW_TABLES if len(sums.tables) <= _FEW_TABLES else _FOR_MANY_TABLES
+    for candidate in _candidates(features, sums, room):
         grids, trees = _by_kind(candidate)
         if dialect.array or dialect.pool:
             layout = Layout(candidate.intercept.tolist(), _pack(grids, dialect.word_bits), list(trees))
         else:
             layout = Layout(candidate.intercept.tolist(), [], [*grids, *trees])
         cost = estimate(features, layout, dialect)
-        rank = (max(cost.size, min(room, _COMFORTABLE_BYTES)), (cost.time + binning) * cost.size**_PRICE_OF_SIZE)
+        time = binning + cost.row_time + cost.plan_time / rows
+        rank = (max(cost.size, room), time * cost.size**price_of_size)
         if best is None or rank < best[0]:
             best = (rank, layout)
     assert best
