@@ -181,11 +181,12 @@ def rerun_peers(data: Path, name: str) -> Peers:
     from t_boost import TBoostClassifier, TBoostRegressor
 
     train, test = _split(data, name)
+    shared = {"n_jobs": 1, "categorical_features": list(train.X.select_dtypes(exclude="number")) or None}
     if _has_classes(train):
-        tboost, ebm = TBoostClassifier(n_jobs=1), ExplainableBoostingClassifier(n_jobs=1)
+        tboost, ebm = TBoostClassifier(**shared), ExplainableBoostingClassifier(n_jobs=1)
     else:
         ebm_objective = "rmse" if train.objective == "squared_error" else f"{train.objective}_deviance"
-        tboost = TBoostRegressor(objective=train.objective, n_jobs=1)
+        tboost = TBoostRegressor(objective=train.objective, **shared)
         ebm = ExplainableBoostingRegressor(objective=ebm_objective, n_jobs=1)
 
     def loss_of(peer: Any) -> float:

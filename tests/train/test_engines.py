@@ -115,6 +115,7 @@ def test_exposure_is_an_offset_and_predictions_are_rates(engine, objective):
     assert fitted.predict([[0], [1]]) == pytest.approx([3, 1], rel=0.05)
     assert fitted.predict([[0], [1]], exposure=[2, 0.5]) == pytest.approx([6, 0.5], rel=0.05)
     assert (fitted.model_.link, fitted.model_.record.objective) == ("log", objective)
+    assert fitted.model_.record.settings["trained_with"] == "offset"
 
 
 @every_engine

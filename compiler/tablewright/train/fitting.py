@@ -46,12 +46,13 @@ def fit_model(
     features, sample = choose_bins(features, sample, own_cuts, max_bin)
     validation = None if eval_set is None else _validation(eval_set, features, columns, target, exposure is not None)
     tweedie = {"tweedie_power": float(objective.tweedie_power)} if objective.name == "tweedie" else {}
+    offset = {} if exposure is None else {"trained_with": "offset"}
     record = Record(
         objective=objective.name,
         source=f"tablewright {__version__}",
         classes=() if target.classes is None else tuple(target.classes.tolist()),
         takes_exposure=objective.link == "log",
-        settings=settings.for_record() | tweedie | {"training_rows": len(rows)},
+        settings=settings.for_record() | tweedie | offset | {"training_rows": len(rows)},
         **constraints.for_record(),
     )
     bins = small_bins(features, sample.rows)
