@@ -1,5 +1,6 @@
 """How long `tw.compile` takes, with its check against the source library."""
 
+import time
 from functools import partial
 from pathlib import Path
 
@@ -33,12 +34,14 @@ def measure(data: Path) -> list[Result]:
         train, test = load_set(data, name).split()
         for label, source in sources.items():
             source.fit(train.X, train.y)
+            start = time.perf_counter()
             model = tw.compile(source, train.X)
+            seconds, outcome = time.perf_counter() - start, ""
             assert model.record.settings["import_check"] == "passed"
             if label in targeted:  # over thousands of trees XGBoost's own float32 sum drifts further than this
                 np.testing.assert_allclose(model.predict(test.X, n_jobs=1), source.predict(test.X), 1e-5, 1e-5)
-            seconds = best_seconds(partial(tw.compile, source, train.X))
-            outcome = verdict(seconds < TARGET_SECONDS) if label in targeted else ""
+                seconds = best_seconds(partial(tw.compile, source, train.X))
+                outcome = verdict(seconds < TARGET_SECONDS)
             rows.append([name, label, f"{model.sums.cells:,}", f"{seconds:.2f}", outcome])
     method = "`tw.compile(source, data)` on one thread: import, the check against the library, and lowering."
     return [Result("Compiling", method, ["Data", "Source", "Cells", "Seconds", f"Under {TARGET_SECONDS:g} s"], rows)]

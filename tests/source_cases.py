@@ -381,6 +381,7 @@ CASES = {
     "catboost MultiClassOneVsAll": lambda: cat("classes", kind=CATC, loss_function="MultiClassOneVsAll"),
     "catboost MultiLogloss": lambda: cat("flags", kind=CATC, loss_function="MultiLogloss"),
     "catboost CrossEntropy": lambda: cat("share", kind=CATC, loss_function="CrossEntropy"),
+    "catboost ranker": lambda: cat("share", kind=catboost.CatBoostRanker, fit={"group_id": np.arange(len(X)) // 20}),
     "catboost MultiRMSE": lambda: cat("pair", loss_function="MultiRMSE"),
     "sklearn tree": lambda: sk(tree.DecisionTreeRegressor()),
     "sklearn tree of classes": lambda: sk(tree.DecisionTreeClassifier(class_weight="balanced"), "words"),

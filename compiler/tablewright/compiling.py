@@ -62,9 +62,13 @@ def compile(
     if stated := [name for name, value in options.items() if value is not None]:
         raise TablewrightError(f"{stated[0]}= is for the models of other libraries. Leave it out.")
     check_budget(max_table_cells)
-    if data is not None:
-        model = model.with_reference(data)
-    return _within_budget(model, max_table_cells)
+    changed = _within_budget(model if data is None else model.with_reference(data), max_table_cells)
+    if model.card is not None and changed is not model:
+        raise TablewrightError(
+            "This is a scorecard, and new data or a smaller budget would drop its points and reasons. "
+            "Compile the model that it was made from, then make the card again with tw.scorecard."
+        )
+    return changed
 
 
 def _own_model(source: Any) -> Model | None:

@@ -112,6 +112,13 @@ def test_each_limit_applies_to_each_format(name, quantity, files, without_librar
     assert f"limit is 1 {quantity}" in refusal(files[name], tmp_path)
 
 
+@pytest.mark.parametrize("quantity", ["trees", "features"])
+@pytest.mark.parametrize("name", ["x.json", "x.ubj", "l.txt", "c.json"])
+def test_too_many_trees_or_features_are_refused_before_the_file_is_parsed(name, quantity, files, monkeypatch, tmp_path):
+    monkeypatch.setitem(LIMITS, quantity, 1)
+    assert f"limit is 1 {quantity}" in refusal(files[name] + b"\xff no parser takes this", tmp_path)
+
+
 def test_other_files_are_told_apart(tmp_path):
     assert "pickle" in refusal(pickle.dumps({}), tmp_path)
     assert "save_model" in refusal(b"a,b\n1,2\n", tmp_path)

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xgboost as xgb
+from scipy.special import expit
 from sklearn import ensemble, linear_model, preprocessing
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -16,7 +17,15 @@ from sklearn.pipeline import make_pipeline
 import source_cases as cases
 import tablewright as tw
 from source_cases import CASES, FULL, NUMBERS, NUMERIC, SIGNAL, TEXT, UMLAUTS, X
-from tablewright.importers import catboost_trees, read_ensemble, xgboost_models
+from tablewright.importers import (
+    catboost_models,
+    catboost_trees,
+    lightgbm_models,
+    read_ensemble,
+    sklearn_models,
+    treelite_models,
+    xgboost_models,
+)
 from tablewright.importers.native import catboost_export
 from tablewright_runtime.features import bin_rows
 
@@ -159,6 +168,31 @@ def test_constraints_are_recorded_when_the_trees_keep_them(tmp_path):
     assert tw.compile(cases.cat(monotone_constraints={"tenths": 1}).source).record.monotone == {"tenths": 1}
 
 
+BALANCING = 1 / cases.TARGETS["binary"].mean() - 1
+
+
+@pytest.mark.parametrize(
+    ("train", "kind", "settings", "expected"),
+    [
+        (cases.xgboost, cases.XGBC, {}, None),
+        (cases.xgboost, cases.XGBC, {"scale_pos_weight": 8}, 8),
+        (cases.lightgbm, cases.LGBC, {}, None),
+        (cases.lightgbm, cases.LGBC, {"scale_pos_weight": 8}, 8),
+        (cases.lightgbm, cases.LGBC, {"is_unbalance": True}, True),
+        (cases.lightgbm, cases.LGBC, {"class_weight": "balanced"}, True),
+        (cases.lightgbm, cases.LGBC, {"class_weight": {0: 2, 1: 8}, "scale_pos_weight": 2}, 8),
+        (cases.cat, cases.CATC, {}, None),
+        (cases.cat, cases.CATC, {"class_weights": [0.5, 4]}, 8),
+        (cases.cat, cases.CATC, {"scale_pos_weight": 8}, 8),
+        (cases.cat, cases.CATC, {"auto_class_weights": "Balanced"}, pytest.approx(BALANCING)),
+        (lambda target, kind, **own: cases.sk(kind(**own), target), cases.HGBC, {"class_weight": {1: 8}}, 8),
+    ],
+)
+def test_class_weights_are_recorded_for_a_refit(train, kind, settings, expected):
+    found = tw.compile(train("binary", kind=kind, **settings).source).record.settings
+    assert found.get("scale_pos_weight", found.get("is_unbalance")) == expected
+
+
 def test_gains_and_covers_follow_their_splits():
     source = cases.xgboost(data=FULL).source
     dump = source.get_booster().trees_to_dataframe().query("Feature != 'Leaf'")
@@ -179,6 +213,44 @@ def test_a_wrong_import_is_caught_without_any_data(monkeypatch):
     monkeypatch.setattr(xgboost_models, "float32_at_least", lambda thresholds: np.asarray(thresholds, np.float64))
     with pytest.raises(tw.TablewrightError, match=r"where xgboost .* gives"):
         tw.compile(cases.xgboost(data=FULL).source)
+
+
+@pytest.mark.parametrize(
+    ("name", "reader", "objective", "wrong", "file"),
+    [
+        ("xgboost softprob", xgboost_models, "multi:softprob", "identity", "model.ubj"),
+        ("lightgbm cross_entropy_lambda", lightgbm_models, "cross_entropy_lambda", "logit", "model.txt"),
+        ("catboost MultiClassOneVsAll", catboost_models, "MultiClassOneVsAll", "softmax", None),
+        ("catboost Poisson", catboost_models, "Poisson", "identity", "model.json"),
+        ("sklearn exponential loss", sklearn_models, "HalfLogitLink", ("logit", 1.0), None),
+        ("sklearn histogram gamma", sklearn_models, "LogLink", ("identity", 1.0), None),
+        ("treelite exponential", treelite_models, "exponential", "softplus", None),
+    ],
+)
+def test_a_wrong_link_is_caught(name, reader, objective, wrong, file, monkeypatch, tmp_path):
+    case = CASES[name]()
+    monkeypatch.setitem(reader._LINKS, objective, wrong)
+    with pytest.raises(tw.TablewrightError, match="link does not give"):
+        tw.compile(case.save(tmp_path / file) if file else case.source)
+
+
+def test_a_stated_link_replaces_the_librarys():
+    case = CASES["xgboost binary:logitraw"]()
+    np.testing.assert_allclose(tw.compile(case.source, link="logit").predict(X), expit(case.expected(X)), 1e-5)
+
+
+@pytest.mark.parametrize("kind", [cases.GB, ensemble.RandomForestRegressor])
+def test_a_wide_model_is_checked_though_its_library_refuses_infinities(kind):
+    source = cases.sk(kind(), data=np.random.default_rng(0).normal(size=(len(X), 60))).source
+    assert tw.compile(source).record.settings["import_check_rows"] > 300
+
+
+@pytest.mark.parametrize("options", [{"data": X}, {"max_table_cells": 12}])
+def test_a_scorecard_never_loses_its_points_silently(options):
+    card = tw.scorecard(tw.compile(cases.xgboost("binary", kind=cases.XGBC, n_estimators=20).source, X))
+    np.testing.assert_array_equal(tw.compile(card).points(X), card.points(X))
+    with pytest.raises(tw.TablewrightError, match="drop its points"):
+        tw.compile(card, **options)
 
 
 @pytest.mark.parametrize("target", [SIGNAL * 1e9, SIGNAL + 1e7])

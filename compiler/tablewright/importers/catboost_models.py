@@ -12,8 +12,7 @@ from tablewright.importers import native
 from tablewright.importers.catboost_conditions import Conditions
 from tablewright.importers.catboost_labels import category_columns
 from tablewright.importers.catboost_trees import forest_of
-from tablewright.importers.source import Hints, Source, numbered_classes, plain, unfitted
-from tablewright_runtime.arrays import Floats
+from tablewright.importers.source import Hints, Source, class_weighting, numbered_classes, plain, unfitted
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.links import Link
@@ -38,6 +37,8 @@ def from_object(model: Any, hints: Hints) -> Source:
         raise unfitted(model)
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
         raise TablewrightError(_TEXT_FEATURES)
+    check_limit("features", len(model.feature_names_))
+    check_limit("trees", model.tree_count_)
     return _read(json.loads(native.catboost_export(model)), hints, partial(native.catboost_scores, model))
 
 
@@ -47,11 +48,12 @@ def from_file(content: bytes, hints: Hints) -> Source:
         raise TablewrightError("A cbm file needs CatBoost: install tablewright[catboost], or save the model as JSON.")
     text = native.in_child("catboost_export", content, format="cbm") if binary else content
     check_limit("trees", text.count(b'"leaf_values"'))
+    check_limit("features", text.count(b'"flat_feature_index"'))
     scores = partial(native.in_child, "catboost_scores", content, format="cbm" if binary else "json")
     return _read(json.loads(text), hints, scores if at_hand else None)
 
 
-def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., Floats] | None) -> Source:
+def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., native.Scores] | None) -> Source:
     info, about = document["features_info"], document["model_info"]
     if info.get("text_features") or info.get("embedding_features"):
         raise TablewrightError(_TEXT_FEATURES)
@@ -68,8 +70,7 @@ def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., Floats] 
     forest = forest_of(document, Conditions(document, categories, names, hints.max_table_cells))
     n_outputs = forest.values.shape[1]
     parameters = about.get("params", {})
-    function = parameters.get("loss_function", {})
-    loss = str(function.get("type", "unknown"))
+    loss = str(parameters.get("loss_function", {}).get("type", "unknown"))
     if loss == "RMSEWithUncertainty" and hints.link is None:
         raise TablewrightError(
             "The two outputs of RMSEWithUncertainty have different links. Pass link='identity' for the mean and "
@@ -86,15 +87,22 @@ def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., Floats] 
             objective=loss,
             source="catboost",
             classes=_classes(about.get("class_params", {}), n_outputs) if loss in _CLASSIFYING else (),
-            settings={"tweedie_power": float(function["params"]["variance_power"])} if loss == "Tweedie" else {},
+            settings=_settings(loss, parameters),
         ),
-        score=scores and partial(scores, labels=texts),
+        score=scores and partial(scores, labels=texts, classifies=_LINKS.get(loss) in ("logit", "softmax")),
         # CatBoost takes no missing label, so an empty one is what stood for it in training.
         labels={own.position: [None if label == "" else label for label in own.labels] for own in categories.values()},
         unseen_code=-1.0,
         nominal=frozenset(own.position for own in categories.values()),
         monotone=[int(signs.get(str(position), 0)) for position in range(len(names))],
     )
+
+
+def _settings(loss: str, parameters: dict[str, Any]) -> dict[str, ClassLabel | None]:
+    if loss == "Tweedie":
+        return {"tweedie_power": float(parameters["loss_function"]["params"]["variance_power"])}
+    weights = parameters.get("data_processing_options", {}).get("class_weights") or []
+    return class_weighting(weights[1] / weights[0]) if len(weights) == 2 and weights[0] else {}
 
 
 def _classes(parameters: dict[str, Any], n_outputs: int) -> tuple[ClassLabel, ...]:

@@ -13,13 +13,21 @@ import numpy as np
 from tablewright.importers import native
 from tablewright.importers.forest import Forest, Indices, Tests, joined, ranges, set_bits, starts_of, walk
 from tablewright.importers.lightgbm_labels import category_labels, restored_names
-from tablewright.importers.source import Hints, Source, numbered_classes, plain, unfitted
+from tablewright.importers.source import (
+    Hints,
+    Source,
+    class_weighting,
+    numbered_classes,
+    plain,
+    unfitted,
+    with_class_weight,
+)
 from tablewright.importers.thresholds import above, float32_above
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.links import Link
-from tablewright_runtime.record import Record
+from tablewright_runtime.record import ClassLabel, Record
 from tablewright_runtime.validation import require
 
 _FORMATS = ("v2", "v3", "v4")
@@ -43,22 +51,29 @@ def from_object(model: Any, hints: Hints) -> Source:
     booster = model.booster_ if wrapped else model
     if not hasattr(booster, "model_to_string"):
         raise TablewrightError(f"A LightGBM {type(model).__name__} is not one model. Pass a Booster or a wrapper.")
+    check_limit("features", booster.num_feature())
+    check_limit("trees", booster.num_trees())
     # Both calls stop at the best round, if there is one.
-    source = _read(booster.model_to_string(), hints, partial(booster.predict, raw_score=True, num_threads=1))
+    source = _read(booster.model_to_string(), hints, partial(native.lightgbm_scores, booster))
     if hasattr(model, "classes_") and len(model.classes_) == max(2, len(source.intercept)):
         source = source.noting(classes=plain(model.classes_))
+    if source.record.objective == "binary":
+        source = with_class_weight(source, getattr(model, "class_weight", None))
     return source
 
 
 def from_file(content: bytes, hints: Hints) -> Source:
-    check_limit("trees", content.count(b"\nTree="))
+    # The header is enough to refuse a model that is too large.
+    header = _fields(content[: content.find(b"\nTree=")].decode())
+    check_limit("features", int(header["max_feature_idx"]) + 1)
+    check_limit("trees", len(header.get("tree_sizes", "").split()) or content.count(b"\nTree="))
     text = content.decode().replace("\r\n", "\n")
     # The sizes count bytes, so new line ends spoil them. The library does without.
     unsized = re.sub(r"\ntree_sizes=.*", "", text, count=1).encode()
     return _read(text, hints, partial(native.in_child, "lightgbm_scores", unsized) if find_spec("lightgbm") else None)
 
 
-def _read(text: str, hints: Hints, raw_scores: Callable[[Floats], Floats] | None) -> Source:
+def _read(text: str, hints: Hints, scores: Callable[[Floats], native.Scores] | None) -> Source:
     body, _, footer = text.partition("\nend of trees")
     # The labels come last, so a file that stops early would pass for one whose categories are plain codes.
     _, ended, tail = footer.partition("\nend of parameters")
@@ -69,7 +84,6 @@ def _read(text: str, hints: Hints, raw_scores: Callable[[Floats], Floats] | None
     if any(tree.get("is_linear", "0") != "0" for tree in trees):
         raise TablewrightError("LightGBM's linear_tree leaves are not supported. Train without, then use DirectRS.")
     n_inputs, n_outputs = int(header["max_feature_idx"]) + 1, int(header["num_tree_per_iteration"])
-    check_limit("features", n_inputs)
     check_limit("outputs", n_outputs)
     stored_names, infos = header["feature_names"].split(" "), header["feature_infos"].split(" ")
     require(len(stored_names) == len(infos) == n_inputs, "it has the wrong number of feature names")
@@ -89,8 +103,10 @@ def _read(text: str, hints: Hints, raw_scores: Callable[[Floats], Floats] | None
         forest = replace(forest, tests=replace(forest.tests, points=points))
 
     @np.errstate(over="ignore")
-    def score(matrix: Floats) -> Any:
-        return raw_scores and scale * raw_scores(matrix.astype(np.float32 if narrow else np.float64))
+    def score(matrix: Floats) -> native.Scores:
+        assert scores is not None
+        raw, predictions = scores(matrix.astype(np.float32 if narrow else np.float64))
+        return scale * raw, predictions
 
     parameters = dict(re.findall(r"^\[(\w+): (.*)\]$", footer, re.MULTILINE))
     nominal = frozenset(position for position, info in enumerate(infos) if info != "none" and info[:1] != "[")
@@ -105,14 +121,20 @@ def _read(text: str, hints: Hints, raw_scores: Callable[[Floats], Floats] | None
             objective=objective,
             source=f"lightgbm, format {header['version']}",
             classes=numbered_classes(n_outputs) if objective.startswith(("binary", "multiclass")) else (),
-            settings={"tweedie_power": float(parameters["tweedie_variance_power"])} if objective == "tweedie" else {},
+            settings=_settings(objective, parameters),
         ),
-        score=raw_scores and score,
+        score=scores and score,
         labels=category_labels(footer, names, infos, nominal, hints),
         nominal=nominal,
         monotone=[int(sign) for sign in header.get("monotone_constraints", "").split()],
         interaction_sets=[json.loads(own) for own in re.findall(r"\[[\d, ]+\]", sets)] if sets else None,
     )
+
+
+def _settings(objective: str, parameters: dict[str, str]) -> dict[str, ClassLabel | None]:
+    if objective == "binary":
+        return class_weighting(parameters.get("scale_pos_weight", 1), parameters.get("is_unbalance") == "1")
+    return {"tweedie_power": float(parameters["tweedie_variance_power"])} if objective == "tweedie" else {}
 
 
 def _fields(block: str) -> dict[str, str]:

@@ -8,38 +8,58 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+
+Scores: TypeAlias = tuple[Any, Any]  # raw scores, and predictions for the first LINK_ROWS rows
+LINK_ROWS = 100
 
 _OPTIONAL_MODULES = ("sklearn", "pyarrow", "matplotlib", "plotly", "ipywidgets", "graphviz")
 _PATIENCE_SECONDS = 60
 _SECONDS_PER_BYTE = 2e-6
 
 
-def xgboost_margins(booster: Any, matrix: Any, rounds: int, missing: float, offset_width: int) -> Any:
+def xgboost_scores(booster: Any, matrix: Any, rounds: int, missing: float, offset_width: int) -> Scores:
     """`offset_width` is the number of outputs if a zero offset replaces the intercept, else 0."""
-    offset = np.zeros((len(matrix), offset_width), np.float32) if offset_width else None
     with np.errstate(over="ignore"):
         narrow = matrix.astype(np.float32)
-    return booster.inplace_predict(
-        narrow,
-        iteration_range=(0, rounds),
-        predict_type="margin",
-        missing=missing,
-        validate_features=False,
-        base_margin=offset,
-    )
+
+    def predict(rows: Any, kind: str) -> Any:
+        return booster.inplace_predict(
+            rows,
+            iteration_range=(0, rounds),
+            predict_type=kind,
+            missing=missing,
+            validate_features=False,
+            base_margin=np.zeros((len(rows), offset_width), np.float32) if offset_width else None,
+        )
+
+    return predict(narrow, "margin"), predict(narrow[:LINK_ROWS], "value")
 
 
-def catboost_scores(model: Any, matrix: Any, labels: dict[str, list[str]]) -> Any:
+def lightgbm_scores(booster: Any, matrix: Any) -> Scores:
+    return booster.predict(matrix, raw_score=True, num_threads=1), booster.predict(matrix[:LINK_ROWS], num_threads=1)
+
+
+def catboost_scores(model: Any, matrix: Any, labels: dict[str, list[str]], classifies: bool) -> Scores:
     """`labels` has the text of each code, by column number. Other codes stand for a label that none of them is."""
+    import catboost
+
     table = matrix.astype(object)
     for column, known in labels.items():
         codes = np.nan_to_num(matrix[:, int(column)], nan=-1).astype(int)
         table[:, int(column)] = np.array([*known, max(known, key=len, default="") + "?"], object)[codes]
-    return model.predict(table, prediction_type="RawFormulaVal", thread_count=1)
+    predict = partial(catboost.CatBoost.predict, model, thread_count=1)  # a ranker's own takes no prediction_type
+    raw = predict(table, "RawFormulaVal")
+    if classifies:
+        shares = predict(table[:LINK_ROWS], "Probability")
+        return raw, shares if raw.size > len(raw) else shares[:, -1]
+    # Only a regressor applies its loss's link unasked.
+    is_regressor = isinstance(model, catboost.CatBoostRegressor)
+    return raw, model.predict(table[:LINK_ROWS], thread_count=1) if is_regressor else ()
 
 
 def catboost_export(model: Any, pool: Any = None) -> bytes:
@@ -80,7 +100,9 @@ def in_child(job: str, content: bytes, matrix: Any = None, **arguments: Any) -> 
             raise Inconsistent(
                 f"{library} " + (complaint.read_text("utf-8") if complaint.exists() else "crashes on it")
             )
-        return (folder / "result").read_bytes() if matrix is None else np.load(folder / "result.npy")
+        if matrix is None:
+            return (folder / "result").read_bytes()
+        return np.load(folder / "raw.npy"), np.load(folder / "predictions.npy")
 
 
 def _serve(job: str, folder: Path) -> None:
@@ -89,27 +111,29 @@ def _serve(job: str, folder: Path) -> None:
     # The libraries load these if they can, which takes longer than the job. Only CatBoost needs pandas.
     for module in (*_OPTIONAL_MODULES, *(() if job.startswith("catboost") else ("pandas", "polars"))):
         sys.modules[module] = None  # type: ignore[assignment]
-    if job == "xgboost_margins":
+    if job == "xgboost_scores":
         import xgboost
 
         oldest, too_new = arguments.pop("readers")
-        result = np.full(len(matrix), np.nan)
+        result: Scores = np.full(len(matrix), np.nan), ()
         if oldest <= [int(part) for part in xgboost.__version__.split(".")[:2]] < too_new:
             booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(path.read_bytes()))
-            result = xgboost_margins(booster, matrix, **arguments)
+            result = xgboost_scores(booster, matrix, **arguments)
     elif job == "lightgbm_scores":
         import lightgbm
 
-        result = lightgbm.Booster(model_str=path.read_text("utf-8")).predict(matrix, raw_score=True, num_threads=1)
+        result = lightgbm_scores(lightgbm.Booster(model_str=path.read_text("utf-8")), matrix)
     else:
         import catboost
 
-        model = catboost.CatBoost().load_model(str(path), format=arguments.pop("format"))
+        kind = catboost.CatBoost if arguments.get("classifies", True) else catboost.CatBoostRegressor
+        model = kind().load_model(str(path), format=arguments.pop("format"))
         if job == "catboost_export":
             (folder / "result").write_bytes(catboost_export(model))
             return
         result = catboost_scores(model, matrix, **arguments)
-    np.save(folder / "result.npy", result)
+    np.save(folder / "raw.npy", result[0])
+    np.save(folder / "predictions.npy", result[1])
 
 
 if __name__ == "__main__":

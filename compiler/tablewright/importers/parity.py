@@ -12,9 +12,12 @@ from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import NumericFeature, bin_rows
+from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.record import ClassLabel
 
 _FLOAT32_BOUND, _FLOAT64_BOUND = 1e-5, 1e-12
+_LINK_BOUND = 1e-4  # LightGBM's text keeps six digits of its sigmoid factor
+_EXTREME = 1e30
 # Rows are sampled down to these amounts of work, so that the check grows with the model and not as its square.
 _TREE_WALKS = 2_000_000
 _INPUT_VALUES = 10_000_000
@@ -22,7 +25,7 @@ _FEWEST_ROWS, _MOST_DATA_ROWS, _MOST_PROBES = 500, 2_000, 10_000
 
 
 def check_parity(ensemble: Ensemble, source: Source, wiring: Wiring, data: Floats | None) -> dict[str, ClassLabel]:
-    """Raises if a raw score differs by more than rounding. Returns what to note in the record."""
+    """Raises if a raw score or the link differs by more than rounding. Returns what to note in the record."""
     if source.score is None:
         return {"import_check": "not run: the source library is not installed"}
     affordable = max(_FEWEST_ROWS, min(_TREE_WALKS // (1 + len(ensemble.members)), _INPUT_VALUES // len(source.names)))
@@ -32,10 +35,17 @@ def check_parity(ensemble: Ensemble, source: Source, wiring: Wiring, data: Float
         replace(f, cuts=_sample(f.cuts, most // 3)) if isinstance(f, NumericFeature) else f for f in ensemble.features
     ]
     rows = _sample(encode(ensemble.features, probe_columns(probed)), most + _FEWEST_ROWS)
+    if source.refuses_extremes:  # among many features, nearly every row has one
+        rows = np.concatenate(
+            [np.where(np.abs(rows) < _EXTREME, rows, 0.0), np.where(np.abs(rows) >= _EXTREME, 0.0, rows)]
+        )
     if data is not None:
         rows = np.concatenate([_sample(data, min(affordable, _MOST_DATA_ROWS)), rows])
 
-    theirs = np.asarray(source.score(wiring.feed(rows)), np.float64).reshape(len(rows), -1)
+    raw, predictions = (np.asarray(own, np.float64) for own in source.score(wiring.feed(rows)))
+    theirs = raw.reshape(len(rows), -1)
+    if ensemble.link == source.link and predictions.size:
+        _check_link(ensemble, theirs[: len(predictions)], predictions.reshape(len(predictions), -1))
     taken = ~np.isnan(theirs).all(axis=1)
     if not taken.any():
         return {"import_check": "not run: the installed release of the library cannot score this model"}
@@ -59,6 +69,16 @@ def check_parity(ensemble: Ensemble, source: Source, wiring: Wiring, data: Float
         "import_check_rows": len(rows),
         "import_check_difference": float((difference / (1 + np.abs(theirs))).max(initial=0.0)),
     }
+
+
+def _check_link(ensemble: Ensemble, raw: Floats, theirs: Floats) -> None:
+    """Our link on the library's raw scores, against its own predictions where those have not overflowed."""
+    ours = INVERSE_LINKS[ensemble.link](raw)
+    if ours.shape != theirs.shape or (np.abs(ours - theirs) > _LINK_BOUND * (1 + np.abs(theirs))).any():
+        raise TablewrightError(
+            f"The {ensemble.link} link does not give {ensemble.record.source}'s predictions for the objective "
+            f"{ensemble.record.objective!r}, so the import is refused. If you know its link, state it with link=."
+        )
 
 
 def _sample(items: Floats, most: int) -> Floats:

@@ -155,10 +155,11 @@ def _types_in(hints: Hints, names: Sequence[str]) -> dict[str, str]:
     """The name of the type of each column that the data has."""
     found = {name: at for position, name in enumerate(names) if (at := hints.find(name, position)) is not None}
     frame = nw.from_native(hints.data, pass_through=True)
+    dtypes: Sequence[object]
     if isinstance(frame, nw.DataFrame):
         dtypes = frame.schema.dtypes()
-        return {name: str(dtypes[at]).lower() for name, at in found.items()}
-    if isinstance(hints.data, Mapping):
+    elif isinstance(hints.data, Mapping):
         dtypes = [getattr(column, "dtype", None) for column in hints.data.values()]
-        return {name: str(dtypes[at]).lower() for name, at in found.items()}
-    return dict.fromkeys(found, str(getattr(hints.data, "dtype", None)))
+    else:
+        return dict.fromkeys(found, str(getattr(hints.data, "dtype", None)))
+    return {name: str(dtypes[at]).lower() for name, at in found.items()}

@@ -12,10 +12,12 @@ from sklearn import ensemble, tree
 
 from tablewright.importers.forest import Forest, Tests, joined, set_bits, starts_of, walk
 from tablewright.importers.inputs import distinct_labels
-from tablewright.importers.source import Hints, Source, plain, unfitted
+from tablewright.importers.native import LINK_ROWS, Scores
+from tablewright.importers.source import Hints, Source, plain, unfitted, with_class_weight
 from tablewright.importers.thresholds import above, float32_above
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.limits import check_limit
 from tablewright_runtime.links import Link
 from tablewright_runtime.record import Record
 
@@ -51,6 +53,7 @@ def from_object(model: Any, hints: Hints) -> Source:
         raise TablewrightError("scikit-learn cannot train with an offset. For a rate, use trained_with='weight'.")
     if hasattr(model, "classes_") and getattr(model, "n_outputs_", 1) > 1:
         raise TablewrightError("A classifier of several targets is not supported. Train one for each target.")
+    check_limit("features", model.n_features_in_)
     names = list(getattr(model, "feature_names_in_", ())) or hints.names(model.n_features_in_, "x")
     objective = getattr(model, "loss", None) or model.criterion
     record = Record(
@@ -60,6 +63,7 @@ def from_object(model: Any, hints: Hints) -> Source:
     )
     boosted = _boosting if isinstance(model, _BOOSTINGS) else _histogram_boosting
     source = (_average if isinstance(model, (*_TREES, *_FORESTS)) else boosted)(model, names, record)
+    source = with_class_weight(source, getattr(model, "class_weight", None))
     if (signs := getattr(model, "monotonic_cst", None)) is None:
         return source
     by_input = [signs.get(name, 0) for name in names] if isinstance(signs, dict) else signs
@@ -76,12 +80,9 @@ def _average(model: Any, names: list[str], record: Record) -> Source:
         shares = forest.values / forest.values.sum(axis=1, keepdims=True)
         forest = replace(forest, values=shares[:, int(binary) :])
 
-    def predict(matrix: Floats) -> Any:
-        return model.predict_proba(matrix)[:, int(binary) :] if record.classes else model.predict(matrix)
-
     intercept = np.zeros(forest.values.shape[1])
-    score = partial(_where_accepted, predict, len(intercept), sklearn.utils.get_tags(model).input_tags.allow_nan)
-    return Source(names, forest.scaled(1 / len(trees)), intercept, "identity", record, score)
+    score = partial(_where_accepted, model, partial(_predict, model), len(intercept))
+    return Source(names, forest.scaled(1 / len(trees)), intercept, "identity", record, score, refuses_extremes=True)
 
 
 def _boosting(model: Any, names: list[str], record: Record) -> Source:
@@ -93,8 +94,9 @@ def _boosting(model: Any, names: list[str], record: Record) -> Source:
     intercept = scale * model._raw_predict_init(np.zeros((1, len(names)), np.float32))[0]
     forest = _forest([own.tree_ for own in model.estimators_.ravel()], len(intercept))
     raw = model.decision_function if record.classes else model.predict
-    score = partial(_where_accepted, lambda matrix: scale * raw(matrix), len(intercept), False)
-    return Source(names, forest.scaled(scale * model.learning_rate), intercept, link, record, score)
+    score = partial(_where_accepted, model, lambda matrix: scale * raw(matrix), len(intercept))
+    forest = forest.scaled(scale * model.learning_rate)
+    return Source(names, forest, intercept, link, record, score, refuses_extremes=True)
 
 
 def _forest(trees: Sequence[Any], trees_per_round: int) -> Forest:
@@ -102,6 +104,9 @@ def _forest(trees: Sequence[Any], trees_per_round: int) -> Forest:
         return joined([getattr(own, name) for own in trees], dtype)
 
     sizes = [own.node_count for own in trees]
+    check_limit("trees", len(trees))
+    check_limit("levels in a tree", max(own.max_depth for own in trees))
+    check_limit("cells", (sum(sizes) + len(trees)) // 2)
     left, right = field("children_left", np.int64), field("children_right", np.int64)
     shape = walk(sizes, left, right)
     splits, first = shape.splits, np.repeat(starts_of(sizes)[:-1], np.diff(shape.split_start))
@@ -148,12 +153,12 @@ def _histogram_boosting(model: Any, names: list[str], record: Record) -> Source:
     outputs = np.arange(len(predictors)) % len(intercept)
     forest = Forest(shape, tests, nodes["value"][shape.leaves, None], outputs, splits["gain"], splits["count"] * 1.0)
 
-    def score(matrix: Floats) -> Any:
+    def score(matrix: Floats) -> Scores:
         table = matrix.astype(object) if labels else matrix
         for at, own in labels.items():
             table[:, at] = np.array([*own, np.nan], object)[np.nan_to_num(matrix[:, at], nan=-1).astype(int)]
         with warnings.catch_warnings(action="ignore"):
-            return scale * model._raw_predict(table, n_threads=1)
+            return scale * model._raw_predict(table, n_threads=1), _predict(model, table[:LINK_ROWS])
 
     source = Source(names, forest.scaled(scale), intercept, link, record, score, labels, nominal=frozenset(labels))
     groups = model._check_interaction_cst(len(names))
@@ -164,11 +169,22 @@ def _link(model: Any) -> tuple[Link | None, float]:
     return _LINKS.get(type(model._loss.link).__name__, (None, 1.0))
 
 
-def _where_accepted(predict: Callable[[Floats], Any], n_outputs: int, takes_nan: bool, matrix: Floats) -> Floats:
+def _predict(model: Any, matrix: Any) -> Any:
+    if not hasattr(model, "classes_"):
+        return model.predict(matrix)
+    return model.predict_proba(matrix)[:, int(len(model.classes_) == 2) :]
+
+
+def _where_accepted(model: Any, raw: Callable[[Floats], Any], n_outputs: int, matrix: Floats) -> Scores:
     """These estimators refuse a value that overflows float32, and some refuse NaN."""
+    takes_nan = sklearn.utils.get_tags(model).input_tags.allow_nan
     accepted = ((np.abs(matrix) <= np.finfo(np.float32).max) | (takes_nan & np.isnan(matrix))).all(axis=1)
-    scores = np.full((len(matrix), n_outputs), np.nan)
-    if accepted.any():
-        with warnings.catch_warnings(action="ignore"):  # about the names that a matrix lacks
-            scores[accepted] = predict(matrix[accepted]).reshape(-1, n_outputs)
-    return scores
+
+    def apply(predict: Callable[[Floats], Any], rows: Floats) -> Floats:
+        scores = np.full((len(rows), n_outputs), np.nan)
+        if (chosen := accepted[: len(rows)]).any():
+            scores[chosen] = predict(rows[chosen]).reshape(-1, n_outputs)
+        return scores
+
+    with warnings.catch_warnings(action="ignore"):  # about the names that a matrix lacks
+        return apply(raw, matrix), apply(partial(_predict, model), matrix[:LINK_ROWS])

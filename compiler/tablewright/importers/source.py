@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 
 from tablewright.importers.forest import Forest
+from tablewright.importers.native import Scores
 from tablewright.lower import DEFAULT_MAX_TABLE_CELLS
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Column, Columns, TextColumn
@@ -94,14 +95,15 @@ class Source:
     intercept: Floats
     link: Link | None  # None for a custom or unknown objective
     record: Record
-    # The library's own raw scores, on our scale, for a matrix of inputs. NaN marks a row that it does not take.
-    # None means that the library is not at hand.
-    score: Callable[[Floats], Floats] | None
+    # The library's own raw scores, on our scale, for a matrix of inputs; and its predictions for the first few rows,
+    # or none if they are not the link's. NaN marks a row that it does not take. None if the library is not at hand.
+    score: Callable[[Floats], Scores] | None
     # Inputs that are a position in a list of labels. None in a list gives missing a code of its own.
     labels: Mapping[int, Sequence[Label | None]] = field(default_factory=dict)
     unseen_code: float = np.nan
     nominal: frozenset[int] = frozenset()  # inputs that are category codes
     sums_in_float32: bool = False
+    refuses_extremes: bool = False  # the library takes no row with an infinity, and perhaps none with a NaN
     # Constraints that the library was asked for, by input.
     monotone: Sequence[int] = ()
     interaction_sets: Sequence[Sequence[int]] | None = None
@@ -115,6 +117,25 @@ def plain(labels: Any) -> tuple[ClassLabel, ...]:
     """Labels as the types that a model file holds."""
     items = (label.item() if isinstance(label, np.generic) else label for label in labels)
     return tuple(item if isinstance(item, ClassLabel) else str(item) for item in items)
+
+
+def class_weighting(scale_pos_weight: Any, is_unbalance: bool = False) -> dict[str, ClassLabel | None]:
+    """The settings that tell a refit how much more the second of two classes weighed in training."""
+    if is_unbalance:
+        return {"is_unbalance": True}
+    return {} if float(scale_pos_weight) == 1 else {"scale_pos_weight": float(scale_pos_weight)}
+
+
+def with_class_weight(source: Source, class_weight: Any) -> Source:
+    """Notes the `class_weight` of a scikit-learn estimator of two classes, on top of any weighting in its record."""
+    settings, classes = source.record.settings, source.record.classes
+    if not class_weight or len(classes) != 2:
+        return source
+    if isinstance(class_weight, str):
+        return source.noting(settings=settings | class_weighting(1, is_unbalance=True))
+    first, second = (class_weight.get(label, 1) for label in classes)
+    ratio = float(settings.get("scale_pos_weight") or 1) * second / first if first else 1
+    return source.noting(settings=settings | class_weighting(ratio))
 
 
 def numbered_classes(n_outputs: int) -> tuple[int, ...]:

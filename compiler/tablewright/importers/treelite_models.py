@@ -6,10 +6,12 @@ import numpy as np
 import treelite
 
 from tablewright.importers.forest import Forest, Indices, Shape, Tests, joined, ranges, starts_of, walk
+from tablewright.importers.native import LINK_ROWS, Scores
 from tablewright.importers.source import Hints, Source, numbered_classes
 from tablewright.importers.thresholds import above, float32_above, float32_at_least
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.limits import check_limit
 from tablewright_runtime.links import Link
 from tablewright_runtime.record import Record
 from tablewright_runtime.validation import require
@@ -38,6 +40,8 @@ def from_object(model: Any, hints: Hints) -> Source:
         raise TablewrightError(
             "treelite does not say whether an offset replaces the intercept. Compile the original model."
         )
+    check_limit("features", model.num_feature)
+    check_limit("trees", model.num_tree)
     header = model.get_header_accessor().get_field
     n_classes, n_targets = int(header("num_class").max()), int(header("num_target")[0])
     if n_classes > 1 and n_targets > 1:
@@ -71,8 +75,9 @@ def from_object(model: Any, hints: Hints) -> Source:
     covers = nodes.statistic("data_count", shape) if covers is None else covers
 
     @np.errstate(over="ignore")
-    def score(matrix: Floats) -> Any:
-        return scale * treelite.gtil.predict(model, matrix, nthread=1, pred_margin=True).astype(np.float64)
+    def score(matrix: Floats) -> Scores:
+        raw = treelite.gtil.predict(model, matrix, nthread=1, pred_margin=True).astype(np.float64)
+        return scale * raw, treelite.gtil.predict(model, matrix[:LINK_ROWS], nthread=1)
 
     names = hints.names(model.num_feature, "f")
     return Source(

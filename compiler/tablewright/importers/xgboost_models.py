@@ -1,6 +1,7 @@
 """XGBoost boosters, wrappers and files, read from the library's own JSON or UBJSON document."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,7 @@ import numpy as np
 
 from tablewright.importers import native, ubjson
 from tablewright.importers.forest import Forest, Indices, Shape, Tests, joined, ranges, starts_of, walk
-from tablewright.importers.source import Hints, Source, numbered_classes, plain, unfitted
+from tablewright.importers.source import Hints, Source, class_weighting, numbered_classes, plain, unfitted
 from tablewright.importers.thresholds import float32_above, float32_at_least
 from tablewright.importers.xgboost_labels import category_labels
 from tablewright_runtime.arrays import Floats
@@ -22,6 +23,7 @@ from tablewright_runtime.record import ClassLabel, Record
 from tablewright_runtime.validation import require
 
 _NEWEST_MAJOR_VERSION = 3
+_STATED_COUNT = rb'(?s:":\s*"|SL.{8})(\d{1,18})'  # what follows a key, in JSON or in UBJSON
 _OBJECTIVES: dict[Link, str] = {
     "identity": "reg:squarederror reg:linear reg:squaredlogerror reg:absoluteerror reg:pseudohubererror "
     "reg:quantileerror rank:pairwise rank:ndcg rank:map binary:logitraw",
@@ -41,11 +43,15 @@ def from_object(model: Any, hints: Hints) -> Source:
     if wrapped and hints.missing is None:
         hints = replace(hints, missing=model.missing)
     try:
-        content = bytes(booster.save_raw("ubj"))
+        n_inputs, n_rounds = booster.num_features(), booster.num_boosted_rounds()
     except ValueError:
         raise unfitted(model) from None
+    check_limit("features", n_inputs)
+    check_limit("trees", n_rounds)
+    content = bytes(booster.save_raw("ubj"))
+    _check_size(content)
     hints = replace(hints, rounds=hints.rounds or ("best" if wrapped else "all"))
-    source = _read(ubjson.decode(content), hints, partial(native.xgboost_margins, booster))
+    source = _read(ubjson.decode(content), hints, partial(native.xgboost_scores, booster))
     if wrapped and callable(model.objective):
         source = replace(source, link=None).noting(objective="custom")
     if source.record.classes and hasattr(model, "classes_"):
@@ -62,7 +68,7 @@ def from_object(model: Any, hints: Hints) -> Source:
 
 
 def from_file(content: bytes, hints: Hints) -> Source:
-    check_limit("trees", content.count(b"left_children"))
+    _check_size(content)
     document = ubjson.decode(content) if content.startswith(b"{L") else json.loads(content)
     # A wrapper leaves a note in the file. It stops at the best round, and a plain booster does not.
     note = document["learner"].get("attributes", {}).get("scikit_learn")
@@ -72,8 +78,15 @@ def from_file(content: bytes, hints: Hints) -> Source:
     written_by = [int(part) for part in document["version"][:2]]
     old_vectors = written_by < [3, 2] and _has_vector_leaves(_tree_model(document["learner"]).get("trees", ()))
     readers = written_by, [3, 2] if old_vectors else [_NEWEST_MAJOR_VERSION + 1]
-    margins = partial(native.in_child, "xgboost_margins", content, readers=readers)
-    return _read(document, hints, margins if find_spec("xgboost") else None)
+    scores = partial(native.in_child, "xgboost_scores", content, readers=readers)
+    return _read(document, hints, scores if find_spec("xgboost") else None)
+
+
+def _check_size(content: bytes) -> None:
+    """By the counts that the document states, before the work of parsing it."""
+    for key, quantity in ((b"num_trees", "trees"), (b"num_feature", "features")):
+        if stated := re.compile(key + _STATED_COUNT).match(content, max(0, content.find(key))):
+            check_limit(quantity, int(stated[1]))
 
 
 def _tree_model(learner: dict[str, Any]) -> Any:
@@ -85,7 +98,7 @@ def _has_vector_leaves(trees: list[Any]) -> bool:
     return any(int(tree["tree_param"].get("size_leaf_vector", 1)) > 1 for tree in trees)
 
 
-def _read(document: dict[str, Any], hints: Hints, margins: Callable[..., Floats] | None) -> Source:
+def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., native.Scores] | None) -> Source:
     learner, version = document["learner"], [int(part) for part in document["version"]]
     if version[0] > _NEWEST_MAJOR_VERSION:
         raise TablewrightError(f"XGBoost {version[0]} is newer than this release can read. Upgrade Tablewright.")
@@ -120,10 +133,18 @@ def _read(document: dict[str, Any], hints: Hints, margins: Callable[..., Floats]
     objective = str(learner["objective"]["name"])
     if objective == "reg:tweedie":
         settings["tweedie_power"] = float(learner["objective"]["tweedie_regression_param"]["tweedie_variance_power"])
+    if objective.startswith("binary:"):
+        settings |= class_weighting(learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1))
     link = _LINKS.get(objective)
     replaced = hints.trained_with == "offset"
     intercept = np.zeros(n_outputs) if replaced else _intercept(parameters["base_score"], link or hints.link, n_outputs)
     classifies = objective.startswith("multi:") or (objective.startswith("binary:") and n_outputs == 1)
+
+    def score(matrix: Floats) -> native.Scores:
+        assert scores is not None
+        raw, predictions = scores(matrix, rounds=rounds, missing=missing, offset_width=n_outputs * replaced)
+        return raw, () if objective == "multi:softmax" else predictions  # it predicts the class
+
     return Source(
         names=names,
         forest=forest,
@@ -135,7 +156,7 @@ def _read(document: dict[str, Any], hints: Hints, margins: Callable[..., Floats]
             classes=numbered_classes(n_outputs) if classifies else (),
             settings=settings,
         ),
-        score=margins and partial(margins, rounds=rounds, missing=missing, offset_width=n_outputs * replaced),
+        score=scores and score,
         labels=category_labels(model, names, sorted(nominal), bool(learner.get("feature_names")), hints),
         unseen_code=-1.0,
         nominal=frozenset(nominal),
