@@ -115,6 +115,22 @@ def test_an_artifact_of_another_model_fails(tmp_path, kind):
     assert not result.passed and "another model" in str(result)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_artifact_of_an_earlier_version_shows_its_worst_row(tmp_path, kind):
+    model = random_model(4)
+    earlier = replace(model, sums=replace(model.sums, intercept=model.sums.intercept + 0.5))
+    result = tw.verify(model, export(kind, earlier, tmp_path), max_probes=100)
+    assert result.status == "failed" and "another model" in str(result) and "Worst row" in str(result)
+    assert result.worst_row.actual - result.worst_row.expected == pytest.approx(0.5)
+
+
+def test_another_models_artifact_fails_even_if_it_scores_alike(tmp_path):
+    model = random_model(4)
+    other = model.with_reference(random_rows(model.features, 5))
+    result = tw.verify(model, export("onnx", other, tmp_path), max_probes=100)
+    assert (result.status, result.disagreeing_rows) == ("failed", 0)
+
+
 def test_c_is_found_by_its_header_or_folder_and_is_not_run_without_a_compiler(tmp_path, monkeypatch):
     model = random_model(6)
     export("c", model, tmp_path)

@@ -64,7 +64,7 @@ class Verification:
     file_hashes: dict[str, str]  # SHA-256 by file name
     versions: dict[str, str]
     checked_at: str
-    problem: str | None = None  # why the artifact gave no results to compare
+    problem: str | None = None  # why the artifact gave no results to compare, or fails whatever they are
     data_rows: int = 0
     generated_rows: int = 0
     disagreeing_rows: int = 0
@@ -90,7 +90,7 @@ class Verification:
         if self.status == "not run":
             return f"{self.artifact} was not run. {self.problem}"
         if self.problem:
-            return f"{self.artifact} FAILED. {self.problem}"
+            return f"{self.artifact} FAILED. {self.problem}" + (f"\n{self.worst_row}" if self.disagreeing_rows else "")
         rows = f"{self.generated_rows:,} generated rows"
         if self.data_rows:
             rows = f"{self.data_rows:,} data rows and {rows}"

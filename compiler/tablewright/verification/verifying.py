@@ -66,11 +66,14 @@ def verify(
         versions={"tablewright": __version__, "exported_by": manifest.version, "python": platform.python_version()},
         checked_at=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-    if manifest.model != model.hash:
-        hashes = f"hash {manifest.model[:12]}, not {model.hash[:12]}"
-        return replace(result, problem=f"It was exported from another model ({hashes}). Export this one again.")
     user_rows = [] if data is None else [Rows("data", model, manifest, data)]
-    return _run(model, artifact, user_rows, connection, max_probes, result)
+    ran = _run(model, artifact, user_rows, connection, max_probes, result)
+    if manifest.model == model.hash:
+        return ran
+    # It fails whatever it scores, but where it could be run, its worst row shows how far apart the two models are.
+    hashes = f"hash {manifest.model[:12]}, not {model.hash[:12]}"
+    problem = f"It was exported from another model ({hashes}). Export this one again."
+    return replace(result if ran.problem else ran, status="failed", problem=problem)
 
 
 def _run(
