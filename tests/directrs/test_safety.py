@@ -58,6 +58,15 @@ def test_recorded_class_weights_are_kept(engine, weighting):
 
 
 @pytest.mark.filterwarnings("error:The base predicts")
+def test_a_saved_model_keeps_its_class_weights(tmp_path):
+    X, y = problem("logistic")
+    boosted(X, y, "logistic", n_estimators=40, scale_pos_weight=8).save_model(tmp_path / "base.json")
+    refiner = tw.DirectRS(tmp_path / "base.json").fit(X, y)
+    assert refiner.step_ > 0
+    assert np.average(refiner.model_.predict(X) - y, weights=1 + 7 * y) == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.filterwarnings("error:The base predicts")
 @pytest.mark.parametrize("objective", ["squared_error", "logistic", "softmax", "poisson"])
 def test_forgotten_weights_are_pointed_out(objective):
     X, y = problem(objective)
