@@ -209,6 +209,19 @@ def test_every_target_gives_the_same_points_and_reasons(tmp_path, postgres, slop
         assert slopes or result.max_error == 0
 
 
+def test_a_wide_integer_card_does_not_overflow_postgresql(tmp_path, postgres):
+    """Positions take 8 bits each. In the fourth, each feature's part is under 2**31, and their sum is not."""
+    rng = np.random.default_rng(0)
+    features = tuple(NumericFeature(f"x{n}", np.arange((3, 7, 9)[n % 3] - 2.0)) for n in range(23))
+    sets = [range(first, first + 3) for first in (*range(0, 21, 3), 20)]
+    tables = [(own, rng.normal(0, 9, math.prod(features[c].n_bins for c in own))) for own in sets]
+    rows = {feature.name: rng.uniform(-1, 12, 200) for feature in features}
+    card, path = tw.scorecard(model_of(features, *tables), rows, integer=True), tmp_path / "card.sql"
+    path.write_bytes(tw.export_sql(card, "postgres", "applicants", outputs=["points", "reasons"]).encode())
+    result = tw.verify(card, path, rows, connection=postgres, max_probes=500)
+    assert result.passed and result.max_error == 0, str(result)
+
+
 @pytest.mark.parametrize("options", [{}, {"integer": True, "cutoff": 480, "baseline": "cutoff"}, {"n_reasons": 0}])
 def test_a_card_survives_saving_and_copying(tmp_path, options):
     model = random_model(4, "logit")
@@ -224,10 +237,12 @@ def test_a_card_survives_saving_and_copying(tmp_path, options):
 
 def test_a_derived_model_has_no_stale_points(small):
     card = tw.scorecard(small, ROWS)
-    for derived in (card.with_reference(ROWS), replace(card, sums=TableSum(np.zeros(1), ())), tw.compile(card, ROWS)):
+    for derived in (card.with_reference(ROWS), replace(card, sums=TableSum(np.zeros(1), ()))):
         assert derived.card is None
         with pytest.raises(tw.TablewrightError, match="Only a scorecard has reasons"):
             derived.reasons(ROWS)
+    with pytest.raises(tw.TablewrightError, match="would drop its points"):
+        tw.compile(card, ROWS)
 
 
 @pytest.mark.parametrize(
@@ -277,6 +292,19 @@ def test_a_damaged_card_is_refused(small, tmp_path, damage, message):
 def test_bad_arguments_are_refused(small, options, message):
     with pytest.raises(tw.TablewrightError, match=message):
         tw.scorecard(**{"model": small, "data": ROWS} | options)
+
+
+def test_a_file_of_codes_may_have_notes_and_unfinished_rows(small, tmp_path):
+    (path := tmp_path / "codes.csv").write_text("feature,value,code,wording,owner\nincome,,R1,Low,Risk\nhome,,,,Risk\n")
+    assert tw.scorecard(small, ROWS, reason_codes=path).card.reasons.texts == ("R1: Low", "months", "home")
+    path.write_text("feature,value,code,text\nincome,,R1,Low\n")
+    with pytest.raises(tw.TablewrightError, match="has a column 'text'"):
+        tw.scorecard(small, ROWS, reason_codes=path)
+
+
+def test_a_probability_given_as_the_cutoff_is_pointed_out(small):
+    with pytest.warns(UserWarning, match="decides every row alike: their points run from 576 to 624"):
+        tw.scorecard(small, ROWS, cutoff=0.2)
 
 
 def test_the_command_reads_codes_as_a_spreadsheet_saves_them(small, cli, tmp_path, monkeypatch):

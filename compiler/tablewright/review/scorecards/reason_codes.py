@@ -96,11 +96,12 @@ def _read(path: str | PathLike[str]) -> Iterator[tuple[Any, tuple[str, str]]]:
 
     file = DataFile(path, (), ["feature"])
     titles = {name.casefold(): name for name in file.names}
-    if unknown := [name for folded, name in titles.items() if folded not in _FILE_COLUMNS]:
+    unknown = [name for folded, name in titles.items() if folded not in _FILE_COLUMNS]
+    if unknown and not titles.keys() >= set(_FILE_COLUMNS):  # it may be one of them, misnamed
         raise TablewrightError(f"{path} has a column {unknown[0]!r}. {suggest(unknown[0], _FILE_COLUMNS)}")
     found = {cells.name.casefold(): cells.values.to_pylist() for cells in file.cells(file.read(), file.names)}
     for row in range(len(found["feature"])):
         own = (found[name][row] if name in found else None for name in _FILE_COLUMNS)
         feature, value, code, wording = ("" if cell is None else str(cell).strip() for cell in own)
-        if feature or code or wording:
+        if code or wording:
             yield (feature, value) if value else feature, (code, wording)

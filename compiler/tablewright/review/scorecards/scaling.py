@@ -70,6 +70,14 @@ def scorecard(
         points_only = model.with_card(Card(scale, None, whole_points, rounding))
         reasons = reasons_of(points_only, coding, int(n_reasons), baseline, applicants, scale.cutoff, window)
     card: Model = model.with_card(Card(scale, reasons, whole_points, rounding))
+    if applicants and scale.cutoff is not None:
+        points = card.evaluate(card.output("points"), applicants.rows)
+        if not points.min() < scale.cutoff <= points.max():
+            warnings.warn(
+                f"The cut-off of {scale.cutoff:g} decides every row alike: their points run from {points.min():.0f} "
+                f"to {points.max():.0f}.",
+                stacklevel=2,
+            )
     return card
 
 
