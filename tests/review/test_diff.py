@@ -73,6 +73,13 @@ def test_scorecards_show_the_decisions_that_change():
     assert tw.diff(old, new, rows).effect.flips == (0, 7)
 
 
+def test_a_new_scale_moves_points_but_no_prediction():
+    model = random_model(0, "logit", n_trees=0)
+    old, new = (tw.scorecard(model, base_points=points, n_reasons=0) for points in (600, 615))
+    found = tw.diff(old, new, random_rows(model.features, 20))
+    assert found.effect.rows_changed == 0 and "Points change in 20 rows, by +15 to +15." in str(found)
+
+
 def test_bad_arguments_are_refused():
     model = random_model(0, "log", n_trees=0)
     rows = random_rows(model.features, 5)

@@ -80,6 +80,12 @@ def test_a_sheet_shows_bands_experience_and_relativities(plan, path):
     assert book["Summary"]["C4"].value == pytest.approx(plan.predict({"age": 50, "area": "town"})[0])
 
 
+def test_a_forgotten_exposure_is_pointed_out(plan, tmp_path):
+    model = plan_of(plan.features, ([1], [1, 1.4, 0.7, 1]), settings={"trained_with": "offset"})
+    with pytest.warns(UserWarning, match="trained with an exposure"):
+        tw.export_workbook(model, tmp_path / "plan.xlsx", POLICIES, target="claims")
+
+
 def test_labels_stay_text(tmp_path):
     book = openpyxl.load_workbook(tw.export_workbook(awkward_model(), tmp_path / "plan.xlsx"))
     cells = [row[0] for row in book.worksheets[3].iter_rows(min_row=2, max_row=8)]
@@ -230,7 +236,7 @@ def test_sorting_titles_and_working_columns_change_nothing(plan, path):
         ("1 age", "I3", "#DIV/0!", "'1 age'!I3 holds '#DIV/0!'"),
         ("1 age", "H3", 1.3, "'1 age'!H3 was changed, but only '1 age'!I3 counts"),
         ("1 age", "I1", "Mine", "has no column 'Selected relativity'"),
-        ("1 age", "I5", 1.1, r"'1 age'!I5 breaks a monotone constraint.*lift=\['age'\]"),
+        ("1 age", "I5", 1.1, r"'1 age'!I5 breaks a monotone constraint.*with 'age x area'.*lift=\['age'\]"),
         ("3 age x area", "J2", 0.5, "'3 age x area'!J2 breaks a monotone constraint"),
         ("3 age x area", "D2", "town", "'3 age x area'!B2 and '3 age x area'!A3 overlap"),
         ("2 area", "A2", "citty", "'2 area'!A2 names 'citty'.*Did you mean 'city'"),
@@ -418,6 +424,12 @@ def test_csv_files_alone_give_the_rate(tmp_path):
         found = [row[-1] for table in tables for row in table if holds(row[:-1], x, label)]
         assert len(found) == 3
         assert_agree(base * math.prod(found), model.predict([[x, label]])[0])
+
+
+def test_csv_files_of_two_models_are_never_mixed(plan, tmp_path):
+    assert tw.export_csv(plan, tmp_path) == tw.export_csv(plan, tmp_path)
+    with pytest.raises(tw.TablewrightError, match="03_age_x_area"):
+        tw.export_csv(replace(plan, sums=replace(plan.sums, tables=plan.sums.tables[:2])), tmp_path)
 
 
 def test_the_commands(plan, cli, tmp_path, monkeypatch):

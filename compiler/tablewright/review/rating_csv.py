@@ -4,11 +4,12 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any
 
 from tablewright.review.rating.plan import Plan
+from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.files import PathLike, write_atomically
 
 _MOST_ROWS = 2_000_000
@@ -40,9 +41,20 @@ def export_csv(
     if plan.model.card:
         files["points.csv"] = csv_text([("Table", "Band", "Points"), *plan.points()])
     files["tables.csv"] = csv_text(index)
+    _refuse_leftovers(Path(folder), files)
     for name, text in files.items():
         write_atomically(Path(folder) / name, text)
     return [Path(folder) / name for name in files]
+
+
+def _refuse_leftovers(folder: Path, names: Container[str]) -> None:
+    """Whoever loads the whole folder would apply the tables of an earlier export too."""
+    if (folder / "tables.csv").is_file():
+        ours = (path.name for path in folder.iterdir() if re.fullmatch(r"(\d{2,3}_\w*|points)\.csv", path.name))
+        if left := sorted(name for name in ours if name not in names):
+            raise TablewrightError(
+                f"{folder} holds {listed(left)}, which this model lacks. Remove the old tables, or use another folder."
+            )
 
 
 def csv_text(rows: Iterable[Iterable[Any]]) -> str:

@@ -1,5 +1,6 @@
 """The rows that a model is judged on, and its loss there."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,12 @@ def checked_rows(model: Model, X: Any, y: Any = None, weights: Any = None, expos
     if model.sums.n_outputs > 1 and model.link != "softmax" and not model.record.classes:
         raise TablewrightError(
             f"The model has {model.sums.n_outputs} separate outputs, which one target cannot judge. Leave it out."
+        )
+    if exposure is None and model.record.settings.get("trained_with") == "offset":
+        warnings.warn(
+            "The model was trained with an exposure, and these rows have none, so each counts as a whole unit. "
+            "exposure= (--exposure) gives it.",
+            stacklevel=2,
         )
     sample = labelled_rows(model, objective_of(model), X, y, weights, exposure)
     if model.link == "softmax" and not np.isin(sample.y, np.arange(model.sums.n_outputs)).all():

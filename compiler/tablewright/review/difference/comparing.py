@@ -31,6 +31,7 @@ class Effect:
     spread: dict[int, float]  # the change at each percentile of the rows
     movers: pa.Table
     flips: tuple[int, int] | None  # for two scorecards with cut-offs: rows newly accepted, and newly declined
+    points: Floats | None = None  # for two scorecards: each row's new points less its old
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,11 +67,14 @@ class Difference:
         return [title, *self._aligned(shown if self.effect else shown.drop_columns("exposure"))]
 
     def _effect_lines(self, effect: Effect) -> list[str]:
-        lines = ["", f"{effect.rows_changed:,} of {len(effect.changes):,} rows change."]
+        lines = ["", f"The predictions of {effect.rows_changed:,} of {len(effect.changes):,} rows change."]
         labels = [f" of {label}" for label in self.old.output_labels] if len(effect.old_total) > 1 else [""]
         for label, before, after in zip(labels, effect.old_total, effect.new_total, strict=True):
             share = f" ({after / before - 1:+.2%})" if before > 0 else ""
             lines.append(f"Total prediction{label}: {before:,.2f} to {after:,.2f}{share}.")
+        if effect.points is not None:
+            count, low, high = np.count_nonzero(effect.points), effect.points.min(), effect.points.max()
+            lines.append(f"Points change in {count:,} rows" + (f", by {low:+.4g} to {high:+.4g}." if count else "."))
         if effect.flips:
             lines.append(f"Decisions: {effect.flips[0]:,} newly accepted and {effect.flips[1]:,} newly declined.")
         if effect.rows_changed:
@@ -138,7 +142,7 @@ def diff(
         movers, rows = effect.movers, effect.movers["row"].to_numpy()
         for position, key in enumerate(keys, 1):
             movers = movers.add_column(position, key, pa.array(values_of(key, data)[rows]))
-        effect = replace(effect, movers=movers, flips=_flips(old, new, data))
+        effect = _with_points(replace(effect, movers=movers), old, new, data)
     try:
         return Difference(old, new, changed_cells(old, new, data, amounts), None, effect, top)
     except TablewrightError as error:
@@ -158,8 +162,13 @@ def _effect(before: Floats, after: Floats, amounts: Floats, relative: bool, top:
     return Effect(changes, int(np.count_nonzero(changes)), amounts @ before, amounts @ after, spread, movers, None)
 
 
-def _flips(old: Model, new: Model, data: Any) -> tuple[int, int] | None:
-    if not old.card or not new.card or old.card.scale.cutoff is None or new.card.scale.cutoff is None:
-        return None
-    before, after = old.points(data) >= old.card.scale.cutoff, new.points(data) >= new.card.scale.cutoff
-    return int((after & ~before).sum()), int((before & ~after).sum())
+def _with_points(effect: Effect, old: Model, new: Model, data: Any) -> Effect:
+    """Rounding and scale move points and decisions, even where no prediction moves."""
+    if not old.card or not new.card:
+        return effect
+    before, after = old.points(data), new.points(data)
+    moves = np.where(np.abs(after - before) > AGREEMENT * (1 + np.abs(before)), after - before, 0.0)
+    if old.card.scale.cutoff is None or new.card.scale.cutoff is None:
+        return replace(effect, points=moves)
+    was, now = before >= old.card.scale.cutoff, after >= new.card.scale.cutoff
+    return replace(effect, points=moves, flips=(int((now & ~was).sum()), int((was & ~now).sum())))

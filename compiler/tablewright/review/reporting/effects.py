@@ -92,7 +92,13 @@ class Effects:
             ]
             for rank, column in enumerate(self._ranked)
         ]
-        header = ["Feature", "Main effect", "Alone", "In interactions", "Importance"]
+        header = [
+            "Feature",
+            "Main effect" + " on points" * bool(self._model.card),
+            "Alone",
+            "In interactions",
+            "Importance",
+        ]
         blocks: list[Block] = [
             Text(
                 "Each feature's share of the variance of the raw score, with the features drawn independently from "
@@ -163,7 +169,7 @@ class Effects:
             rest = (
                 f"The charts leave out {percent(missed)} of the variance of the raw score: it lies in weaker pairs and "
                 "in interactions of more features. The shares in this report are of the terms that were measured. "
-                "`tablewright simplify` makes a model that can be drawn whole."
+                "The command simplify makes a model that can be drawn whole."
             )
             blocks.append(Text(rest, "caution"))
         return Section("interactions", "Interactions", [*blocks, Charts(charts)], findings=[("Interactions", finding)])

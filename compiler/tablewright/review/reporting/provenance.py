@@ -71,6 +71,8 @@ def constraints_section(model: Model) -> Section:
             "Missing values and special codes are exempt."
         )
         header = ["As this rises", "The raw score", "Verdict"]
+        if model.card and model.card.scale.bad_is_positive:
+            method += " The raw score is the log odds of bad, so points move the other way."
         if model.card and (whole := model.card.whole_points):
             sign = -1 if model.card.scale.bad_is_positive else 1
             rounded = [
@@ -93,7 +95,7 @@ def constraints_section(model: Model) -> Section:
 
 def verification_section(model: Model, verifications: Sequence[Verification]) -> Section:
     if not verifications:
-        needs = Text("No export was verified for this report. `tablewright build` and `report --verify` do that.")
+        needs = Text("No export was verified for this report. The commands build and report --verify do that.")
         return Section("verification", "Verification", [needs], findings=[("Exports", Cell("Not verified", "plain"))])
     rows: list[list[str | Cell]] = []
     details: list[Block] = []
@@ -110,7 +112,7 @@ def verification_section(model: Model, verifications: Sequence[Verification]) ->
         facts.append(("Run with", ", ".join(f"{tool} {number}" for tool, number in own.versions.items())))
         facts += [(f"SHA-256 of {file}", digest) for file, digest in own.file_hashes.items()]
         if own.problem:  # its text may quote a row, a label or a database's address
-            facts.append(("Problem", "It gave no results to compare. Run `tablewright verify` for the cause."))
+            facts.append(("Problem", "It gave no results to compare. Run tablewright verify for the cause."))
         details.append(Table([], facts, 2, f"Hashes, coverage and versions of {name}"))
     header = ["File", "Result", "Outputs", "Data rows", "Generated rows", "Disagreeing", "Largest error"]
     method = f"Each file was run and compared with the model. They agree when |a - b| ≤ {AGREEMENT:.0e} (1 + |b|)."

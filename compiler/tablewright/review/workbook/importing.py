@@ -136,9 +136,11 @@ def _check_constraints(model: Model, edits: list[Edit], path: PathLike) -> None:
                 rows = rows & reached if len(reached) > 1 else set()
             cells += [edit.page.cell(edit.page.rows[row].number) for row in sorted(rows)]
         where = " and ".join(cells[:4]) or listed(edit.page.title for edit in involved)
+        shared = [" x ".join(own.features) for own in model.tables if name in own.features and own.features[1:]]
+        also = f" The rule is on the total, with {listed(shared)}." if shared else ""
         raise TablewrightError(
             f"{path}: the edit at {where} {'may break' if verdict.rows is None else 'breaks'} a monotone constraint. "
-            f"{verdict} Change the edit, or lift the constraint with lift=[{name!r}] (--lift)."
+            f"{verdict}{also} Change the edit, or lift the constraint with lift=[{name!r}] (--lift)."
         )
 
 
