@@ -185,6 +185,28 @@ def test_verify_tells_a_failure_from_an_artifact_that_was_not_run(cli):
     assert cli("verify", "random.json", "m.sql").code == 3
 
 
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("build -o out --outputs contribution", "Did you mean 'contributions'"),
+        ("build -o out --outputs points", "--model"),
+        ("build -o out --exposure-input years", "multiplies a rate"),
+        ("fit -o .", "directory"),
+    ],
+)
+def test_a_mistake_about_the_output_is_found_before_training(cli, monkeypatch, command, message):
+    monkeypatch.setattr(tw.TableClassifier, "fit", lambda *_, **__: pytest.fail("It trained."))
+    result = cli(*command.split(), LOANS, "--target", "default")
+    assert result.code != 0
+    assert message in result.err
+
+
+def test_score_says_when_its_predictions_are_rates(cli):
+    cli("fit", MOTOR, "--target", "claims", "--exposure", "exposure", "-o", "model.json", *QUICK)
+    assert "rates per unit of exposure" in cli("score", "model.json", MOTOR).err
+    assert "rates" not in cli("score", "model.json", MOTOR, "--exposure", "exposure").err
+
+
 def test_compare_prints_the_three_models(cli):
     features = [word for name in ("income", "utilisation", "missed_payments") for word in ("--feature", name)]
     groups = ("--group", "utilisation,missed_payments", "--group", "income")
@@ -207,6 +229,8 @@ def test_compare_prints_the_three_models(cli):
         ("fit LOANS --target default -o m.json --slopes all", "Add --directrs"),
         ("fit LOANS --target default -o m.json --tweedie-power 1.2", "--objective tweedie"),
         ("fit LOANS --target income -o m.json", "every row needs a target"),
+        ("fit LOANS --target default -o m.json --monotone income=-1,age=1", "once for each"),
+        ("fit LOANS --target default -o m.json --drop age,region", "repeating the option"),
         ("fit random.json --target y -o random.json", "would be lost"),
         ("compile random.json -o ./random.json", "would be lost"),
         ("compile random.json -o m.json --directrs", "Add --data and --target"),

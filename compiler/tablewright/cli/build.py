@@ -11,7 +11,7 @@ from tablewright.cli.model_options import Constraints, Refining, Selection, desc
 from tablewright.cli.options import DataArgument, Outputs, Reading, Roles, output_names
 from tablewright.cli.report import HeldOut
 from tablewright.cli.training import Positive, Training, Validation, read_training_rows, read_validation_rows, train
-from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.errors import TablewrightError, suggest
 
 
 def register(app: Typer) -> None:
@@ -51,7 +51,9 @@ def build(
     if model_path is None:
         rows = read_training_rows(data, roles, selection, reading)
         checking, unseen = (read_validation_rows(path, rows, roles, reading) for path in (validation, held_out))
-        model, refiner = train(rows, checking, positive, training.estimator(rows, roles, constraints), refining)
+        estimator = training.estimator(rows, roles, constraints)
+        _check_before_training(output_names(outputs), exposure_input, estimator.objective)
+        model, refiner = train(rows, checking, positive, estimator, refining)
     elif (
         positive or validation or any(group != type(group)() for group in (selection, constraints, training, refining))
     ):
@@ -77,3 +79,17 @@ def build(
     )
     echo(result)
     raise Exit(int(result.failed))
+
+
+def _check_before_training(outputs: list[str], exposure_input: str | None, objective: str) -> None:
+    """The exports would refuse these too, but only once the time had been spent and the model lost."""
+    from tablewright.objectives import Objective
+    from tablewright_runtime.model_outputs import OUTPUT_NAMES
+
+    for name in outputs:
+        if name not in OUTPUT_NAMES:
+            raise TablewrightError(f"There is no output {name!r}. {suggest(name, OUTPUT_NAMES)}")
+        if name in ("points", "reasons"):
+            raise TablewrightError(f"Only a scorecard has {name}. Run fit and scorecard, then build with --model.")
+    if exposure_input is not None and Objective(objective).link != "log":
+        raise TablewrightError(f"--exposure-input multiplies a rate, and {objective} predicts none. Leave it out.")

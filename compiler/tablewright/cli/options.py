@@ -18,7 +18,7 @@ _DATA_HELP = "A CSV, TSV, Parquet or xlsx file."
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A Tablewright model file.")]
 DataArgument = Annotated[Path, Argument(metavar="DATA", help=_DATA_HELP)]
 DataOption = Annotated[Path | None, Option("--data", metavar="DATA", help=_DATA_HELP)]
-ModelOutput = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The model file to write.")]
+ModelOutput = Annotated[Path, Option("--output", "-o", metavar="FILE", dir_okay=False, help="The model file to write.")]
 Outputs = Annotated[
     list[str] | None,
     Option("--outputs", metavar="NAMES", help="Any of prediction (the default), raw, contributions, points, reasons."),

@@ -1,6 +1,7 @@
 """Lists and mappings, as they are typed on a command line."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -30,7 +31,7 @@ def assignments(
             pairs = json.loads(value) if value.lstrip().startswith("{") else {name.strip(): parse(text)}
         except ValueError:
             pairs = None
-        if pairs is None or "" in pairs:
+        if pairs is None or "" in pairs or re.match(r"[^{=]+=[-+\d.]+,", name):  # the last is a=1,b=-1
             raise TablewrightError(f"{option} cannot take {value!r}. Write it as {option} {example}, once for each.")
         if twice := found.keys() & pairs:
             raise TablewrightError(f"{option} names {min(twice)!r} twice. Give all its values at once.")

@@ -28,13 +28,13 @@ def find_header(head: Sequence[Sequence[str]], expected: Collection[str], origin
     if not widest:
         raise TablewrightError(f"{origin} is empty. It needs a row of column names, then the data.")
     wanted = len(set(map(name_key, expected)))
-    known = [count_known(row, expected) if expected else 0 for row in head]
     wide = [position for position, row in enumerate(head) if 2 * count_filled(row) > widest]
-    position = max(wide, key=known.__getitem__)
-    if known[position] < wanted and wanted in known:  # most of the columns have no name
-        position = known.index(wanted)
+    # A header is narrow if most of the columns have no name, so narrow rows count when they have every name.
+    complete = (position for position in (*wide, *range(len(head))) if count_known(head[position], expected) == wanted)
+    if (position := next(complete, None)) is None:
+        position = max(wide, key=lambda position: count_known(head[position], expected))
     numbers = [cell for cell in head[position] if re.fullmatch(r"\s*-?\d*[.,]?\d+\s*", cell)]
-    if 2 * len(numbers) > count_filled(head[position]) and not known[position]:
+    if 2 * len(numbers) > count_filled(head[position]) and not count_known(head[position], expected):
         raise TablewrightError(
             f"{origin}, row {position + 1}: found numbers such as {numbers[0]!r} where the column names should be. "
             "Add a header row."

@@ -83,6 +83,8 @@ class DataFile:
             taken = {self.source.header[position].strip() for position in positions.values()}
             spare = [name for name in self.names if name.strip() not in taken]
             hint = suggest(absent[0], spare) if spare else "Add it."
+            if all(self.has(part) for part in absent[0].split(",")) and "," in absent[0]:
+                hint = "Name the columns one at a time, repeating the option."
             raise TablewrightError(f"{self.path} has no column {listed(absent)}. {hint}")
         return positions
 

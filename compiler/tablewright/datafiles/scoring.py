@@ -8,7 +8,7 @@ from typing import Unpack
 import numpy as np
 import pyarrow as pa
 
-from tablewright.datafiles.cells import Batch, ReadOptions
+from tablewright.datafiles.cells import Batch, ReadOptions, note
 from tablewright.datafiles.numbers import is_number_type
 from tablewright.datafiles.reader import DataFile
 from tablewright.datafiles.writing import check_not_input, table_writer
@@ -58,6 +58,8 @@ def score_file(
     chosen = chosen_outputs(model, outputs, exposure)
     amounts = [] if exposure is None else [exposure]
     file = DataFile(data, model.features, [*(keys or ()), *amounts], **options)
+    if exposure is None and "prediction" in outputs and model.record.settings.get("trained_with") == "offset":
+        note("The predictions are rates per unit of exposure. For totals, name its column with --exposure.")
     fields = [(name, pa.string() if part.ranking else pa.float64()) for part in chosen for name in part.columns]
     scored = ScoredFile()
     with file.batches("Scoring") as batches:
