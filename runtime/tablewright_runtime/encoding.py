@@ -11,15 +11,18 @@ from tablewright_runtime.columns import Column, Columns, TextColumn, column_of
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.features import UNSEEN_CODE, Feature, TextFeature
 from tablewright_runtime.jit import kernel
+from tablewright_runtime.threads import run_in_chunks
+
+_CHECKED_AT_ONCE = 131_072
 
 
-def encode(features: Sequence[Feature], data: Any) -> Floats:
+def encode(features: Sequence[Feature], data: Any, n_jobs: int | None = 1) -> Floats:
     """[N, F] in model order. Frames match by name and arrays by position; a float array holds labels as codes."""
     if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "fiub":
         _check_width(len(features), data.shape[1])
         matrix = np.asarray(data, np.float64)
         if texts := {column: own for column, own in enumerate(features) if isinstance(own, TextFeature)}:
-            _check_codes(texts, matrix)
+            _check_codes(texts, matrix, n_jobs)
         return matrix
     columns = Columns(data)
     rows = np.empty((columns.n_rows, len(features)), order="F")
@@ -69,7 +72,7 @@ def _check_width(n_features: int, n_columns: int) -> None:
         )
 
 
-def _check_codes(texts: dict[int, TextFeature], matrix: Floats) -> None:
+def _check_codes(texts: dict[int, TextFeature], matrix: Floats, n_jobs: int | None) -> None:
     for feature in texts.values():
         if feature.numbered_labels:
             raise TablewrightError(
@@ -77,17 +80,21 @@ def _check_codes(texts: dict[int, TextFeature], matrix: Floats) -> None:
                 "codes. Pass a data frame, or an object array with the labels as text."
             )
     counts = np.array([(column, len(feature.labels)) for column, feature in texts.items()], np.int32)
-    row, column = _first_wrong_code(matrix, counts)
-    if row >= 0:
-        raise TablewrightError(
-            f"{texts[column].name!r} is text, and {matrix[row, column]} in row {row} is not one of its codes. "
-            "Pass a data frame with the labels, or the result of model.encode."
-        )
+
+    def check(chunk: slice) -> None:
+        row, column = _first_wrong_code(matrix, chunk.start, chunk.stop, counts)
+        if row >= 0:
+            raise TablewrightError(
+                f"{texts[column].name!r} is text, and {matrix[row, column]} in row {row} is not one of its codes. "
+                "Pass a data frame with the labels, or the result of model.encode."
+            )
+
+    run_in_chunks(check, len(matrix), _CHECKED_AT_ONCE, n_jobs)
 
 
 @kernel
-def _first_wrong_code(matrix: Floats, label_counts: Ints) -> tuple[int, int]:
-    for row in range(len(matrix)):
+def _first_wrong_code(matrix: Floats, start: int, stop: int, label_counts: Ints) -> tuple[int, int]:
+    for row in range(start, min(stop, len(matrix))):
         for text in range(len(label_counts)):
             code = matrix[row, label_counts[text, 0]]
             if (code < UNSEEN_CODE) | (code >= label_counts[text, 1]) | (code > np.floor(code)):

@@ -14,7 +14,7 @@ from tablewright_runtime.layout.block_plan import BLOCK_ROWS, STAGE_LOOKUPS, Blo
 from tablewright_runtime.layout.circuit import ONE, ZERO
 from tablewright_runtime.layout.row_plan import TREES_AT_ONCE, RowPlan
 from tablewright_runtime.layout.small_trees import FIRST_LEFT_IN, LEAVES
-from tablewright_runtime.vectors import PLANE_BYTES, select, spread_digit
+from tablewright_runtime.vectors import PLANE_BYTES, prefetch, select, spread_digit
 
 _SIGN = np.uint64(1 << 63)
 
@@ -150,7 +150,9 @@ def score_blocks(
             for row in range(n_rows):
                 keys[row] = row_bits[uint64(origin + row * row_step)]
             _bin_block(keys, binning, column, bins[column])
-            _fill_planes(planes, first_plane, n_bins, inputs[number, 3], bins[column])
+            # Each feature fetches its share of the next block.
+            ahead = (first_row + BLOCK_ROWS) * row_step + number * BLOCK_ROWS if row_step > 1 else origin + BLOCK_ROWS
+            _fill_planes(planes, first_plane, n_bins, inputs[number, 3], bins[column], rows, ahead)
 
         for accumulator in range(len(start)):
             for row in range(BLOCK_ROWS):
@@ -212,12 +214,20 @@ def _search_block(
 
 @inline
 def _fill_planes(
-    planes: np.typing.NDArray[np.uint8], first: int, n_bins: int, missing_on_top: int, bins: Indices
+    planes: np.typing.NDArray[np.uint8],
+    first: int,
+    n_bins: int,
+    missing_on_top: int,
+    bins: Indices,
+    rows: Floats,
+    ahead: int,
 ) -> None:
     """Marks each row in the plane of its bin, then sums the planes from the top down into "bin >= t"."""
     for plane in range(first, first + n_bins):
         select(planes, plane, ZERO, ZERO, ZERO)
     for bit in range(8):
+        for line in range(0, PLANE_BYTES, 8):
+            prefetch(rows, ahead + bit * PLANE_BYTES + line)
         for byte in range(PLANE_BYTES):
             planes[uint64((first + bins[bit * PLANE_BYTES + byte]) * PLANE_BYTES + byte)] |= 1 << bit
     above = np.int64(first if missing_on_top else ZERO)

@@ -104,11 +104,11 @@ class Model:
 
     def predict(self, X: Any, n_jobs: int | None = None, *, exposure: Any = None) -> Floats:
         """Response scale: [N] values or P(second class), or [N, K] with K outputs. Exposure multiplies it."""
-        return self.evaluate(self._outputs.prediction, self.encode(X), n_jobs, exposure)
+        return self.evaluate(self._outputs.prediction, encode(self.features, X, n_jobs), n_jobs, exposure)
 
     def predict_raw(self, X: Any, n_jobs: int | None = None) -> Floats:
         """Link scale: the intercept plus one cell from each table."""
-        return self.evaluate(self._outputs.raw, self.encode(X), n_jobs)
+        return self.evaluate(self._outputs.raw, encode(self.features, X, n_jobs), n_jobs)
 
     def contributions(
         self, X: Any, n_jobs: int | None = None, *, by: Literal["feature", "table"] = "feature"
@@ -125,11 +125,11 @@ class Model:
 
     def points(self, X: Any, n_jobs: int | None = None) -> Floats:
         """A scorecard's points, [N]. Higher is safer."""
-        return self.evaluate(self._outputs.points, self.encode(X), n_jobs)
+        return self.evaluate(self._outputs.points, encode(self.features, X, n_jobs), n_jobs)
 
     def reasons(self, X: Any, n_jobs: int | None = None) -> NDArray[Any]:
         """A scorecard's reasons, [N, count]: texts from the largest shortfall down, then None."""
-        return self.evaluate(self._outputs.reasons, self.encode(X), n_jobs)
+        return self.evaluate(self._outputs.reasons, encode(self.features, X, n_jobs), n_jobs)
 
     def with_card(self, card: Card | None) -> Self:
         """The same model with the points and reasons that `tw.scorecard` worked out for it."""

@@ -68,3 +68,18 @@ def spread_digit(typing: Any, planes: Any, digits: Any, digit: Any, cells: Any, 
                     builder.store(builder.or_(builder.load(place, align=1), builder.shl(own, shifts)), place, align=1)
 
     return types.void(planes, digits, types.int64, cells, types.int64, types.uint32), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing: Any, doubles: Any, index: Any) -> Any:
+    """Starts loading `doubles[index]` into the cache. An index past the end is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.gep(_slots(context, builder, doubles, arguments[0], ir.DoubleType()), [arguments[1]])
+        byte_pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        hint = builder.module.declare_intrinsic(
+            "llvm.prefetch", [byte_pointer], ir.FunctionType(ir.VoidType(), [byte_pointer, flag, flag, flag])
+        )
+        builder.call(hint, [builder.bitcast(address, byte_pointer), flag(0), flag(2), flag(1)])
+
+    return types.void(doubles, types.int64), emit
