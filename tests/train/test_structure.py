@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tablewright import TableRegressor, compare_interactions
+from tablewright.monotone import check_monotone
 from tablewright.train.splitting import Rules, hurdle_gain
 
 
@@ -138,6 +139,31 @@ def test_the_budget_shrinks_with_each_order_above_three():
 @pytest.mark.parametrize("budget", [2, 4, 30])
 def test_the_hard_budget_caps_every_interaction(budget):
     assert largest_interaction(fit(planted(with_pair), max_table_cells=budget, n_estimators=100)) <= budget
+
+
+def bowed(a, b, c, d, *_):
+    return 4 * np.maximum(a, b) + 3 * np.exp(c) * np.sin(3 * d) + 4 * (a > 0) * (c > 0) * d**2
+
+
+@pytest.mark.parametrize("monotone", [None, {"x0": 1}])
+def test_the_hard_budget_changes_only_the_layout(monotone):
+    data, (X, _) = planted(bowed, n_rows=800), planted(bowed, seed=1)
+    data[0][::9, 0] = X[::9, 0] = np.nan
+    whole, *others = (
+        fit(data, max_table_cells=budget, monotone_constraints=monotone, n_estimators=100) for budget in (10**6, 8, 30)
+    )
+    assert largest_interaction(whole) > 30
+    for budget, fitted in zip((8, 30), others, strict=True):
+        assert largest_interaction(fitted) <= budget
+        assert fitted.predict(X) == pytest.approx(whole.predict(X), abs=1e-12)
+        assert all(verdict.proved for verdict in check_monotone(fitted.model_))
+
+
+def test_a_table_of_two_monotone_features_stops_growing_at_the_hard_budget():
+    fitted = fit(planted(bowed, n_rows=800), max_table_cells=12, monotone_constraints={0: 1, 1: 1}, n_estimators=100)
+    assert ("x0", "x1") in interactions(fitted)
+    assert largest_interaction(fitted) <= 12
+    assert [verdict.status for verdict in check_monotone(fitted.model_)] == ["proved"] * 2
 
 
 def largest_interaction(fitted):

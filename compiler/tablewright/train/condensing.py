@@ -17,6 +17,7 @@ from tablewright.train.drafts import Draft, Scale, levels_from
 from tablewright.train.job import Job
 from tablewright.train.lessons import Lessons
 from tablewright.train.main_effects import fit_main_effects, merge_bands
+from tablewright.train.slabs import can_store
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.tables import GridTable
 
@@ -27,9 +28,8 @@ _TABLE_CELLS = 10  # what a table is charged beyond its cells, while the price i
 _LEAST_CELL, _LEAST_BAND = 0.001, 0.01
 _FOREST_NOISE = 100.0  # what a forest's interactions gain on additive data, shared among the pairs of features
 _GLANCE_ROWS = 25_000
-_LARGEST = 2**16 - 1  # a cell's number fits two bytes
+_ROOMY, _LARGEST = 4096, 32_768  # cells of a draft: only a long one with no monotone feature may pass the first
 _ROUNDS_AT_FLOOR = 3
-_MOST_SLABS = 8  # into which one set of features may have to be cut
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class Condenser:
         self._intercept = float(boosted.forest.intercept[output])
         self._work, self._mains = fit_main_effects(job, lessons, output, self._intercept)
         self._interactions: list[Draft] = []
-        self._budget = min(job.settings.max_table_cells, _LARGEST)
+        self._budget = job.settings.max_table_cells
         n_outputs, explained = len(boosted.forest.intercept), max(boosted.first_loss - boosted.loss, 0.0)
         # Nearly all of a faint signal's loss is noise, and a noiseless fit has none: neither is a yardstick alone.
         self._stake = max(min(boosted.loss, 4 * explained), 1e-3 * explained) / n_outputs
@@ -96,7 +96,7 @@ class Condenser:
             lean = np.bincount(scale.places, shares * (sides - shares @ sides), scale.size)
             if scale.size > 1:
                 starts[column].append(1 + int(np.abs(np.cumsum(lean[:-1])).argmax()))
-        if math.prod(len(set(own)) + 1 for own in starts.values()) > self._budget:
+        if math.prod(len(set(own)) + 1 for own in starts.values()) > self._most_cells(candidate.columns):
             starts = {column: own[:1] for column, own in starts.items()}
         levels = [levels_from(own, self._work.scales[column].size) for column, own in starts.items()]
         return Draft(self._work, candidate.columns, levels)
@@ -108,7 +108,7 @@ class Condenser:
             draft = offer.draft
             cost = price * (draft.size + _TABLE_CELLS) / self._prior(draft, draft.size)
             cost = max(cost, self._least_table_gain())
-            if draft.columns in opened or draft.size > self._budget or 2 * offer.promise < cost:
+            if draft.columns in opened or draft.size > self._most_cells(draft.columns) or 2 * offer.promise < cost:
                 continue
             offer.promise = draft.promise(_GLANCE_ROWS)
             # Without the second test, a triple could be opened only to refine one of its pairs.
@@ -118,16 +118,21 @@ class Condenser:
                 draft.fit()
                 self._refine(draft, price + luck)
 
+    def _most_cells(self, columns: tuple[int, ...]) -> int:
+        """The budget has no say in what is fitted, unless slabs could not store it."""
+        monotone = [bool(self._work.scales[column].direction) for column in columns]
+        return _ROOMY if can_store(monotone, _ROOMY, self._budget) else self._budget
+
     def _room(self, draft: Draft, axis: int) -> int:
-        """How many more bands an axis may have. A draft may pass the budget if it can be stored as slabs."""
-        per_band, budget = draft.size // draft.shape[axis], self._budget
-        room = (budget - draft.size) // per_band
-        if not any(self._work.scales[column].direction for column in draft.columns):
+        """How many more bands an axis may have."""
+        per_band, most = draft.size // draft.shape[axis], self._most_cells(draft.columns)
+        room = (most - draft.size) // per_band
+        if most == _ROOMY and not any(draft.monotone):
             shape = list(draft.shape)
             for more in range(max(room, 0) + 1, 2 + draft.shape[axis] // 2):
                 shape[axis] = draft.shape[axis] + more
                 cells = math.prod(shape)
-                if cells > min(_MOST_SLABS * budget, _LARGEST) or 8 * cells // max(shape) > budget:
+                if cells > _LARGEST or 8 * cells // max(shape) > _ROOMY:
                     break
                 room = more
         return min(max(room, 0), 1 + draft.shape[axis] // 2)

@@ -9,6 +9,7 @@ import numpy as np
 from tablewright.train.binning import Bins
 from tablewright.train.cells import Cells, best_cuts, locate, subtract, totals_by_cell
 from tablewright.train.isotonic import make_monotone
+from tablewright.train.slabs import slabs_of
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.grids import axis_of, sample_bins
 from tablewright_runtime.tables import Channel, GridTable
@@ -44,6 +45,7 @@ class Draft:
     def __init__(self, work: Workings, columns: tuple[int, ...], levels: Sequence[Ints]) -> None:
         self._work, self.columns, self.levels = work, columns, list(levels)
         self._column_array = np.array(columns, np.int32)
+        self.monotone = [bool(work.scales[column].direction) for column in columns]
         self._lay_out()
         self.values = np.zeros(self.size)
         self.last_gains = [np.inf] * len(columns)  # of the best cut on each axis, when last looked for
@@ -116,20 +118,12 @@ class Draft:
         self.settle()
 
     def tables(self, mean: float, output: int, budget: int) -> list[GridTable]:
-        """The values less their mean, as one grid or, past the budget, as slabs along the longest axis.
-
-        A slab holds what its own bands add to the last band of the slab before, so the slabs add up to the whole.
-        """
-        cube, longest = (self.values - mean).reshape(self.shape), int(np.argmax(self.shape))
-        n_bands = self.shape[longest]
-        width = n_bands if len(self.shape) == 1 else budget // (self.size // n_bands)
-        keys = [own[self._work.scales[c].places] for c, own in zip(self.columns, self.levels, strict=True)]
+        """The values less their mean, as one grid or, past the budget, as several that add up to it."""
+        bands = [own[self._work.scales[c].places] for c, own in zip(self.columns, self.levels, strict=True)]
         tables = []
-        for first in range(0, n_bands - 1, width - 1):
-            own = [np.clip(k, first, first + width - 1) if axis == longest else k for axis, k in enumerate(keys)]
+        for cube, own in slabs_of((self.values - mean).reshape(self.shape), bands, self.monotone, budget):
             axes = [*map(axis_of, self.columns, own)]
-            added = cube - cube.take([first], longest) if first else cube
-            values = added[np.ix_(*(k[sample_bins(axis)] for k, axis in zip(own, axes, strict=True)))]
+            values = cube[np.ix_(*(k[sample_bins(axis)] for k, axis in zip(own, axes, strict=True)))]
             tables.append(GridTable(tuple(a for a in axes if a.size > 1), (Channel(output),), values.reshape(-1, 1)))
         return tables
 
