@@ -84,16 +84,52 @@ def test_a_real_column_for_a_feature_that_could_be_boolean(engine):
         assert session.fetch(tw.export_sql(model, "postgres"))[1] == [(2, 1, 0, 2)]
 
 
-@only_on("sqlite")
-def test_text_in_a_numeric_column_is_never_zero(engine):
-    query = tw.export_sql(telltale_model([NumericFeature("x", np.array([1.5]))]), "sqlite")
+@only_on("postgres")
+@pytest.mark.parametrize("cuts", [[2.00001], [-1e-5, 2.00001], [-1e-5, 1.0, 2.00001]])
+def test_a_boolean_column_for_a_feature_that_is_split_on_being_missing(engine, cuts):
+    model = telltale_model([NumericFeature("x", np.array(cuts))])
     with engine.session() as session:
-        session.create("CREATE TABLE data (x TEXT)")
-        session.execute("INSERT INTO data VALUES ('10'), ('.5'), (' 2 '), (''), ('NaN'), (NULL)")
-        assert session.fetch(query)[1] == [(2, 1, 2, 0, 0, 0)]
-        session.execute("INSERT INTO data VALUES ('N/A')")
-        with pytest.raises(session.errors, match="not a number: N/A"):
-            session.fetch(query)
+        session.create("CREATE TABLE data AS SELECT unnest('{true, false, NULL}'::boolean[]) AS x")
+        (found,) = session.fetch(tw.export_sql(model, "postgres"))[1]
+    assert list(found) == [1 + sum(cut <= 1 for cut in cuts), 1 + sum(cut <= 0 for cut in cuts), 0]
+
+
+def bins_of_column(engine, kind, values):
+    """Under the cuts 1.5 and 20, with 0 for missing."""
+    model = telltale_model([NumericFeature("x", np.array([1.5, 20]))])
+    with engine.session() as session:
+        session.create(f"CREATE TABLE {(table := session.scratch_name())} (x {kind})")
+        session.execute(f"INSERT INTO {table} VALUES {', '.join(f'({value})' for value in values)}")
+        return list(session.fetch(tw.export_sql(model, engine.name, table))[1][0])
+
+
+def text_column(engine):
+    return "Nullable(String)" if engine.name == "clickhouse" else "VARCHAR(9)"
+
+
+@without_spark
+def test_numbers_held_as_text(engine):
+    values = ["'10'", "'.5'", "'-3'", "'2.5e1'", "NULL"]
+    assert bins_of_column(engine, text_column(engine), values) == [2, 1, 1, 3, 0]
+
+
+@without_spark
+@pytest.mark.parametrize("junk", ["N/A", "1,600", "12 kg", "-"])
+def test_text_that_is_not_a_number_is_an_error(engine, junk):
+    with pytest.raises(tw.TablewrightError, match=r"(?i)not a number|convert|invalid input|cannot (parse|read)"):
+        bins_of_column(engine, text_column(engine), ["'10'", f"'{junk}'"])
+
+
+@only_on("sqlite", "mysql")
+def test_blank_text_is_missing_and_not_zero(engine):
+    assert bins_of_column(engine, "TEXT", ["' 2 '", "''", "' '", "'NaN'", "'0'"]) == [2, 0, 0, 0, 1]
+
+
+@only_on("mysql")
+def test_enum_and_bit_columns_are_read_by_value(engine):
+    assert bins_of_column(engine, "ENUM('30', '1')", ["'30'", "'1'"]) == [3, 1]
+    assert bins_of_column(engine, "BIT(8)", ["0", "1", "49", "NULL"]) == [1, 1, 3, 0]
+    assert bins_of_column(engine, "VARBINARY(9)", ["'2'", "''"]) == [2, 0]
 
 
 @pytest.mark.parametrize("form", ["select", "dbt"])

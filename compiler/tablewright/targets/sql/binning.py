@@ -13,6 +13,7 @@ from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 
 _FEW_CUTS = 7
 _FEW_LABELS = 48
+_FLAG_BINS = 6
 _TRUTH_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
 
 
@@ -27,10 +28,16 @@ def bin_name(column: int) -> str:
 def read_input(feature: Feature, dialect: Dialect) -> str:
     column = f"src.{dialect.quote(feature.name)}"
     if isinstance(feature, NumericFeature):
-        few_bins = feature.n_bins <= 6
-        may_be_boolean = few_bins and (feature.n_bins == 2 or len(set(feature.bin(np.array([0.0, 1.0])))) == 2)
-        return (dialect.flag if may_be_boolean and dialect.flag else dialect.number).format(x=column)
+        return (dialect.flag if dialect.flag and _may_be_boolean(feature) else dialect.number).format(x=column)
     return dialect.text.format(x=column)
+
+
+def _may_be_boolean(feature: NumericFeature) -> bool:
+    """Trained on booleans, a feature has a few cuts between 0 and 1, and at most one on each side for missing values.
+
+    The others are spared the slower way of reading, which goes through text.
+    """
+    return feature.n_bins <= _FLAG_BINS and (len(feature.cuts) <= 2 or len(set(feature.bin(np.array([0.0, 1.0])))) == 2)
 
 
 def binning_steps(features: Sequence[Feature], columns: Sequence[int], inputs: Step, arrays: Arrays) -> list[Step]:

@@ -100,6 +100,15 @@ MYSQL = Dialect(
     string_literal="_utf8mb4'{}'",
     character="CHAR({} USING utf8mb4)",
     concat_operator=None,
+    # A plain cast makes 0 of text that is not a number, and a position of an ENUM. Numeric columns leave by the first
+    # arm, and BIT by the second. An overflow is the way to raise an error, whose message shows the expression.
+    number=(
+        "CASE WHEN COERCIBILITY({x}) = COERCIBILITY(0) THEN CAST({x} AS DOUBLE) "
+        "WHEN CHARSET({x}) = 'binary' AND HEX({x}) = HEX({x} + 0) THEN CAST({x} AS DOUBLE) "
+        "WHEN CAST({x} AS CHAR) REGEXP '^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?[[:space:]]*$' "
+        "THEN CAST(CAST({x} AS CHAR) AS DOUBLE) WHEN LOWER(TRIM(CAST({x} AS CHAR))) NOT IN ('', 'nan') "
+        "THEN EXP(710 + LENGTH(CONCAT('not a number: ', {x}))) END"
+    ),
     missing="{x} IS NULL",
     text="CAST(CONVERT({x} USING utf8mb4) AS BINARY)",
     text_as_number="CASE WHEN COERCIBILITY({x}) = COERCIBILITY(0) THEN CAST({x} AS DOUBLE) END",
@@ -133,7 +142,8 @@ CLICKHOUSE = Dialect(
     infinity=("-inf", "inf"),
     nan="nan",
     character="char({})",
-    number="ifNull(toFloat64({x}), nan)",
+    # Converted while it is still Nullable, text that is not a number would become NULL without an error.
+    number="if(isNull({x}), nan, toFloat64(assumeNotNull({x})))",
     missing="isNaN({x})",
     text="CAST({x} AS Nullable(String))",
     text_as_number=(
@@ -251,7 +261,8 @@ SQLSERVER = Dialect(
     string_literal="N'{}'",
     character="NCHAR({})",
     concat_operator="+",
-    number="CAST({x} AS FLOAT)",
+    # A plain cast makes 0 of blank text.
+    number="CASE WHEN CAST({x} AS FLOAT) <> 0 OR CAST({x} AS NVARCHAR(MAX)) <> N'' THEN CAST({x} AS FLOAT) END",
     missing="{x} IS NULL",
     # Comparisons ignore trailing spaces under every collation, so a mark is put after them.
     text="(CAST({x} AS NVARCHAR(MAX)) + N'.') COLLATE Latin1_General_100_BIN2",
