@@ -48,6 +48,7 @@ def test_training_finds_the_rates_and_keeps_the_constraints(frequency):
         {*t.features} <= {"driver.age", "power"} or {*t.features} <= {"region", "fuel"} for t in frequency.tables
     )
     assert frequency.record.monotone == {"driver.age": -1}
+    assert frequency.record.settings["trained_with"] == "offset"
     assert check_sum(frequency.features, frequency.sums, 0, -1).proved
 
 

@@ -86,12 +86,13 @@ def fit_spark(
     ensemble, n_rows = _train(rows, kinds, objective, constraints, settings, workers)
     check_trees(ensemble, constraints)
     tweedie = {"tweedie_power": float(objective.tweedie_power)} if objective.name == "tweedie" else {}
+    offset = {} if exposure is None else {"trained_with": "offset"}
     record = Record(
         objective=objective.name,
         source=f"{ensemble.record.source} on Spark",
         classes=classes,
         takes_exposure=objective.link == "log",
-        settings=settings.for_record() | tweedie | {"training_rows": n_rows},
+        settings=settings.for_record() | tweedie | offset | {"training_rows": n_rows},
         **constraints.for_record(),
     )
     model = lower(replace(ensemble, record=record), settings.max_table_cells, settings.max_interaction_order)
