@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tablewright import TableRegressor, compare_interactions
+from tablewright import TableClassifier, TableRegressor, compare_interactions
 from tablewright.monotone import check_monotone
 from tablewright.train.splitting import Rules, hurdle_gain
 
@@ -56,6 +56,34 @@ def test_a_real_pair_is_found_and_no_other(mode):
     fitted = fit(planted(with_pair), interaction_gain_hurdle_mode=mode)
     assert interactions(fitted) == {("x0", "x3")}
     assert error(fitted, with_pair) < 0.06
+
+
+def used(fitted):
+    return {name for table in fitted.model_.tables for name in table.features}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_features_are_dropped_and_real_ones_kept(seed):
+    fitted = fit(planted(additive, n_features=13, seed=seed), cut_points={"x12": [0.0]})
+    assert {"x0", "x1", "x2", "x12"} <= used(fitted)
+    assert len(used(fitted)) <= 7
+    assert error(fitted, additive) < 0.02
+
+
+def test_faint_effects_that_buy_something_together_are_all_kept():
+    fitted = fit(planted(lambda *columns: 0.06 * sum(columns), n_rows=1000, n_features=20))
+    assert len(used(fitted)) == 20
+
+
+def test_many_classes():
+    def sectors(X):
+        return (4 * (X[:, 0] + 1) // 2 * 3 + 3 * (X[:, 1] + 1) // 2).astype(int)
+
+    X, new = np.random.default_rng(0).uniform(-1, 1, (2, 1200, 3))
+    one, two = (TableClassifier(n_jobs=threads, n_estimators=40).fit(X, sectors(X)) for threads in (1, 2))
+    assert len(one.classes_) == 12
+    assert one.score(new, sectors(new)) > 0.95
+    assert one.model_.hash == two.model_.hash
 
 
 def test_a_pair_with_no_main_effects_is_found():

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from tablewright.objectives import with_exposure
 from tablewright.train.binning import Bins, first_ordered, small_bins
 from tablewright.train.evidence import Jury, additive_part
-from tablewright.train.forest import Forest, Trees, add_trees
+from tablewright.train.forest import Forest, Trees, add_main_effects, add_trees
 from tablewright.train.growing import Rows, grow_rounds
 from tablewright.train.job import Job
-from tablewright.train.samples import FEW_ROWS, MANY_ROWS, Sample, dealt_order
+from tablewright.train.samples import FEW_CLASSES, FEW_ROWS, MANY_ROWS, Sample, dealt_order
 from tablewright.train.splitting import Layout, Rules, Search
 from tablewright_runtime.arrays import Floats
 
@@ -39,6 +39,7 @@ class Boosted:
     loss: float  # held out, where there are such rows
     first_loss: float  # the same for the best constant
     interacts: bool  # False if held-out rows show that the forest's interactions buy nothing
+    idle: frozenset[int]  # the features whose main effects buy nothing on held-out rows
 
 
 def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None]) -> Boosted:
@@ -80,8 +81,11 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
         if len(own_held):
             rows = bag.unseen if jury.rows is everyone else bag.scored(_take(everyone, own_held))
             totals[:, own_held] += rows.scores
-    interacts = job.constraints.allowed != ()
-    if interacts and (jury.rows is not everyone or len(held[0])):
+    interacts, idle = job.constraints.allowed != (), frozenset[int]()
+    if can_judge := jury.rows is not everyone or len(held[0]):
+        effects = [bag.main_effects(layout) for bag in bags]
+        idle = jury.idle_features([bag.unseen for bag in bags], effects, layout.starts)
+    if interacts and can_judge:
 
         def without_interactions(bag: _Bag, unseen: NDArray[np.intp]) -> Floats:
             offsets = everyone.scores[:, bag.index], jury.rows.scores[:, unseen]
@@ -89,7 +93,7 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
 
         simpler = list(pool.map(without_interactions, bags, jury.unseen))
         interacts = jury.favours([bag.unseen.scores for bag in bags], simpler, _LEAST_GAIN * (first_loss - best_loss))
-    return Boosted(forest, best_rounds, totals / n_bags, max(best_loss, 0.0), first_loss, interacts)
+    return Boosted(forest, best_rounds, totals / n_bags, max(best_loss, 0.0), first_loss, interacts, idle)
 
 
 class _Bag:
@@ -115,6 +119,12 @@ class _Bag:
         n_batches, self.own.scores[:], self.unseen.scores[:] = self._kept
         del self._batches[n_batches:]
         return self._batches
+
+    def main_effects(self, layout: Layout) -> Floats:
+        effects = np.zeros((len(self.own.scores), layout.starts[-1]))
+        for batch in self._batches:
+            add_main_effects(batch.unpacked(), layout.starts, effects)
+        return effects
 
     def scored(self, rows: Rows) -> Rows:
         for batch in self._batches:
@@ -147,6 +157,7 @@ def _rates(job: Job, rounds: NDArray[np.int_]) -> Floats:
     if job.settings.learning_rate:
         return np.full(len(rounds), job.settings.learning_rate)
     first = _RATE * max(1.0, len(job.sample) / (MANY_ROWS / 2)) ** 0.5  # more rows make each tree surer
+    first *= max(1.0, len(job.record.classes) / FEW_CLASSES)
     return np.asarray(np.minimum(first * (1 + rounds / _RATE_DOUBLED), _TOP_RATE))
 
 

@@ -51,7 +51,9 @@ class Condenser:
     def __init__(self, job: Job, boosted: Boosted, lessons: Lessons, output: int) -> None:
         self._job, self._boosted, self._output = job, boosted, output
         self._intercept = float(boosted.forest.intercept[output])
-        self._work, self._mains = fit_main_effects(job, lessons, output, self._intercept)
+        self._work, self._mains = fit_main_effects(
+            job, lessons.of_output(output, job.settings.seed), 0, self._intercept
+        )
         self._interactions: list[Draft] = []
         self._budget = job.settings.max_table_cells
         n_outputs, explained = len(boosted.forest.intercept), max(boosted.first_loss - boosted.loss, 0.0)
@@ -73,11 +75,23 @@ class Condenser:
             for draft in self._interactions:
                 self._refine(draft, price + luck)
             self._sweep(1)
+        self._drop_idle()
         self._sweep(2)
         price = max(self._lowest_price() / 4, _LEAST_BAND * self._chance)
-        self._mains = [d if d.columns[0] in self._job.own_cuts else merge_bands(work, d, price) for d in self._mains]
+        for column, draft in enumerate(self._mains):
+            if draft.size > 1 and column not in self._job.own_cuts:
+                self._mains[column] = merge_bands(work, draft, price)
         self._sweep(3)
         return self._finished()
+
+    def _drop_idle(self) -> None:
+        """A main effect stays if its feature interacts, or if the user cut it into bands."""
+        idle = self._boosted.idle - self._job.own_cuts - {c for draft in self._interactions for c in draft.columns}
+        for column in sorted(idle):
+            draft = self._mains[column]
+            draft.assign(np.zeros(draft.size))
+            self._mains[column] = Draft(self._work, draft.columns, [np.zeros_like(draft.levels[0])])
+            self._mains[column].settle()
 
     def _lowest_price(self) -> float:
         cells = sum(draft.size for draft in self._interactions) + _FREE_CELLS

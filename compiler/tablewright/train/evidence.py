@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tablewright.objectives import Objective
+from tablewright.train.binning import Bins
 from tablewright.train.cells import subtract, totals_by_cell
 from tablewright.train.growing import Rows
-from tablewright_runtime.arrays import Floats
+from tablewright_runtime.arrays import Floats, Ints
 
 _SWEEPS = 5
 _STANDARD_ERRORS = 0.5  # by which interactions must win
+_FAINT = 4.5  # in chance gains: what an effect of three standard errors gains
 _ENOUGH_ROWS = 50_000  # to fit main effects to scores, which have no noise
 
 
@@ -34,6 +36,29 @@ class Jury:
         (losses, weights), (simpler_losses, _) = self._losses(scores), self._losses(simpler)
         gains = weights * (simpler_losses - losses)
         return bool(gains.mean() > max(_STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)), margin * weights.mean()))
+
+    def idle_features(self, unseen: Sequence[Rows], effects: Sequence[Floats], starts: Ints) -> frozenset[int]:
+        """Those without whose main effect the mean of the bags would do no worse, to second order.
+
+        A bag's effects [K, slots] are matched with the gradients of rows that it never saw. Their size is charged
+        as that of the bags' mean, which is less noisy. One faint effect cannot be told from noise, so none is idle
+        while the faint ones together buy something.
+        """
+        mean, sizes = np.mean(effects, axis=0), np.diff(starts)
+        gains, chance = np.zeros_like(mean), 0.0
+
+        def by_slot(bins: Bins, amounts: Floats) -> Floats:
+            return np.concatenate([totals_by_cell(own, amounts, size) for own, size in zip(bins, sizes, strict=True)])
+
+        for rows, effect in zip(unseen, effects, strict=True):
+            by_row = self.objective.derivatives(rows.y, rows.scores.T, rows.weights)
+            gradients, hessians = (np.array([by_slot(rows.bins, amounts) for amounts in own.T]) for own in by_row)
+            gains += (hessians * effect - gradients) * effect - hessians * mean**2 / 2
+            chance += (by_row[0] ** 2).sum() / (by_row[1].sum() + 1e-290) * len(rows.y) / len(self.rows.y)
+        gains = np.add.reduceat(gains.sum(axis=0), starts[:-1])
+        if gains[gains < _FAINT * chance].sum() > 0:
+            return frozenset()
+        return frozenset(np.flatnonzero(gains <= 0).tolist())
 
     def _losses(self, scores: Sequence[Floats]) -> tuple[Floats, Floats]:
         """The mean of m bags loses about a + b / m, and the few bags that left a row out give both a and b.

@@ -120,6 +120,34 @@ def add_trees(trees: Trees, bins: Bins, scores: Floats) -> None:
 
 
 @kernel
+def add_main_effects(trees: Trees, starts: Ints, effects: Floats) -> None:
+    """Adds to `effects[output, slot]` how far each tree's mean in that bin is from its mean over all rows."""
+    n_trees, depth = trees.columns.shape
+    totals, weights = np.empty(1 << depth), np.empty(1 << depth)
+    for tree in range(n_trees):
+        columns, values, covers = trees.columns[tree], trees.values[tree], trees.covers[tree]
+        total = weight = 0.0
+        for leaf in range(len(values)):
+            total, weight = total + covers[leaf] * values[leaf], weight + covers[leaf]
+        for first in range(depth):
+            column, own_levels = columns[first], 0
+            for level in range(depth):
+                own_levels |= int(columns[level] == column) << level
+            if column < 0 or own_levels & (1 << first) - 1:
+                continue
+            for leaf in range(len(values)):
+                totals[leaf], weights[leaf] = 0.0, 1e-300
+            for leaf in range(len(values)):
+                totals[leaf & own_levels] += covers[leaf] * (values[leaf] - total / weight)
+                weights[leaf & own_levels] += covers[leaf]
+            for own_bin in range(starts[column + 1] - starts[column]):
+                leaf = 0
+                for level in range(depth):
+                    leaf |= int(trees.sides[tree, level, own_bin]) << level & own_levels
+                effects[tree % len(effects), starts[column] + own_bin] += totals[leaf] / weights[leaf]
+
+
+@kernel
 def route(bins: NDArray[np.uint16], threshold: int, sides: Bytes, level: int, leaves: Bytes) -> None:
     bit, lowest = np.uint8(1 << level), np.uint16(threshold)
     if threshold >= 0:

@@ -12,6 +12,7 @@ import numpy as np
 from tablewright.train.binning import Bins, first_ordered
 from tablewright.train.boosting import Boosted
 from tablewright.train.job import Job
+from tablewright.train.samples import FEW_CLASSES
 from tablewright_runtime.arrays import Floats
 
 _MOST_ROWS = 600_000
@@ -28,6 +29,15 @@ class Lessons:
     bins: Bins
     scores: Floats  # [K, M], without exposure
     weights: Floats  # [K, M]: an error of e in a score adds about `weight * e ** 2` to the mean loss
+
+    def of_output(self, output: int, seed: int) -> "Lessons":
+        """Among many classes, most rows say little about any one. So light rows are sampled, and weigh more if kept."""
+        scores, weights = self.scores[output : output + 1], self.weights[output : output + 1]
+        if len(self.scores) <= FEW_CLASSES:
+            return Lessons(self.bins, scores, weights)
+        chances = np.minimum(weights[0] / weights.mean(), 1.0)
+        kept = np.flatnonzero(np.random.default_rng([seed, 2, output]).random(len(chances)) < chances)
+        return Lessons(self.bins.take(kept, axis=1), scores[:, kept], weights[:, kept] / chances[kept])
 
 
 def lessons_of(job: Job, boosted: Boosted, pool: Executor) -> Lessons:

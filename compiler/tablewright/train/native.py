@@ -17,7 +17,7 @@ from tablewright.train.boosting import boost
 from tablewright.train.condensing import Condenser
 from tablewright.train.job import Fitted, Job
 from tablewright.train.lessons import lessons_of
-from tablewright.train.samples import MANY_ROWS
+from tablewright.train.samples import FEW_CLASSES, MANY_ROWS
 from tablewright.train.settings import whole_number
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.model import Model
@@ -32,7 +32,8 @@ def fit_native(job: Job) -> Fitted:
         raise TablewrightError(
             f"The native engine has no setting {name!r} in engine_params. {suggest(name, _ENGINE_PARAMS)}"
         )
-    n_bags = whole_number("n_bags", settings.engine_params.get("n_bags", 8 if len(job.sample) < MANY_ROWS else 4), 1)
+    is_large = len(job.sample) >= MANY_ROWS or len(job.record.classes) > 2 * FEW_CLASSES
+    n_bags = whole_number("n_bags", settings.engine_params.get("n_bags", 4 if is_large else 8), 1)
     # Kernels run in the pool even on one thread, which leaves this one free to hear Ctrl-C.
     pool, stop = ThreadPoolExecutor(settings.threads), Event()
     try:

@@ -13,6 +13,7 @@ from tablewright_runtime.errors import TablewrightError
 
 FEW_ROWS = 64  # up to here, no rows can be spared for early stopping
 MANY_ROWS = 100_000  # from here on, half of them are enough for a bag
+FEW_CLASSES = 4  # each class has its own trees and tables, so past this many the work on each is cut down
 
 
 @dataclass(frozen=True, eq=False)
