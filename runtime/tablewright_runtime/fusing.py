@@ -41,7 +41,7 @@ def fuse_grids(grids: Sequence[GridTable], max_cells: int, *, padded: bool = Fal
         hopeful = np.flatnonzero((shared > 0) & ((total_bits + least_growth <= limit) | (least_growth == 0)))
         promise = least_growth - shared + total_bits / 4
         promise[slot] = -np.inf  # neighbours tend to come from one tree, and so to share cuts
-        offers = []
+        offers: list[tuple[float, int, int, Axes]] = []
         for slot in hopeful[np.argsort(promise[hopeful], kind="stable")[:_CANDIDATES]].tolist():
             axes = common_axes(hosts[host_at[slot]][0], grid.axes)
             growth = sum(axis_bits(axes)) - total_bits[slot]

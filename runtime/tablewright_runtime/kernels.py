@@ -25,7 +25,7 @@ def _key(bits: np.uint64) -> np.uint64:
 
 
 @inline
-def _bucket(bits: np.uint64, floor: int, shift: int, below: int, above: int, zero: int) -> np.uint32:
+def _bucket(bits: np.uint64, floor: int, shift: int, below: np.int64, above: int, zero: int) -> np.uint32:
     top = np.int64(bits) >> 32
     steps = np.int32(max(np.int32((top & 0x7FFFFFFF) - floor), np.int32(0)) >> shift)
     return np.uint32(zero + min(max(np.int32(steps ^ (top >> 31)), np.int32(-below)), np.int32(above)))

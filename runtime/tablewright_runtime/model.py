@@ -1,9 +1,11 @@
 """The compiled model: features, an intercept, tables and a link."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats
@@ -116,12 +118,9 @@ class Model:
         """Each feature's exact Shapley value against the reference, or each table's distance from its mean."""
         if by not in ("feature", "table"):
             raise TablewrightError(f"by={by!r} is not a way to split the score. Use 'feature' or 'table'.")
-        rows, reference, n_outputs = self.encode(X), self.require_reference(), self.sums.n_outputs
-        sums, base, deep_trees = self._outputs.by_feature if by == "feature" else self._outputs.by_table
-        values = self.scorer(sums)(rows, n_jobs).reshape(len(rows), sums.n_outputs // n_outputs, n_outputs)
-        if deep_trees:
-            add_deep_contributions(values, deep_trees, self.features, reference, rows, n_jobs)
-        return Contributions(base.copy(), values) if n_outputs > 1 else Contributions(float(base[0]), values[..., 0])
+        output = self._outputs.contributions if by == "feature" else self._outputs.table_contributions
+        base = np.array(output.base) if len(output.base) > 1 else output.base[0]
+        return Contributions(base, self.evaluate(output, encode(self.features, X, n_jobs), n_jobs))
 
     def points(self, X: Any, n_jobs: int | None = None) -> Floats:
         """A scorecard's points, [N]. Higher is safer."""
@@ -157,9 +156,25 @@ class Model:
         """The prediction, raw, contributions, points or reasons, as targets render it."""
         return self._outputs.named(name)
 
+    def outputs(self, names: str | Sequence[str], exposure: str | None = None) -> list[Output]:
+        """The outputs that a user asked for, checked together with the name of an exposure input."""
+        outputs = [self.output(name) for name in dict.fromkeys([names] if isinstance(names, str) else names)]
+        if not outputs:
+            raise TablewrightError("outputs is empty. Name at least one, such as 'prediction'.")
+        if exposure is not None:
+            self.require_exposure()
+            if not isinstance(exposure, str) or not exposure:
+                raise TablewrightError(f"exposure={exposure!r} is not a name. Give the name of the exposure input.")
+            if all(output.name != "prediction" for output in outputs):
+                raise TablewrightError("Exposure multiplies only the prediction. Add 'prediction' to outputs.")
+        return outputs
+
     def evaluate(self, output: Output, rows: Floats, n_jobs: int | None = None, exposure: Any = None) -> NDArray[Any]:
         """An output on encoded rows, as [N, *output.shape]."""
         result: NDArray[Any] = self.scorer(output.sums)(rows, n_jobs, output.link)
+        if output.deep_trees:
+            shares = result.reshape(len(rows), len(self.features), self.sums.n_outputs)
+            add_deep_contributions(shares, output.deep_trees, self.features, self.require_reference(), rows, n_jobs)
         if output.ranking:
             result = output.ranking.top_texts(result)
         if exposure is not None and output.name == "prediction":

@@ -1,5 +1,6 @@
 """Builds each `Output` of a model, once and on first use."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -38,25 +39,15 @@ class ModelOutputs:
         return self._score("raw", "identity")
 
     @cached_property
-    def by_feature(self) -> Decomposition:
-        return by_feature(self._model.sums, self._model.features, self._model.require_reference())
-
-    @cached_property
-    def by_table(self) -> Decomposition:
-        return by_table(self._model.sums, self._model.features, self._model.require_reference())
-
-    @cached_property
     def contributions(self) -> Output:
-        sums, base, deep_trees = self.by_feature
-        if deep_trees:
-            raise TablewrightError(
-                f"The contributions of {len(deep_trees):,} deep trees are too large to write as tables. Use "
-                "model.contributions in Python, or fewer features on a path: 1,000 trees of depth 6 fit."
-            )
-        names = self._model.feature_names
-        suffixes = [f"_{label}" for label in self._model.output_labels] if len(base) > 1 else [""]
-        columns = tuple(f"contribution_{name}{suffix}" for name in names for suffix in suffixes)
-        return Output("contributions", sums, (len(names), *self.raw.shape), columns, base=tuple(base.tolist()))
+        model = self._model
+        return self._shares(by_feature(model.sums, model.features, model.require_reference()), model.feature_names)
+
+    @cached_property
+    def table_contributions(self) -> Output:
+        model = self._model
+        parts = by_table(model.sums, model.features, model.require_reference())
+        return self._shares(parts, [f"table_{n}" for n in range(parts.sums.n_outputs // len(parts.base))])
 
     @cached_property
     def points(self) -> Output:
@@ -82,6 +73,12 @@ class ModelOutputs:
             return Output(name, self._scored_sums, (), (name,), link)
         columns = tuple(f"{name}_{label}" for label in self._model.output_labels)
         return Output(name, self._scored_sums, (len(columns),), columns, link)
+
+    def _shares(self, parts: Decomposition, names: Sequence[str]) -> Output:
+        suffixes = [f"_{label}" for label in self._model.output_labels] if len(parts.base) > 1 else [""]
+        columns = tuple(f"contribution_{name}{suffix}" for name in names for suffix in suffixes)
+        shape, base = (len(names), *self.raw.shape), tuple(parts.base.tolist())
+        return Output("contributions", parts.sums, shape, columns, base=base, deep_trees=parts.deep_trees)
 
     def _card(self, wanted: str) -> Card:
         if self._model.card is None:

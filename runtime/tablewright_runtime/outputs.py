@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.links import Link
-from tablewright_runtime.tables import TableSum
+from tablewright_runtime.tables import TableSum, TreeTable
+
+DEFAULT_OUTPUTS = ("prediction",)
 
 
 @dataclass(frozen=True)
@@ -42,3 +44,4 @@ class Output:
     link: Link = "identity"
     ranking: Ranking | None = None
     base: tuple[float, ...] = ()  # for contributions: what they add to, for each raw score
+    deep_trees: tuple[TreeTable, ...] = ()  # whose contributions are not in `sums`. Only Python can add them

@@ -41,18 +41,18 @@ class Scorer:
         if not rows.flags.forc:
             rows = np.ascontiguousarray(rows)
         n_rows, n_columns = rows.shape
-        steps = (n_columns, 1) if rows.flags.c_contiguous else (1, n_rows)
+        row_step, column_step = (n_columns, 1) if rows.flags.c_contiguous else (1, n_rows)
         flat = rows.ravel("K")
         flat.flags.writeable = False  # one type of array, so one compilation
         blocks = self.block_plan if n_rows >= FEWEST_BLOCK_ROWS else None
         out = np.empty((n_rows, self.n_outputs))
 
         def score(chunk: slice) -> None:
-            own_rows, own_out = flat[chunk.start * steps[0] :], out[chunk]
+            own_rows, own_out = flat[chunk.start * row_step :], out[chunk]
             if blocks is None:
-                score_rows(own_rows, *steps, self.binning, self.row_plan, own_out)
+                score_rows(own_rows, row_step, column_step, self.binning, self.row_plan, own_out)
             else:
-                score_blocks(own_rows, *steps, self.binning, self.row_plan, blocks, own_out)
+                score_blocks(own_rows, row_step, column_step, self.binning, self.row_plan, blocks, own_out)
             if link != "identity":
                 own_out[:] = INVERSE_LINKS[link](own_out)
 

@@ -3,6 +3,8 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -93,7 +95,7 @@ def test_the_budget_does_not_change_contributions(budget):
     assert_agree(lowered.contributions(rows).values, model.contributions(rows).values)
 
 
-def test_trees_too_deep_to_tabulate_get_the_same_values_but_no_export(monkeypatch):
+def test_trees_too_deep_to_tabulate_get_the_same_values_but_no_export(monkeypatch, tmp_path):
     model = small_model(3, n_outputs=3, slopes=True, depth=7)
     rows = random_rows(model.features, 200)
     tabulated = model.contributions(rows)
@@ -101,8 +103,12 @@ def test_trees_too_deep_to_tabulate_get_the_same_values_but_no_export(monkeypatc
     deep = replace(model)
     assert_agree(deep.contributions(rows).values, tabulated.values)
     assert_agree(deep.contributions(rows).base, tabulated.base)
+    pq.write_table(pa.table(rows | {"region": ["never seen"] * 200}), tmp_path / "rows.parquet")
+    tw.score_file(deep, tmp_path / "rows.parquet", tmp_path / "scores.parquet", outputs=["contributions"])
+    expected = model.contributions(pq.read_table(tmp_path / "rows.parquet")).values.reshape(200, -1)
+    assert_agree(pq.read_table(tmp_path / "scores.parquet").to_pandas().to_numpy(), expected)
     with pytest.raises(tw.TablewrightError, match="too large to write as tables"):
-        deep.output("contributions")
+        tw.export_sql(deep, outputs=["contributions"])
 
 
 def test_without_a_reference_it_asks_for_data():

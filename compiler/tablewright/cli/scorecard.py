@@ -51,4 +51,5 @@ def scorecard(
     applicants = {"data": rows.X, "sample_weight": rows.sample_weight} if rows else {"sample_weight": weight}
     card = tw.scorecard(model, integer=integer, lift=lift or (), **applicants, **scale, **reasons)
     card.save(output)
+    assert card.card
     echo("\n".join([*card_lines(card.card), f"Wrote {output}."]))

@@ -12,13 +12,12 @@ from tablewright.datafiles.cells import Batch, ReadOptions, note
 from tablewright.datafiles.numbers import is_number_type
 from tablewright.datafiles.reader import DataFile
 from tablewright.datafiles.writing import check_not_input, table_writer
-from tablewright.targets.manifest import DEFAULT_OUTPUTS, chosen_outputs
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import UNSEEN_CODE, TextFeature
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.model import Model
-from tablewright_runtime.outputs import Output
+from tablewright_runtime.outputs import DEFAULT_OUTPUTS, Output
 
 _EXAMPLES_KEPT = 3
 
@@ -55,7 +54,7 @@ def score_file(
     The keys are by default the columns that the model does not use. `output=None` is standard output.
     """
     check_not_input([output], [data])
-    chosen = chosen_outputs(model, outputs, exposure)
+    chosen = model.outputs(outputs, exposure)
     amounts = [] if exposure is None else [exposure]
     file = DataFile(data, model.features, [*(keys or ()), *amounts], **options)
     if exposure is None and "prediction" in outputs and model.record.settings.get("trained_with") == "offset":

@@ -9,9 +9,9 @@ import msgspec
 from tablewright import __version__
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.model import Model
+from tablewright_runtime.outputs import DEFAULT_OUTPUTS as DEFAULT_OUTPUTS
 from tablewright_runtime.outputs import Output
 
-DEFAULT_OUTPUTS = ("prediction",)
 _MARKER = "tablewright-manifest: "
 _PLAIN = re.compile(r"[A-Za-z0-9_.]")
 
@@ -48,15 +48,12 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
 def chosen_outputs(model: Model, names: str | Sequence[str], exposure: str | None) -> list[Output]:
     """Checks the options that all exports share."""
-    outputs = [model.output(name) for name in dict.fromkeys([names] if isinstance(names, str) else names)]
-    if not outputs:
-        raise TablewrightError("outputs is empty. Name at least one, such as 'prediction'.")
-    if exposure is not None:
-        model.require_exposure()
-        if not isinstance(exposure, str) or not exposure:
-            raise TablewrightError(f"exposure={exposure!r} is not a name. Give the name of the exposure input.")
-        if all(output.name != "prediction" for output in outputs):
-            raise TablewrightError("Exposure multiplies only the prediction. Add 'prediction' to outputs.")
+    outputs = model.outputs(names, exposure)
+    if deep_trees := sum(len(output.deep_trees) for output in outputs):
+        raise TablewrightError(
+            f"The contributions of {deep_trees:,} deep trees are too large to write as tables. Use "
+            "model.contributions or `tablewright score`, or fewer features on a path: 1,000 trees of depth 6 fit."
+        )
     return outputs
 
 
