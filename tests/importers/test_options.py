@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xgboost as xgb
+from scipy.sparse import csr_matrix
 from scipy.special import expit
 from sklearn import ensemble, linear_model, preprocessing
 from sklearn.impute import SimpleImputer
@@ -28,6 +29,8 @@ from tablewright.importers import (
 )
 from tablewright.importers.native import catboost_export
 from tablewright_runtime.features import bin_rows
+
+HUGE_LABELS = X.assign(plan=X.plan.cat.rename_categories({10: 2**53 + 1}))
 
 
 def assert_agrees(model, case, rows=None):
@@ -59,6 +62,8 @@ def assert_agrees(model, case, rows=None):
         *((kind, {}, "not fitted") for kind in (cases.XGBC, xgb.Booster, cases.LGBC, cases.CATC, cases.GB)),
         (lambda: tw.TableRegressor(), {}, "not fitted"),
         (dict, {}, "not a model"),
+        (lambda: cases.lightgbm(data=HUGE_LABELS).source, {}, "label 9007199254740993 of 'plan'"),
+        (lambda: CASES["xgboost sparse"]().source, {"data": csr_matrix(FULL)}, "missing=0"),
         (lambda: cases.xgboost().source, {"link": "logistic"}, "Did you mean 'logit'"),
         (lambda: cases.xgboost().source, {"link": "softmax"}, "several outputs"),
         (lambda: cases.xgboost().source, {"trained_with": "weight"}, "log link"),
@@ -115,11 +120,14 @@ def test_lightgbm_lists_of_labels_are_never_guessed_at():
     assert_agrees(tw.compile(case.source, labels={"grade": [*"abc"]}), case)
 
 
-def test_an_empty_catboost_label_stands_for_missing():
-    case = cases.cat(data=cases.GAPS.fillna({"town": ""}), cat_features=["town"], one_hot_max_size=9, iterations=30)
-    model = tw.compile(case.source, case.data)
-    assert_agrees(model, case)
-    assert_agrees(model, case, cases.GAPS)
+@pytest.mark.parametrize("one_hot", [2, 9])
+def test_an_empty_catboost_label_stands_for_missing(one_hot):
+    rows = cases.GAPS.fillna({"town": ""})
+    case = cases.cat(data=rows, cat_features=["town"], one_hot_max_size=one_hot, iterations=30)
+    for data in (rows, cases.GAPS):
+        model = tw.compile(case.source, data)
+        assert_agrees(model, case)
+        assert_agrees(model, case, cases.GAPS)
 
 
 def test_classes_and_unused_labels_are_kept():

@@ -59,12 +59,15 @@ def category_columns(document: dict[str, Any], names: Sequence[str], hints: Hint
         name = names[position := feature["flat_feature_index"]]
         labels = [*hints.labels.get(name, ()), *(hints.observed(name, position) or ())]
         given[feature["feature_index"]] = list({str(label): label for label in labels}.values())
-    hashes = _hashes({_text(label) for own in given.values() for label in own} - saved.keys()) | saved
+    unhashed = {_text(label) for own in given.values() for label in own} - saved.keys()
+    # The empty label reaches us as a missing value, so it is looked for unasked.
+    hashes = _hashes(unhashed and unhashed | {""}) | saved
+    candidates = {text: hashes[text] for text in (*saved, "") if text in hashes}
 
     found = {}
     for feature in info.get("categorical_features", ()):
         index, position = feature["feature_index"], feature["flat_feature_index"]
-        by_text: dict[str, Label] = {text: text for text in _known_among(saved, feature, document)}
+        by_text: dict[str, Label] = {text: text for text in _known_among(candidates, feature, document)}
         if given[index] and not isinstance(given[index][0], str):
             by_text = {text: int(text) if text.removeprefix("-").isdecimal() else text for text in by_text}
         by_text |= {_text(label): label for label in given[index]}

@@ -59,6 +59,10 @@ def labelled_feature(name: str, labels: Sequence[Label]) -> Feature:
         feature = NumericFeature(name, specials=tuple(sorted(map(float, labels))), nominal=True)
         if not np.isfinite(feature.specials).all():
             raise TablewrightError(f"{name!r} has an infinite label. Train with its labels as text.")
+        if inexact := [label for label in plain(labels) if float(label) != label]:
+            raise TablewrightError(
+                f"No double holds the label {inexact[0]} of {name!r}. Train with its labels as text."
+            )
     else:
         feature = TextFeature(name, tuple(map(str, labels)))
     if len(set(labels_of(feature))) != len(labels):

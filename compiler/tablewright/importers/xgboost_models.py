@@ -110,6 +110,11 @@ def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., native.S
     n_outputs = max(1, int(parameters["num_class"]), int(parameters.get("num_target", 1)))
     check_limit("features", n_inputs)
     check_limit("outputs", n_outputs)
+    if hasattr(hints.data, "toarray"):
+        raise TablewrightError(
+            "To XGBoost, what a sparse matrix leaves out is missing. If it was trained on one, pass missing=0, "
+            "and data.toarray() as the data."
+        )
     names = learner.get("feature_names") or hints.names(n_inputs, "f")
     require(len(names) == n_inputs, "it has the wrong number of feature names")
 
