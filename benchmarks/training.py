@@ -77,9 +77,9 @@ def _against_peers(data: Path) -> list[Result]:
     method = (
         "Default settings, one thread, one run, 80% of the rows to train and the rest to test. The loss is MSE, log "
         "loss or mean deviance. The peers are t-boost 0.9.1 and EBM (interpret-core 0.7.8) on their defaults. They are "
-        "not run here: their figures were recorded on the same hardware and split in another run, with the other core busy; "
-        "`python -m benchmarks.training DATA_FOLDER` measures them again. Our defaults are the same for every set, "
-        "but were chosen with these sets' test losses in view, so the ratios may flatter us."
+        "not run here: their figures were recorded on the same hardware and split in another run, with the other "
+        "core busy; `python -m benchmarks.training DATA_FOLDER` measures them again. Our defaults are the same for "
+        "every set, but were chosen with these sets' test losses in view, so the ratios may flatter us."
     )
     header = ["Set", "Loss", "Better peer", "Ratio", "Seconds", "Faster peer", "Speed-up", "Tables", "Cells", "EBM's"]
     return [

@@ -39,6 +39,22 @@ def tangled():
     return X, np.sin(2 * total) * total + rng.normal(0, 0.2, 1200)
 
 
+@every_engine
+@pytest.mark.parametrize(("origin", "unit"), [(1e9, 1.0), (0.0, 1e-6)])
+def test_the_origin_and_unit_of_the_target_do_not_matter(engine, origin, unit, tangled):
+    X, y = tangled
+    plain, moved = (regressor(engine, n_estimators=30).fit(X, own).score(X, own) for own in (y, origin + unit * y))
+    assert plain > 0.2
+    assert moved == pytest.approx(plain, abs=0.02)
+
+
+@pytest.mark.parametrize("engine", ["lightgbm", "hist"])
+def test_an_outside_engine_refuses_counts_that_are_all_zero(engine, tangled):
+    X, y = tangled
+    with pytest.raises(tw.TablewrightError, match="0 in every row"):
+        regressor(engine, objective="poisson").fit(X, 0 * y)
+
+
 def mixed_sets(fitted):
     names = fitted.model_.feature_names
     trees = (member.table.tree for member in fitted.ensemble_.members)
@@ -201,7 +217,7 @@ def test_an_outside_model_is_exactly_its_trees_and_scores_as_the_engine_does(eng
     else:
         kinds = {"feature_types": booster.feature_types, "enable_categorical": True}
         theirs = booster.predict(library.DMatrix(matrix, base_margin=np.zeros(300), **kinds))
-    np.testing.assert_allclose(fitted.predict(rows), theirs + run.intercept, rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(fitted.predict(rows), theirs + run.job.sample.y.mean(), rtol=1e-5, atol=1e-5)
 
 
 def test_engine_settings_pass_through(tangled):

@@ -36,6 +36,7 @@ ENGINE_OBJECTIVES = {  # XGBoost's name and LightGBM's
     "tweedie": ("reg:tweedie", "tweedie"),
 }
 _ROUND_NAMES = ("n_estimators", "num_boost_round", "num_iterations", "num_rounds", "num_round", "num_trees")
+_IN_TARGET_UNITS = frozenset({"gamma", "min_split_loss", "alpha", "reg_alpha", "max_delta_step"})  # XGBoost's
 # Settings that would change what a constraint or the data means, each with the parameter to use.
 _RESERVED = {
     "objective": "objective",
@@ -96,17 +97,21 @@ def fit_outside(job: Job) -> Fitted:
             f"engine={settings.engine!r} needs that library. Install it: pip install 'tablewright[{settings.engine}]'"
         ) from None
     refuse_reserved(parameters)
+    if job.objective.link == "log" and not job.sample.y.any():
+        raise TablewrightError("The target y is 0 in every row, so there is no rate to learn. Check the target column.")
     samples = _samples(job)
     given_rounds = [parameters.pop(name) for name in _ROUND_NAMES if name in parameters]
     rounds = [*given_rounds, settings.n_estimators or (ROUNDS if len(samples) > 1 else ROUNDS_UNCHECKED)][0]
     patience = parameters.pop("early_stopping_rounds", None) or PATIENCE
     columns = _engine_columns(job, takes_categories=parameters.get("tree_method") != "exact")
     intercept = job.objective.best_constant(job.sample.y, job.sample.weights, job.sample.exposure)
+    origin, unit = _target_scale(job, intercept)
+    samples = [replace(sample, y=(sample.y - origin) / unit) for sample in samples]
     with progress(f"Training with {settings.engine}", rounds) as advance:
-        run = _Run(job, columns, parameters, rounds, patience, samples, intercept, advance)
+        run = _Run(job, columns, parameters, rounds, patience, samples, intercept - origin, advance)
         booster = _train_xgboost(library, run) if settings.engine == "xgboost" else _train_lightgbm(library, run)
     imported = read_ensemble(booster)
-    members = _on_our_bins(imported, columns)
+    members = _on_our_bins(imported, columns, unit)
     record = msgspec.structs.replace(job.record, source=f"{settings.engine} {library.__version__}")
     ensemble = Ensemble(job.features, intercept, members, job.objective.link, record, job.reference)
     check_trees(ensemble, job.constraints)
@@ -117,6 +122,18 @@ def fit_outside(job: Job) -> Fitted:
 def refuse_reserved(engine_params: Mapping[str, Any]) -> None:
     for name in sorted(_RESERVED.keys() & engine_params.keys()):
         raise TablewrightError(f"engine_params may not set {name!r}. Use the estimator's own {_RESERVED[name]}.")
+
+
+def _target_scale(job: Job, intercept: Floats) -> tuple[float, float]:
+    """The origin and unit in which the engine sees the target.
+
+    Both engines hold it in float32, where a large mean hides the differences, and XGBoost takes no gain below 1e-6.
+    """
+    if job.objective.link != "identity":
+        return 0.0, 1.0
+    spread = float(job.sample.y.std())
+    magnifies = job.settings.engine == "xgboost" and not _IN_TARGET_UNITS & job.settings.engine_params.keys()
+    return float(intercept[0]), 2.0 ** round(np.log2(spread)) if magnifies and 0 < spread < 1 else 1.0
 
 
 def _samples(job: Job) -> list[Sample]:
@@ -233,7 +250,7 @@ def _refused(engine: str, error: Exception, parameters: Mapping[str, Any]) -> Ta
     return TablewrightError(f"{engine} refused to train: {str(error).splitlines()[0].rstrip('. ')}. {remedy}")
 
 
-def _on_our_bins(imported: Ensemble, columns: Sequence[_EngineColumn]) -> tuple[Member, ...]:
+def _on_our_bins(imported: Ensemble, columns: Sequence[_EngineColumn], unit: float) -> tuple[Member, ...]:
     their_bins = [feature.bin(column.values) for feature, column in zip(imported.features, columns, strict=True)]
 
     def moved(member: Member) -> Member:
@@ -243,6 +260,7 @@ def _on_our_bins(imported: Ensemble, columns: Sequence[_EngineColumn]) -> tuple[
             for split, column in enumerate(tested)
         ]
         ours = Tree.of([columns[column].owner for column in tested], tree.left.tolist(), tree.right.tolist(), sets)
-        return replace(member, table=replace(member.table, tree=ours))
+        gains = None if member.gains is None else member.gains * unit**2
+        return replace(member, table=replace(member.table, tree=ours, values=member.table.values * unit), gains=gains)
 
     return tuple(map(moved, imported.members))
