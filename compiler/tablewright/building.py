@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 
 import tablewright as tw
-from tablewright.targets.manifest import DEFAULT_OUTPUTS
 from tablewright.verification import Verification
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike, write_atomically
 from tablewright_runtime.model import Model
+from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 _ARTIFACTS = ("model.c", "model.onnx", "model.sql")
 FILES = ("model.json", "model.h", *_ARTIFACTS, "verification.json", "report.html")

@@ -27,7 +27,7 @@ Jobs = Annotated[int | None, Option("--n-jobs", "-j", metavar="N", help="Threads
 
 
 def output_names(values: list[str] | None) -> list[str]:
-    from tablewright.targets.manifest import DEFAULT_OUTPUTS
+    from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
     return list(DEFAULT_OUTPUTS) if values is None else split_names(values)
 

@@ -6,10 +6,11 @@ from typing import Any
 import pyarrow as pa
 
 from tablewright.spark.frames import is_text, numbered, require_columns
-from tablewright.targets.manifest import DEFAULT_OUTPUTS, chosen_outputs
+from tablewright.targets.manifest import chosen_outputs
 from tablewright.targets.sql import export_sql
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.model import Model
+from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 METHODS = ("runtime", "sql")
 

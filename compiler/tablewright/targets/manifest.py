@@ -9,7 +9,6 @@ import msgspec
 from tablewright import __version__
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.model import Model
-from tablewright_runtime.outputs import DEFAULT_OUTPUTS as DEFAULT_OUTPUTS
 from tablewright_runtime.outputs import Output
 
 _MARKER = "tablewright-manifest: "

@@ -8,7 +8,7 @@ import numpy as np
 from tablewright.targets.c.interface import call_of, fields_of
 from tablewright.targets.c.programs import program_of
 from tablewright.targets.c.spelling import Array, Texts, array, check_prefix
-from tablewright.targets.manifest import DEFAULT_OUTPUTS, Manifest, chosen_outputs
+from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.templating import render
 from tablewright_runtime.features import Feature, TextFeature
 from tablewright_runtime.files import PathLike, replacing
@@ -16,6 +16,7 @@ from tablewright_runtime.layout.block_plan import FEWEST_BLOCK_ROWS, STAGE_LOOKU
 from tablewright_runtime.layout.row_plan import TREES_AT_ONCE
 from tablewright_runtime.links import EXP_LIMIT
 from tablewright_runtime.model import Model
+from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 
 def export_c(

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from tablewright import __version__
-from tablewright.targets.manifest import DEFAULT_OUTPUTS, Manifest, chosen_outputs
+from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.targets.onnx.finishing import texts_of
 from tablewright.targets.onnx.graph import ML_DOMAIN, Graph, Shared, Value, declare, int64
 from tablewright.targets.onnx.routes import Routes
@@ -17,7 +17,7 @@ from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import UNSEEN_CODE, Feature, TextFeature
 from tablewright_runtime.files import PathLike, write_atomically
 from tablewright_runtime.model import Model
-from tablewright_runtime.outputs import Output
+from tablewright_runtime.outputs import DEFAULT_OUTPUTS, Output
 
 MATRIX_INPUT = "features"
 _INPUT_FORMS = ("columns", "matrix")

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tablewright.targets.manifest import DEFAULT_OUTPUTS
 from tablewright.targets.sql.query import QueryBuilder, TooLarge, check_size
 from tablewright.targets.sql.request import Request, checked_name
 from tablewright.targets.sql.stored_tables import StoredTables
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.model import Model
+from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 FORMS = ("select", "view", "dbt")
 _PURPOSES = {"select": "A scoring query", "view": "A scoring view", "dbt": "A dbt model"}

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tablewright.probes import RawColumns, probe_columns
-from tablewright.targets.manifest import DEFAULT_OUTPUTS
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.exporting import what_would_fit
 from tablewright.targets.sql.expressions import balanced_sum
@@ -18,6 +17,7 @@ from tablewright.targets.sql.stored_tables import StoredTables
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.exact_sums import AGREEMENT
 from tablewright_runtime.model import Model
+from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 _MOST_VALUES = 40_000
 _FEWEST_ROWS = 10
