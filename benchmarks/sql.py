@@ -37,8 +37,11 @@ ROWS = {
     "clickhouse": 130_000,
     "spark": 100_000,
 }
+NESTED_CASE_ROWS = ROWS | {"spark": 10_000}
 TARGETS = {"duckdb": (5, 2, 1), "postgres": (5, 2, 1)}
 OTHER_TARGETS = (2, 1, 0)
+# Engine, set and depth. Compiling one of these queries takes a quarter of a minute or more.
+LEFT_OUT = {("postgres", "taiwan_credit", 6), ("spark", "california", 3), ("spark", "california", 6)}
 TRAINED_SETS = ("taiwan_credit", "adult")
 _SETTINGS = {
     "duckdb": "SET threads = 1",
@@ -46,6 +49,13 @@ _SETTINGS = {
     "clickhouse": "SET max_query_size = 10000000",  # for the nested CASE; our export fits the default
 }
 _JIT_THRESHOLDS = {"jit_above_cost": 1e5, "jit_inline_above_cost": 5e5, "jit_optimize_above_cost": 5e5}
+_REPEAT_SECONDS = 0.5  # scaling magnifies noise, so a quick query is repeated for this long
+
+
+class Sample(NamedTuple):
+    rows: pd.DataFrame
+    one_row: str  # names of tables
+    all_rows: str
 
 
 class Timing(NamedTuple):
@@ -91,37 +101,44 @@ def sessions() -> Iterator[Callable[[str], Session]]:
         yield session
 
 
-def load(session: Session, model: Model, rows: pd.DataFrame) -> str:
-    return session.load(arrow_rows(decode(model.features, model.encode(rows)), session.dialect))
+def load(session: Session, model: Model, rows: pd.DataFrame) -> Sample:
+    table = arrow_rows(decode(model.features, model.encode(rows)), session.dialect)
+    return Sample(rows, session.load(table.slice(0, 1)), session.load(table))
 
 
-def on_a_million(session: Session, write: Callable[[str], str], one_row: str, many_rows: str) -> Timing:
-    """The time on one row, which is planning, plus the rest of the time on many rows scaled to a million."""
-    n_rows = ROWS[session.dialect.name]
-    small, large = (f"SELECT SUM(prediction) FROM (\n{write(table)}\n) AS scored" for table in (one_row, many_rows))
+def on_a_million(session: Session, write: Callable[[str], str], sample: Sample) -> Timing:
+    """The time on one row, which is planning, plus the rest of the time on all the rows scaled to a million."""
+    n_rows, tables = len(sample.rows), (sample.one_row, sample.all_rows)
+    small, large = (f"SELECT SUM(prediction) FROM (\n{write(table)}\n) AS scored" for table in tables)
     if session.dialect.name == "postgres":
         return _on_postgres(session, large, n_rows)
     totals: list[float] = []
-    whole = again = best_seconds(lambda: totals.append(session.fetch(large)[1][0][0]), 0)
+    whole = again = best_seconds(lambda: totals.append(session.fetch(large)[1][0][0]), _REPEAT_SECONDS)
     if session.dialect.name == "spark":  # only the first run compiles
         again = best_seconds(lambda: session.fetch(large), 0)
-    planning = best_seconds(lambda: session.fetch(small), 0)
+    planning = best_seconds(lambda: session.fetch(small), _REPEAT_SECONDS / 2)
     return Timing(whole + max(again - planning, 0) * (MILLION - n_rows) / n_rows, totals[0])
 
 
 def _on_postgres(session: Session, query: str, n_rows: int) -> Timing:
     """Thresholds shrink with the rows, so the JIT does just what it would on a million. Its time counts once."""
+    timings = []
+
+    def run() -> None:
+        start = time.perf_counter()
+        ((report,),) = session.fetch(f"EXPLAIN (ANALYZE, FORMAT JSON) CREATE TEMP TABLE total AS {query}")[1][0]
+        whole = time.perf_counter() - start
+        running = (report["Execution Time"] - report.get("JIT", {"Timing": {"Total": 0}})["Timing"]["Total"]) / 1000
+        total = session.fetch("SELECT * FROM total")[1][0][0]
+        session.execute("DROP TABLE total")
+        timings.append(Timing(whole - running + running * MILLION / n_rows, total))
+
     for name, cost in _JIT_THRESHOLDS.items():
         session.execute(f"SET {name} = {cost * n_rows / MILLION}")
-    start = time.perf_counter()
-    ((report,),) = session.fetch(f"EXPLAIN (ANALYZE, FORMAT JSON) CREATE TEMP TABLE total AS {query}")[1][0]
-    whole = time.perf_counter() - start
-    running = (report["Execution Time"] - report.get("JIT", {"Timing": {"Total": 0}})["Timing"]["Total"]) / 1000
-    total = session.fetch("SELECT * FROM total")[1][0][0]
-    session.execute("DROP TABLE total")
+    best_seconds(run, _REPEAT_SECONDS)
     for name in _JIT_THRESHOLDS:
         session.execute(f"RESET {name}")
-    return Timing(whole - running + running * MILLION / n_rows, total)
+    return min(timings)
 
 
 def exported(model: Model, dialect: Dialect, outputs: str = "prediction") -> Callable[[str], str]:
@@ -140,22 +157,24 @@ def compiled(data: Path, name: str, trees: int, depth: int) -> tuple[Ensemble, M
 
 
 def against_nested_case(data: Path, session: Session, name: str) -> Iterator[list[str]]:
-    dialect, rows = session.dialect, scoring_rows(data, name, ROWS[session.dialect.name])
-    _, model = compiled(data, name, *SHAPES[0])
-    tables = load(session, model, rows[:1]), load(session, model, rows)
+    dialect, (_, model) = session.dialect, compiled(data, name, *SHAPES[0])
+    sample_of = cache(lambda n_rows, model=model: load(session, model, scoring_rows(data, name, n_rows)))
+    our_sample, their_sample = sample_of(ROWS[dialect.name]), sample_of(NESTED_CASE_ROWS[dialect.name])
     for (trees, depth), target in zip(SHAPES, TARGETS.get(dialect.name, OTHER_TARGETS), strict=True):
-        if name != TUNED_SETS[0] and (dialect.name, depth) == ("postgres", 6):
-            continue  # its JIT alone would take most of the time allowed
-        ensemble, model = compiled(data, name, trees, depth)
         label = [dialect.title, f"{name} {trees}x{depth}"]
+        if (dialect.name, name, depth) in LEFT_OUT:
+            yield [*label, "", "", "", "not run"]
+            continue
+        ensemble, model = compiled(data, name, trees, depth)
         if not target:
-            (total,) = session.fetch(exported(model, dialect)(tables[0]))[1][0]
-            np.testing.assert_allclose(total, model.predict(rows[:1]), rtol=1e-9)
+            (total,) = session.fetch(exported(model, dialect)(our_sample.one_row))[1][0]
+            np.testing.assert_allclose(total, model.predict(our_sample.rows[:1]), rtol=1e-9)
             yield [*label, "", "", "", f"runs: {verdict(True)}"]
             continue
-        ours = on_a_million(session, exported(model, dialect), *tables)
-        theirs = on_a_million(session, partial(nested_case, ensemble, dialect), *tables)
-        np.testing.assert_allclose([ours.total, theirs.total], model.predict(rows).sum(), rtol=1e-9)
+        ours = on_a_million(session, exported(model, dialect), our_sample)
+        theirs = on_a_million(session, partial(nested_case, ensemble, dialect), their_sample)
+        due = [model.predict(sample.rows).sum() for sample in (our_sample, their_sample)]
+        np.testing.assert_allclose([ours.total, theirs.total], due, rtol=1e-9)
         ratio = theirs.seconds / ours.seconds
         yield [
             *label,
@@ -175,10 +194,11 @@ def trained(data: Path, name: str) -> tuple[Model, DataSet]:
 def default_model(data: Path, session: Session, name: str) -> list[str]:
     dialect, (model, train) = session.dialect, trained(data, name)
     rows = train.resample(ROWS[dialect.name]).X
-    tables = load(session, model, rows[:1]), load(session, model, rows)
+    sample = load(session, model, rows)
     score, explain = exported(model, dialect), exported(model, dialect, "contributions")
-    one_row = best_seconds(lambda: (session.execute(score(tables[0])), session.cursor.fetchall())) * 1000
-    scoring, explaining = (on_a_million(session, write, *tables) for write in (score, explain))
+    query = score(sample.one_row)
+    one_row = best_seconds(lambda: (session.execute(query), session.cursor.fetchall())) * 1000
+    scoring, explaining = (on_a_million(session, write, sample) for write in (score, explain))
     np.testing.assert_allclose(explaining.total, model.contributions(rows).values.sum(), atol=1e-6)
     ratio = explaining.seconds / scoring.seconds
     latency, cost = f"{one_row:.0f}: {verdict(one_row < 50)}", f"{ratio:.1f}x: {verdict(ratio <= 4)}"
@@ -203,18 +223,21 @@ def spark_methods(data: Path) -> list[str]:
 
 def measure(data: Path) -> list[Result]:
     with sessions() as session:
+        defaults = [default_model(data, session(engine), name) for engine in TARGETS for name in TRAINED_SETS]
         sets = {engine: TUNED_SETS[:1] if engine == "spark" else TUNED_SETS for engine in ROWS}
         ratios = [row for e in ROWS for name in sets[e] for row in against_nested_case(data, session(e), name)]
-        defaults = [default_model(data, session(engine), name) for engine in TARGETS for name in TRAINED_SETS]
         methods = [spark_methods(data)]
     counts = ", ".join(f"{rows:,} on {DIALECTS[engine].title}" for engine, rows in ROWS.items())
     return [
         Result(
             "SQL against nested CASE",
-            "Seconds for a million rows on one thread, planning included, for XGBoost models named trees x depth. "
-            f"Fewer rows are run ({counts}); planning counts once and the rest is scaled. PostgreSQL's JIT is on, "
-            "with its thresholds scaled alike. The nested CASE has one comparison for each split, in a balanced "
-            "sum, and needs a higher max_query_size on ClickHouse. The mysql dialect runs on MariaDB.",
+            "Estimated seconds for a million rows on one thread, planning included, for XGBoost models named trees x "
+            f"depth. Fewer rows are run ({counts}, where the nested CASE gets {NESTED_CASE_ROWS['spark']:,}); planning "
+            "and compiling count once and the rest is scaled. Each query adds up its scores, and the sum is checked. "
+            "PostgreSQL's JIT is on, as by default, with its thresholds scaled alike. The nested CASE has one "
+            "comparison for each split, in a balanced sum, and needs a higher max_query_size on ClickHouse. The "
+            "mysql dialect runs on MariaDB. Where the target is only to run, one row is scored and checked. To save "
+            f"time, Spark gets {TUNED_SETS[0]} alone, and the cases that are slowest to compile are marked not run.",
             ["Engine", "Model", "Nested CASE", "Tablewright", "Ratio", "Target"],
             ratios,
         ),
@@ -227,7 +250,8 @@ def measure(data: Path) -> list[Result]:
         ),
         Result(
             "Scoring on Spark",
-            "Seconds for a million cached rows on one local worker, with planning and the start of the Python worker.",
+            "Seconds for a million cached rows, all really scored, on one local worker. They include writing and "
+            "planning the query, or starting the Python worker.",
             ["Model", "runtime", "sql"],
             methods,
         ),
