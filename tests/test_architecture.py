@@ -39,7 +39,7 @@ def test_the_runtime_imports_nothing_from_the_compiler():
     assert [(file, name) for file, name in found if name[0] in ("tablewright", "tablewright_templates")] == []
 
 
-@pytest.mark.parametrize("part", MUST_NOT_IMPORT)
+@pytest.mark.parametrize("part", sorted(MUST_NOT_IMPORT))
 def test_front_ends_and_targets_meet_only_at_the_model(part):
     found = imports_under(ROOT / "compiler" / "tablewright" / part)
     wrong = [(file, name) for file, name in found if name[0] == "tablewright" and {*name[1:2]} & MUST_NOT_IMPORT[part]]
