@@ -8,6 +8,8 @@ import pytest
 import tablewright as tw
 from sql_engines_under_test import only_on, without_spark
 from synthetic_models import random_model
+from tablewright.targets.sql import DIALECTS
+from tablewright.verification.sql_engines import open_session
 
 MODEL = random_model(4, "logit", n_grids=2, n_trees=1, depth=2)
 servers = only_on("postgres", "mysql")
@@ -100,3 +102,8 @@ def test_it_says_when_it_did_not_run(tmp_path, dialect, message):
 @only_on("postgres")
 def test_a_connection_to_another_kind_of_engine(engine):
     assert "Export it with dialect 'postgres'" in engine.verify(MODEL, tw.export_sql(MODEL, "duckdb")).problem
+
+
+def test_an_error_in_java_is_named(spark):
+    with pytest.raises(tw.TablewrightError, match="ClassNotFoundException"), open_session(DIALECTS["spark"], None):
+        spark._jvm.java.lang.Class.forName("Absent")

@@ -277,7 +277,8 @@ def _unreachable(error: Exception, url: str) -> NotRun:
 
 
 def _message(error: Exception, url: str | None) -> str:
-    text = str(error).strip().partition("\n")[0]
+    # Spark's bridge to Java has the cause on its second line, after a colon.
+    text = str(error).strip().replace("\n: ", " ", 1).partition("\n")[0]
     login, _, address = (url or "").partition("://")[2].rpartition("@")
     for secret in (login.partition(":")[2], dict(parse_qsl(address.partition("?")[2])).get("password")):
         if secret:
