@@ -251,7 +251,8 @@ def measure(data: Path) -> list[Result]:
         Result(
             "Scoring on Spark",
             "Seconds for a million cached rows, all really scored, on one local worker. They include writing and "
-            "planning the query, or starting the Python worker.",
+            "planning the query, or starting the Python worker. Spark has already run this model's SQL, which favours "
+            "that method.",
             ["Model", "runtime", "sql"],
             methods,
         ),

@@ -25,7 +25,7 @@ def score_spark(
 ) -> Any:
     """The DataFrame with a column for each output added.
 
-    "runtime" is the faster for all but small models, and needs Tablewright on the workers; "sql" does not.
+    "runtime" is the faster for large models, and needs Tablewright on the workers; "sql" does not.
     """
     if method not in METHODS:
         raise TablewrightError(f"There is no method {method!r}. {suggest(str(method), METHODS)}")
