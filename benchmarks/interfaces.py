@@ -81,7 +81,7 @@ def _trained(data: Path) -> Result:
         X, y = (part[:_SMALL_TRAINING] for part in training_rows(data, name))
         frame, times = scoring_rows(data, name, _ROWS), []
         for kind in (tw.TableRegressor, TBoostRegressor, ExplainableBoostingRegressor):
-            predict = partial(kind(n_jobs=1, random_state=0).fit(X, y).predict, frame)
+            predict = partial(kind(n_jobs=1).fit(X, y).predict, frame)
             times.append(per_row(predict, predict()))
         ratio = min(times[1:]) / times[0]
         rows.append([name, *(f"{own:,.0f}" for own in times), f"{ratio:.1f}x", verdict(ratio >= 10)])
