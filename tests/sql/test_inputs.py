@@ -120,6 +120,16 @@ def test_text_that_is_not_a_number_is_an_error(engine, junk):
         bins_of_column(engine, text_column(engine), ["'10'", f"'{junk}'"])
 
 
+@only_on("spark")
+def test_text_that_is_not_a_number_is_an_error_with_ansi_mode_off(engine, spark):
+    spark.conf.set("spark.sql.ansi.enabled", False)
+    try:
+        with pytest.raises(tw.TablewrightError, match="not a number: N/A"):
+            bins_of_column(engine, text_column(engine), ["'10'", "'N/A'"])
+    finally:
+        spark.conf.unset("spark.sql.ansi.enabled")
+
+
 @only_on("sqlite", "mysql")
 def test_blank_text_is_missing_and_not_zero(engine):
     assert bins_of_column(engine, "TEXT", ["' 2 '", "''", "' '", "'NaN'", "'0'"]) == [2, 0, 0, 0, 1]

@@ -52,6 +52,12 @@ def test_training_finds_the_rates_and_keeps_the_constraints(frequency):
     assert check_sum(frequency.features, frequency.sums, 0, -1).proved
 
 
+def test_a_target_with_a_huge_mean_and_a_tiny_spread_is_learned(spark):
+    rows = spark.range(2000, numPartitions=2).selectExpr("id % 2 AS x", "1e6 + id % 2 * 1e-5 AS y")
+    model = tw.fit_spark(tw.TableRegressor(engine="xgboost", n_estimators=12, learning_rate=0.5), rows, "y")
+    np.testing.assert_allclose(model.predict({"x": [0, 1]}) - 1e6, [0, 1e-5], atol=1e-7)
+
+
 def test_the_reference_is_that_of_all_rows_by_exposure(frequency, policies):
     rows = policies.toArrow()
     for found, due in zip(frequency.reference, frequency.with_reference(rows, rows["years"]).reference, strict=True):

@@ -24,7 +24,9 @@ from tablewright.train.outside import (
     RATE,
     ROUNDS,
     ROUNDS_UNCHECKED,
+    in_target_units,
     refuse_reserved,
+    target_scale,
 )
 from tablewright.train.samples import FEW_ROWS
 from tablewright.train.settings import Settings, whole_number
@@ -143,16 +145,17 @@ def _train(
 
     by_position = [replace(feature, name=f"f{position}") for position, feature in enumerate(kinds)]
     labels = {f.name: own for f in by_position if (own := _labels(f))}
-    n_rows, mean_weight, rate = rows.selectExpr(
-        "count(*)", "avg(weight)", "sum(weight * y) / sum(weight * exposure)"
+    n_rows, mean_weight, rate, spread = rows.selectExpr(
+        "count(*)", "avg(weight)", "sum(weight * y) / sum(weight * exposure)", "stddev_pop(y)"
     ).first()
     stops = settings.early_stopping and n_rows > FEW_ROWS
     intercept = math.log(max(rate, 1e-300)) if objective.link == "log" else 0.0
+    origin, unit = target_scale(objective, settings, rate, spread)
     training = rows.mapInArrow(
         lambda batches: _matrices(batches, by_position), "x array<float>, y double, weight double, exposure double"
     ).selectExpr(
         "x",
-        "y",
+        f"(y - {origin!r}D) / {float(unit)!r}D AS y",
         f"weight / {mean_weight!r}D AS weight",
         f"ln(exposure) + {intercept!r}D AS margin",
         f"rand({settings.seed}) < {1 / FOLDS} AS held_out",
@@ -182,8 +185,10 @@ def _train(
     ensemble = read_ensemble(booster, labels=labels, rounds="best" if stops else "all")
     named = tuple(replace(found, name=own.name) for found, own in zip(ensemble.features, kinds, strict=True))
     # A margin takes the place of XGBoost's own intercept.
-    constant = np.array([intercept]) if objective.link == "log" else ensemble.intercept
-    return replace(ensemble, features=named, intercept=constant), n_rows
+    constant = np.array([intercept]) if objective.link == "log" else origin + unit * ensemble.intercept
+    return replace(
+        ensemble, features=named, intercept=constant, members=in_target_units(ensemble.members, unit)
+    ), n_rows
 
 
 def _matrices(batches: Iterator[pa.RecordBatch], features: Sequence[Feature]) -> Iterator[pa.RecordBatch]:

@@ -16,12 +16,13 @@ from numpy.typing import NDArray
 from tablewright.ensemble import Ensemble, Member
 from tablewright.lower import lower
 from tablewright.lower.rebinning import drop_unused_cuts
-from tablewright.objectives import with_exposure
+from tablewright.objectives import Objective, with_exposure
 from tablewright.progress import progress
 from tablewright.train.binning import first_ordered
 from tablewright.train.constraints import check_trees, lightgbm_parameters, xgboost_parameters
 from tablewright.train.job import Fitted, Job
 from tablewright.train.samples import Sample, dealt_order
+from tablewright.train.settings import Settings
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.trees import Tree, edges_of, mask_of
@@ -105,13 +106,13 @@ def fit_outside(job: Job) -> Fitted:
     patience = parameters.pop("early_stopping_rounds", None) or PATIENCE
     columns = _engine_columns(job, takes_categories=parameters.get("tree_method") != "exact")
     intercept = job.objective.best_constant(job.sample.y, job.sample.weights, job.sample.exposure)
-    origin, unit = _target_scale(job, intercept)
+    origin, unit = target_scale(job.objective, settings, float(intercept[0]), float(job.sample.y.std()))
     samples = [replace(sample, y=(sample.y - origin) / unit) for sample in samples]
     with progress(f"Training with {settings.engine}", rounds) as advance:
         run = _Run(job, columns, parameters, rounds, patience, samples, intercept - origin, advance)
         booster = _train_xgboost(library, run) if settings.engine == "xgboost" else _train_lightgbm(library, run)
     imported = read_ensemble(booster)
-    members = _on_our_bins(imported, columns, unit)
+    members = in_target_units(_on_our_bins(imported, columns), unit)
     record = msgspec.structs.replace(job.record, source=f"{settings.engine} {library.__version__}")
     ensemble = Ensemble(job.features, intercept, members, job.objective.link, record, job.reference)
     check_trees(ensemble, job.constraints)
@@ -124,16 +125,23 @@ def refuse_reserved(engine_params: Mapping[str, Any]) -> None:
         raise TablewrightError(f"engine_params may not set {name!r}. Use the estimator's own {_RESERVED[name]}.")
 
 
-def _target_scale(job: Job, intercept: Floats) -> tuple[float, float]:
+def target_scale(objective: Objective, settings: Settings, mean: float, spread: float) -> tuple[float, float]:
     """The origin and unit in which the engine sees the target.
 
     Both engines hold it in float32, where a large mean hides the differences, and XGBoost takes no gain below 1e-6.
     """
-    if job.objective.link != "identity":
+    if objective.link != "identity":
         return 0.0, 1.0
-    spread = float(job.sample.y.std())
-    magnifies = job.settings.engine == "xgboost" and not _IN_TARGET_UNITS & job.settings.engine_params.keys()
-    return float(intercept[0]), 2.0 ** round(np.log2(spread)) if magnifies and 0 < spread < 1 else 1.0
+    magnifies = settings.engine == "xgboost" and not _IN_TARGET_UNITS & settings.engine_params.keys()
+    return mean, 2.0 ** round(np.log2(spread)) if magnifies and 0 < spread < 1 else 1.0
+
+
+def in_target_units(members: Sequence[Member], unit: float) -> tuple[Member, ...]:
+    def scaled(member: Member) -> Member:
+        gains = None if member.gains is None else member.gains * unit**2
+        return replace(member, table=replace(member.table, values=member.table.values * unit), gains=gains)
+
+    return tuple(map(scaled, members))
 
 
 def _samples(job: Job) -> list[Sample]:
@@ -250,7 +258,7 @@ def _refused(engine: str, error: Exception, parameters: Mapping[str, Any]) -> Ta
     return TablewrightError(f"{engine} refused to train: {str(error).splitlines()[0].rstrip('. ')}. {remedy}")
 
 
-def _on_our_bins(imported: Ensemble, columns: Sequence[_EngineColumn], unit: float) -> tuple[Member, ...]:
+def _on_our_bins(imported: Ensemble, columns: Sequence[_EngineColumn]) -> tuple[Member, ...]:
     their_bins = [feature.bin(column.values) for feature, column in zip(imported.features, columns, strict=True)]
 
     def moved(member: Member) -> Member:
@@ -260,7 +268,6 @@ def _on_our_bins(imported: Ensemble, columns: Sequence[_EngineColumn], unit: flo
             for split, column in enumerate(tested)
         ]
         ours = Tree.of([columns[column].owner for column in tested], tree.left.tolist(), tree.right.tolist(), sets)
-        gains = None if member.gains is None else member.gains * unit**2
-        return replace(member, table=replace(member.table, tree=ours, values=member.table.values * unit), gains=gains)
+        return replace(member, table=replace(member.table, tree=ours))
 
     return tuple(map(moved, imported.members))

@@ -179,6 +179,11 @@ SPARK = Dialect(
     integer_type="INT",
     text_type="STRING",
     doubles_quotes=False,
+    # With ANSI mode off, a plain cast makes NULL of any text that is not a number.
+    number=(
+        "CASE WHEN {x} IS NOT NULL THEN "
+        "COALESCE(try_cast({x} AS DOUBLE), raise_error(concat('not a number: ', CAST({x} AS STRING)))) END"
+    ),
     text="CAST(CAST({x} AS STRING) AS BINARY)",
     label="CAST({} AS BINARY)",
     text_as_number="CASE WHEN typeof({x}) NOT RLIKE '^(string|varchar|char)' THEN try_cast({x} AS DOUBLE) END",
