@@ -49,7 +49,7 @@ def add_grids(grids: Sequence[GridTable], axes: Axes) -> GridTable:
         return grids[0]
     channels = tuple(sorted({channel for grid in grids for channel in grid.channels}))
     place = {channel: position for position, channel in enumerate(channels)}
-    samples = dict(zip((axis.column for axis in axes), np.ix_(*map(sample_bins, axes)), strict=True))
+    samples = dict(zip((axis.column for axis in axes), _sample_mesh(axes), strict=True))
     total = np.zeros((*(axis.size for axis in axes), len(channels)))
     for grid in grids:
         spread = grid.cube[tuple(axis.levels[samples[axis.column]] for axis in grid.axes)]
@@ -85,14 +85,20 @@ def grid_of_leaves(table: TreeTable, leaves: Sequence[int], axes: Axes) -> GridT
     # Features off these paths read the spare last row: whichever way they send a row, it ends in another leaf.
     bins = np.zeros((len(axes) + 1, *(axis.size for axis in axes)), np.int32)
     row_of = np.full(tree.columns[-1] + 1, len(axes), np.int32)
-    for position, (axis, samples) in enumerate(zip(axes, np.ix_(*map(sample_bins, axes)), strict=True)):
+    for position, (axis, samples) in enumerate(zip(axes, _sample_mesh(axes), strict=True)):
         bins[position], row_of[axis.column] = samples, position
     local = Tree(row_of[tree.column], tree.left, tree.right, tree.edge_start, tree.edges)
-    values = np.zeros_like(table.values)
+    values, channels = np.zeros(table.values.shape), table.channels
     values[leaves] = table.values[leaves]
-    used = np.flatnonzero(values.any(axis=0)) if values.shape[1] > 1 and values.any() else np.arange(1)
-    reached = local.locate(bins.reshape(len(bins), -1))
-    return GridTable(axes, tuple(table.channels[position] for position in used), values[:, used][reached])
+    if len(channels) > 1:
+        used = np.flatnonzero(values.any(axis=0)) if values.any() else [0]
+        values, channels = values[:, used], tuple(channels[position] for position in used)
+    return GridTable(axes, channels, values.take(local.locate(bins.reshape(len(bins), -1)), axis=0))
+
+
+def _sample_mesh(axes: Axes) -> list[Ints]:
+    """For each axis a bin from each level, shaped to broadcast over the grid."""
+    return [sample_bins(axis).reshape(-1, *[1] * (len(axes) - 1 - n)) for n, axis in enumerate(axes)]
 
 
 @kernel

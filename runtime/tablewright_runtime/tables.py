@@ -37,7 +37,7 @@ class Axis:
 
     @cached_property
     def size(self) -> int:
-        return int(self.levels.max()) + 1
+        return self.levels.item(self.levels.argmax()) + 1  # several times quicker than max on a short array
 
 
 @dataclass(frozen=True, eq=False)
