@@ -1,8 +1,6 @@
 """How the time and memory of `compile`, the C export and scoring grow with trees, features and rows."""
 
 import tempfile
-import tracemalloc
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,35 +9,7 @@ import numpy as np
 import xgboost
 
 import tablewright as tw
-from benchmarks.harness import Result, best_seconds, verdict
-from benchmarks.models import SHAPES, TUNED_SETS, xgboost_model
-
-
-def _cost(call: Callable[[], object]) -> tuple[float, float]:
-    """Seconds, and peak megabytes of Python and NumPy."""
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return best_seconds(call), peak / 1e6
-
-
-def _lowering(data: Path) -> Result:
-    rows = []
-    for name in TUNED_SETS:
-        for trees, depth in SHAPES:
-            seconds, megabytes = _cost(partial(tw.compile, xgboost_model(data, name, trees, depth)))
-            rows.append(
-                [
-                    name,
-                    f"{trees} x {depth}",
-                    f"{seconds:.2f}",
-                    f"{megabytes:.0f}",
-                    verdict(seconds < 2 and megabytes < 500),
-                ]
-            )
-    method = "`tw.compile` of an XGBoost model, with its check against XGBoost. Memory is tracemalloc's peak."
-    return Result("Compiling", method, ["Set", "Model", "Seconds", "MB", "Under 2 s and 500 MB"], rows)
+from benchmarks.harness import Result, cost_of, verdict
 
 
 def _steps(trees: int, features: int, n_rows: int, folder: str) -> dict[str, tuple[float, float]]:
@@ -50,10 +20,10 @@ def _steps(trees: int, features: int, n_rows: int, folder: str) -> dict[str, tup
     model = tw.compile(booster, data=X)
     # `replace` gives a model with no plans made yet.
     return {
-        "compile": _cost(partial(tw.compile, booster, data=X)),
-        "C": _cost(lambda: tw.export_c(replace(model), folder)),
-        "SQL": _cost(lambda: tw.export_sql(replace(model))),
-        "first `predict`": _cost(lambda: replace(model).predict(X, 1)),
+        "compile": cost_of(partial(tw.compile, booster, data=X)),
+        "C": cost_of(lambda: tw.export_c(replace(model), folder)),
+        "SQL": cost_of(lambda: tw.export_sql(replace(model))),
+        "first `predict`": cost_of(lambda: replace(model).predict(X, 1)),
     }
 
 
@@ -74,4 +44,4 @@ def _ten_times() -> Result:
 
 
 def measure(data: Path) -> list[Result]:
-    return [_lowering(data), _ten_times()]
+    return [_ten_times()]

@@ -3,6 +3,7 @@
 import json
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -56,6 +57,15 @@ def best_seconds(call: Callable[[], Any], budget: float = 0.3) -> float:
         best = min(best, end - start)
         if end > deadline:
             return best
+
+
+def cost_of(call: Callable[[], object]) -> tuple[float, float]:
+    """Seconds, and peak megabytes of Python and NumPy."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return best_seconds(call), peak / 1e6
 
 
 def geometric_mean(values: Sequence[float]) -> float:

@@ -11,9 +11,9 @@ from sklearn.ensemble import RandomForestRegressor
 from xgboost import XGBRegressor
 
 import tablewright as tw
-from benchmarks.harness import Result, best_seconds, load_set, verdict
+from benchmarks.harness import Result, cost_of, load_set, verdict
 
-TARGET_SECONDS = 2.0
+TARGET_SECONDS, TARGET_MB = 2.0, 500
 
 
 def measure(data: Path) -> list[Result]:
@@ -36,12 +36,13 @@ def measure(data: Path) -> list[Result]:
             source.fit(train.X, train.y)
             start = time.perf_counter()
             model = tw.compile(source, train.X)
-            seconds, outcome = time.perf_counter() - start, ""
+            seconds, memory, outcome = time.perf_counter() - start, "", ""
             assert model.record.settings["import_check"] == "passed"
             if label in targeted:  # over thousands of trees XGBoost's own float32 sum drifts further than this
                 np.testing.assert_allclose(model.predict(test.X, n_jobs=1), source.predict(test.X), 1e-5, 1e-5)
-                seconds = best_seconds(partial(tw.compile, source, train.X))
-                outcome = verdict(seconds < TARGET_SECONDS)
-            rows.append([name, label, f"{model.sums.cells:,}", f"{seconds:.2f}", outcome])
-    method = "`tw.compile(source, data)` on one thread: import, the check against the library, and lowering."
-    return [Result("Compiling", method, ["Data", "Source", "Cells", "Seconds", f"Under {TARGET_SECONDS:g} s"], rows)]
+                seconds, megabytes = cost_of(partial(tw.compile, source, train.X))
+                memory, outcome = f"{megabytes:.0f}", verdict(seconds < TARGET_SECONDS and megabytes < TARGET_MB)
+            rows.append([name, label, f"{model.sums.cells:,}", f"{seconds:.2f}", memory, outcome])
+    method = "`tw.compile(source, data)` on one thread, with its check of the import. Memory is tracemalloc's peak."
+    header = ["Data", "Source", "Cells", "Seconds", "MB", f"Under {TARGET_SECONDS:g} s and {TARGET_MB} MB"]
+    return [Result("Compiling", method, header, rows)]
