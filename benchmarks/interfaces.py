@@ -80,8 +80,10 @@ def _trained(data: Path) -> Result:
     for name in ("california", "adult"):
         X, y = (part[:_SMALL_TRAINING] for part in training_rows(data, name))
         frame, times = scoring_rows(data, name, _ROWS), []
-        for kind in (tw.TableRegressor, TBoostRegressor, ExplainableBoostingRegressor):
-            predict = partial(kind(n_jobs=1).fit(X, y).predict, frame)
+        texts = X.select_dtypes("category").columns.tolist()
+        t_boost = TBoostRegressor(n_jobs=1, categorical_features=texts or None)
+        for estimator in (tw.TableRegressor(n_jobs=1), t_boost, ExplainableBoostingRegressor(n_jobs=1)):
+            predict = partial(estimator.fit(X, y).predict, frame)
             times.append(per_row(predict, predict()))
         ratio = min(times[1:]) / times[0]
         rows.append([name, *(f"{own:,.0f}" for own in times), f"{ratio:.1f}x", verdict(ratio >= 10)])
