@@ -203,8 +203,8 @@ def test_duckdb_keeps_the_order_of_rows_on_several_threads():
     model, rows = model_of(features, [by_bin(features, 0)]), pa.table({"x": np.arange(600_000) % 31.0})
     with duckdb.connect(config={"threads": 4}) as database:
         database.register("arrow", pa.Table.from_batches(rows.to_batches(10_000)))
-        database.register("stream", pa.RecordBatchReader.from_batches(rows.schema, rows.to_batches(10_000)))
         database.execute("CREATE TABLE stored AS FROM arrow")
-        for source in ("arrow", "stream", "stored"):
+        for source in ("arrow", "stored", *["stream"] * 8):  # a fault here shows in about half of the runs
+            database.register("stream", pa.RecordBatchReader.from_batches(rows.schema, rows.to_batches(10_000)))
             found = database.execute(tw.export_sql(model, source=source)).fetchnumpy()["prediction"]
             assert_agree(found, model.predict(rows))

@@ -75,6 +75,7 @@ class Dialect:
     pool: str | None = None  # a query that gives the list {values} as the one-row column {name}
     pool_entry: str = "{name}[{index}]"
     joins_pools: bool = True
+    ballast: str = ""  # ends the first step when pools are joined. It adds no row, only to the planner's estimate
     word_bits: int = 0  # of an integer into which the positions in several grids are packed
     widen: str | None = None  # makes an integer as wide as a word
     conditional: str | None = None  # shorter than CASE, for shallow trees

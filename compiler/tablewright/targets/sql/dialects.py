@@ -23,6 +23,12 @@ DUCKDB = Dialect(
     rounds_to_nearest=True,
     # A list that is a constant is built entry by entry, and again for each batch of rows. One cast from a row is not.
     pool="SELECT CAST(list AS {type}[]) AS {name} FROM (VALUES ('[\n{values}]')) AS given(list)",
+    # A source of unknown size, such as a stream, counts as one row. It could then be the side of a join that is
+    # gathered in memory, in any order.
+    ballast=(
+        "\n  -- Adds no row. It makes the planner stream the source, which keeps the order of its rows.\n"
+        f"  UNION ALL BY NAME FROM (VALUES {','.join(['(1)'] * 20)}) AS ballast(tw_none) WHERE random() < 0"
+    ),
     word_bits=63,
     stored_pool="SELECT list(val ORDER BY pos) AS {name} FROM {table}",
 )

@@ -67,6 +67,8 @@ def chain(steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arr
         listed = ",\n    ".join(lines or ["1 AS one"])
         joined = [arrays.step_name(role) for role in pools if dialect.joins_pools and f"_{role}" in listed]
         query = f"SELECT\n    {listed}\n  FROM {' CROSS JOIN '.join([origin, *joined])}"
+        if pools and step is steps[0]:
+            query += dialect.ballast
         names[step.name] += 1
         origin = prefix + step.name + (f"_{names[step.name]}" if names[step.name] > 1 else "")
         blocks.append(Block(origin, step.note, f"{query}\n  {fence}" if fence else query))
