@@ -12,7 +12,7 @@ import msgspec
 import tablewright as tw
 from tablewright.verification import Verification
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.files import PathLike, write_atomically
+from tablewright_runtime.files import PathLike, check_no_unfinished_write, move_together, write_atomically
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
@@ -71,8 +71,7 @@ def build(
             record = msgspec.json.encode({result.artifact: result.record() for result in results})
             write_atomically(staging / "verification.json", msgspec.json.format(record) + b"\n")
             tw.report(saved, staging / "report.html", data, verifications=results, **report_options)
-            for name in FILES:
-                (staging / name).replace(folder / name)
+            move_together({folder / name: staging / name for name in FILES})
     return outcome
 
 
@@ -82,6 +81,7 @@ def check_folder(folder: Path) -> None:
     for path in (folder / name for name in FILES):
         if path.exists() and not path.is_file():
             raise TablewrightError(f"Cannot write {path}: it is not a regular file. Move it, or name another folder.")
+    check_no_unfinished_write(folder / FILES[0])
 
 
 @contextmanager

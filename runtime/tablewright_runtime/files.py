@@ -1,9 +1,9 @@
-"""Atomic writes: a reader sees the old file or the whole new one."""
+"""Atomic writes: a reader sees the old file or the whole new one, and never old and new files of one set."""
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,18 +15,85 @@ PathLike: TypeAlias = str | os.PathLike[str]
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yields a scratch path beside `path`, which takes its place if the block succeeds."""
+    with _scratch_for(path) as (scratch, target):
+        yield scratch
+        _finish(scratch, target)
+        scratch.replace(target)
+
+
+def write_atomically(path: PathLike, content: str | bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_together(texts: Mapping[Path, str]) -> None:
+    """Writes files that are right only as a set. See `move_together`."""
+    with ExitStack() as stack:
+        staged = {}
+        for path, text in texts.items():
+            scratch, target = stack.enter_context(_scratch_for(path))
+            scratch.write_bytes(text.encode())
+            _finish(scratch, target)
+            staged[target] = scratch
+        if len(staged) == 1:
+            scratch.replace(target)
+        else:
+            move_together(staged)
+
+
+def move_together(staged: Mapping[Path, Path]) -> None:
+    """Moves each staged file (a value) to its target (the key), or else puts everything back.
+
+    All the earlier files leave before a new one arrives, so even a crash cannot mix the two sets. The first target
+    is the first to leave and the last to arrive: where it exists, the set is whole.
+    """
+    first = next(iter(staged))
+    check_no_unfinished_write(first)
+    earlier = _earlier_folder(first)
+    moves = [(target, earlier / target.name) for target in staged if os.path.lexists(target)]
+    moves += [(source, target) for target, source in reversed(list(staged.items()))]
+    earlier.mkdir()  # fails for the second of two writers
+    begun = []
+    try:
+        for source, target in moves:
+            begun.append((source, target))
+            source.replace(target)
+    except BaseException:
+        try:
+            for source, target in reversed(begun):
+                if not os.path.lexists(source):
+                    target.replace(source)
+        except OSError as error:
+            raise TablewrightError(
+                f"Cannot write {first} or undo the attempt: {error.strerror}. Move the files in {earlier} back."
+            ) from error
+        earlier.rmdir()
+        raise
+    shutil.rmtree(earlier)
+
+
+def check_no_unfinished_write(first: Path) -> None:
+    if os.path.lexists(earlier := _earlier_folder(first)):
+        raise TablewrightError(
+            f"Another write of {first} is running or was cut short, and {earlier} holds the files from before it. "
+            "Keep any that you need, remove that folder and try again."
+        )
+
+
+def _earlier_folder(first: Path) -> Path:
+    return first.with_name(f"{first.name}.earlier")
+
+
+@contextmanager
+def _scratch_for(path: PathLike) -> Iterator[tuple[Path, Path]]:
+    """A scratch path, and the file that it is to replace."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise TablewrightError(f"Cannot write {path}: it is not a regular file. Give a file name.")
     scratch = target.with_name(f".{os.urandom(6).hex()}{target.suffix}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        if target.exists():
-            shutil.copymode(target, scratch)
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(target)
+        yield scratch, target
     except OSError as error:
         raise TablewrightError(
             f"Cannot write {path}: {error.strerror or error}. Choose another place or free this one."
@@ -36,6 +103,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
             scratch.unlink()
 
 
-def write_atomically(path: PathLike, content: str | bytes) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+def _finish(scratch: Path, target: Path) -> None:
+    if target.exists():
+        shutil.copymode(target, scratch)
+    with scratch.open("rb+") as written:
+        os.fsync(written.fileno())

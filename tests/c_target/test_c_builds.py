@@ -114,8 +114,9 @@ def test_there_is_no_writable_data_and_no_call_beyond_libm_and_string_h(folder):
     assert all(name.startswith("first_") for kind, name in symbols if kind in "TR")
 
 
-def test_a_header_from_another_model_stops_the_build(tmp_path):
-    tw.export_c(FIRST, tmp_path / "old")
+@pytest.mark.parametrize(("model", "outputs"), [(FIRST, "prediction"), (SECOND, ["prediction", "raw"])])
+def test_a_header_from_another_export_stops_the_build(tmp_path, model, outputs):
+    tw.export_c(model, tmp_path / "old", outputs=outputs)
     tw.export_c(SECOND, tmp_path)
     shutil.copy(tmp_path / "old" / "model.h", tmp_path)
     assert b"belongs to another model" in run("gcc -fsyntax-only model.c", tmp_path).stderr

@@ -79,7 +79,7 @@ def export(
 ) -> None:
     """Write a model as C, ONNX or SQL."""
     from tablewright.datafiles import check_not_input
-    from tablewright_runtime.files import write_atomically
+    from tablewright_runtime.files import write_together
 
     own_options = {"c": given(prefix=prefix), "onnx": given(inputs=inputs), "sql": given(**asdict(sql))}
     target = _target(output, to, own_options)
@@ -97,8 +97,7 @@ def export(
     elif target == "onnx":
         tw.export_onnx(model, output, **own_options["onnx"], **shared)
     else:
-        for path, text in zip(paths, sql.texts(model, shared), strict=True):
-            write_atomically(path, text + "\n")
+        write_together({path: text + "\n" for path, text in zip(paths, sql.texts(model, shared), strict=True)})
     echo(f"Wrote {' and '.join(map(str, paths))}.")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from tablewright.review.rating.plan import Plan
 from tablewright_runtime.errors import TablewrightError, listed
-from tablewright_runtime.files import PathLike, write_atomically
+from tablewright_runtime.files import PathLike, write_together
 
 _MOST_ROWS = 2_000_000
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r'])")
@@ -42,8 +42,7 @@ def export_csv(
         files["points.csv"] = csv_text([("Table", "Band", "Points"), *plan.points()])
     files["tables.csv"] = csv_text(index)
     _refuse_leftovers(Path(folder), files)
-    for name, text in files.items():
-        write_atomically(Path(folder) / name, text)
+    write_together({Path(folder) / name: files[name] for name in ("tables.csv", *files)})
     return [Path(folder) / name for name in files]
 
 

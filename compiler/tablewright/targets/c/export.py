@@ -1,6 +1,7 @@
 """Writes the two files."""
 
 from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from tablewright.targets.c.spelling import Array, Texts, array, check_prefix
 from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.templating import render
 from tablewright_runtime.features import Feature, TextFeature
-from tablewright_runtime.files import PathLike, replacing
+from tablewright_runtime.files import PathLike, write_together
 from tablewright_runtime.layout.block_plan import FEWEST_BLOCK_ROWS, STAGE_LOOKUPS
 from tablewright_runtime.layout.row_plan import TREES_AT_ONCE
 from tablewright_runtime.links import EXP_LIMIT
@@ -48,6 +49,7 @@ def export_c(
         "prefix": prefix,
         "macro": prefix.upper(),
         "manifest": manifest,
+        "build": sha256(manifest.line().encode()).hexdigest()[:8],  # ties the header to this source
         "fields": fields_of(model.features),
         "outputs": [(output, call_of(output, prefix, exposure), programs[output.sums]) for output in chosen],
         "programs": list(programs.values()),
@@ -56,9 +58,8 @@ def export_c(
         "limits": {"exp": EXP_LIMIT, "fewest_rows": FEWEST_BLOCK_ROWS, "stage": STAGE_LOOKUPS, "trees": TREES_AT_ONCE},
     }
     source_path = Path(folder) / f"{prefix}.c"
-    with replacing(source_path) as source, replacing(source_path.with_suffix(".h")) as header:
-        header.write_bytes(render("c/header.h.jinja", **holes).encode())
-        source.write_bytes(render("c/source.c.jinja", **holes).encode())
+    source, header = render("c/source.c.jinja", **holes), render("c/header.h.jinja", **holes)
+    write_together({source_path: source, source_path.with_suffix(".h"): header})
     return source_path
 
 
