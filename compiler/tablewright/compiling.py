@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from inspect import getfullargspec
 from os import PathLike
 from typing import Any, Literal
 
@@ -47,20 +48,12 @@ def compile(
         rounds: Whether an XGBoost model stops at its "best" round or uses "all". By default, as its own predict does.
         monotone_constraints: With the next two, constraints to check on the trees and then record.
     """
-    options: dict[str, Any] = {
-        "link": link,
-        "trained_with": trained_with,
-        "labels": labels,
-        "missing": missing,
-        "rounds": rounds,
-        "monotone_constraints": monotone_constraints,
-        "interaction_constraints": interaction_constraints,
-        "allowed_interactions": allowed_interactions,
-    }
+    arguments = locals()
+    options = {name: arguments[name] for name in option_names() if arguments[name] is not None}
     if (model := _own_model(source)) is None:
         return lower(read_ensemble(source, data, max_table_cells, **options), max_table_cells)
-    if stated := [name for name, value in options.items() if value is not None]:
-        raise TablewrightError(f"{stated[0]}= is for the models of other libraries. Leave it out.")
+    if options:
+        raise TablewrightError(f"{next(iter(options))}= is for the models of other libraries. Leave it out.")
     check_budget(max_table_cells)
     changed = _within_budget(model if data is None else model.with_reference(data), max_table_cells)
     if model.card is not None and changed is not model:
@@ -69,6 +62,11 @@ def compile(
             "Compile the model that it was made from, then make the card again with tw.scorecard."
         )
     return changed
+
+
+def option_names() -> list[str]:
+    """The signature of `compile` is the one list of them."""
+    return getfullargspec(compile).kwonlyargs
 
 
 def _own_model(source: Any) -> Model | None:

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xgboost
 import xgboost as xgb
 from scipy.sparse import csr_matrix
 from scipy.special import expit
@@ -18,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 import source_cases as cases
 import tablewright as tw
 from source_cases import CASES, FULL, NUMBERS, NUMERIC, SIGNAL, TEXT, UMLAUTS, X
+from tablewright.compiling import option_names
 from tablewright.importers import (
     catboost_models,
     catboost_trees,
@@ -321,3 +323,16 @@ def test_5000_trees_and_a_fully_grown_forest_compile():
     model = tw.compile(grown.source)
     assert model.record.lowering.trees_split == 3
     assert_agrees(model, grown)
+
+
+def test_every_option_of_compile_reaches_the_importer_and_is_refused_for_our_own_models():
+    source = xgboost.XGBRegressor(n_estimators=2, n_jobs=1).fit(NUMERIC, SIGNAL)
+    own = tw.compile(source)
+    assert {"link", "allowed_interactions"} < set(option_names())
+    for name in option_names():
+        with pytest.raises(tw.TablewrightError, match=name):
+            tw.compile(source, **{name: "junk"})
+        with pytest.raises(tw.TablewrightError, match=f"{name}= is for the models of other"):
+            tw.compile(own, **{name: 0})
+    with pytest.raises(TypeError, match=r"compile.*'lnik'"):
+        tw.compile(source, lnik="log")

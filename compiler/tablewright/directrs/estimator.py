@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from inspect import getfullargspec, signature
+from inspect import signature
 from numbers import Real
 from typing import Any, Self
 
@@ -72,7 +72,7 @@ class DirectRS:
             raise TablewrightError("y_val, sample_weight_val and exposure_val describe X_val. Pass it too.")
         if X_val is not None and (exposure is None) != (exposure_val is None):
             raise TablewrightError("Only one of X and X_val has an exposure. Pass both exposure and exposure_val.")
-        options = getfullargspec(compiling.compile).kwonlyargs
+        options = compiling.option_names()
         for name in sorted(self.compile_options.keys() - options):
             known = [*signature(DirectRS).parameters, *options]
             raise TablewrightError(f"DirectRS has no option {name!r}. {suggest(name, known)}")

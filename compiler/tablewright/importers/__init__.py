@@ -1,8 +1,9 @@
 """Reads the models of other libraries as ensembles."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, replace
 from numbers import Real
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from tablewright.ensemble import Ensemble
 from tablewright.importers.reading import import_ensemble
@@ -15,37 +16,21 @@ __all__ = ["read_ensemble"]
 
 
 def read_ensemble(
-    source: Any,
-    data: Any = None,
-    max_table_cells: int = DEFAULT_MAX_TABLE_CELLS,
-    *,
-    link: Link | None = None,
-    trained_with: Literal["offset", "weight"] | None = None,
-    labels: Mapping[str, Sequence[Label]] | None = None,
-    missing: float | None = None,
-    rounds: Literal["best", "all"] | None = None,
-    monotone_constraints: Any = None,
-    interaction_constraints: Any = None,
-    allowed_interactions: Any = None,
+    source: Any, data: Any = None, max_table_cells: int = DEFAULT_MAX_TABLE_CELLS, **options: Any
 ) -> Ensemble:
-    """The trees of a model or of a model file, with their gains and covers. See `tablewright.compile`."""
+    """The trees of a model or of a model file, with their gains and covers. Takes the options of `tw.compile`."""
     check_budget(max_table_cells)
-    _check_choice("link", link, get_args(Link))
-    _check_choice("trained_with", trained_with, ("offset", "weight"))
-    _check_choice("rounds", rounds, ("best", "all"))
-    if missing is not None and not isinstance(missing, Real):
+    stated = {name: value for name, value in options.items() if value is not None}
+    for_readers = {part.name: stated.pop(part.name) for part in fields(Hints) if part.name in stated}
+    hints = Hints(data, max_table_cells=max_table_cells, constraints=stated, **for_readers)
+    _check_choice("link", hints.link, get_args(Link))
+    _check_choice("trained_with", hints.trained_with, ("offset", "weight"))
+    _check_choice("rounds", hints.rounds, ("best", "all"))
+    if hints.missing is not None and not isinstance(hints.missing, Real):
         raise TablewrightError(
-            f"missing={missing!r} is not a number. Give the value that stood for missing in training."
+            f"missing={hints.missing!r} is not a number. Give the value that stood for missing in training."
         )
-    lists = _label_lists({} if labels is None else labels)
-    constraints = {
-        "monotone_constraints": monotone_constraints,
-        "interaction_constraints": interaction_constraints,
-        "allowed_interactions": allowed_interactions,
-    }
-    return import_ensemble(
-        source, Hints(data, lists, link, trained_with, missing, rounds, max_table_cells, constraints)
-    )
+    return import_ensemble(source, replace(hints, labels=_label_lists(hints.labels)))
 
 
 def _label_lists(labels: Any) -> dict[str, tuple[Label, ...]]:
