@@ -2,10 +2,12 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from numbers import Real
+from types import NoneType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +15,10 @@ from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
+
+# Below these sizes, the fixed cost of a library call outweighs its speed.
+_FEW_TEXTS = 128
+_FEW_CELLS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +41,14 @@ class Columns:
     n_columns: int
 
     def __init__(self, data: Any) -> None:
+        self._data = data
         self._fetch: Callable[[int], Any]
         keys: list[Any] | None
         # The common libraries are read directly: on small batches, a wrapper would cost more than the scoring.
         if _is(data, "pandas", "DataFrame"):
-            keys, shape, series = data.columns.tolist(), data.shape, [own for _, own in data.items()]
-            keys, self._fetch = None if keys == list(range(len(keys))) else keys, series.__getitem__
+            keys, shape = data.columns.tolist(), data.shape
+            self._fetch = partial(_pandas_series, data, keys)
+            keys = None if keys == list(range(len(keys))) else keys
         elif _is(data, "polars", "DataFrame"):
             keys, shape, self._fetch = data.columns, data.shape, data.to_series
         elif isinstance(data, Mapping) and not hasattr(data, "toarray"):  # one kind of sparse matrix is a dict
@@ -59,20 +67,39 @@ class Columns:
             raise TablewrightError(f"The data has two columns named {name!r}. Drop or rename one.")
 
     def __getitem__(self, position: int) -> Column:
-        return column_of(self._fetch(position), self.names[position] if self.names else f"column {position}")
+        return column_of(self._fetch(position), self._name(position))
+
+    def select(self, positions: Sequence[int]) -> Iterable[Column]:
+        """Small columns are quicker a step at a time for all, and large ones take less memory one by one."""
+        if self.n_rows * len(positions) > _FEW_CELLS:
+            return map(self.__getitem__, positions)
+        return list(map(column_of, list(map(self._fetch, positions)), map(self._name, positions)))
+
+    def plain_numbers(self) -> Floats | None:
+        """All of a small pandas frame of numbers at once, since each series costs as much as scoring a row."""
+        if self.n_rows * self.n_columns > _FEW_CELLS or not _is(self._data, "pandas", "DataFrame"):
+            return None
+        is_plain = all(isinstance(own, np.dtype) and own.kind in "fiub" for own in self._data.dtypes.values)
+        return self._data.to_numpy(np.float64) if is_plain else None
+
+    def _name(self, position: int) -> str:
+        return self.names[position] if self.names else f"column {position}"
 
 
 def column_of(values: Any, name: str) -> Column:
     """One series, array or list. Booleans and numeric categories become numbers."""
+    if type(values) is np.ndarray:
+        return _from_array(values, name)
     if _is(values, "pandas", "Series"):
         return _from_pandas(values, name)
     if _is(values, "polars", "Series"):
-        if values.dtype.is_float() or values.dtype.is_integer():
-            return np.asarray(values.to_numpy(), np.float64)
-        return _from_arrow(values.to_arrow(), name)
+        return _from_polars(values, name)
     if _is(values, "pyarrow", "ChunkedArray") or _is(values, "pyarrow", "Array"):
         return _from_arrow(values, name)
-    array = _as_array(values)
+    return _from_array(_as_array(values), name)
+
+
+def _from_array(array: NDArray[Any], name: str) -> Column:
     if array.ndim != 1:
         raise TablewrightError(f"{name!r} has shape {array.shape}. Pass one value per row.")
     if array.dtype.kind in "fiub":
@@ -123,19 +150,38 @@ def _as_matrix(data: Any) -> NDArray[Any]:
     return matrix
 
 
+def _pandas_series(frame: Any, keys: list[Any], position: int) -> Any:
+    # By name is the faster, but pandas reads other kinds of key in ways of its own.
+    return frame[keys[position]] if type(keys[position]) is str else frame.iloc[:, position]
+
+
 def _from_pandas(series: Any, name: str) -> Column:
     values = series.values
+    if type(values) is np.ndarray and values.dtype.kind != "O":
+        return _from_array(values, name)
     if _is(values, "pandas", "Categorical"):
-        return _from_dictionary(values.categories.tolist(), values.codes, name)
+        labels = values.categories.array
+        on_arrow = _is(labels, "pandas.arrays", "ArrowStringArray")  # whose own tolist is slow
+        uniques = labels.__arrow_array__().to_pylist() if on_arrow else values.categories.tolist()
+        return _from_dictionary(uniques, values.codes, name)
     if hasattr(values, "__arrow_array__"):
         return _from_arrow(values.__arrow_array__(), name)
     if series.dtype != object:
-        return column_of(np.asarray(values), name)
+        return _from_array(np.asarray(values), name)
     try:
         codes, uniques = sys.modules["pandas"].factorize(values)
     except TypeError:
         raise _unsupported(name, "lists or other containers") from None
     return _from_dictionary(uniques.tolist(), codes, name)
+
+
+def _from_polars(series: Any, name: str) -> Column:
+    kind, polars = type(series.dtype), sys.modules["polars"]
+    if kind.is_float() or kind.is_integer():
+        return np.asarray(series.to_numpy(), np.float64)
+    if len(series) <= _FEW_TEXTS and issubclass(kind, polars.String):
+        return _from_objects(series.to_list(), name)
+    return _from_arrow(series.to_arrow(), name)
 
 
 def _from_arrow(values: Any, name: str) -> Column:
@@ -144,15 +190,17 @@ def _from_arrow(values: Any, name: str) -> Column:
     kind, types = values.type, pyarrow.types
     if types.is_floating(kind) or types.is_integer(kind):
         return np.asarray(values.to_numpy(zero_copy_only=False), np.float64)
+    if len(values) <= _FEW_TEXTS and (types.is_large_string(kind) or types.is_string(kind)):
+        return _from_objects(values.to_pylist(), name)
     if types.is_temporal(kind) or types.is_nested(kind) or isinstance(kind, pyarrow.BaseExtensionType):
         raise _unsupported(name, kind)
     encoded = values if types.is_dictionary(kind) else values.dictionary_encode()
     if isinstance(encoded, pyarrow.ChunkedArray):
         encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
-    codes = encoded.indices
-    if codes.null_count:
-        codes = codes.cast(pyarrow.int32()).fill_null(-1)
-    return _from_dictionary(encoded.dictionary.to_pylist(), codes.to_numpy(), name)
+    codes = encoded.indices.to_numpy(zero_copy_only=False)
+    if codes.dtype.kind == "f":  # a null has become NaN
+        codes = np.fmax(codes, -1).astype(np.int32)
+    return _from_dictionary(encoded.dictionary.to_pylist(), codes, name)
 
 
 def _from_dictionary(uniques: list[Any], codes: NDArray[np.integer[Any]], name: str) -> Column:
@@ -165,11 +213,14 @@ def _from_dictionary(uniques: list[Any], codes: NDArray[np.integer[Any]], name: 
 
 
 def _from_objects(values: list[Any], name: str) -> Column:
-    present = [None if _is_missing(value) else value for value in values]
-    for kind in set(map(type, present)):
-        if not issubclass(kind, str | Real | Decimal | np.bool_ | None):
-            raise _unsupported(name, kind.__name__)
-    if not any(isinstance(value, str) for value in present):
+    present, kinds = values, set(map(type, values))
+    if not kinds <= {str, NoneType}:
+        present = [None if _is_missing(value) else value for value in values]
+        kinds = set(map(type, present))
+        for kind in kinds:
+            if not issubclass(kind, str | Real | Decimal | np.bool_ | None):
+                raise _unsupported(name, kind.__name__)
+    if str not in kinds and not any(issubclass(kind, str) for kind in kinds):
         return np.array([np.nan if value is None else float(value) for value in present], np.float64)
     positions: dict[str, int] = {}
     codes = [-1 if value is None else positions.setdefault(str(value), len(positions)) for value in present]

@@ -1,6 +1,7 @@
 """A user's rows as the matrix of doubles that kernels and C read."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -16,19 +17,57 @@ from tablewright_runtime.threads import run_in_chunks
 _CHECKED_AT_ONCE = 131_072
 
 
-def encode(features: Sequence[Feature], data: Any, n_jobs: int | None = 1) -> Floats:
-    """[N, F] in model order. Frames match by name and arrays by position; a float array holds labels as codes."""
-    if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "fiub":
-        _check_width(len(features), data.shape[1])
-        matrix = np.asarray(data, np.float64)
-        if texts := {column: own for column, own in enumerate(features) if isinstance(own, TextFeature)}:
-            _check_codes(texts, matrix, n_jobs)
-        return matrix
-    columns = Columns(data)
-    rows = np.empty((columns.n_rows, len(features)), order="F")
-    for target, source in enumerate(_positions(features, columns)):
-        rows[:, target] = encode_column(features[target], columns[source])
-    return rows
+class Encoder:
+    """Works out once what every batch of rows for these features needs."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._features = features
+        self._texts = {column: own for column, own in enumerate(features) if isinstance(own, TextFeature)}
+        self._label_counts = np.array([(column, len(own.labels)) for column, own in self._texts.items()], np.int32)
+
+    def __call__(self, data: Any, n_jobs: int | None = 1) -> Floats:
+        """[N, F] in model order. Frames match by name and arrays by position; a float array holds labels as codes."""
+        features = self._features
+        if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "fiub":
+            _check_width(len(features), data.shape[1])
+            matrix = np.asarray(data, np.float64)
+            if self._texts:
+                self._check_codes(matrix, n_jobs)
+            return matrix
+        columns = Columns(data)
+        positions = _positions(features, columns)
+        if not self._texts and (numbers := columns.plain_numbers()) is not None:
+            return numbers[:, positions]
+        by_column = np.empty((len(features), columns.n_rows))
+        for target, column in enumerate(columns.select(positions)):
+            by_column[target] = encode_column(features[target], column)
+        return by_column.T
+
+    @cached_property
+    def _ambiguous(self) -> str | None:
+        return next((feature.name for feature in self._texts.values() if feature.numbered_labels), None)
+
+    def _check_codes(self, matrix: Floats, n_jobs: int | None) -> None:
+        if self._ambiguous is not None:
+            raise TablewrightError(
+                f"The labels of {self._ambiguous!r} look like numbers, so a numeric array could hold labels or "
+                "codes. Pass a data frame, or an object array with the labels as text."
+            )
+
+        def check(chunk: slice) -> None:
+            row, column = _first_wrong_code(matrix, chunk.start, chunk.stop, self._label_counts)
+            if row >= 0:
+                raise TablewrightError(
+                    f"{self._texts[column].name!r} is text, and {matrix[row, column]} in row {row} is not one of its "
+                    "codes. Pass a data frame with the labels, or the result of model.encode."
+                )
+
+        run_in_chunks(check, len(matrix), _CHECKED_AT_ONCE, n_jobs)
+
+
+def encode(features: Sequence[Feature], data: Any) -> Floats:
+    """For a single batch. A model keeps its `Encoder`."""
+    return Encoder(features)(data)
 
 
 def encode_column(feature: Feature, column: Column) -> Floats:
@@ -70,26 +109,6 @@ def _check_width(n_features: int, n_columns: int) -> None:
             f"The array has {n_columns} columns, but the model has {n_features} features. "
             "Pass them in the order of model.feature_names, or pass a data frame."
         )
-
-
-def _check_codes(texts: dict[int, TextFeature], matrix: Floats, n_jobs: int | None) -> None:
-    for feature in texts.values():
-        if feature.numbered_labels:
-            raise TablewrightError(
-                f"The labels of {feature.name!r} look like numbers, so a numeric array could hold labels or "
-                "codes. Pass a data frame, or an object array with the labels as text."
-            )
-    counts = np.array([(column, len(feature.labels)) for column, feature in texts.items()], np.int32)
-
-    def check(chunk: slice) -> None:
-        row, column = _first_wrong_code(matrix, chunk.start, chunk.stop, counts)
-        if row >= 0:
-            raise TablewrightError(
-                f"{texts[column].name!r} is text, and {matrix[row, column]} in row {row} is not one of its codes. "
-                "Pass a data frame with the labels, or the result of model.encode."
-            )
-
-    run_in_chunks(check, len(matrix), _CHECKED_AT_ONCE, n_jobs)
 
 
 @kernel

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.card import Card
 from tablewright_runtime.deep_contributions import add_deep_contributions
-from tablewright_runtime.encoding import encode, per_row_amounts
+from tablewright_runtime.encoding import Encoder, per_row_amounts
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import Feature, Reference, bin_rows, reference_of
 from tablewright_runtime.files import PathLike
@@ -102,15 +102,15 @@ class Model:
 
     def encode(self, X: Any) -> Floats:
         """The rows as the [N, F] matrix that C and ONNX take: labels as codes, NaN for missing."""
-        return encode(self.features, X)
+        return self._encoder(X)
 
     def predict(self, X: Any, n_jobs: int | None = None, *, exposure: Any = None) -> Floats:
         """Response scale: [N] values or P(second class), or [N, K] with K outputs. Exposure multiplies it."""
-        return self.evaluate(self._outputs.prediction, encode(self.features, X, n_jobs), n_jobs, exposure)
+        return self.evaluate(self._outputs.prediction, self._encoder(X, n_jobs), n_jobs, exposure)
 
     def predict_raw(self, X: Any, n_jobs: int | None = None) -> Floats:
         """Link scale: the intercept plus one cell from each table."""
-        return self.evaluate(self._outputs.raw, encode(self.features, X, n_jobs), n_jobs)
+        return self.evaluate(self._outputs.raw, self._encoder(X, n_jobs), n_jobs)
 
     def contributions(
         self, X: Any, n_jobs: int | None = None, *, by: Literal["feature", "table"] = "feature"
@@ -120,15 +120,15 @@ class Model:
             raise TablewrightError(f"by={by!r} is not a way to split the score. Use 'feature' or 'table'.")
         output = self._outputs.contributions if by == "feature" else self._outputs.table_contributions
         base = np.array(output.base) if len(output.base) > 1 else output.base[0]
-        return Contributions(base, self.evaluate(output, encode(self.features, X, n_jobs), n_jobs))
+        return Contributions(base, self.evaluate(output, self._encoder(X, n_jobs), n_jobs))
 
     def points(self, X: Any, n_jobs: int | None = None) -> Floats:
         """A scorecard's points, [N]. Higher is safer."""
-        return self.evaluate(self._outputs.points, encode(self.features, X, n_jobs), n_jobs)
+        return self.evaluate(self._outputs.points, self._encoder(X, n_jobs), n_jobs)
 
     def reasons(self, X: Any, n_jobs: int | None = None) -> NDArray[Any]:
         """A scorecard's reasons, [N, count]: texts from the largest shortfall down, then None."""
-        return self.evaluate(self._outputs.reasons, encode(self.features, X, n_jobs), n_jobs)
+        return self.evaluate(self._outputs.reasons, self._encoder(X, n_jobs), n_jobs)
 
     def with_card(self, card: Card | None) -> Self:
         """The same model with the points and reasons that `tw.scorecard` worked out for it."""
@@ -142,7 +142,12 @@ class Model:
         weights = None if sample_weight is None else per_row_amounts(sample_weight, len(rows), "sample_weight")
         if not len(rows) or (weights is not None and not weights.any()):
             raise TablewrightError("The reference data has no rows with any weight. Pass at least one.")
-        return replace(self, reference=reference_of(self.features, bin_rows(self.features, rows), weights))
+        return self.with_encoded_reference(rows, weights)
+
+    def with_encoded_reference(self, rows: Floats, weights: Floats | None) -> Self:
+        """`with_reference`, for rows and weights that are encoded and checked."""
+        reference = reference_of(self.features, bin_rows(self.features, rows), weights)
+        return replace(self, reference=reference, record=self.record.noting_weights(weights))
 
     def require_reference(self) -> Reference:
         if self.reference is None:
@@ -197,6 +202,10 @@ class Model:
         if sums not in self._scorers:
             self._scorers[sums] = Scorer(self.features, sums)
         return self._scorers[sums]
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self.features)
 
     @cached_property
     def _outputs(self) -> ModelOutputs:

@@ -1,8 +1,15 @@
 """What is known about a model beyond its numbers."""
 
+from typing import Self
+
 import msgspec
+import numpy as np
+
+from tablewright_runtime.arrays import Floats
 
 ClassLabel = str | int | float | bool
+FEWEST_ROWS = 10  # that any name, edge or figure in a report stands for
+REFERENCE_WORTH = "reference_worth_rows"
 
 
 class Lowering(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -29,3 +36,14 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     lowering: Lowering | None = None
     parent: str | None = None  # hash of the model that this one was derived from
     approximation: bool = False  # differs from its parent by a lossy step
+
+    def noting_weights(self, weights: Floats | None) -> Self:
+        """Notes how many of its heaviest rows a weighted reference is worth, which its shares cannot tell.
+
+        A share times this number reaches `FEWEST_ROWS` only if at least that many rows hold the share.
+        """
+        settings = {name: value for name, value in self.settings.items() if name != REFERENCE_WORTH}
+        if weights is not None and weights.min() < weights.max():
+            heaviest = np.sort(weights)[1 - FEWEST_ROWS :]
+            settings[REFERENCE_WORTH] = int(weights.sum() / heaviest.mean())
+        return msgspec.structs.replace(self, settings=settings)

@@ -20,6 +20,9 @@ def thread_count(n_jobs: int | None) -> int:
 
 def run_in_chunks(work: Callable[[slice], object], n_rows: int, chunk_rows: int, n_jobs: int | None) -> None:
     """Calls `work` on each run of rows. Threads last one call, so a forked process inherits none."""
+    if n_jobs is None and 0 < n_rows <= chunk_rows:  # counting the cores is a system call
+        work(slice(0, chunk_rows))
+        return
     chunks = [slice(start, start + chunk_rows) for start in range(0, n_rows, chunk_rows)]
     n_threads = min(thread_count(n_jobs), len(chunks))
     if n_threads <= 1:

@@ -10,11 +10,11 @@ import scipy.sparse
 
 import tablewright as tw
 from synthetic_models import assert_agree, naive_sums, random_model, random_rows
-from tablewright_runtime.encoding import encode
+from tablewright_runtime.encoding import Encoder, encode
 from tablewright_runtime.features import NumericFeature, TextFeature
 
 MODEL = random_model(0, "log")
-ROWS = random_rows(MODEL.features, 100)
+ROWS = random_rows(MODEL.features, 200)
 TEXTS = ["region", "select"]
 
 
@@ -85,8 +85,8 @@ def test_labels_that_a_reader_took_for_numbers_are_matched_or_refused():
     [
         (pd.DataFrame(ROWS).rename(columns={"age": "Age "}), "no column 'age'.*Did you mean 'Age '"),
         (pd.concat([pd.DataFrame(ROWS)] * 2, axis=1), "two columns named"),
-        (ROWS | {"age": ["12"] * 99 + ["n/a"]}, "row 99 holds 'n/a'"),
-        (ROWS | {"region": np.zeros(100)}, "'region' is text"),
+        (ROWS | {"age": ["12"] * 199 + ["n/a"]}, "row 199 holds 'n/a'"),
+        (ROWS | {"region": np.zeros(200)}, "'region' is text"),
         (pd.DataFrame(ROWS).assign(age=pd.Timestamp("2020-01-01")), "'age' holds datetime"),
         (np.zeros((3, 6)), "6 columns, but the model has 7"),
         (np.zeros(7), "2-D"),
@@ -100,10 +100,43 @@ def test_bad_rows_are_refused_by_cause(data, message):
 
 
 def test_exposure_multiplies_the_prediction_and_must_be_an_amount():
-    exposure = np.linspace(0, 2, 100)
+    exposure = np.linspace(0, 2, 200)
     assert_agree(MODEL.predict(ROWS, exposure=pd.Series(exposure)), np.exp(MODEL.predict_raw(ROWS)) * exposure)
-    for wrong, message in ((-exposure, "row 1"), (exposure[1:], "99 values"), (np.nan, "finite")):
+    for wrong, message in ((-exposure, "row 1"), (exposure[1:], "199 values"), (np.nan, "finite")):
         with pytest.raises(tw.TablewrightError, match=message):
             MODEL.predict(ROWS, exposure=wrong)
     with pytest.raises(tw.TablewrightError, match="log link"):
         random_model(0, "logit").predict(ROWS, exposure=exposure)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_a_single_row_is_encoded_as_it_is_in_a_batch(container, monkeypatch):
+    many, few = MODEL.encode(ROWS), {name: values[:1] for name, values in ROWS.items()}
+    monkeypatch.setitem(globals(), "ROWS", few)
+    np.testing.assert_array_equal(MODEL.encode(CONTAINERS[container]()), many[:1])
+
+
+@pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("repeats", [1, 50, 11_000])
+def test_text_is_encoded_alike_at_every_size(frame, repeats):
+    rows = encode([TextFeature("x", ("a", "é"))], frame({"x": ["é", None, "new", "", "a"] * repeats}))
+    np.testing.assert_array_equal(rows[:, 0], [1, np.nan, -1, np.nan, 0] * repeats)
+
+
+@pytest.mark.parametrize("repeats", [1, 20_000])
+def test_a_frame_of_mixed_number_types_keeps_every_digit(repeats):
+    columns = {"small": np.float32([0.1]), "spare": [5], "flag": [True], "big": [2**53 - 1], 7: np.uint8([200])}
+    frame = pd.DataFrame({key: np.repeat(values, repeats) for key, values in columns.items()})
+    features = [NumericFeature(name) for name in ("big", "7", "flag", "small")]
+    for own in (frame, frame.assign(spare="text")):
+        assert encode(features, own).tolist() == [[2**53 - 1, 200, 1, float(np.float32(0.1))]] * repeats
+    with pytest.raises(tw.TablewrightError, match="'big' holds datetime"):
+        encode(features, frame.assign(big=pd.Timestamp("2020-01-01")))
+
+
+def test_a_model_works_out_its_encoding_once(monkeypatch):
+    model, made = random_model(0, "log"), []
+    monkeypatch.setattr("tablewright_runtime.model.Encoder", lambda own: made.append(own) or Encoder(own))
+    matrix = model.encode(ROWS)
+    np.testing.assert_array_equal(model.predict(matrix), model.predict(ROWS))
+    assert made == [model.features]
