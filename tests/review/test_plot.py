@@ -1,6 +1,8 @@
 import io
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tablewright as tw
@@ -59,3 +61,27 @@ def test_mistakes_are_named():
         tw.plot(model_of("log"), "x", label=1)
     with pytest.raises(tw.TablewrightError, match="0 features"):
         tw.plot(model_of("log"), [])
+    with pytest.raises(tw.TablewrightError, match=r"one list: \['x', 'price'\]"):
+        tw.plot(model_of("log"), "x", "price")
+
+
+@pytest.mark.parametrize("names", [np.array(["x", "price"]), pd.Index(["x", "price"]), ROWS.keys()])
+def test_names_come_in_any_collection(names):
+    assert tw.plot(model_of("log"), names, ROWS).axes[0].get_title("left") == "x \N{MULTIPLICATION SIGN} price"
+
+
+def test_features_that_do_not_interact_get_no_scale():
+    model = model_of("identity")
+    alone = replace(model, sums=TableSum(np.zeros(1), ()))
+    assert texts(tw.plot(alone, ["x", "price"], ROWS).legends[0].texts) == [
+        "No interaction between these bands",
+        "Support",
+    ]
+
+
+def test_classes_are_found_by_value_and_their_dots_stand_apart():
+    model = random_model(3, "softmax", 3)
+    model = replace(model, record=Record(objective="", source="", classes=(0.0, 1.0, 2.0)))
+    assert texts(tw.plot(model, "age", label=2).legends[0].texts)[0] == "2.0"
+    dots = [line.get_xdata()[0] for line in tw.plot(model, "region").axes[0].lines if line.get_marker() == "o"]
+    assert len(set(dots)) == 3

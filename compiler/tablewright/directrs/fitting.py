@@ -87,7 +87,8 @@ def fit(
             model = base.model
 
     if not base.fitted:
-        model = replace(model, reference=reference_of(model.features, bins[:, : len(training)], training.amounts))
+        reference = reference_of(model.features, bins[:, : len(training)], training.amounts)
+        model = replace(model, reference=reference, record=model.record.noting_weights(training.amounts))
     settings = model.record.settings | {"directrs_slopes": slopes, "directrs_ridge_alpha": alpha, "directrs_step": step}
     model = replace(model, record=msgspec.structs.replace(model.record, settings=settings))
     kept = training.take(np.random.default_rng(seed).permutation(len(training))[:_ROWS_KEPT])

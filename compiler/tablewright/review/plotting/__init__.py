@@ -1,6 +1,6 @@
 """Draws a feature's effect, or an interaction, as the report does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from tablewright.drawing import Plot
@@ -13,7 +13,7 @@ from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import bin_rows
 
 
-def plot(model: Any, feature: str | Sequence[str], data: Any = None, *, label: object = None) -> Plot:
+def plot(model: Any, feature: str | Iterable[str], data: Any = None, *, label: object = None) -> Plot:
     """A matplotlib figure: the curve of one feature, or the heat map of the interaction of several.
 
     Args:
@@ -21,11 +21,15 @@ def plot(model: Any, feature: str | Sequence[str], data: Any = None, *, label: o
         label: With several classes, the one to draw. By default, those that the feature moves most.
     """
     model = model_of(model, "plot")
-    names = list(dict.fromkeys(map(str, feature))) if isinstance(feature, list | tuple) else [str(feature)]
+    is_several = isinstance(feature, Iterable) and not isinstance(feature, str)
+    names = list(dict.fromkeys(map(str, feature))) if is_several else [str(feature)]
+    if isinstance(data, str) and data in model.feature_names:
+        raise TablewrightError(f"Name the features of an interaction in one list: {[*names, data]}.")
     if not 1 <= len(names) <= MOST_FEATURES_DRAWN:
         raise TablewrightError(f"A plot cannot show {len(names)} features. Name 1 to {MOST_FEATURES_DRAWN}.")
     if label is not None and model.sums.n_outputs == 1:
         raise TablewrightError("label= chooses among the scores of several classes, and this has one. Leave it out.")
+    label = next((own for own in model.record.classes if own == label), label)  # 2 is the class 2.0
     if label is not None and str(label) not in model.output_labels:
         raise TablewrightError(f"The model has no score for {label!r}. {suggest(str(label), model.output_labels)}")
     output = None if label is None else model.output_labels.index(str(label))

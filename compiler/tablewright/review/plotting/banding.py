@@ -11,8 +11,8 @@ from tablewright.drawing import shortened
 from tablewright.train.binning import first_ordered
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+from tablewright_runtime.record import FEWEST_ROWS
 
-FEWEST_ROWS = 10  # that any name, edge or figure stands for
 _LONGEST_LIST = 18  # letters, of labels that share a band
 
 

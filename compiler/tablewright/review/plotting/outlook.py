@@ -9,12 +9,13 @@ from matplotlib.ticker import MaxNLocator
 
 from tablewright.anova_view import anova
 from tablewright.lower.rebinning import rebin
-from tablewright.review.plotting.banding import FEWEST_ROWS, Support, totals_by
+from tablewright.review.plotting.banding import Support, totals_by
 from tablewright.train.binning import first_ordered
 from tablewright.train.samples import Sample
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.features import Feature, NumericFeature, bin_rows, reference_of
+from tablewright_runtime.features import Feature, NumericFeature, TextFeature, bin_rows, reference_of
 from tablewright_runtime.model import Model
+from tablewright_runtime.record import FEWEST_ROWS, REFERENCE_WORTH
 
 _SLOPE_STEPS = 32
 _MOST_REFERENCE_ROWS = 10_000_000
@@ -28,21 +29,23 @@ class Outlook:
     def __init__(self, model: Model, rows: Sample | None = None) -> None:
         self.has_support = rows is not None or model.reference is not None
         features = _cut_along_slopes(model)
+        shown = features
         if rows is not None:
             bins = bin_rows(features, rows.rows)
             reference = reference_of(features, bins, rows.amounts)
             counts = [totals_by(own, None, f.n_bins) for f, own in zip(features, bins, strict=True)]
         elif model.reference is not None:
             reference = tuple(map(_spread, model.features, features, model.reference))
-            n_rows = _rows_behind(model)
+            n_rows = min(_rows_behind(model), float(model.record.settings.get(REFERENCE_WORTH) or math.inf))
             counts = [np.round(shares * n_rows, 6) for shares in reference]
         else:
             reference = tuple(np.full(feature.n_bins, 1 / feature.n_bins) for feature in features)
             counts = [np.full(f.n_bins, FEWEST_ROWS * float(first_ordered(f) <= _FEW_LABELS)) for f in features]
+            shown = tuple(map(_with_labels_hidden, features))
         sums = rebin(model.sums, model.features, features) if model.sums.slopes else model.sums
         self.model = Model(features, sums, model.link, model.record, reference)
         self.view = anova(self.model)
-        self.supports = list(map(Support, features, reference, counts))
+        self.supports = list(map(Support, shown, reference, counts))
         self.unit = {"log": "Relativity", "logit": "Log odds", "identity": "Effect"}.get(model.link, "Raw score")
         self._factor = 1.0
         if model.card:
@@ -65,6 +68,13 @@ def _cut_along_slopes(model: Model) -> tuple[Feature, ...]:
     return tuple(features)
 
 
+def _with_labels_hidden(feature: Feature) -> Feature:
+    """Where nothing tells which labels are rare, each is shown by its position."""
+    if first_ordered(feature) < feature.n_bins:
+        return feature
+    return TextFeature(f"{feature.name} (labels hidden)", tuple(f"#{code}" for code in range(feature.n_bins - 2)))
+
+
 def _spread(old: Feature, new: Feature, shares: Floats) -> Floats:
     """Each bin's share, dealt evenly among the bins that it was cut into."""
     if old is new:
@@ -84,6 +94,6 @@ def _rows_behind(model: Model) -> float:
         # Round weights give fractions too, so a large denominator proves no large number of rows.
         return min(denominator, _USUAL_ROWS) if counted else _USUAL_ROWS
     if counted and denominator <= known:
-        return denominator if known % denominator else known
+        return denominator  # not `known`: the model may have been given a smaller reference since
     # The rows had weights or exposures, and one of them may count for several.
     return max(min(known, _USUAL_ROWS), known / _HEAVY_ROW)

@@ -11,11 +11,12 @@ from matplotlib.colors import to_hex, to_rgb
 
 from tablewright.anova_view import Term
 from tablewright.drawing import DIVERGING, shortened
-from tablewright.review.plotting.banding import FEWEST_ROWS, Banding, banding_of
+from tablewright.review.plotting.banding import Banding, banding_of
 from tablewright.review.plotting.chart import LIGHT_BLUE, PALE, SERIES_COLOURS, Boxes, Chart, Line, Ruler, guide
 from tablewright.review.plotting.outlook import Outlook
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import TextFeature
+from tablewright_runtime.record import FEWEST_ROWS
 
 MOST_FEATURES_DRAWN = 4
 _MOST_STEPS, _MOST_LABELS, _MOST_COLUMNS, _MOST_ROWS = 60, 24, 24, 20
@@ -54,7 +55,8 @@ def curve_chart(outlook: Outlook, curve: Curve, title: str) -> Chart:
         name = shortened(outlook.model.output_labels[output], 24) if outlook.model.sums.n_outputs > 1 else ""
         steps = np.column_stack([places, places + 1])[n_loose:].ravel()
         lines.append(Line(steps, means[n_loose:].repeat(2), colour, name))
-        lines.append(Line(places[:n_loose] + 0.5, means[:n_loose], colour, style="dots"))
+        aside = 0.12 * (curve.outputs.index(output) - (len(curve.outputs) - 1) / 2)  # or equal dots hide each other
+        lines.append(Line(places[:n_loose] + 0.5 + aside, means[:n_loose], colour, style="dots"))
     if len(curve.outputs) == 1 and not np.allclose(curve.lows, curve.highs, atol=0):
         boxes.append(Boxes(places, places + 1, curve.lows[:, 0], curve.highs[:, 0], LIGHT_BLUE, "Range in the band"))
         shown += [curve.lows[:, 0], curve.highs[:, 0]]
@@ -124,12 +126,14 @@ def heat_map(outlook: Outlook, term: Term, bins: Ints | None = None, output: int
 
 def _colours(outlook: Outlook, values: Floats, thin: np.typing.NDArray[np.bool_]) -> tuple[Floats, dict[str, str]]:
     """The scale is set by the cells that have rows, and the rest are greyed."""
-    reach = float(np.abs(values if thin.all() else values[~thin]).max()) or 1.0
+    reach = float(np.abs(values[~thin]).max(initial=0) or np.abs(values).max()) or 1.0
     palette = matplotlib.colormaps[DIVERGING]
     colours = palette(0.5 + 0.42 * np.clip(values / reach, -1, 1))[..., :3]
     colours[thin] = 0.3 * colours[thin] + 0.7 * np.array(to_rgb(_THIN_COLOUR))
     low, high = outlook.in_unit(np.array([-reach, reach])).tolist()
     swatches = {f"{outlook.unit} {low:.4g}": to_hex(palette(0.08)), f"{outlook.unit} {high:.4g}": to_hex(palette(0.92))}
+    if not values.any():
+        swatches = {"No interaction between these bands": to_hex(palette(0.5))}
     return colours, swatches | ({f"Under {FEWEST_ROWS} rows": _THIN_COLOUR} if thin.any() else {})
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tablewright.review.arguments import model_of
-from tablewright.review.plotting.banding import FEWEST_ROWS
 from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.reporting.effects import Effects
 from tablewright.review.reporting.page import counted
@@ -22,6 +21,7 @@ from tablewright.review.reporting.stability import stability_section
 from tablewright.templating import render
 from tablewright.verification import Verification
 from tablewright_runtime.files import PathLike, write_atomically
+from tablewright_runtime.record import FEWEST_ROWS
 
 if TYPE_CHECKING:
     from tablewright.directrs.estimator import DirectRS

@@ -8,7 +8,7 @@ import numpy as np
 from tablewright.anova_view import Term
 from tablewright.anova_view.bands import bin_distances
 from tablewright.drawing import BLUE, ORANGE
-from tablewright.review.plotting.banding import FEWEST_ROWS, banding_of, totals_by
+from tablewright.review.plotting.banding import banding_of, totals_by
 from tablewright.review.plotting.chart import LIGHT_BLUE, Boxes, Chart, Line, Ruler
 from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.plotting.svg import Svg
@@ -30,6 +30,7 @@ from tablewright.train.binning import first_ordered
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature, bin_rows
 from tablewright_runtime.model import Model
+from tablewright_runtime.record import FEWEST_ROWS
 
 # These keep the file under 5 MB.
 _MOST_CURVES, _MOST_MAPS, _MOST_MAPS_OF_TREES = 150, 300, 24
@@ -109,7 +110,10 @@ class Effects:
             Table(header, rows[:_MOST_OPEN], 2),
         ]
         if not self._outlook.has_support:
-            warning = "There is no reference and no data, so every bin weighs the same. Read the shares with care."
+            warning = (
+                "There is no reference and no data, so every bin weighs the same. Read the shares with care. "
+                "Any label could be rare, so labels are numbered and not named."
+            )
             blocks.insert(1, Text(warning, "caution"))
         if rest := rows[_MOST_OPEN:]:
             blocks.append(Table(header, rest, 2, counted(len(rest), "weaker feature")))

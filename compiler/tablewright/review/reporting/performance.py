@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tablewright.drawing import BLUE, GREY, ORANGE
-from tablewright.review.plotting.banding import FEWEST_ROWS
 from tablewright.review.plotting.chart import Chart, Line, Ruler, guide
 from tablewright.review.plotting.svg import Svg
 from tablewright.review.reporting.measures import Outcomes, class_separation, is_classifier, measures_of
 from tablewright.review.reporting.page import NO_FIGURE, Block, Cell, Charts, Section, Table, Text, number, percent
 from tablewright.review.reporting.populations import Population
+from tablewright_runtime.record import FEWEST_ROWS
 
 _CURVE_POINTS = 50
 

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tablewright.review.plotting.banding import FEWEST_ROWS, interval_names
+from tablewright.review.plotting.banding import interval_names
 from tablewright.review.reporting.measures import Outcomes, quantile_edges
 from tablewright.review.reporting.page import Block, Cell, Section, Table, Text, percent
 from tablewright.review.reporting.populations import Population
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.model import Model
+from tablewright_runtime.record import FEWEST_ROWS
 from tablewright_runtime.summary import card_lines
 
 _MOST_RANKED = 200_000  # rows whose reasons are counted

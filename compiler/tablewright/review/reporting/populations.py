@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tablewright.review.plotting.banding import FEWEST_ROWS
 from tablewright.review.reporting.page import Cell
 from tablewright.review.row_sets import checked_rows, mostly_within, parts_of, raw_scores
 from tablewright.train.samples import Sample
@@ -17,6 +16,7 @@ from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import bin_rows, reference_of
 from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.model import Model
+from tablewright_runtime.record import FEWEST_ROWS
 
 _TELLING_BINS = 8
 Role = Literal["training", "reference", "unknown", "validation", "held_out"]

@@ -8,13 +8,13 @@ from pathlib import PurePath
 
 from tablewright import __version__
 from tablewright.monotone import check_monotone, check_sum
-from tablewright.review.plotting.banding import FEWEST_ROWS
 from tablewright.review.reporting.page import NO_FIGURE, Block, Cell, Section, Table, Text, Tone, counted
 from tablewright.review.reporting.populations import Population
 from tablewright.verification import Verification
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.exact_sums import AGREEMENT
 from tablewright_runtime.model import Model
+from tablewright_runtime.record import FEWEST_ROWS
 
 _TONES: dict[str, Tone] = {"passed": "good", "proved": "good", "failed": "bad", "broken": "bad"}
 _LIBRARIES = ("numpy", "numba", "scipy")

@@ -17,7 +17,7 @@ from tablewright.review.rating.plan import Units, listings_of
 from tablewright.review.workbook.edits import Edit, check_indicated, edit_of, is_same, is_untouched, new_cuts
 from tablewright.review.workbook.sheets import Page, opened
 from tablewright_runtime.errors import TablewrightError, listed
-from tablewright_runtime.features import NumericFeature, bin_rows, reference_of
+from tablewright_runtime.features import NumericFeature, bin_rows
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import Record
@@ -66,9 +66,7 @@ def import_workbook(
     if units.multiply and (slips := _slips([*touched.values(), base])):
         _note(f"Check {'; '.join(slips[:4])}. A rise of 5% is a relativity of 1.05.")
     if model.reference is None and sample is not None:
-        model = replace(
-            model, reference=reference_of(model.features, bin_rows(model.features, sample.rows), sample.amounts)
-        )
+        model = model.with_encoded_reference(sample.rows, sample.amounts)
     if parent.reference and not model.reference:
         _note("A new boundary leaves the model with no reference, which contributions need. data= (--data) gives one.")
     if parent.card:
