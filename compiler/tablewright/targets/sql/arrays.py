@@ -1,4 +1,4 @@
-"""Looks up a list of numbers by position: in an array literal, in a pool of all lists, or in a real table."""
+"""Looks up a list of numbers by position: in an array literal, in a named list, or in a real table."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,18 +11,19 @@ from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.expressions import bisect, plus
 from tablewright_runtime.tables import Channel, Table
 
-# The values of tables; whole numbers that lead from a bin to a cell; the bounds of bins.
-Role: TypeAlias = Literal["cells", "levels", "cuts"]
+# The values of tables; whole numbers that lead from a bin to a cell; the bounds of bins. Then two
+# kinds of record, which are never stored.
+Role: TypeAlias = Literal["cells", "levels", "cuts", "buckets", "words"]
 Lookup: TypeAlias = Callable[[str], str]
 Origin: TypeAlias = tuple[str, Table, Channel]  # the output, the table and the channel that a list of cells holds
 
 _LARGEST_INT32 = 2**31 - 1
-_NUMBERS_ON_A_LINE = 64
+_ENTRIES_ON_A_LINE = 64
 
 
 @dataclass
 class Pool:
-    """All the lists of one role, end to end."""
+    """The lists of one role, end to end in a real table."""
 
     lists: list[NDArray[Any]] = field(default_factory=list)
     origins: list[Origin | None] = field(default_factory=list)
@@ -39,13 +40,18 @@ class Pool:
         return self.starts[key]
 
 
+def field_of(record: str, position: int) -> str:
+    return f"{record}.f{position + 1}"
+
+
 class Arrays:
     def __init__(self, dialect: Dialect, prefix: str, stored: Callable[[Role], str] | None = None) -> None:
         """`stored` names the real table of each role. `prefix` starts the name of each step."""
         self.dialect, self.stored, self._prefix = dialect, stored, prefix
         self.pools: dict[Role, Pool] = {}
-        self.available = bool(stored or dialect.array or dialect.pool)
-        self._pooled = bool(dialect.stored_pool if stored else dialect.pool)
+        self.available = bool(stored or dialect.has_arrays)
+        self.has_records = dialect.names_lists and not stored
+        self._named: dict[Role, dict[tuple[str, str], str]] = {}  # the name of each list, by its type and its text
 
     def lookup(self, role: Role, values: NDArray[Any], origin: Origin | None = None) -> Lookup:
         """A function from the SQL of a position, counted from 1, to the SQL of that entry."""
@@ -55,19 +61,30 @@ class Arrays:
         if not self.available or (not len(starts) and not (self.stored and origin)):
             runs = [str(value) if whole else dialect.double(value) for value in values[[0, *starts]].tolist()]
             return lambda index: bisect(index, [str(start + 1) for start in starts], runs)
-        if self.stored or self._pooled:
-            before = self.pools.setdefault(role, Pool()).add(values, origin if self.stored else None)
-            if self._pooled:
+        if self.stored:
+            before = self.pools.setdefault(role, Pool()).add(values, origin)
+            if dialect.stored_pool:
                 names = {"name": f"_{role}", "step": self.step_name(role), "type": self.type_of(role)}
                 return lambda index: dialect.pool_entry.format(index=plus(index, before), **names)
-            assert self.stored and dialect.stored_entry
+            assert dialect.stored_entry
             entry, span = dialect.stored_entry, {"first": before + 1, "last": before + len(values)}
             table = self.stored(role)
             return lambda index: entry.format(table=table, index=index, **span)
-        array, listed = dialect.array, self._listed(values.tolist(), whole)
+        if dialect.names_lists:
+            return self._named_list(role, self.type_of(role), list(map(repr, values.tolist())))
+        array, listed = (
+            dialect.array,
+            ",".join(map(str, values.tolist())) if whole else dialect.list_of(values.tolist()),
+        )
         assert array
         kind = "bigint" if whole and values.max() > _LARGEST_INT32 else self.type_of(role)
         return lambda index: array.format(values=listed, index=index, type=kind)
+
+    def records(self, role: Role, fields: Sequence[NDArray[Any]]) -> Lookup:
+        """Like `lookup`, for a record with a double from each list. A field costs far less than a lookup."""
+        kinds = ", ".join(f"f{number} {self.dialect.double_type}" for number in range(1, len(fields) + 1))
+        entries = zip(*(map(repr, values.tolist()) for values in fields), strict=True)
+        return self._named_list(role, f"STRUCT({kinds})", [f"({','.join(entry)})" for entry in entries])
 
     def type_of(self, role: Role) -> str:
         return self.dialect.integer_type if role == "levels" else self.dialect.double_type
@@ -75,26 +92,21 @@ class Arrays:
     def step_name(self, role: Role) -> str:
         return f"{self._prefix}{role}_list"
 
-    def pool_queries(self) -> dict[Role, str]:
-        """For each pool that the query reads as a list, the query of one row that holds it."""
-        template = self.dialect.stored_pool if self.stored else self.dialect.pool
-        if template is None:
-            return {}
-        if self.stored:
+    def list_queries(self) -> dict[Role, str]:
+        """For each role whose lists the steps read by name, the query of one row that holds them."""
+        if self.stored and (template := self.dialect.stored_pool):
             return {role: template.format(name=f"_{role}", table=self.stored(role)) for role in self.pools}
-        return {
-            role: template.format(name=f"_{role}", type=self.type_of(role), values=self._lines(role, pool))
-            for role, pool in self.pools.items()
-        }
+        queries = {}
+        for role, lists in self._named.items():
+            casts = ",\n    ".join(f"CAST(text{name} AS {kind}[]) AS {name}" for (kind, _), name in lists.items())
+            texts = ",\n".join(f"'[{text}]'" for _, text in lists)
+            names = ", ".join(f"text{name}" for name in lists.values())
+            queries[role] = f"SELECT\n    {casts}\n  FROM (VALUES (\n{texts}\n  )) AS given({names})"
+        return queries
 
-    def _lines(self, role: Role, pool: Pool) -> str:
-        return ",\n".join(
-            self._listed(values[start : start + _NUMBERS_ON_A_LINE].tolist(), role == "levels")
-            for values in pool.lists
-            for start in range(0, len(values), _NUMBERS_ON_A_LINE)
-        )
-
-    def _listed(self, values: Sequence[Any], whole: bool) -> str:
-        if whole:
-            return ",".join(map(str, values))
-        return self.dialect.list_of(values)
+    def _named_list(self, role: Role, kind: str, entries: Sequence[str]) -> Lookup:
+        starts = range(0, len(entries), _ENTRIES_ON_A_LINE)
+        text = ",\n".join(",".join(entries[start : start + _ENTRIES_ON_A_LINE]) for start in starts)
+        lists = self._named.setdefault(role, {})
+        name = lists.setdefault((kind, text), f"_{role}{len(lists) + 1}")
+        return lambda index: f"{name}[{index}]"

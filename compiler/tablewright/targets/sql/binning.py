@@ -93,17 +93,19 @@ def _numeric_bin(feature: NumericFeature, column: int, arrays: Arrays) -> tuple[
     """The bin, and the columns that must be worked out before it, one step after another."""
     dialect, x, cuts, first = arrays.dialect, value_name(column), feature.cuts, feature.first_interval + 1
     search: dict[str, str] = {}
+    missing, codes = dialect.missing.format(x=x), [str(code + 2) for code in range(len(feature.specials))]
+    keys = list(map(dialect.double, feature.specials))
+    special = [match(x, keys, codes, ordered=True, by_value=False)] if keys else []
     if dialect.search and 1 < len(cuts) <= dialect.most_searched_cuts:
         interval = plus(dialect.search.format(x=x, cuts=dialect.list_of(cuts.tolist())), first)
         if dialect.search_keeps_null and not feature.specials:
             return f"COALESCE({interval}, 1)", search
-    elif dialect.to_integer and len(cuts) > _FEW_CUTS and (guide := best_guide(cuts, dialect.rounds_to_nearest)):
+    elif dialect.to_integer and len(cuts) > _FEW_CUTS and (guide := best_guide(cuts, arrays)):
         search = guided_search(x, f"_p{column + 1}", first, guide, arrays)
-        interval = search.popitem()[1]
+        not_finite = f"CASE WHEN {missing} THEN 1 WHEN {x} < 0 THEN {first} ELSE {first + len(cuts)} END"
+        return f"COALESCE({', '.join([*special, search.popitem()[1], not_finite])})", search
     else:
         interval = bisect(x, list(map(dialect.cut, cuts)), [str(first + count) for count in range(len(cuts) + 1)])
-    if feature.specials:
-        codes = [str(code + 2) for code in range(len(feature.specials))]
-        special = match(x, list(map(dialect.double, feature.specials)), codes, ordered=True, by_value=False)
-        interval = f"COALESCE({special}, {interval})"
-    return f"CASE WHEN {dialect.missing.format(x=x)} THEN 1 ELSE {interval} END", search
+    if special:
+        interval = f"COALESCE({special[0]}, {interval})"
+    return f"CASE WHEN {missing} THEN 1 ELSE {interval} END", search

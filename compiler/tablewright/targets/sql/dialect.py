@@ -18,6 +18,7 @@ class Costs(NamedTuple):
 
     branch: float  # one level of a CASE
     lookup: float
+    map: float  # a lookup of what a bin adds to a word of positions, or a field of a record
     operation: float
     plan_branch: float
     plan_lookup: float
@@ -67,15 +68,14 @@ class Dialect:
     search: str | None = None  # the number of {cuts} that are <= {x}
     most_searched_cuts: float = math.inf  # where `search` reads them all
     search_keeps_null: bool = False  # and so gives NULL for just the missing values
-    to_integer: str | None = None  # enables the guided search
+    to_integer: str | None = None  # gives NULL for NaN. It enables the guided search
+    truth_as_integer: str = "CAST({} AS BIGINT)"  # keeps NULL
     rounds_to_nearest: bool = False  # or else down
     narrow_bin: str = "{}"
     array: str | None = None  # entry {index} of the list {values}
     lists_hold_doubles: bool = True  # with no exponent on each entry
-    pool: str | None = None  # a query that gives the list {values} as the one-row column {name}
-    pool_entry: str = "{name}[{index}]"
-    joins_pools: bool = True
-    ballast: str = ""  # ends the first step when pools are joined. It adds no row, only to the planner's estimate
+    names_lists: bool = False  # lists, also of records, are cast from text in a step of one row, which is joined
+    ballast: str = ""  # ends the first step when lists are joined. It adds no row, only to the planner's estimate
     word_bits: int = 0  # of an integer into which the positions in several grids are packed
     widen: str | None = None  # makes an integer as wide as a word
     conditional: str | None = None  # shorter than CASE, for shallow trees
@@ -90,6 +90,8 @@ class Dialect:
     # Lookup tables as real tables: entry {index} of the positions {first} to {last}, or else all of them as a pool.
     stored_entry: str | None = None
     stored_pool: str | None = None
+    pool_entry: str = "{name}[{index}]"
+    joins_pools: bool = True
     table_columns_end: str = ", PRIMARY KEY (pos))"
     transaction: tuple[str, str] | None = ("BEGIN", "COMMIT")
     creates_in_transaction: bool = True
@@ -104,6 +106,10 @@ class Dialect:
     max_bytes: int = 64 * 2**20
     max_tokens: int | None = None
     max_columns: int = 4000
+
+    @property
+    def has_arrays(self) -> bool:
+        return bool(self.array) or self.names_lists
 
     def quote(self, name: str) -> str:
         if not isinstance(name, str) or not name:

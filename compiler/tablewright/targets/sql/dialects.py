@@ -7,36 +7,36 @@ from tablewright_runtime.errors import TablewrightError, suggest
 
 _KEYED_ENTRY = "(SELECT val FROM {table} WHERE pos = {first} - 1 + {index})"
 _BACKSLASHED_NAMES = (("\\", "\\\\"), ("`", "\\`"), ("\n", "\\n"), ("\r", "\\r"))
-_UNMEASURED = Costs(branch=5, lookup=8, operation=1, plan_branch=50e3, plan_lookup=100e3, plan_number=10e3)
+_UNMEASURED = Costs(branch=5, lookup=8, map=8, operation=1, plan_branch=50e3, plan_lookup=100e3, plan_number=10e3)
 
 DUCKDB = Dialect(
     name="duckdb",
     title="DuckDB",
-    costs=Costs(branch=9, lookup=5, operation=1.2, plan_branch=70e3, plan_lookup=150e3, plan_number=450),
+    costs=Costs(branch=9, lookup=5, map=1.2, operation=0.4, plan_branch=70e3, plan_lookup=150e3, plan_number=450),
     text='CAST({x} AS VARCHAR) COLLATE "binary"',
     text_as_number=(
         "CASE WHEN typeof({x}) = 'BOOLEAN' OR regexp_matches(typeof({x}), '^([A-Z]*INT|DEC|DOUBLE|FLOAT)') "
         "THEN TRY_CAST({x} AS DOUBLE) END"
     ),
     clamp="CASE WHEN {x} < {low} THEN {low} WHEN {x} < {high} THEN {x} ELSE {high} END",
-    to_integer="CAST({} AS BIGINT)",
+    to_integer="TRY_CAST({} AS BIGINT)",
     rounds_to_nearest=True,
     # A list that is a constant is built entry by entry, and again for each batch of rows. One cast from a row is not.
-    pool="SELECT CAST(list AS {type}[]) AS {name} FROM (VALUES ('[\n{values}]')) AS given(list)",
+    names_lists=True,
     # A source of unknown size, such as a stream, counts as one row. It could then be the side of a join that is
     # gathered in memory, in any order.
     ballast=(
         "\n  -- Adds no row. It makes the planner stream the source, which keeps the order of its rows.\n"
         f"  UNION ALL BY NAME FROM (VALUES {','.join(['(1)'] * 20)}) AS ballast(tw_none) WHERE random() < 0"
     ),
-    word_bits=63,
+    word_bits=53,  # words are added as doubles, since a check for overflow makes adding integers several times slower
     stored_pool="SELECT list(val ORDER BY pos) AS {name} FROM {table}",
 )
 
 SQLITE = Dialect(
     name="sqlite",
     title="SQLite",
-    costs=Costs(branch=14, lookup=200, operation=5, plan_branch=2500, plan_lookup=20e3, plan_number=0),
+    costs=Costs(branch=14, lookup=200, map=200, operation=5, plan_branch=2500, plan_lookup=20e3, plan_number=0),
     double_type="REAL",
     integer_type="INTEGER",
     all_digits=True,
@@ -62,7 +62,7 @@ SQLITE = Dialect(
 POSTGRES = Dialect(
     name="postgres",
     title="PostgreSQL",
-    costs=Costs(branch=21, lookup=20, operation=8, plan_branch=8e3, plan_lookup=6e3, plan_number=300),
+    costs=Costs(branch=21, lookup=20, map=20, operation=8, plan_branch=8e3, plan_lookup=6e3, plan_number=300),
     names_ignore_case=False,
     name_bytes=63,
     double_type="float8",
@@ -97,7 +97,7 @@ POSTGRES = Dialect(
 MYSQL = Dialect(
     name="mysql",
     title="MySQL and MariaDB",
-    costs=Costs(branch=55, lookup=35, operation=10, plan_branch=4e3, plan_lookup=3e3, plan_number=600),
+    costs=Costs(branch=55, lookup=35, map=35, operation=10, plan_branch=4e3, plan_lookup=3e3, plan_number=600),
     quotes="``",
     name_escapes=(("`", "``"),),
     name_bytes=255,
@@ -138,7 +138,7 @@ MYSQL = Dialect(
 CLICKHOUSE = Dialect(
     name="clickhouse",
     title="ClickHouse",
-    costs=Costs(branch=2, lookup=2.5, operation=0.7, plan_branch=150e3, plan_lookup=150e3, plan_number=2e3),
+    costs=Costs(branch=2, lookup=2.5, map=2.5, operation=0.7, plan_branch=150e3, plan_lookup=150e3, plan_number=2e3),
     quotes="``",
     name_escapes=_BACKSLASHED_NAMES,
     names_ignore_case=False,
@@ -160,7 +160,8 @@ CLICKHOUSE = Dialect(
     clamp="if({x} > {low}, least({x}, {high}), {low})",
     search="arrayCount(cut -> cut <= {x}, [{cuts}])",
     most_searched_cuts=300,
-    to_integer="toInt32(floor({}))",
+    to_integer="accurateCastOrNull(floor({}), 'Int32')",
+    truth_as_integer="toInt32({})",
     narrow_bin="toInt32(assumeNotNull({}))",
     conditional="if({},{},{})",
     array="[{values}][{index}]",
@@ -178,7 +179,7 @@ CLICKHOUSE = Dialect(
 SPARK = Dialect(
     name="spark",
     title="Spark SQL",
-    costs=Costs(branch=8, lookup=6, operation=1, plan_branch=600e3, plan_lookup=1500e3, plan_number=2e3),
+    costs=Costs(branch=8, lookup=6, map=6, operation=1, plan_branch=600e3, plan_lookup=1500e3, plan_number=2e3),
     quotes="``",
     name_escapes=(("`", "``"),),
     forbidden_in_names=("\0", "${"),
@@ -193,7 +194,7 @@ SPARK = Dialect(
     text="CAST(CAST({x} AS STRING) AS BINARY)",
     label="CAST({} AS BINARY)",
     text_as_number="CASE WHEN typeof({x}) NOT RLIKE '^(string|varchar|char)' THEN try_cast({x} AS DOUBLE) END",
-    to_integer="floor({})",
+    to_integer="try_cast({} AS INT)",
     array="element_at(CAST(split('{values}', ',') AS ARRAY<{type}>), CAST({index} AS INT))",
     # Spark compiles a whole stage into one Java method, which is then too long for the JVM to optimise. A step
     # with a function that has no generated code is compiled in small methods instead.

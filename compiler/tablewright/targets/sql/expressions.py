@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 
 MAX_CASE_NESTING = 10  # SQL Server's limit. SQLite's parser holds only a few more.
+NEW_TERM = "\n      + "
 _LAST_CONSTANT = re.compile(r" ([-+]) (\d+)$")
 _FLAT_KEYS = 12
 _MAX_ARGUMENTS = 100
 
 
-def balanced_sum(terms: Sequence[str], flat: int, separator: str = "\n      + ") -> str:
+def balanced_sum(terms: Sequence[str], flat: int, separator: str = NEW_TERM) -> str:
     """Engines limit the depth of an expression, and some plan a long chain in quadratic time."""
     while len(terms) > flat:
         groups = (terms[start : start + flat] for start in range(0, len(terms), flat))

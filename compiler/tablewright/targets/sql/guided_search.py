@@ -7,71 +7,83 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tablewright.targets.sql.arrays import Arrays
+from tablewright.targets.sql.arrays import Arrays, field_of
 from tablewright.targets.sql.expressions import plus
-from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.arrays import Floats
 
-_BUCKETS_PER_CUT = 6
-_LOG_BENDS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6)  # where the logarithm turns from linear, as a share of the range
-_ROUNDS_FOR_A_LOG = 0.8
-# Engines may differ in the last bit of a logarithm. Below this bucket, that is far less than the margin.
-_LARGEST_BUCKET = 1e7
-_MARGIN = 1e-5
+_CENTRES = (0, 0.15, 0.3, 0.5, 0.8, 1)  # quantiles of the cuts
+_SPREADS = (0.2, 0.35, 0.5, 0.75, 0.95)  # quantiles of their distances from the centre
+_BUCKETS_PER_CUT = 12  # at most
+_MOST_CUTS_IN_A_RECORD = 4
+_ROWS = 100_000  # over which planning is spread
+_LARGEST = 1e100
+_MARGIN = 1e-5  # of a bucket, which is far more than the rounding of its arithmetic
 
 
 class Guide(NamedTuple):
-    """The bucket is `scale * ln(x + shift)`, or `scale * x` with no shift, for x clamped from `low` to `high`."""
+    """With `d = x - centre`, `d / (|d| + spread)` rises from -1 to 1. That range is cut into equal buckets."""
 
     cuts: Floats
-    rounds: int  # of binary search after the bucket
-    low: float
-    high: float
-    shift: float | None
-    scale: float
-    first_bucket: int
-    passed: Ints  # for each bucket, a number of cuts that all its values have reached
+    centre: float
+    spread: float
+    scale: int  # the buckets on each side of the centre
+    doubt: int  # the most cuts in a bucket
+    in_records: bool  # a bucket holds its cuts, and there is no binary search after it
 
 
-def best_guide(cuts: Floats, rounds_to_nearest: bool) -> Guide | None:
-    guides = []
-    for trim in (0, 1, 3):  # a far outlier would squeeze the other cuts into one bucket
-        low, high = float(cuts[trim]), float(cuts[-1 - trim])
-        if 1e-100 < high - low < 1e100:
-            shifts = [shift for bend in _LOG_BENDS if low + (shift := (high - low) * bend - low) > 0]
-            guides += [_guide(cuts, low, high, shift, 0.5 * rounds_to_nearest) for shift in (None, *shifts)]
-    return min(filter(None, guides), key=lambda g: g.rounds + _ROUNDS_FOR_A_LOG * (g.shift is not None), default=None)
+def best_guide(cuts: Floats, arrays: Arrays) -> Guide | None:
+    costs, offers = arrays.dialect.costs, []
+    centres = np.quantile(np.clip(cuts, -_LARGEST, _LARGEST), _CENTRES)
+    distances = cuts - centres[:, None]
+    spreads = np.quantile(np.clip(np.abs(distances), 1 / _LARGEST, _LARGEST), _SPREADS, axis=1)
+    squashed = _squashed(distances, spreads[:, :, None])
+    in_records = range(1, _MOST_CUTS_IN_A_RECORD + 1) if arrays.has_records else ()
+    for doubt in sorted({*in_records, *(2**rounds - 1 for rounds in range(1, len(cuts).bit_length()))}):
+        gaps = (squashed[..., doubt:] - squashed[..., :-doubt]).min(axis=-1)
+        spread, centre = np.unravel_index(gaps.argmax(), gaps.shape)
+        if (gap := gaps[spread, centre]) * _BUCKETS_PER_CUT * len(cuts) < 2:
+            continue
+        scale = int((1 + 4 * _MARGIN) / gap) + 1
+        guide = Guide(cuts, centres[centre], spreads[spread, centre], scale, doubt, doubt in in_records)
+        if guide.in_records:
+            time = doubt * (costs.map + costs.operation), 2 * scale * (doubt + 1)
+        else:
+            time = doubt.bit_length() * (costs.lookup + 4 * costs.operation), 2 * scale
+        offers.append((time[0] + time[1] * costs.plan_number / _ROWS, guide))
+    return min(offers, key=lambda offer: offer[0])[1] if offers else None
 
 
-def _guide(cuts: Floats, low: float, high: float, shift: float | None, rounding: float) -> Guide | None:
-    clamped = np.clip(cuts, low, high)
-    position = clamped if shift is None else np.log(clamped + shift)
-    scale = float(_BUCKETS_PER_CUT * len(cuts) / (position[-1] - position[0]))
-    position = position * scale + rounding
-    if not np.abs(position).max() < _LARGEST_BUCKET:
-        return None
-    buckets = np.arange(np.floor(position[0] - _MARGIN), position[-1] + _MARGIN)
-    passed = np.searchsorted(position, buckets - _MARGIN)
-    rounds = int((np.searchsorted(position, buckets + 1 + _MARGIN) - passed).max()).bit_length()
-    last_start = len(cuts) + 1 - 2**rounds  # keeps every comparison inside the list
-    if last_start < 0:
-        return None
-    return Guide(cuts, rounds, low, high, shift, scale, int(buckets[0]), np.minimum(passed, last_start))
+def _squashed(distances: Floats, spread: Floats | float) -> Floats:
+    return distances / (np.abs(distances) + spread)
 
 
 def guided_search(x: str, prefix: str, first: int, guide: Guide, arrays: Arrays) -> dict[str, str]:
-    """Columns that each need the one before. The last is `first` plus the number of cuts that x has reached."""
-    dialect, double = arrays.dialect, arrays.dialect.double
+    """Columns that each need the one before.
+
+    The last is `first` plus the number of cuts that x has reached, or NULL when x is not finite.
+    """
+    dialect, double, cuts, scale = arrays.dialect, arrays.dialect.double, guide.cuts, guide.scale
     assert dialect.to_integer
-    position = dialect.clamp.format(x=x, low=double(guide.low), high=double(guide.high))
-    if guide.shift is not None:
-        position = f"{dialect.ln}({position} + {double(guide.shift)})"
-    bucket = plus(dialect.to_integer.format(f"{position} * {double(guide.scale)}"), 1 - guide.first_bucket)
-    cut_at, name = arrays.lookup("cuts", guide.cuts), f"{prefix}00"
-    search = {name: arrays.lookup("levels", guide.passed + first)(bucket)}
-    for done in range(1, guide.rounds + 1):
-        stride = 2 ** (guide.rounds - done)
-        reached = f"CAST({x} >= {cut_at(plus(name, stride - first))} AS {dialect.integer_type})"
-        found = f"{name} + {reached}" + (f" * {stride}" if stride > 1 else "")
+    distance = f"({x} - {double(guide.centre)})"
+    squashed = f"{distance} / (ABS{distance} + {double(guide.spread)})"
+    bucket = dialect.to_integer.format(f"{squashed} * {double(scale)} + {double(scale + 1)}")
+    positions = _squashed(cuts - guide.centre, guide.spread) * scale + scale + 0.5 * dialect.rounds_to_nearest
+    passed = np.searchsorted(positions, np.arange(2 * scale + 1) - _MARGIN)  # by all the values in each bucket
+    name = f"{prefix}00"
+    if guide.in_records:
+        ends = np.searchsorted(positions, np.arange(1, 2 * scale + 2) + _MARGIN)
+        doubted = passed + np.arange(guide.doubt)[:, None]
+        fields = [passed + first, *np.where(doubted < ends, cuts.take(doubted, mode="clip"), np.inf)]
+        reached = (f"CAST({x} >= {field_of(name, n)} AS {dialect.double_type})" for n in range(1, len(fields)))
+        found = dialect.to_integer.format(" + ".join([field_of(name, 0), *reached]))
+        return {name: arrays.records("buckets", fields)(bucket), f"{prefix}01": found}
+    cut_at, rounds = arrays.lookup("cuts", cuts), guide.doubt.bit_length()
+    # Starting no later than this keeps every comparison inside the list.
+    search = {name: arrays.lookup("levels", np.minimum(passed, len(cuts) - guide.doubt) + first)(bucket)}
+    for done in range(1, rounds + 1):
+        stride = 2 ** (rounds - done)
+        passes = dialect.truth_as_integer.format(f"{x} >= {cut_at(plus(name, stride - first))}")
+        found = f"{name} + {passes}" + (f" * {stride}" if stride > 1 else "")
         name = f"{prefix}{done:02}"
         search[name] = found
     return search

@@ -56,7 +56,7 @@ def fast_layout(features: Sequence[Feature], sums: TableSum, dialect: Dialect, r
     rows, price_of_size = _FOR_FEW_TABLES if len(sums.tables) <= _FEW_TABLES else _FOR_MANY_TABLES
     for candidate in _candidates(features, sums, room):
         grids, trees = _by_kind(candidate)
-        if dialect.array or dialect.pool:
+        if dialect.has_arrays:
             layout = Layout(candidate.intercept.tolist(), _pack(grids, dialect.word_bits), list(trees))
         else:
             layout = Layout(candidate.intercept.tolist(), [], [*grids, *trees])
@@ -75,12 +75,12 @@ def field_bits(grid: GridTable) -> int:
 
 
 def estimate(features: Sequence[Feature], layout: Layout, dialect: Dialect) -> Estimate:
-    costs, has_arrays = dialect.costs, bool(dialect.array or dialect.pool)
-    lookups = operations = numbers = size = levels = branches = 0.0
+    costs, has_arrays = dialect.costs, dialect.has_arrays
+    lookups = maps = operations = numbers = size = levels = branches = 0.0
     for word in layout.words:
         n_bins = [features[column].n_bins for column in {column for grid in word for column in grid.columns}]
         channels, values = sum(len(grid.channels) for grid in word), sum(grid.values.size for grid in word)
-        lookups += len(n_bins) + channels
+        lookups, maps = lookups + channels, maps + len(n_bins)
         operations += len(n_bins) + channels * (3 if len(word) > 1 else 1)
         numbers += sum(n_bins) + values
         size += sum(n_bins) * (1 + 0.25 * sum(map(field_bits, word))) + values * _NUMBER_BYTES
@@ -92,9 +92,9 @@ def estimate(features: Sequence[Feature], layout: Layout, dialect: Dialect) -> E
         lookups, operations = lookups + looked_up, operations + channels
         size += table.values.size * _NUMBER_BYTES
     return Estimate(
-        lookups * costs.lookup + operations * costs.operation + levels * costs.branch,
-        lookups * costs.plan_lookup + numbers * costs.plan_number + branches * costs.plan_branch,
-        size + lookups * _LOOKUP_BYTES + branches * _BRANCH_BYTES,
+        lookups * costs.lookup + maps * costs.map + operations * costs.operation + levels * costs.branch,
+        (lookups + maps) * costs.plan_lookup + numbers * costs.plan_number + branches * costs.plan_branch,
+        size + (lookups + maps) * _LOOKUP_BYTES + branches * _BRANCH_BYTES,
     )
 
 

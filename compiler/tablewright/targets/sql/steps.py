@@ -13,9 +13,11 @@ from tablewright.targets.sql.arrays import Arrays, Role
 
 _OWN_COLUMN = re.compile(r"_[a-z]\d+\b")
 _POOL_NOTES: dict[Role, str] = {
-    "cells": "The values of all the tables, end to end.",
+    "cells": "The values of the tables.",
     "levels": "Whole numbers that lead from a value to its bin, and from bins to a cell.",
     "cuts": "The bounds of the bins.",
+    "buckets": "For each bucket of a feature's values: its lowest bin, and the cuts inside it.",
+    "words": "For each bin of a feature: what it adds to each word of positions.",
 }
 
 
@@ -43,7 +45,7 @@ class Chain(NamedTuple):
 def chain(steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arrays, prefix: str, view: bool) -> Chain:
     """The steps as queries. The first reads `source`, and the last one gives the columns in `wanted`."""
     dialect, steps = arrays.dialect, [step for step in steps if step.columns]
-    pools = arrays.pool_queries()
+    pools = arrays.list_queries()
     needed, selected = Counter(wanted), []
     for position in reversed(range(len(steps))):
         step, earlier = steps[position], {name for before in steps[:position] for name in before.columns}

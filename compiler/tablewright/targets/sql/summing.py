@@ -6,12 +6,13 @@ from itertools import count
 
 import numpy as np
 
-from tablewright.targets.sql.arrays import Arrays
+from tablewright.targets.sql.arrays import Arrays, field_of
 from tablewright.targets.sql.binning import bin_name, value_name
 from tablewright.targets.sql.branching import Brancher
-from tablewright.targets.sql.expressions import balanced_sum
+from tablewright.targets.sql.expressions import NEW_TERM, balanced_sum
 from tablewright.targets.sql.layout import Layout, field_bits
 from tablewright.targets.sql.steps import Step
+from tablewright_runtime.arrays import Ints
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.tables import Channel, GridTable, Table
 
@@ -41,6 +42,7 @@ class Summer:
         return self._finish_round(totals, name)
 
     def _start_round(self) -> None:
+        self._records: dict[int, tuple[str, list[Ints]]] = {}  # by feature: its column, and its share of each word
         self._positions: dict[str, str] = {}
         self._leaves: dict[str, str] = {}
         self._terms: dict[Channel, list[str]] = defaultdict(list)
@@ -58,10 +60,12 @@ class Summer:
             codes[grid.columns[0]] += 1 << shift
             for axis, stride in zip(grid.axes, grid.strides, strict=True):
                 codes[axis.column] += axis.levels.astype(np.int64) * stride << shift
-        parts = [self._arrays.lookup("levels", own)(bin_name(column)) for column, own in sorted(codes.items())]
+        parts = [self._share_of_word(column, own) for column, own in sorted(codes.items())]
         if shifts[-1] > 31 and self._dialect.widen:
             parts = list(map(self._dialect.widen.format, parts))
-        word = balanced_sum(parts, self._dialect.flat_sum)
+        word = balanced_sum(parts, self._dialect.flat_sum, " + " if self._arrays.has_records else NEW_TERM)
+        if self._arrays.has_records:
+            word = f"CAST({word} AS {self._dialect.integer_type})"
         if len(grids) > 1 or len(grids[0].channels) > 1:
             word = self._shared(word)
         for grid, shift in zip(grids, shifts, strict=False):
@@ -69,6 +73,15 @@ class Summer:
             if grid is not grids[-1]:
                 position = f"({position} & {2 ** field_bits(grid) - 1})"
             self._look_up(grid, position, name)
+
+    def _share_of_word(self, column: int, codes: Ints) -> str:
+        if not self._arrays.has_records:
+            return self._arrays.lookup("levels", codes)(bin_name(column))
+        if column not in self._records:
+            self._records[column] = (f"_i{next(self._numbers)}", [])
+        name, fields = self._records[column]
+        fields.append(codes)
+        return field_of(name, len(fields) - 1)
 
     def _add_branched(self, table: Table, name: str) -> None:
         arrays = self._arrays
@@ -92,7 +105,11 @@ class Summer:
         for output, column in sorted({(c.output, c.column) for c in self._terms if c.part != "value"}):
             terms[output].append(self._slope_term(output, column))
         sums = {f"_s{next(self._numbers)}": balanced_sum(own, flat) for own in terms}
+        records = {
+            own: self._arrays.records("words", fields)(bin_name(c)) for c, (own, fields) in self._records.items()
+        }
         self._steps += [
+            Step("shares", "What each feature adds to the row's positions in the tables.", records),
             Step("positions", "Where the row falls in the tables.", {n: e for e, n in self._positions.items()}),
             Step("leaves", "The leaf that the row reaches in each tree.", {n: e for e, n in self._leaves.items()}),
             Step(f"{name}_sum", "The intercept plus one cell from each table.", sums),
