@@ -77,10 +77,12 @@ def test_columns_of_any_type_or_collation(engine):
 
 
 @only_on("postgres")
-def test_a_real_column_for_a_feature_that_could_be_boolean(engine):
+@pytest.mark.parametrize("kind", ["real", "pg_temp.share"])
+def test_a_real_column_for_a_feature_that_could_be_boolean(engine, kind):
     model = telltale_model([NumericFeature("x", np.array([TENTH]))])
     with engine.session() as session:
-        session.create("CREATE TABLE data AS SELECT unnest('{0.1, 0.09, NaN, 1}'::real[]) AS x")
+        session.execute("CREATE DOMAIN pg_temp.share AS real")
+        session.create(f"CREATE TABLE data AS SELECT unnest('{{0.1, 0.09, NaN, 1}}'::real[])::{kind} AS x")
         assert session.fetch(tw.export_sql(model, "postgres"))[1] == [(2, 1, 0, 2)]
 
 
@@ -92,6 +94,20 @@ def test_a_boolean_column_for_a_feature_that_is_split_on_being_missing(engine, c
         session.create("CREATE TABLE data AS SELECT unnest('{true, false, NULL}'::boolean[]) AS x")
         (found,) = session.fetch(tw.export_sql(model, "postgres"))[1]
     assert list(found) == [1 + sum(cut <= 1 for cut in cuts), 1 + sum(cut <= 0 for cut in cuts), 0]
+
+
+@only_on("postgres")
+@pytest.mark.parametrize("kind", ["ExtraTreesRegressor", "RandomForestRegressor", "HistGradientBoostingRegressor"])
+def test_a_boolean_column_for_any_model_that_was_trained_on_one(engine, kind):
+    from sklearn import ensemble
+
+    X = np.tile([1.0, 0.0, np.nan], 30)[:, None]
+    source = getattr(ensemble, kind)(random_state=0).fit(X, np.tile([3.0, 1.0, 2.0], 30))
+    model = tw.compile(source)
+    with engine.session() as session:
+        column = engine.dialect.quote(model.feature_names[0])
+        session.create(f"CREATE TABLE data AS SELECT unnest('{{true, false, NULL}}'::boolean[]) AS {column}")
+        assert_agree(np.array(session.fetch(tw.export_sql(model, "postgres"))[1][0]), source.predict(X[:3]))
 
 
 def bins_of_column(engine, kind, values):

@@ -90,6 +90,16 @@ def test_any_cuts_are_searched_exactly(tmp_path_factory, cuts):
     Engine("duckdb", None, tmp_path_factory.mktemp("sql")).assert_verifies(model, tw.export_sql(model))
 
 
+@only_on("clickhouse")
+def test_cuts_too_many_for_the_fast_search_still_fit(engine):
+    rng = np.random.default_rng(0)
+    features = [NumericFeature(f"x{n}", np.sort(rng.normal(size=250))) for n in range(30)]
+    tables = [GridTable((Axis(n, np.arange(252, dtype=np.int32) % 2),), (Channel(0),), np.eye(2, 1)) for n in range(30)]
+    assert "arrayCount" not in tw.export_sql(model_of(features, tables[:3]), "clickhouse")
+    assert "arrayCount" in tw.export_sql(model_of(features, tables), "clickhouse")
+    engine.assert_raw_is_right(model_of(features, tables), 100)
+
+
 @without_spark
 def test_many_labels_and_codes(engine):
     features = [
@@ -138,6 +148,18 @@ def test_many_tables_are_added_in_several_rounds(engine):
 @without_spark
 def test_many_shallow_trees(engine):
     engine.assert_raw_is_right(random_model(3, n_grids=10, n_trees=80, depth=3), 100)
+
+
+@only_on("postgres", "spark")
+@pytest.mark.parametrize(("n_trees", "depth"), [(500, 3), (100, 6)])
+def test_boosted_forests_run_on_default_settings(engine, n_trees, depth):
+    import xgboost
+
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((3000, 20)) < 0.05, np.nan, rng.normal(size=(3000, 20)))
+    settings = {"max_depth": depth, "eta": 0.1, "nthread": 1}
+    booster = xgboost.train(settings, xgboost.DMatrix(X, rng.normal(size=3000), nthread=1), n_trees)
+    engine.assert_raw_is_right(tw.compile(booster), 100)
 
 
 @without_spark

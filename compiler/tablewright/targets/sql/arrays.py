@@ -15,6 +15,7 @@ from tablewright_runtime.tables import Channel, Table
 # kinds of record, which are never stored.
 Role: TypeAlias = Literal["cells", "levels", "cuts", "buckets", "words"]
 Lookup: TypeAlias = Callable[[str], str]
+TableNames: TypeAlias = Callable[[Role], str]
 Origin: TypeAlias = tuple[str, Table, Channel]  # the output, the table and the channel that a list of cells holds
 
 _LARGEST_INT32 = 2**31 - 1
@@ -45,7 +46,7 @@ def field_of(record: str, position: int) -> str:
 
 
 class Arrays:
-    def __init__(self, dialect: Dialect, prefix: str, stored: Callable[[Role], str] | None = None) -> None:
+    def __init__(self, dialect: Dialect, prefix: str, stored: TableNames | None = None) -> None:
         """`stored` names the real table of each role. `prefix` starts the name of each step."""
         self.dialect, self.stored, self._prefix = dialect, stored, prefix
         self.pools: dict[Role, Pool] = {}
@@ -77,7 +78,7 @@ class Arrays:
             ",".join(map(str, values.tolist())) if whole else dialect.list_of(values.tolist()),
         )
         assert array
-        kind = "bigint" if whole and values.max() > _LARGEST_INT32 else self.type_of(role)
+        kind = "bigint" if whole and np.abs(values).max() > _LARGEST_INT32 else self.type_of(role)
         return lambda index: array.format(values=listed, index=index, type=kind)
 
     def records(self, role: Role, fields: Sequence[NDArray[Any]]) -> Lookup:

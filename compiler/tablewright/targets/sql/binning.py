@@ -10,8 +10,10 @@ from tablewright.targets.sql.expressions import bisect, match, plus
 from tablewright.targets.sql.guided_search import best_guide, guided_search
 from tablewright.targets.sql.steps import Step
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+from tablewright_runtime.model import Model
 
 _FEW_CUTS = 7
+_MOST_TERSE_CUTS = 300  # that search holds every cut for every row of a batch
 _FEW_LABELS = 48
 _FLAG_BINS = 6
 _TRUTH_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
@@ -25,30 +27,36 @@ def bin_name(column: int) -> str:
     return f"_b{column + 1}"
 
 
-def read_input(feature: Feature, dialect: Dialect) -> str:
+def is_compared_by_value(feature: Feature, dialect: Dialect) -> bool:
+    return dialect.compares_values and isinstance(feature, NumericFeature) and not feature.specials
+
+
+def _read_input(model: Model, feature: Feature, dialect: Dialect) -> str:
     column = f"src.{dialect.quote(feature.name)}"
     if isinstance(feature, NumericFeature):
-        return (dialect.flag if dialect.flag and _may_be_boolean(feature) else dialect.number).format(x=column)
+        return (dialect.flag if dialect.flag and _may_be_boolean(model, feature) else dialect.number).format(x=column)
     return dialect.text.format(x=column)
 
 
-def _may_be_boolean(feature: NumericFeature) -> bool:
+def _may_be_boolean(model: Model, feature: NumericFeature) -> bool:
     """Trained on booleans, a feature has a few cuts between 0 and 1, and at most one on each side for missing values.
 
-    The others are spared the slower way of reading, which goes through text.
+    Extra trees draw any number of them. Other features are spared the slower way of reading, which goes through text.
     """
+    if "ExtraTrees" in model.record.source and np.sum((feature.cuts < 0) | (feature.cuts > 1)) <= 2:
+        return True
     return feature.n_bins <= _FLAG_BINS and (len(feature.cuts) <= 2 or len(set(feature.bin(np.array([0.0, 1.0])))) == 2)
 
 
-def binning_steps(features: Sequence[Feature], columns: Sequence[int], inputs: Step, arrays: Arrays) -> list[Step]:
+def binning_steps(model: Model, columns: Sequence[int], inputs: Step, arrays: Arrays) -> list[Step]:
     """Adds these features to `inputs`, and gives the steps that follow it."""
     dialect, searches = arrays.dialect, []
     bins = Step(
         "bins", "Each feature's bin: 1 is missing, then come special codes and intervals, or labels and unseen."
     )
     for column in columns:
-        feature, x = features[column], value_name(column)
-        inputs.columns[x] = read_input(feature, dialect)
+        feature, x = model.features[column], value_name(column)
+        inputs.columns[x] = _read_input(model, feature, dialect)
         if isinstance(feature, TextFeature):
             found = _text_bin(feature, column, inputs, dialect)
         else:
@@ -96,7 +104,7 @@ def _numeric_bin(feature: NumericFeature, column: int, arrays: Arrays) -> tuple[
     missing, codes = dialect.missing.format(x=x), [str(code + 2) for code in range(len(feature.specials))]
     keys = list(map(dialect.double, feature.specials))
     special = [match(x, keys, codes, ordered=True, by_value=False)] if keys else []
-    if dialect.search and 1 < len(cuts) <= dialect.most_searched_cuts:
+    if dialect.search and len(cuts) > 1 and not (dialect.terse_search and len(cuts) > _MOST_TERSE_CUTS):
         interval = plus(dialect.search.format(x=x, cuts=dialect.list_of(cuts.tolist())), first)
         if dialect.search_keeps_null and not feature.specials:
             return f"COALESCE({interval}, 1)", search

@@ -6,10 +6,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tablewright.targets.sql.arrays import Arrays
-from tablewright.targets.sql.binning import bin_name
+from tablewright.targets.sql.binning import bin_name, is_compared_by_value, value_name
+from tablewright.targets.sql.corrections import Condition
 from tablewright.targets.sql.expressions import MAX_CASE_NESTING
 from tablewright_runtime.arrays import Mask
-from tablewright_runtime.features import Feature
+from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.tables import Axis, GridTable, Table
 from tablewright_runtime.trees import Edges, Tree, edges_of, mask_of
 
@@ -21,6 +22,9 @@ class Test(NamedTuple):
     holds: str
     fails: str
 
+    def negated(self) -> "Test":
+        return Test(self.fails, self.holds)
+
 
 class Branch(NamedTuple):
     test: Test
@@ -30,13 +34,14 @@ class Branch(NamedTuple):
 
 
 Node: TypeAlias = Branch | str
+Namer: TypeAlias = Callable[[str], str]
 
 
 class Brancher:
-    """`shared` names an expression that is worked out once, in the step before."""
+    """`shared` names an expression that is worked out in the step before, and `copied` one that all sums can use."""
 
-    def __init__(self, features: Sequence[Feature], arrays: Arrays, shared: Callable[[str], str]) -> None:
-        self._features, self._arrays, self._shared = features, arrays, shared
+    def __init__(self, features: Sequence[Feature], arrays: Arrays, shared: Namer, copied: Namer) -> None:
+        self._features, self._arrays, self._shared, self._copied = features, arrays, shared, copied
 
     def cases(self, table: Table, results: Sequence[Sequence[str]]) -> list[str]:
         """For each list of results by cell, an expression that gives the result of the row's cell."""
@@ -53,6 +58,10 @@ class Brancher:
         # One level is left for the CASE around a slope term.
         return [_case(root, MAX_CASE_NESTING - 1) for root in roots]
 
+    def holds(self, condition: Condition) -> str:
+        edges = edges_of(condition.mask(self._features[condition.column].n_bins))
+        return self._set_test(condition.column, edges).holds
+
     def _axis_tests(self, axis: Axis) -> list[Test]:
         """Test i holds for the levels above i."""
         sets = [edges_of(axis.levels > level) for level in range(axis.size - 1)] if axis.size < 512 else None
@@ -62,6 +71,28 @@ class Brancher:
         return [_at_least(level, bound) for bound in range(1, axis.size)]
 
     def _set_test(self, column: int, edges: Edges) -> Test:
+        return self._value_test(column, edges) or self._bin_test(column, edges)
+
+    def _value_test(self, column: int, edges: Edges) -> Test | None:
+        """For one range of values, or all but one. Missing values become the infinity that goes the same way."""
+        feature, dialect, x = self._features[column], self._arrays.dialect, value_name(column)
+        if not is_compared_by_value(feature, dialect):
+            return None
+        assert isinstance(feature, NumericFeature) and dialect.infinity
+        missing, lowest, highest = mask_of(edges, feature.n_bins)[[0, 1, -1]]
+        cuts = [dialect.cut(feature.cuts[edge - 2]) for edge in edges if edge > 1]
+        if not cuts and missing != lowest:
+            test = Test(f"{x} IS NULL", f"{x} IS NOT NULL")
+        elif 0 < len(cuts) <= 2 and missing in (lowest, highest):
+            name = self._copied(f"COALESCE({x}, {dialect.infinity[int(missing == highest)]})")
+            test = _at_least(name, cuts[-1])
+            if len(cuts) == 2:
+                test = Test(f"({name}<{cuts[0]} OR {test.holds})", f"{name}>={cuts[0]} AND {test.fails}")
+        else:
+            return None
+        return test if (highest if cuts else missing) else test.negated()
+
+    def _bin_test(self, column: int, edges: Edges) -> Test:
         name, n_bins = bin_name(column), self._features[column].n_bins
         flipped = edges[:1] == (0,)
         changes = edges[flipped:]
@@ -69,16 +100,16 @@ class Brancher:
             test = _at_least(name, changes[0] + 1)
         elif len(changes) == 2 and changes[0] == 1 and changes[1] > 2:
             # Missing goes with the high values, which takes one comparison on a copy where it is the last bin.
-            missing_last = self._shared(f"CASE WHEN {name} = 1 THEN {n_bins + 1} ELSE {name} END")
+            missing_last = self._copied(f"CASE WHEN {name} = 1 THEN {n_bins + 1} ELSE {name} END")
             test, flipped = _at_least(missing_last, changes[1] + 1), not flipped
         else:
             inside = mask_of(edges, n_bins)
             flipped = bool(2 * inside.sum() > n_bins)
             test = _among(name, inside ^ flipped)
-        return Test(test.fails, test.holds) if flipped else test
+        return test.negated() if flipped else test
 
 
-def _at_least(name: str, bound: int) -> Test:
+def _at_least(name: str, bound: int | str) -> Test:
     return Test(f"{name}>={bound}", f"{name}<{bound}")
 
 
@@ -102,7 +133,7 @@ def _branch(test: Test, yes: Node, no: Node) -> Node:
     if isinstance(yes, str) and yes == no:
         return yes
     if _nesting(yes) > _nesting(no):
-        test, yes, no = Test(test.fails, test.holds), no, yes
+        test, yes, no = test.negated(), no, yes
     return Branch(test, yes, no, max(_nesting(yes) + 1, _nesting(no)))
 
 

@@ -23,6 +23,7 @@ class Costs(NamedTuple):
     plan_branch: float
     plan_lookup: float
     plan_number: float  # an entry of an array
+    guard: float = math.inf  # a test of whether corrections apply, with its addition
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +67,7 @@ class Dialect:
     clamp: str = "LEAST(GREATEST({x}, {low}), {high})"
     ln: str = "LN"
     search: str | None = None  # the number of {cuts} that are <= {x}
-    most_searched_cuts: float = math.inf  # where `search` reads them all
+    terse_search: str | None = None  # a slow `search`, for a query that has no room for the guided one
     search_keeps_null: bool = False  # and so gives NULL for just the missing values
     to_integer: str | None = None  # gives NULL for NaN. It enables the guided search
     truth_as_integer: str = "CAST({} AS BIGINT)"  # keeps NULL
@@ -77,9 +78,13 @@ class Dialect:
     names_lists: bool = False  # lists, also of records, are cast from text in a step of one row, which is joined
     ballast: str = ""  # ends the first step when lists are joined. It adds no row, only to the planner's estimate
     word_bits: int = 0  # of an integer into which the positions in several grids are packed
-    widen: str | None = None  # makes an integer as wide as a word
+    widen: str | None = None  # makes a 64-bit integer
+    compares_values: bool = False  # a CASE tests the inputs themselves, which can spare finding their bins
+    guard_nesting: int = 0  # the levels of CASE for guarded corrections, on engines where they pay
+    uncompiled: str | None = None  # keeps an expression from the engine's compiler
     conditional: str | None = None  # shorter than CASE, for shallow trees
     numbers_leaves: bool = False  # a tree is faster when its CASE gives a position and not the value
+    branches_in_a_step: float = math.inf  # where compiling takes longer for one long expression than for its parts
     flat_sum: int = 8  # terms that are added without parentheses
 
     # These keep the planner from copying a step's expressions into each place that uses them.

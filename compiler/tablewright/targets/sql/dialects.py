@@ -36,7 +36,9 @@ DUCKDB = Dialect(
 SQLITE = Dialect(
     name="sqlite",
     title="SQLite",
-    costs=Costs(branch=14, lookup=200, map=200, operation=5, plan_branch=2500, plan_lookup=20e3, plan_number=0),
+    costs=Costs(
+        branch=14, lookup=200, map=200, operation=5, plan_branch=2500, plan_lookup=20e3, plan_number=0, guard=22
+    ),
     double_type="REAL",
     integer_type="INTEGER",
     all_digits=True,
@@ -53,6 +55,8 @@ SQLITE = Dialect(
     text_as_number="CASE WHEN typeof({x}) IN ('integer', 'real') THEN {x} END",
     greatest="max",
     clamp="min(max({x}, {low}), {high})",
+    compares_values=True,
+    guard_nesting=8,
     flat_sum=32,
     fence="LIMIT -1 OFFSET 0",
     stored_entry=_KEYED_ENTRY,
@@ -62,7 +66,9 @@ SQLITE = Dialect(
 POSTGRES = Dialect(
     name="postgres",
     title="PostgreSQL",
-    costs=Costs(branch=21, lookup=20, map=20, operation=8, plan_branch=8e3, plan_lookup=6e3, plan_number=300),
+    costs=Costs(
+        branch=9, lookup=22, map=22, operation=8, plan_branch=1.3e6, plan_lookup=6e3, plan_number=300, guard=16
+    ),
     names_ignore_case=False,
     name_bytes=63,
     double_type="float8",
@@ -73,8 +79,10 @@ POSTGRES = Dialect(
     holds_nul=False,
     number="NULLIF({x}::float8, 'NaN')",
     # No cast takes both booleans and numbers, but both can be compared with '0' and '1', and both can be text.
+    # COALESCE turns a domain into its base type.
     flag=(
-        "CASE {x} WHEN '0' THEN 0 WHEN '1' THEN 1 ELSE NULLIF(CASE WHEN pg_typeof({x}) = 'real'::regtype "
+        "CASE {x} WHEN '0' THEN 0 WHEN '1' THEN 1 ELSE "
+        "NULLIF(CASE WHEN pg_typeof(COALESCE({x}, NULL)) = 'real'::regtype "
         "THEN {x}::text::real::float8 ELSE {x}::text::float8 END, 'NaN') END"
     ),
     missing="{x} IS NULL",
@@ -88,6 +96,15 @@ POSTGRES = Dialect(
     array="('{{{values}}}'::{type}[])[{index}]",
     word_bits=63,
     widen="{}::bigint",
+    compares_values=True,
+    branches_in_a_step=600,
+    guard_nesting=40,
+    # The JIT would take seconds over code that few rows run. It leaves alone a row of VALUES that holds a subquery,
+    # and the planner does not count that row's cost. Without the subquery, the row would be set up anew each time.
+    uncompiled=(
+        "(SELECT amount FROM (VALUES (NULL), (CASE WHEN 0 IN (SELECT 0) THEN -- rare, so kept from the JIT\n"
+        "        {}\n      END)) AS rare(amount) WHERE amount IS NOT NULL)"
+    ),
     fence="OFFSET 0",
     view_fence_column="generate_series(1, 1) AS once",
     stored_entry="(ARRAY(SELECT val FROM {table} WHERE pos BETWEEN {first} AND {last} ORDER BY pos))[{index}]",
@@ -97,7 +114,9 @@ POSTGRES = Dialect(
 MYSQL = Dialect(
     name="mysql",
     title="MySQL and MariaDB",
-    costs=Costs(branch=55, lookup=35, map=35, operation=10, plan_branch=4e3, plan_lookup=3e3, plan_number=600),
+    costs=Costs(
+        branch=55, lookup=35, map=35, operation=10, plan_branch=4e3, plan_lookup=3e3, plan_number=600, guard=85
+    ),
     quotes="``",
     name_escapes=(("`", "``"),),
     name_bytes=255,
@@ -123,6 +142,8 @@ MYSQL = Dialect(
     # ELT gives text when it is cast, but the number itself inside arithmetic.
     array="ELT({index}, {values})",
     lists_hold_doubles=False,
+    widen="CAST({} AS SIGNED)",
+    guard_nesting=20,
     fence="LIMIT 18446744073709551615",
     stored_entry=_KEYED_ENTRY,
     table_columns_end=", PRIMARY KEY (pos)) CHARACTER SET utf8mb4",
@@ -158,8 +179,7 @@ CLICKHOUSE = Dialect(
     ),
     sorts_labels=False,
     clamp="if({x} > {low}, least({x}, {high}), {low})",
-    search="arrayCount(cut -> cut <= {x}, [{cuts}])",
-    most_searched_cuts=300,
+    terse_search="arrayCount(cut -> cut <= {x}, [{cuts}])",
     to_integer="accurateCastOrNull(floor({}), 'Int32')",
     truth_as_integer="toInt32({})",
     narrow_bin="toInt32(assumeNotNull({}))",

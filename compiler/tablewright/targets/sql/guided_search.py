@@ -44,12 +44,12 @@ def best_guide(cuts: Floats, arrays: Arrays) -> Guide | None:
         if (gap := gaps[spread, centre]) * _BUCKETS_PER_CUT * len(cuts) < 2:
             continue
         scale = int((1 + 4 * _MARGIN) / gap) + 1
-        guide = Guide(cuts, centres[centre], spreads[spread, centre], scale, doubt, doubt in in_records)
+        guide = Guide(cuts, centres.item(centre), spreads.item(spread, centre), scale, doubt, doubt in in_records)
         if guide.in_records:
-            time = doubt * (costs.map + costs.operation), 2 * scale * (doubt + 1)
+            time, numbers = doubt * (costs.map + costs.operation), 2 * scale * (doubt + 1)
         else:
-            time = doubt.bit_length() * (costs.lookup + 4 * costs.operation), 2 * scale
-        offers.append((time[0] + time[1] * costs.plan_number / _ROWS, guide))
+            time, numbers = doubt.bit_length() * (costs.lookup + 4 * costs.operation), 2 * scale
+        offers.append((time + numbers * costs.plan_number / _ROWS, guide))
     return min(offers, key=lambda offer: offer[0])[1] if offers else None
 
 

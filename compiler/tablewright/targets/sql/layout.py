@@ -1,18 +1,23 @@
 """Chooses, by an engine's measured costs, which tables the query holds. Every choice has the same sum."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import log2
 from typing import NamedTuple
 
 from tablewright.lower.lowering import lower_sum
+from tablewright.targets.sql.corrections import corrections_of
 from tablewright.targets.sql.dialect import Dialect
+from tablewright.targets.sql.guards import Arranger, GuardedSum
+from tablewright.targets.sql.likely_rows import guessed_shares
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import Feature
+from tablewright_runtime.features import Feature, Reference
 from tablewright_runtime.fusing import fuse_grids
 from tablewright_runtime.grids import axes_of_splits, cells_of, grid_of_leaves
-from tablewright_runtime.tables import GridTable, Table, TableSum, TreeTable
+from tablewright_runtime.tables import Channel, GridTable, Table, TableSum, TreeTable
 
 _GRID_SIZES = (32, 256, 1024, 4096, 16384)
 _SMALL_TREE_CELLS = 128
@@ -24,16 +29,21 @@ _FEW_TABLES = 120
 _FOR_FEW_TABLES, _FOR_MANY_TABLES = (100_000, 0.12), (500_000, 0.03)
 _LOOKUPS_FOR_A_BIN = 6
 _WORD_CANDIDATES = 400
+# Corrections multiply with a table's order and cells, and pay only when there are many tables to share their tests.
+_CORRECTED_ORDER, _CORRECTED_LEAVES, _CORRECTED_CELLS = 4, 32, 256
+_FEWEST_CORRECTED_TABLES, _MOST_CORRECTED_NUMBERS = 32, 100_000
+_FEW_BINS = 300  # past which a number takes longer to work on
 _NUMBER_BYTES, _BRANCH_BYTES, _LOOKUP_BYTES = 21, 30, 30
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Grids that are looked up, in groups whose positions share one integer, and tables that are nested CASE."""
+    """Grids that are looked up, in groups whose positions share one integer; nested CASE; guarded corrections."""
 
     intercept: Sequence[float]
     words: list[list[GridTable]]
     branched: list[Table]
+    guarded: dict[Channel, GuardedSum] = field(default_factory=dict)
 
 
 class Estimate(NamedTuple):
@@ -48,25 +58,27 @@ def plain_layout(sums: TableSum) -> Layout:
     return Layout(sums.intercept.tolist(), [[grid] for grid in grids], list(trees))
 
 
-def fast_layout(features: Sequence[Feature], sums: TableSum, dialect: Dialect, room: float) -> Layout:
+def fast_layout(
+    features: Sequence[Feature], sums: TableSum, dialect: Dialect, room: float, reference: Reference | None
+) -> Layout:
     """The fastest layout that should fit in `room` bytes, or else the smallest."""
-    best: tuple[tuple[float, float], Layout] | None = None
     binning = _LOOKUPS_FOR_A_BIN * dialect.costs.lookup * len({c for table in sums.tables for c in table.columns})
     room = min(room, dialect.comfortable_bytes)
     rows, price_of_size = _FOR_FEW_TABLES if len(sums.tables) <= _FEW_TABLES else _FOR_MANY_TABLES
-    for candidate in _candidates(features, sums, room):
-        grids, trees = _by_kind(candidate)
-        if dialect.has_arrays:
-            layout = Layout(candidate.intercept.tolist(), _pack(grids, dialect.word_bits), list(trees))
-        else:
-            layout = Layout(candidate.intercept.tolist(), [], [*grids, *trees])
+
+    def rank(layout: Layout) -> tuple[float, float]:
         cost = estimate(features, layout, dialect)
-        time = binning + cost.row_time + cost.plan_time / rows
-        rank = (max(cost.size, room), time * cost.size**price_of_size)
-        if best is None or rank < best[0]:
-            best = (rank, layout)
-    assert best
-    return best[1]
+        return max(cost.size, room), (binning + cost.row_time + cost.plan_time / rows) * cost.size**price_of_size
+
+    def fastest(part: TableSum) -> Layout:
+        return min((_laid_out(candidate, dialect) for candidate in _candidates(features, part, room)), key=rank)
+
+    layouts = [fastest(sums)]
+    small = [table for table in sums.tables if _has_few_corrections(table)] if dialect.guard_nesting else []
+    if guarded := _guarded(features, small, dialect, reference):
+        others = tuple(table for table in sums.tables if not _has_few_corrections(table))
+        layouts.append(replace(fastest(TableSum(sums.intercept, others)), guarded=guarded))
+    return min(layouts, key=rank)
 
 
 def field_bits(grid: GridTable) -> int:
@@ -91,8 +103,15 @@ def estimate(features: Sequence[Feature], layout: Layout, dialect: Dialect) -> E
         branches += (table.cells - 1) * copies
         lookups, operations = lookups + looked_up, operations + channels
         size += table.values.size * _NUMBER_BYTES
+    guarding, binned = 0.0, {column for word in layout.words for grid in word for column in grid.columns}
+    for guarded in layout.guarded.values():
+        guarding += guarded.steps * costs.guard
+        branches += sum(1 for _ in guarded.common.nested())
+        for part in (*guarded.common.nested(), *guarded.rare.nested()):
+            size += _BRANCH_BYTES + _NUMBER_BYTES * (1 + sum(map(len, part.lookups.values())))
+    maps += _LOOKUPS_FOR_A_BIN / 2 * len(binned) * dialect.compares_values
     return Estimate(
-        lookups * costs.lookup + maps * costs.map + operations * costs.operation + levels * costs.branch,
+        lookups * costs.lookup + maps * costs.map + operations * costs.operation + levels * costs.branch + guarding,
         (lookups + maps) * costs.plan_lookup + numbers * costs.plan_number + branches * costs.plan_branch,
         size + (lookups + maps) * _LOOKUP_BYTES + branches * _BRANCH_BYTES,
     )
@@ -101,6 +120,38 @@ def estimate(features: Sequence[Feature], layout: Layout, dialect: Dialect) -> E
 def _by_kind(sums: TableSum) -> tuple[list[GridTable], list[TreeTable]]:
     tables = sums.tables
     return [t for t in tables if isinstance(t, GridTable)], [t for t in tables if isinstance(t, TreeTable)]
+
+
+def _laid_out(sums: TableSum, dialect: Dialect) -> Layout:
+    grids, trees = _by_kind(sums)
+    if dialect.has_arrays:
+        return Layout(sums.intercept.tolist(), _pack(grids, dialect.word_bits), list(trees))
+    return Layout(sums.intercept.tolist(), [], [*grids, *trees])
+
+
+def _has_few_corrections(table: Table) -> bool:
+    most_cells = _CORRECTED_LEAVES if isinstance(table, TreeTable) else _CORRECTED_CELLS
+    order = table.tree.order if isinstance(table, TreeTable) else len(table.axes)
+    return order <= _CORRECTED_ORDER and table.cells <= most_cells
+
+
+def _guarded(
+    features: Sequence[Feature], tables: Sequence[Table], dialect: Dialect, reference: Reference | None
+) -> dict[Channel, GuardedSum] | None:
+    work = sum(table.values.size * max(_FEW_BINS, *(features[c].n_bins for c in table.columns), 0) for table in tables)
+    if len(tables) < _FEWEST_CORRECTED_TABLES or work > _MOST_CORRECTED_NUMBERS * _FEW_BINS:
+        return None
+    shares = reference or guessed_shares(features, tables)
+    by_channel: dict[Channel, dict[Table, Floats]] = defaultdict(dict)
+    for table in tables:
+        for channel, values in zip(table.channels, table.values.T, strict=True):
+            by_channel[channel][table] = values
+    arranger, guarded = Arranger(features, shares, dialect), {}
+    for channel, own in by_channel.items():
+        if (corrections := corrections_of(own, features, shares)) is None:
+            return None
+        guarded[channel] = arranger.arrange(corrections)
+    return guarded
 
 
 def _candidates(features: Sequence[Feature], sums: TableSum, room: float) -> Iterator[TableSum]:

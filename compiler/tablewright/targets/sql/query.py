@@ -1,10 +1,11 @@
 """Puts the steps of a scoring query together."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from tablewright.targets.sql.arrays import Arrays, Role
+from tablewright.targets.sql.arrays import Arrays, TableNames
 from tablewright.targets.sql.binning import binning_steps
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.finishing import linked, ranked
@@ -21,6 +22,7 @@ _BYTES_FOR_A_USE = 20  # of a stored table, or of a split
 _BYTES_FOR_A_FEATURE = 600
 _BYTES_FOR_A_FUSED_NUMBER = 4  # at best, since adding grids together can shrink them
 _SHARE_FOR_TABLES = 0.8  # of what is left, since sizes are only estimated
+_SHARE_FOR_STEPS = 0.9  # of the limit. The rest is for the header, or for the rows of a self-check
 # What ClickHouse counts as elements of the syntax tree: a call or an operator is two, and a list of numbers is one.
 _LITERAL_OR_COMMENT = re.compile(r"--.*|'[^']*'|\[[-\d.,e+]*\]|\d[\d.]*e[-+]?\d+")
 _LEAF_TOKEN = re.compile(r"\b(?:_\w+|\d+)\b")
@@ -50,16 +52,28 @@ class QueryBuilder:
         prefix: str,
         *,
         view: bool = False,
-        stored: Callable[[Role], str] | None = None,
+        stored: TableNames | None = None,
     ) -> Query:
         """`source` is SQL, and `keys` are names of its columns."""
-        model, dialect = self.model, self.dialect
+        dialect = self.dialect
+        if dialect.terse_search:
+            with suppress(TooLarge):
+                query = self._written(dialect, source, keys, prefix, view, stored)
+                check_size("".join(block.query for block in query.blocks), dialect, _SHARE_FOR_STEPS)
+                return query
+            dialect = replace(dialect, search=dialect.terse_search)
+        return self._written(dialect, source, keys, prefix, view, stored)
+
+    def _written(
+        self, dialect: Dialect, source: str, keys: Sequence[str], prefix: str, view: bool, stored: TableNames | None
+    ) -> Query:
+        model = self.model
         arrays = Arrays(dialect, prefix, stored)
         # A search function reads a value once, where nested CASE reads it at every level.
         inputs = Step("inputs", "The source's columns, as doubles or as exact text.", cheap=bool(dialect.search))
         inputs.columns = {f"_k{number}": f"src.{dialect.quote(key)}" for number, key in enumerate(keys, 1)}
         key_names = list(inputs.columns)
-        steps = [inputs, *binning_steps(model.features, used_columns(self.outputs), inputs, arrays)]
+        steps = [inputs, *binning_steps(model, used_columns(self.outputs), inputs, arrays)]
         summer = Summer(model.features, arrays, steps)
         sums: dict[TableSum, list[str]] = {}
         for output in self.outputs:
@@ -92,7 +106,7 @@ class QueryBuilder:
         binning = sum(_BYTES_FOR_A_FEATURE + _BYTES_FOR_A_BIN * features[c].n_bins for c in used_columns(self.outputs))
         total = sum(table.values.size for own in {output.sums for output in self.outputs} for table in own.tables)
         room = (dialect.max_bytes - binning) * _SHARE_FOR_TABLES * (1 + count) / (1 + total)
-        layout = fast_layout(features, sums, dialect, room)
+        layout = fast_layout(features, sums, dialect, room, self.model.reference)
         self._refuse_if_hopeless(estimate(features, layout, dialect).size)
         return layout
 
@@ -114,11 +128,11 @@ def used_columns(outputs: Sequence[Output]) -> list[int]:
     return sorted(indexed | {column for output in outputs for _, column in output.sums.slopes})
 
 
-def check_size(text: str, dialect: Dialect) -> None:
-    if (size := len(text.encode())) > dialect.max_bytes:
+def check_size(text: str, dialect: Dialect, share: float = 1) -> None:
+    if (size := len(text.encode())) > share * dialect.max_bytes:
         raise TooLarge(f"is {size:,} bytes of SQL, and the limit for {dialect.title} is {dialect.max_bytes:,}")
     if dialect.max_tokens:
         bare = _LITERAL_OR_COMMENT.sub(" 0 ", text)
         tokens = len(_LEAF_TOKEN.findall(bare)) + 2 * len(_CALL_TOKEN.findall(bare))
-        if tokens > dialect.max_tokens:
+        if tokens > share * dialect.max_tokens:
             raise TooLarge(f"has about {tokens:,} syntax elements, and {dialect.title} allows {dialect.max_tokens:,}")

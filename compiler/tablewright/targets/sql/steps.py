@@ -27,6 +27,7 @@ class Step:
     note: str
     columns: dict[str, str] = field(default_factory=dict)
     cheap: bool = False  # the planner may copy its expressions to where they are used
+    apart: bool = False  # the planner must not
 
 
 class Block(NamedTuple):
@@ -50,7 +51,7 @@ def chain(steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arr
     for position in reversed(range(len(steps))):
         step, earlier = steps[position], {name for before in steps[:position] for name in before.columns}
         own = {name: text for name, text in step.columns.items() if name in needed}
-        reused = not step.cheap and any(needed[name] > 1 for name in own)
+        reused = step.apart or (not step.cheap and any(needed[name] > 1 for name in own))
         needed = Counter({name: count for name, count in needed.items() if name not in own and name in earlier})
         selected.append((step, sorted(needed, key=lambda name: (name[1], int(name[2:]))), own, reused))
         needed.update(name for text in own.values() for name in _OWN_COLUMN.findall(text))

@@ -2,22 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import count
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tablewright.targets.sql.arrays import Arrays, field_of
 from tablewright.targets.sql.binning import bin_name, value_name
 from tablewright.targets.sql.branching import Brancher
 from tablewright.targets.sql.expressions import NEW_TERM, balanced_sum
+from tablewright.targets.sql.guards import guarded_sql
 from tablewright.targets.sql.layout import Layout, field_bits
 from tablewright.targets.sql.steps import Step
-from tablewright_runtime.arrays import Ints
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.tables import Channel, GridTable, Table
 
 _MOST_SHARED_COLUMNS = 500  # in one step, which leaves room below every engine's limit
 _NEAR_ZERO = 1e-150
+
+Codes: TypeAlias = NDArray[np.int64]  # a number for each bin
 
 
 class Summer:
@@ -25,7 +30,10 @@ class Summer:
 
     def __init__(self, features: Sequence[Feature], arrays: Arrays, steps: list[Step]) -> None:
         self._features, self._arrays, self._dialect, self._steps = features, arrays, arrays.dialect, steps
-        self._brancher = Brancher(features, arrays, self._shared)
+        self._brancher = Brancher(features, arrays, self._shared, self._copied)
+        self._copies: dict[str, str] = {}
+        self._sides = Step("sides", "Copies in which a missing value lies at the end that it goes with.")
+        steps.append(self._sides)
         self._numbers: Iterator[int] = count(1)
         self._start_round()
 
@@ -33,16 +41,24 @@ class Summer:
         """Gives the names of the columns that hold the sum's outputs."""
         totals = [self._dialect.double(value) for value in layout.intercept]
         for part in (*layout.words, *layout.branched):
-            if len(self._positions) + len(self._leaves) >= _MOST_SHARED_COLUMNS:
+            crowded = len(self._positions) + len(self._leaves) >= _MOST_SHARED_COLUMNS
+            if crowded or self._branches >= self._dialect.branches_in_a_step:
                 totals = self._finish_round(totals, name)
+                self._steps[-1].apart = True
             if isinstance(part, list):
                 self._add_word(part, name)
             else:
                 self._add_branched(part, name)
-        return self._finish_round(totals, name)
+        for channel, guarded in layout.guarded.items():
+            self._terms[channel].append(guarded_sql(guarded, self._arrays, cache(self._brancher.holds)))
+        totals = self._finish_round(totals, name)
+        if layout.guarded:
+            self._steps[-1].note += " Small tables are a typical row's sum plus corrections, counted in a tiny unit."
+        return totals
 
     def _start_round(self) -> None:
-        self._records: dict[int, tuple[str, list[Ints]]] = {}  # by feature: its column, and its share of each word
+        self._records: dict[int, tuple[str, list[Codes]]] = {}  # by feature: its column, and its share of each word
+        self._branches = 0
         self._positions: dict[str, str] = {}
         self._leaves: dict[str, str] = {}
         self._terms: dict[Channel, list[str]] = defaultdict(list)
@@ -51,6 +67,12 @@ class Summer:
         if expression not in self._positions:
             self._positions[expression] = f"_i{next(self._numbers)}"
         return self._positions[expression]
+
+    def _copied(self, expression: str) -> str:
+        if expression not in self._copies:
+            self._copies[expression] = f"_v{len(self._copies) + 1}"
+            self._sides.columns[self._copies[expression]] = expression
+        return self._copies[expression]
 
     def _add_word(self, grids: Sequence[GridTable], name: str) -> None:
         """Each feature's bin gives a number, and their sum holds the row's position in each grid, in its own bits."""
@@ -74,7 +96,7 @@ class Summer:
                 position = f"({position} & {2 ** field_bits(grid) - 1})"
             self._look_up(grid, position, name)
 
-    def _share_of_word(self, column: int, codes: Ints) -> str:
+    def _share_of_word(self, column: int, codes: Codes) -> str:
         if not self._arrays.has_records:
             return self._arrays.lookup("levels", codes)(bin_name(column))
         if column not in self._records:
@@ -85,6 +107,7 @@ class Summer:
 
     def _add_branched(self, table: Table, name: str) -> None:
         arrays = self._arrays
+        self._branches += table.cells - 1
         if arrays.stored or (arrays.available and (len(table.channels) > 1 or self._dialect.numbers_leaves)):
             (leaf,) = self._brancher.cases(table, [[str(cell + 1) for cell in range(table.cells)]])
             if len(table.channels) > 1:
