@@ -77,6 +77,8 @@ def test_long_chains_of_guards_stay_within_the_parser(engine):
     model = model_of(features, map(path, bounds + rng.integers(3, 400, (300, 4)).tolist()), 0.01)
     model = replace(model, reference=tuple(np.r_[0, 0.6, np.full(400, 0.001)] for _ in features))
     engine.assert_verifies(model, with_corrections(model, engine.name, form="view"))
+    with engine.session() as session:
+        assert not len(session.fetch(tw.export_sql_check(model, engine.name))[1][0])
 
 
 @only_on("postgres")

@@ -145,6 +145,14 @@ def test_many_tables_are_added_in_several_rounds(engine):
     assert_agree(engine.run(model, query, columns)["raw"], naive_sums(features, model.sums, columns))
 
 
+@only_on("sqlite", "postgres")
+def test_features_too_many_to_copy_still_fit(engine):
+    features = [NumericFeature(f"x{n}", np.arange(2.0)) for n in range(1050)]
+    stumps = [Tree.of([n], [~0], [~1], [edges]) for n in range(1050) for edges in ((2,), (0, 1, 3))]
+    model = model_of(features, [TreeTable(tree, (Channel(0),), np.eye(2, 1)) for tree in stumps])
+    engine.assert_raw_is_right(model, 10)
+
+
 @without_spark
 def test_many_shallow_trees(engine):
     engine.assert_raw_is_right(random_model(3, n_grids=10, n_trees=80, depth=3), 100)

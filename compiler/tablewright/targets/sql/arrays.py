@@ -20,6 +20,7 @@ Origin: TypeAlias = tuple[str, Table, Channel]  # the output, the table and the 
 
 _LARGEST_INT32 = 2**31 - 1
 _ENTRIES_ON_A_LINE = 64
+_LONG_LIST = 400  # numbers. Past this, splitting the text is quicker than parsing it as a list
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Arrays:
         self.pools: dict[Role, Pool] = {}
         self.available = bool(stored or dialect.has_arrays)
         self.has_records = dialect.names_lists and not stored
-        self._named: dict[Role, dict[tuple[str, str], str]] = {}  # the name of each list, by its type and its text
+        self._named: dict[Role, dict[tuple[str, str], str]] = {}  # the name of each list, by its cast and its text
 
     def lookup(self, role: Role, values: NDArray[Any], origin: Origin | None = None) -> Lookup:
         """A function from the SQL of a position, counted from 1, to the SQL of that entry."""
@@ -99,8 +100,8 @@ class Arrays:
             return {role: template.format(name=f"_{role}", table=self.stored(role)) for role in self.pools}
         queries = {}
         for role, lists in self._named.items():
-            casts = ",\n    ".join(f"CAST(text{name} AS {kind}[]) AS {name}" for (kind, _), name in lists.items())
-            texts = ",\n".join(f"'[{text}]'" for _, text in lists)
+            casts = ",\n    ".join(f"{cast.format(f'text{name}')} AS {name}" for (cast, _), name in lists.items())
+            texts = ",\n".join(f"'{text}'" for _, text in lists)
             names = ", ".join(f"text{name}" for name in lists.values())
             queries[role] = f"SELECT\n    {casts}\n  FROM (VALUES (\n{texts}\n  )) AS given({names})"
         return queries
@@ -108,6 +109,10 @@ class Arrays:
     def _named_list(self, role: Role, kind: str, entries: Sequence[str]) -> Lookup:
         starts = range(0, len(entries), _ENTRIES_ON_A_LINE)
         text = ",\n".join(",".join(entries[start : start + _ENTRIES_ON_A_LINE]) for start in starts)
+        if len(entries) > _LONG_LIST and kind == self.type_of(role):
+            cast = f"CAST(string_split({{}}, ',') AS {kind}[])"
+        else:
+            cast, text = f"CAST({{}} AS {kind}[])", f"[{text}]"
         lists = self._named.setdefault(role, {})
-        name = lists.setdefault((kind, text), f"_{role}{len(lists) + 1}")
+        name = lists.setdefault((cast, text), f"_{role}{len(lists) + 1}")
         return lambda index: f"{name}[{index}]"

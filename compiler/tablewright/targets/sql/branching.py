@@ -100,7 +100,7 @@ class Brancher:
             test = _at_least(name, changes[0] + 1)
         elif len(changes) == 2 and changes[0] == 1 and changes[1] > 2:
             # Missing goes with the high values, which takes one comparison on a copy where it is the last bin.
-            missing_last = self._copied(f"CASE WHEN {name} = 1 THEN {n_bins + 1} ELSE {name} END")
+            missing_last = self._shared(f"CASE WHEN {name} = 1 THEN {n_bins + 1} ELSE {name} END")
             test, flipped = _at_least(missing_last, changes[1] + 1), not flipped
         else:
             inside = mask_of(edges, n_bins)

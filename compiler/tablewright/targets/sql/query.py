@@ -56,13 +56,16 @@ class QueryBuilder:
     ) -> Query:
         """`source` is SQL, and `keys` are names of its columns."""
         dialect = self.dialect
-        if dialect.terse_search:
+        # The fastest forms take more text, or more columns for each feature.
+        compact = replace(
+            dialect, search=dialect.terse_search or dialect.search, compares_values=False, guard_nesting=0
+        )
+        if compact != dialect:
             with suppress(TooLarge):
                 query = self._written(dialect, source, keys, prefix, view, stored)
                 check_size("".join(block.query for block in query.blocks), dialect, _SHARE_FOR_STEPS)
                 return query
-            dialect = replace(dialect, search=dialect.terse_search)
-        return self._written(dialect, source, keys, prefix, view, stored)
+        return self._written(compact, source, keys, prefix, view, stored)
 
     def _written(
         self, dialect: Dialect, source: str, keys: Sequence[str], prefix: str, view: bool, stored: TableNames | None
@@ -78,7 +81,7 @@ class QueryBuilder:
         sums: dict[TableSum, list[str]] = {}
         for output in self.outputs:
             if output.sums not in sums:
-                layout = (self._plain_layout if stored else self._fast_layout)(output.sums)
+                layout = self._plain_layout(output.sums) if stored else self._fast_layout(output.sums, dialect)
                 sums[output.sums] = summer.add(layout, "raw" if output.name == "prediction" else output.name)
         results: list[str] = []
         for output in self.outputs:
@@ -99,8 +102,8 @@ class QueryBuilder:
             raise TooLarge(f"needs {widest:,} columns in one step, and {dialect.title} allows {dialect.max_columns:,}")
         return Query(blocks, key_names, list(named), arrays)
 
-    def _fast_layout(self, sums: TableSum) -> Layout:
-        features, dialect = self.model.features, self.dialect
+    def _fast_layout(self, sums: TableSum, dialect: Dialect) -> Layout:
+        features = self.model.features
         count = sum(table.values.size for table in sums.tables)
         self._refuse_if_hopeless(_BYTES_FOR_A_FUSED_NUMBER * count)
         binning = sum(_BYTES_FOR_A_FEATURE + _BYTES_FOR_A_BIN * features[c].n_bins for c in used_columns(self.outputs))

@@ -20,6 +20,7 @@ from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.tables import Channel, GridTable, Table
 
 _MOST_SHARED_COLUMNS = 500  # in one step, which leaves room below every engine's limit
+_MOST_ROUNDS_FOR_SPEED = 20
 _NEAR_ZERO = 1e-150
 
 Codes: TypeAlias = NDArray[np.int64]  # a number for each bin
@@ -32,7 +33,7 @@ class Summer:
         self._features, self._arrays, self._dialect, self._steps = features, arrays, arrays.dialect, steps
         self._brancher = Brancher(features, arrays, self._shared, self._copied)
         self._copies: dict[str, str] = {}
-        self._sides = Step("sides", "Copies in which a missing value lies at the end that it goes with.")
+        self._sides = Step("sides", "Copies of inputs, in which a missing value lies at the end that it goes with.")
         steps.append(self._sides)
         self._numbers: Iterator[int] = count(1)
         self._start_round()
@@ -40,9 +41,11 @@ class Summer:
     def add(self, layout: Layout, name: str) -> list[str]:
         """Gives the names of the columns that hold the sum's outputs."""
         totals = [self._dialect.double(value) for value in layout.intercept]
+        all_branches = sum(table.cells - 1 for table in layout.branched)
+        most_branches = max(self._dialect.branches_in_a_step, all_branches / _MOST_ROUNDS_FOR_SPEED)
         for part in (*layout.words, *layout.branched):
             crowded = len(self._positions) + len(self._leaves) >= _MOST_SHARED_COLUMNS
-            if crowded or self._branches >= self._dialect.branches_in_a_step:
+            if crowded or self._branches >= most_branches:
                 totals = self._finish_round(totals, name)
                 self._steps[-1].apart = True
             if isinstance(part, list):
