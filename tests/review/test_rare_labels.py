@@ -72,3 +72,11 @@ def test_no_nine_rows_are_worth_ten(weights):
 def test_an_unweighted_reference_forgets_the_weights_of_the_last():
     weighted = bare_model().with_reference(X, HEAVY)
     assert weighted.with_reference(X).hash == bare_model().with_reference(X).hash
+
+
+def test_a_model_trained_or_simplified_with_weights_names_no_rare_label(tmp_path):
+    y = np.where(RARE, 5.0, X.employer == "north")
+    trained = tw.TableRegressor(n_jobs=1, categorical_features=["branch"]).fit(X, y, sample_weight=HEAVY).model_
+    for model in (trained, tw.simplify(trained, data=X, sample_weight=HEAVY)):
+        for words in shown(model, tmp_path):
+            assert "north" in words and "Jane" not in words and "987654" not in words

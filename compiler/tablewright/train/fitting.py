@@ -41,6 +41,7 @@ def fit_model(
         multiclass=objective.name == "softmax",
     )
     sample = Sample.checked(rows, target.y, sample_weight, exposure, objective)
+    amounts = sample.amounts
     if len(sample) <= FEW_ROWS:
         sample = sample.merged()
     features, sample = choose_bins(features, sample, own_cuts, max_bin)
@@ -54,7 +55,7 @@ def fit_model(
         takes_exposure=objective.link == "log",
         settings=settings.for_record() | tweedie | offset | {"training_rows": len(rows)},
         **constraints.for_record(),
-    )
+    ).noting_weights(amounts)
     bins = small_bins(features, sample.rows)
     reference = reference_of(features, bins.astype(np.int32), sample.amounts)
     job = Job(features, own_cuts, sample, bins, validation, objective, constraints, settings, record, reference)

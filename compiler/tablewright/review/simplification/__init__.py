@@ -95,7 +95,7 @@ def simplify(
     reference = reference_of(simple.features, bin_rows(simple.features, sample.rows), sample.amounts)
     if parent.card:
         warnings.warn("The simpler model has no points or reasons. Make its scorecard afresh.", stacklevel=2)
-    return replace(simple, record=_record(parent, simple, settings), reference=reference)
+    return replace(simple, record=_record(parent, simple, settings).noting_weights(sample.amounts), reference=reference)
 
 
 def _is_simple(model: Model, max_order: int, max_cells: int) -> bool:
