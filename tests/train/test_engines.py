@@ -73,9 +73,10 @@ def test_groups_never_mix_and_an_unlisted_feature_joins_any(engine, tangled):
 
 @every_method
 def test_allowed_sets_overlap_and_an_unlisted_feature_stands_alone(engine, tangled):
-    fitted = regressor(engine, allowed_interactions="[[0, 1], [1, 2], [0, 2]]").fit(*tangled)
-    assert mixed_sets(fitted) == {frozenset("ab"), frozenset("bc"), frozenset("ac")}
     X, y = tangled
+    y = y + 8 * (X.a * X.b + X.b * X.c + X.a * X.c + X.c * X.d)
+    fitted = regressor(engine, allowed_interactions="[[0, 1], [1, 2], [0, 2]]").fit(X, y)
+    assert mixed_sets(fitted) == {frozenset("ab"), frozenset("bc"), frozenset("ac")}
     fitted.fit(X, y + 5 * X.d)
     assert ("d",) in [table.features for table in fitted.model_.tables]
 
@@ -116,7 +117,8 @@ def test_monotone_holds_while_special_codes_and_missing_go_their_own_way(engine)
         curves = np.array([fitted.predict(rows.assign(**{name: value})) for value in values])
         assert (direction * np.diff(curves, axis=0)).min() >= -1e-12
         assert (direction * (curves[-1] - curves[0])).mean() > 2
-    check_trees(fitted.ensemble_, resolve_constraints(fitted.model_.features, monotone_constraints=[1, -1, 0]))
+    asked = resolve_constraints(fitted.model_.features, monotone_constraints=[1, -1, 0], max_depth=6)
+    check_trees(fitted.ensemble_, asked)
 
 
 @every_engine

@@ -1,5 +1,7 @@
 """The native engine's rules, each on data with planted effects."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 
@@ -56,6 +58,19 @@ def test_a_real_pair_is_found_and_no_other(mode):
     fitted = fit(planted(with_pair), interaction_gain_hurdle_mode=mode)
     assert interactions(fitted) == {("x0", "x3")}
     assert error(fitted, with_pair) < 0.06
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_real_pair_among_many_features_brings_no_false_ones(seed):
+    assert interactions(fit(planted(with_pair, n_features=12, seed=seed))) == {("x0", "x3")}
+
+
+def test_faint_pairs_that_buy_something_together_are_kept():
+    def woven(*columns):
+        return 0.25 * sum(a * b for a, b in combinations(columns, 2)) + sum(columns)
+
+    fitted = fit(planted(woven, n_features=6))
+    assert len({own for own in interactions(fitted) if len(own) == 2}) == 15
 
 
 def used(fitted):
@@ -117,6 +132,14 @@ def test_depth_sets_the_resolution():
     assert orders(fitted).max() == 2
 
 
+def test_trees_are_deeper_than_their_order_by_default():
+    data = planted(bowed)
+    usual, shallow = fit(data), fit(data, max_depth=3)
+    assert max(member.table.tree.depth for member in usual.ensemble_.members) == 6
+    assert orders(usual).max() == 3
+    assert error(usual, bowed) < error(shallow, bowed)
+
+
 def test_the_hurdle_holds_interactions_back_and_zero_turns_it_off():
     data = planted(additive)
     off, default, huge = (fit(data, interaction_gain_hurdle=hurdle, n_estimators=60) for hurdle in (0, 2, 1e9))
@@ -126,7 +149,7 @@ def test_the_hurdle_holds_interactions_back_and_zero_turns_it_off():
 
 
 def test_the_adaptive_hurdle_relaxes_and_the_fixed_one_does_not():
-    data, settings = planted(with_pair), {"n_estimators": 200, "early_stopping": False}
+    data, settings = planted(with_pair), {"n_estimators": 100, "early_stopping": False}
     adaptive, fixed = (orders(fit(data, interaction_gain_hurdle_mode=m, **settings)) for m in ("adaptive", "fixed"))
     assert adaptive[-50:].mean() > fixed[-50:].mean() + 0.3
     assert adaptive[-50:].mean() > adaptive[:10].mean() + 0.3

@@ -15,20 +15,21 @@ from numpy.typing import NDArray
 
 from tablewright.objectives import with_exposure
 from tablewright.train.binning import Bins, first_ordered, small_bins
-from tablewright.train.evidence import Jury, additive_part
-from tablewright.train.forest import Forest, Trees, add_main_effects, add_trees
+from tablewright.train.evidence import Jury, Trial
+from tablewright.train.forest import Forest, Trees, add_trees
 from tablewright.train.growing import Rows, grow_rounds
 from tablewright.train.job import Job
 from tablewright.train.samples import FEW_CLASSES, FEW_ROWS, MANY_ROWS, Sample, dealt_order
 from tablewright.train.splitting import Layout, Rules, Search
+from tablewright.train.tree_parts import add_main_effects
 from tablewright_runtime.arrays import Floats
 
-_BATCH = 20  # rounds between looks at the held-out loss, at first
+_BATCH, _PATIENCE = 10, 40  # rounds between looks at the held-out loss, at first, and before giving up
 _MOST_ROUNDS, _ROUNDS_UNCHECKED = 10_000, 200
-_RATE, _RATE_DOUBLED, _TOP_RATE = 0.05, 400, 0.4
+_RATE, _RATE_DOUBLED, _TOP_RATE = 0.07, 300, 0.6
 _MOST_RIDGE_ROWS = 200.0
 _LOG_EFFECT = 0.3  # how large an effect on a log scale usually is
-_LEAST_GAIN = 1e-3  # of what the forest explains, for interactions to be worth any table
+_LEAST_GAIN = 1e-3  # of what the forest explains or else leaves, for interactions to be worth any table
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class Boosted:
     scores: Floats  # [K, N] of the training rows, with any exposure in them
     loss: float  # held out, where there are such rows
     first_loss: float  # the same for the best constant
+    trial: Trial | None  # None if no rows were held out
     interacts: bool  # False if held-out rows show that the forest's interactions buy nothing
     idle: frozenset[int]  # the features whose main effects buy nothing on held-out rows
 
@@ -63,8 +65,8 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
 
     first_loss = best_loss = jury.loss([bag.unseen.scores for bag in bags])
     rounds = best_rounds = 0
-    while rounds < most and (not stops or rounds < 1.1 * best_rounds + 3 * _BATCH):
-        rates = _rates(job, np.arange(rounds, min(rounds + _BATCH * min(1 + rounds // 400, 3), most)))
+    while rounds < most and (not stops or rounds < 1.1 * best_rounds + _PATIENCE):
+        rates = _rates(job, np.arange(rounds, min(rounds + _BATCH * min(1 + rounds // 100, 5), most)))
         list(pool.map(partial(_Bag.grow, layout=layout, rules=rules, rates=rates), bags))
         rounds += len(rates)
         advance(len(rates))
@@ -81,19 +83,13 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
         if len(own_held):
             rows = bag.unseen if jury.rows is everyone else bag.scored(_take(everyone, own_held))
             totals[:, own_held] += rows.scores
-    interacts, idle = job.constraints.allowed != (), frozenset[int]()
-    if can_judge := jury.rows is not everyone or len(held[0]):
-        effects = [bag.main_effects(layout) for bag in bags]
-        idle = jury.idle_features([bag.unseen for bag in bags], effects, layout.starts)
-    if interacts and can_judge:
-
-        def without_interactions(bag: _Bag, unseen: NDArray[np.intp]) -> Floats:
-            offsets = everyone.scores[:, bag.index], jury.rows.scores[:, unseen]
-            return additive_part(objective, bag.own, bag.unseen, offsets)
-
-        simpler = list(pool.map(without_interactions, bags, jury.unseen))
-        interacts = jury.favours([bag.unseen.scores for bag in bags], simpler, _LEAST_GAIN * (first_loss - best_loss))
-    return Boosted(forest, best_rounds, totals / n_bags, max(best_loss, 0.0), first_loss, interacts, idle)
+    trial, interacts, idle = None, job.constraints.allowed != (), frozenset[int]()
+    if jury.rows is not everyone or len(held[0]):
+        margin = _LEAST_GAIN * min(first_loss - best_loss, max(best_loss, _LEAST_GAIN * first_loss))
+        trial = Trial(jury, forest, [bag.unseen for bag in bags], margin)
+        idle = jury.idle_features(trial.unseen, [bag.main_effects(layout) for bag in bags], layout.starts)
+        interacts = interacts and trial.needs_more_than([], range(len(intercept)))
+    return Boosted(forest, best_rounds, totals / n_bags, max(best_loss, 0.0), first_loss, trial, interacts, idle)
 
 
 class _Bag:
@@ -214,8 +210,9 @@ def _new_search(job: Job, number: int, layout: Layout, n_outputs: int) -> Search
         features=pool[: 12 if n_features <= 12 else 4 * max(2, round(n_features / 8))],
         pool=pool,
         order=np.zeros(n_slots, np.uint32),
-        cuts=np.zeros(n_slots, np.int32),
         n_front=np.zeros(n_features, np.int32),
-        gains=np.zeros(most_bins),
+        whims=np.random.default_rng(job.settings.seed).gumbel(size=most_bins + 4096).astype(np.float32),
+        gains=np.zeros(most_bins, np.float32),
         keys=np.zeros(most_bins),
+        lefts=np.zeros(most_bins, np.int64),
     )

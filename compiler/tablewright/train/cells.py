@@ -9,6 +9,8 @@ from tablewright_runtime.jit import kernel
 
 Cells = NDArray[np.uint16]  # the cell of each row
 
+_JACOBI_STEPS = 3
+
 
 @kernel
 def locate(places: Bins, columns: Ints, offsets: Bins, cells: Cells) -> None:
@@ -23,15 +25,12 @@ def locate(places: Bins, columns: Ints, offsets: Bins, cells: Cells) -> None:
 
 @kernel
 def totals_by_cell(cells: Cells, amounts: Floats, n_cells: int) -> Floats:
-    # Neighbouring rows often share a cell, so alternate rows add to separate totals and do not wait for each other.
-    totals, spare = np.zeros(n_cells), np.zeros(n_cells)
-    for pair in range(len(cells) // 2):
-        totals[cells[2 * pair]] += amounts[2 * pair]
-        spare[cells[2 * pair + 1]] += amounts[2 * pair + 1]
-    if len(cells) % 2:
-        totals[cells[-1]] += amounts[len(cells) - 1]
+    # Neighbouring rows often share a cell, so they add to separate lanes and do not wait for each other.
+    lanes, totals = np.zeros(4 * n_cells), np.empty(n_cells)
+    for row in range(len(cells)):
+        lanes[np.uint64(4 * cells[row] + (row & 3))] += amounts[row]
     for cell in range(n_cells):
-        totals[cell] += spare[cell]
+        totals[cell] = (lanes[4 * cell] + lanes[4 * cell + 1]) + (lanes[4 * cell + 2] + lanes[4 * cell + 3])
     return totals
 
 
@@ -40,6 +39,32 @@ def subtract(cells: Cells, changes: Floats, weights: Floats, pulls: Floats) -> N
     """A row's pull is its weight times what the tables still miss of its score."""
     for row in range(len(cells)):
         pulls[row] -= weights[row] * changes[cells[row]]
+
+
+@kernel
+def smoothed(values: Floats, weights: Floats, pulls: Floats, shape: Ints, stiffness: float) -> Floats:
+    """A few Jacobi steps toward the best cells, where the squared step between neighbours costs `stiffness`.
+
+    So a cell with few rows follows its neighbours.
+    """
+    result, around, n_around = values.copy(), np.empty(len(values)), np.empty(len(values))
+    for _ in range(_JACOBI_STEPS):
+        for cell in range(len(values)):
+            around[cell] = n_around[cell] = 0.0
+        stride = len(values)
+        for size in shape:
+            block, stride = stride, stride // size
+            for start in range(0, len(values), block):
+                for low in range(start, start + block - stride):
+                    # A cell counts as half of its own neighbour, or a chessboard would flip for ever.
+                    around[low] += result[low + stride] + result[low] / 2
+                    around[low + stride] += result[low] + result[low + stride] / 2
+                    n_around[low] += 1.5
+                    n_around[low + stride] += 1.5
+        for cell in range(len(values)):
+            wanted = pulls[cell] + weights[cell] * values[cell] + stiffness * around[cell]
+            result[cell] = wanted / (weights[cell] + stiffness * n_around[cell])
+    return result
 
 
 @kernel

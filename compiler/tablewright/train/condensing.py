@@ -1,7 +1,7 @@
 """Condenses a forest into a few small grids that give nearly its scores.
 
 Lowered exactly, bagged trees make thousands of tables. So grids are fitted to the forest's score, and each cell
-must pay a price in error removed. The price starts high and is halved while bands are cut and tables are opened,
+must pay a price in error removed. The price starts high and falls while bands are cut and tables are opened,
 until more cells would no longer buy a worthwhile share of the loss.
 """
 
@@ -21,15 +21,16 @@ from tablewright.train.slabs import can_store
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.tables import GridTable
 
-_CELLS_BUY, _TABLES_BUY = 0.001, 0.001  # the share of the loss for which cells, or tables, may grow e times as many
+_CELLS_BUY, _TABLES_BUY = 0.001, 0.002  # the share of the loss for which cells, or tables, may grow e times as many
 _FREE_CELLS = 1000  # any model may have about this many
 _TABLE_CELLS = 10  # what a table is charged beyond its cells, while the price is above its floor
 # In chance gains, which are what one cell gains on noise in the training rows:
 _LEAST_CELL, _LEAST_BAND = 0.001, 0.01
-_FOREST_NOISE = 100.0  # what a forest's interactions gain on additive data, shared among the pairs of features
+_LEAST_TABLE = 5.0  # shared among the pairs of features
+_SURE = 10.0  # an interaction that gains this much is not noise
 _GLANCE_ROWS = 25_000
 _ROOMY, _LARGEST = 4096, 32_768  # cells of a draft: only a long one with no monotone feature may pass the first
-_ROUNDS_AT_FLOOR = 3
+_PRICE_STEP, _ROUNDS_AT_FLOOR = 2.5, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +42,9 @@ class Condensed:
 
 @dataclass(eq=False)
 class _Offer:
-    draft: Draft
-    promise: float = math.inf  # when last looked at
+    candidate: Candidate
+    promise: float  # when last looked at, and at first the most that it could be
+    draft: Draft | None = None
 
 
 class Condenser:
@@ -60,16 +62,17 @@ class Condenser:
         # Nearly all of a faint signal's loss is noise, and a noiseless fit has none: neither is a yardstick alone.
         self._stake = max(min(boosted.loss, 4 * explained), 1e-3 * explained) / n_outputs
         self._chance = boosted.loss / n_outputs / len(job.sample)
+        self._takes_faint: bool | None = None
 
     def run(self, stop: Event) -> Condensed:
         work = self._work
         candidates = candidates_of(self._boosted.forest, self._output) if self._boosted.interacts else []
-        offers = [_Offer(self._first_draft(candidate)) for candidate in candidates]
+        offers = [_Offer(candidate, candidate.strength**2 / 2 / len(self._job.sample)) for candidate in candidates]
         price, rounds_at_floor = work.error / 200, 0
         while offers and rounds_at_floor < _ROUNDS_AT_FLOOR and not stop.is_set():
             luck = work.error / len(work.weights)  # what any cell gains on these rows alone
             floor = self._lowest_price()
-            price = max(price / 2, floor)
+            price = max(price / _PRICE_STEP, floor)
             rounds_at_floor += price <= max(floor, luck / 4)
             self._open_tables(offers, price, luck)
             for draft in self._interactions:
@@ -99,7 +102,7 @@ class Condenser:
 
     def _least_table_gain(self) -> float:
         n_tables = len(self._mains) + len(self._interactions)
-        return max(_TABLES_BUY * self._stake / n_tables, _FOREST_NOISE * self._chance / len(self._mains) ** 2)
+        return max(_TABLES_BUY * self._stake / n_tables, _LEAST_TABLE * self._chance / len(self._mains) ** 2)
 
     def _first_draft(self, candidate: Candidate) -> Draft:
         """A draft with the cuts that best match the candidate's splits."""
@@ -118,56 +121,72 @@ class Condenser:
     def _open_tables(self, offers: list[_Offer], price: float, luck: float) -> None:
         opened = {draft.columns for draft in self._interactions}
         luck *= max(1.0, len(self._work.weights) / _GLANCE_ROWS)
-        for offer in sorted(offers, key=lambda offer: (len(offer.draft.columns), -offer.promise)):
-            draft = offer.draft
-            cost = price * (draft.size + _TABLE_CELLS) / self._prior(draft, draft.size)
-            cost = max(cost, self._least_table_gain())
+        for offer in sorted(offers, key=lambda offer: (len(offer.candidate.columns), -offer.promise)):
+            least = max(price * _TABLE_CELLS, self._least_table_gain())
+            if 2 * offer.promise < least:
+                continue
+            draft = offer.draft = offer.draft or self._first_draft(offer.candidate)
+            cost = max(price * (draft.size + _TABLE_CELLS) / self._prior(draft.columns, draft.size), least)
             if draft.columns in opened or draft.size > self._most_cells(draft.columns) or 2 * offer.promise < cost:
                 continue
             offer.promise = draft.promise(_GLANCE_ROWS)
             # Without the second test, a triple could be opened only to refine one of its pairs.
-            if offer.promise > cost + luck * draft.size and draft.needs_every_axis(cost / 2):
+            if offer.promise > cost + luck * draft.size and self._believes(offer) and draft.needs_every_axis(cost / 2):
                 self._interactions.append(draft)
                 draft.settle()
                 draft.fit()
                 self._refine(draft, price + luck)
+
+    def _believes(self, offer: _Offer) -> bool:
+        """One faint interaction cannot be told from noise, so they are all taken or all left, by one trial.
+
+        A second trial would be unfair to those still left: the rows that judge them have helped to choose the others.
+        """
+        trial, opened = self._boosted.trial, [draft.columns for draft in self._interactions]
+        if offer.promise > _SURE * self._chance or any(map(set(offer.candidate.columns).issubset, opened)):
+            return True
+        if self._takes_faint is None:
+            self._takes_faint = trial is not None and trial.needs_more_than(opened, [self._output])
+        return self._takes_faint
 
     def _most_cells(self, columns: tuple[int, ...]) -> int:
         """The budget has no say in what is fitted, unless slabs could not store it."""
         monotone = [bool(self._work.scales[column].direction) for column in columns]
         return _ROOMY if can_store(monotone, _ROOMY, self._budget) else self._budget
 
-    def _room(self, draft: Draft, axis: int) -> int:
+    def _room(self, draft: Draft, shape: list[int], axis: int) -> int:
         """How many more bands an axis may have."""
-        per_band, most = draft.size // draft.shape[axis], self._most_cells(draft.columns)
-        room = (most - draft.size) // per_band
+        bands, most = shape[axis], self._most_cells(draft.columns)
+        per_band = math.prod(shape) // bands
+        room = most // per_band - bands
         if most == _ROOMY and not any(draft.monotone):
-            shape = list(draft.shape)
-            for more in range(max(room, 0) + 1, 2 + draft.shape[axis] // 2):
-                shape[axis] = draft.shape[axis] + more
-                cells = math.prod(shape)
-                if cells > _LARGEST or 8 * cells // max(shape) > _ROOMY:
+            for more in range(max(room, 0) + 1, 2 + bands // 2):
+                cells = per_band * (bands + more)
+                if cells > _LARGEST or 8 * cells // max(*shape, bands + more) > _ROOMY:
                     break
                 room = more
-        return min(max(room, 0), 1 + draft.shape[axis] // 2)
+        return min(max(room, 0), 1 + bands // 2)
 
     def _refine(self, draft: Draft, price: float) -> None:
-        for axis in sorted(range(len(draft.columns)), key=lambda axis: -draft.shape[axis]):
-            per_band = draft.size // draft.shape[axis]
-            room = self._room(draft, axis)
-            cost = price * per_band / self._prior(draft, draft.size + per_band)
-            if room == 0 or 3 * draft.last_gains[axis] < cost:
+        shape, cuts = list(draft.shape), {}
+        for axis in sorted(range(len(shape)), key=lambda axis: -shape[axis]):
+            per_band, room = math.prod(shape) // shape[axis], self._room(draft, shape, axis)
+            cost = price * per_band / self._prior(draft.columns, per_band * (shape[axis] + 1))
+            if room == 0 or 2 * draft.last_gains[axis] < cost:
                 continue
             starts, gains = draft.cuts_on_offer(axis)
             best = np.argsort(-gains, kind="stable")[:room]
             draft.last_gains[axis] = gains.max()
             if len(chosen := best[gains[best] > cost]):
-                draft.cut(axis, starts[chosen])
-                draft.fit()
+                cuts[axis] = starts[chosen]
+                shape[axis] += len(chosen)
+        if cuts:
+            draft.cut(cuts)
+            draft.fit()
 
-    def _prior(self, draft: Draft, cells: int) -> float:
+    def _prior(self, columns: tuple[int, ...], cells: int) -> float:
         settings = self._job.settings
-        budget = settings.table_budget_cells / settings.table_budget_order_shrink ** max(len(draft.columns) - 3, 0)
+        budget = settings.table_budget_cells / settings.table_budget_order_shrink ** max(len(columns) - 3, 0)
         return math.sqrt(budget / max(budget, cells))
 
     def _sweep(self, times: int) -> None:

@@ -1,13 +1,14 @@
 """Grids in the making, and the rows to which they are being fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
 
 from tablewright.train.binning import Bins
-from tablewright.train.cells import Cells, best_cuts, locate, subtract, totals_by_cell
+from tablewright.train.cells import Cells, best_cuts, locate, smoothed, subtract, totals_by_cell
 from tablewright.train.isotonic import make_monotone
 from tablewright.train.slabs import slabs_of
 from tablewright_runtime.arrays import Floats, Ints
@@ -23,7 +24,7 @@ class Scale:
     n_loose: int  # places before the intervals; all of them, for labels
     direction: int  # that the intervals must keep, or 0
 
-    @property
+    @cached_property
     def size(self) -> int:
         return int(self.places.max()) + 1
 
@@ -90,8 +91,11 @@ class Draft:
     def fit(self, step: float = 1.0) -> None:
         """One damped step toward the best cells, given the other drafts."""
         work = self._work
-        weights = self.weights + work.ridge
-        values = self.values + step * totals_by_cell(self.cells, work.pulls, self.size) / weights
+        weights, pulls = self.weights + work.ridge, totals_by_cell(self.cells, work.pulls, self.size)
+        if len(self.shape) > 1 and self.size > 1:
+            values = smoothed(self.values, self.weights, pulls, np.array(self.shape, np.int32), work.ridge)
+        else:
+            values = self.values + step * pulls / weights
         self._keep_directions(values, weights)
         self.assign(values)
 
@@ -107,13 +111,16 @@ class Draft:
         places, levels = work.places[self.columns[axis]], self.levels[axis]
         return best_cuts(places, self.cells, lines, self.size // bands, levels, work.weights, work.pulls, work.ridge)
 
-    def cut(self, axis: int, starts: Ints) -> None:
+    def cut(self, starts_by_axis: Mapping[int, Ints]) -> None:
         """Starts a band at each of these places. Both halves keep their values."""
-        before = self.levels[axis]
-        self.levels[axis] = after = (before + levels_from(starts, len(before))).astype(np.int32)
-        parents = np.empty(after[-1] + 1, np.intp)
-        parents[after] = before
-        self.values = self.values.reshape(self.shape).take(parents, axis).ravel()
+        cube = self.values.reshape(self.shape)
+        for axis, starts in starts_by_axis.items():
+            before = self.levels[axis]
+            self.levels[axis] = after = (before + levels_from(starts, len(before))).astype(np.int32)
+            parents = np.empty(after[-1] + 1, np.intp)
+            parents[after] = before
+            cube = cube.take(parents, axis)
+        self.values = cube.ravel()
         self._lay_out()
         self.settle()
 

@@ -23,7 +23,7 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
     engine: str = "native"
     engine_params: dict[str, Any] | None = None
     max_interaction_order: int = 3
-    max_depth: int = 3
+    max_depth: int | None = None
     interaction_constraints: Any = None
     allowed_interactions: Any = None
     monotone_constraints: Any = None

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tablewright.objectives import Objective
 from tablewright.train.binning import Bins
-from tablewright.train.cells import subtract, totals_by_cell
+from tablewright.train.cells import totals_by_cell
+from tablewright.train.forest import Forest, add_trees
 from tablewright.train.growing import Rows
+from tablewright.train.tree_parts import negate_the_rest
 from tablewright_runtime.arrays import Floats, Ints
 
-_SWEEPS = 5
-_STANDARD_ERRORS = 0.5  # by which interactions must win
+_STANDARD_ERRORS = 0.8  # by which interactions must win
 _FAINT = 4.5  # in chance gains: what an effect of three standard errors gains
-_ENOUGH_ROWS = 50_000  # to fit main effects to scores, which have no noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Jury:
         return bool(gains.mean() > max(_STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)), margin * weights.mean()))
 
     def idle_features(self, unseen: Sequence[Rows], effects: Sequence[Floats], starts: Ints) -> frozenset[int]:
-        """Those without whose main effect the mean of the bags would do no worse, to second order.
+        """Those whose main effect gains the mean of the bags no more than chance would, to second order.
 
         A bag's effects [K, slots] are matched with the gradients of rows that it never saw. Their size is charged
         as that of the bags' mean, which is less noisy. One faint effect cannot be told from noise, so none is idle
@@ -56,9 +57,9 @@ class Jury:
             gains += (hessians * effect - gradients) * effect - hessians * mean**2 / 2
             chance += (by_row[0] ** 2).sum() / (by_row[1].sum() + 1e-290) * len(rows.y) / len(self.rows.y)
         gains = np.add.reduceat(gains.sum(axis=0), starts[:-1])
-        if gains[gains < _FAINT * chance].sum() > 0:
+        if gains[gains < _FAINT * chance].sum() > chance:
             return frozenset()
-        return frozenset(np.flatnonzero(gains <= 0).tolist())
+        return frozenset(np.flatnonzero(gains <= chance).tolist())
 
     def _losses(self, scores: Sequence[Floats]) -> tuple[Floats, Floats]:
         """The mean of m bags loses about a + b / m, and the few bags that left a row out give both a and b.
@@ -80,25 +81,24 @@ class Jury:
         return alone - (alone - together) * reach, weights
 
 
-def additive_part(objective: Objective, own: Rows, other: Rows, offsets: tuple[Floats, Floats]) -> Floats:
-    """Fits main effects to a bag's scores on its own rows, and scores other rows by them.
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Sets the forest against itself with some interactions taken out of each tree."""
 
-    `offsets` are the scores that each set of rows started from.
-    """
-    step = slice(None, None, len(own.y) // _ENOUGH_ROWS + 1)
-    bins, scores = np.ascontiguousarray(own.bins[:, step]), own.scores[:, step]
-    n_bins = int(max(bins.max(), other.bins.max())) + 1
-    result = offsets[1].copy()
-    for output, curvature in enumerate(objective.curvature(scores.T).T):
-        weights = own.weights[step] * (curvature + curvature.mean())
-        pulls = weights * (scores[output] - offsets[0][output, step])
-        totals = [totals_by_cell(column, weights, n_bins) + weights.mean() for column in bins]
-        effects = np.zeros((len(bins), n_bins))
-        for _ in range(_SWEEPS):
-            for column, total, effect in zip(bins, totals, effects, strict=True):
-                change = totals_by_cell(column, pulls, n_bins) / total
-                subtract(column, change, weights, pulls)
-                effect += change
-        for column, effect in zip(other.bins, effects, strict=True):
-            result[output] += effect[column]
-    return result
+    jury: Jury
+    forest: Forest
+    unseen: Sequence[Rows]  # each bag's, with its scores
+    margin: float
+
+    def needs_more_than(self, interactions: Sequence[tuple[int, ...]], outputs: Sequence[int]) -> bool:
+        """Whether these outputs lose by keeping only their main effects and these interactions."""
+        kept = np.zeros((len(interactions), len(self.jury.rows.bins)), np.bool_)
+        for row, columns in zip(kept, interactions, strict=True):
+            row[list(columns)] = True
+        simpler = [rows.scores.copy() for rows in self.unseen]
+        for batches, rows, scores in zip(self.forest.bags, self.unseen, simpler, strict=True):
+            for batch, output in product(batches, outputs):
+                trees = batch.of_output(output, len(scores)).unpacked()
+                negate_the_rest(trees, kept)
+                add_trees(trees, rows.bins, scores[output : output + 1])
+        return self.jury.favours([rows.scores for rows in self.unseen], simpler, self.margin)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +16,15 @@ from tablewright_runtime.jit import kernel
 from tablewright_runtime.tables import Channel, TreeTable
 from tablewright_runtime.trees import Tree, edges_of
 
-_BLOCK_ROWS = 8192
+FEW_BINS, MANY_BINS = -1, -2  # in place of a threshold, for up to 32 bins and for more
+_BLOCK_ROWS = 4096
 
 
 class Trees(NamedTuple):
     """Tree t adds to output t % K."""
 
     columns: Ints  # [T, depth], with -1 for the levels that a tree lacks
-    thresholds: Ints  # [T, depth]: bins from here on go right; -1 where the split is not of that form
+    thresholds: Ints  # [T, depth]: bins from here on go right; negative where the split is not of that form
     sides: Bytes  # [T, depth, bins]: 1 for the bins that go right
     gains: Floats  # [T, depth]
     values: Floats  # [T, leaves]
@@ -34,6 +35,10 @@ class Trees(NamedTuple):
         levels, leaves = (n_trees, depth), (n_trees, 2**depth)
         columns, sides = np.full(levels, -1, np.int32), np.zeros((*levels, n_bins), np.uint8)
         return cls(columns, columns.copy(), sides, np.zeros(levels), np.zeros(leaves), np.zeros(leaves))
+
+    def of_output(self, output: int, n_outputs: int) -> Self:
+        """A copy."""
+        return type(self)(*(cast(Any, part)[output::n_outputs].copy() for part in self))
 
     def packed(self) -> Self:
         """With eight sides to a byte, for keeping."""
@@ -95,64 +100,43 @@ def _full_tree(depth: int) -> tuple[list[int], list[int], list[int], Floats]:
 
 @kernel
 def add_trees(trees: Trees, bins: Bins, scores: Floats) -> None:
-    """Two shallow trees of one output share a byte, and so one look-up."""
+    """Four trees of one output share a pass over the scores."""
     (n_trees, depth), n_outputs = trees.columns.shape, len(scores)
-    together = 2 if depth <= 3 and bins.shape[1] > 256 else 1
-    values = np.empty(1 << together * depth)
+    leaves, values = np.empty((4, _BLOCK_ROWS), np.uint8), np.empty((4, 1 << depth))
     for start in range(0, bins.shape[1], _BLOCK_ROWS):
-        leaves = np.empty(min(_BLOCK_ROWS, bins.shape[1] - start), np.uint8)
+        n_rows = min(_BLOCK_ROWS, bins.shape[1] - start)
         for first in range(n_trees):
-            if first // n_outputs % together:
+            if first // n_outputs % 4:
                 continue
-            for row in range(len(leaves)):
-                leaves[row] = 0
-            for leaf in range(len(values)):
-                values[leaf] = 0.0
-            for tree in range(first, min(first + together * n_outputs, n_trees), n_outputs):
-                shift = depth * (tree > first)
-                for leaf in range(len(values)):
-                    values[leaf] += trees.values[tree, leaf >> shift & (1 << depth) - 1]
-                for level in range(depth):
+            for lane in range(4):
+                tree, own = first + lane * n_outputs, leaves[lane, :n_rows]
+                for row in range(n_rows):
+                    own[row] = 0
+                for leaf in range(1 << depth):
+                    values[lane, leaf] = trees.values[tree, leaf] if tree < n_trees else 0.0
+                for level in range(depth if tree < n_trees else 0):
                     column, threshold = trees.columns[tree, level], trees.thresholds[tree, level]
                     if column >= 0:
-                        route(bins[column, start:], threshold, trees.sides[tree, level], shift + level, leaves)
-            add_leaves(values, leaves, scores[first % n_outputs, start:])
-
-
-@kernel
-def add_main_effects(trees: Trees, starts: Ints, effects: Floats) -> None:
-    """Adds to `effects[output, slot]` how far each tree's mean in that bin is from its mean over all rows."""
-    n_trees, depth = trees.columns.shape
-    totals, weights = np.empty(1 << depth), np.empty(1 << depth)
-    for tree in range(n_trees):
-        columns, values, covers = trees.columns[tree], trees.values[tree], trees.covers[tree]
-        total = weight = 0.0
-        for leaf in range(len(values)):
-            total, weight = total + covers[leaf] * values[leaf], weight + covers[leaf]
-        for first in range(depth):
-            column, own_levels = columns[first], 0
-            for level in range(depth):
-                own_levels |= int(columns[level] == column) << level
-            if column < 0 or own_levels & (1 << first) - 1:
-                continue
-            for leaf in range(len(values)):
-                totals[leaf], weights[leaf] = 0.0, 1e-300
-            for leaf in range(len(values)):
-                totals[leaf & own_levels] += covers[leaf] * (values[leaf] - total / weight)
-                weights[leaf & own_levels] += covers[leaf]
-            for own_bin in range(starts[column + 1] - starts[column]):
-                leaf = 0
-                for level in range(depth):
-                    leaf |= int(trees.sides[tree, level, own_bin]) << level & own_levels
-                effects[tree % len(effects), starts[column] + own_bin] += totals[leaf] / weights[leaf]
+                        route(bins[column, start:], threshold, trees.sides[tree, level], level, own)
+            totals = scores[first % n_outputs, start:]
+            for row in range(n_rows):
+                pair = values[0, leaves[0, row]] + values[1, leaves[1, row]]
+                totals[row] += pair + (values[2, leaves[2, row]] + values[3, leaves[3, row]])
 
 
 @kernel
 def route(bins: NDArray[np.uint16], threshold: int, sides: Bytes, level: int, leaves: Bytes) -> None:
+    """Sets bit `level` for the rows that go right. Only the last of the three ways cannot be vectorised."""
     bit, lowest = np.uint8(1 << level), np.uint16(threshold)
     if threshold >= 0:
         for row in range(len(leaves)):
             leaves[row] |= bit if bins[row] >= lowest else np.uint8(0)
+    elif threshold == FEW_BINS:
+        word = np.uint32(0)
+        for own_bin in range(min(len(sides), 32)):
+            word = np.uint32(word | np.uint32(sides[own_bin]) << own_bin)
+        for row in range(len(leaves)):
+            leaves[row] |= bit if np.uint32(np.uint32(1) << np.uint32(bins[row] & 31)) & word else np.uint8(0)
     else:
         for row in range(len(leaves)):
             leaves[row] |= sides[bins[row]] * bit

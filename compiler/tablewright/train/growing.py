@@ -11,14 +11,15 @@ import numpy as np
 
 from tablewright.objectives import fill_derivatives
 from tablewright.train.binning import Bins
-from tablewright.train.forest import Trees, add_leaves, route
+from tablewright.train.forest import FEW_BINS, MANY_BINS, Trees, add_leaves, route
 from tablewright.train.histograms import LOW, Bytes, Packed, descend, fill_root, pack
 from tablewright.train.isotonic import make_monotone
-from tablewright.train.splitting import Layout, Level, Rules, Search, best_split, plan_search
+from tablewright.train.splitting import Layout, Level, Rules, Search, best_split, holds, plan_search
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.jit import kernel
 
-_RIDGE_ROWS = 15.0  # a leaf is shrunk as if it also had this many average rows that ask for no change
+_RIDGE_ROWS = 8.0  # a leaf is shrunk as if it also had this many average rows that ask for no change
+_SHALLOW_LEVELS, _LEAST_DEEP_GAIN = 3, 0.5  # a deeper level must gain this share of what noise would
 
 
 class Rows(NamedTuple):
@@ -74,13 +75,20 @@ def _grow(
     totals[0], values[0] = total, -(total >> 32) / ((total & LOW) + ridge)
     fill_root(histograms[0], bins, layout.starts, search.features, packed)
     n_levels = 0
+    features, used, n_used = search.features, np.empty(depth, np.uint32), 0
     for number in range(depth):
         n_leaves, sides = 1 << number, trees.sides[tree, number]
         faded = math.sqrt(min(1.0, gains[0] * to_gain / max(search.early_gains[output], 1e-300)))
         level = Level(histograms[:n_leaves], totals, values, ridge, units[2] / to_gain, faded, columns[:number], gains)
-        column, cut, gain = best_split(level, layout, rules, search)
-        if column < 0:
+        # Summed over many leaves, noise alone gains enough to pass for a split, or to clear the hurdle.
+        noise = _chance_gain(level) if number >= max(rules.max_order, _SHALLOW_LEVELS) else 0.0
+        column, cut, gain = best_split(level, features, noise, layout, rules, search)
+        if column < 0 or gain < _LEAST_DEEP_GAIN * noise:
             break
+        if not holds(columns[:number], column):
+            used[n_used], n_used = column, n_used + 1
+        if n_used == rules.max_order:
+            features = used[:n_used]
         columns[number], gains[number], n_levels = column, gain, number + 1
         trees.thresholds[tree, number], directions[number] = _set_sides(layout, search, column, cut, sides)
         route(bins[column], trees.thresholds[tree, number], sides, number, leaves)
@@ -97,7 +105,7 @@ def _grow(
             for row in range(len(leaves)):
                 to_the_right += leaves[row] >= n_leaves
             lighter = int(2 * to_the_right < len(leaves))
-            descend(histograms, bins, layout.starts, search.features, packed, leaves, number, lighter)
+            descend(histograms, bins, layout.starts, features, packed, leaves, number, lighter)
     if search.early_gains[output] == 0.0:
         search.early_gains[output] = gains[0] * to_gain
     for leaf in range(1 << n_levels):
@@ -111,8 +119,17 @@ def _grow(
 
 
 @kernel
+def _chance_gain(level: Level) -> float:
+    """What a split of every leaf gains on noise. A light leaf is shrunk, and gains less."""
+    leaves = 0.0
+    for total in level.totals[: len(level.histograms)]:
+        leaves += (total & LOW) / ((total & LOW) + 2 * level.ridge)
+    return leaves * level.chance_gain
+
+
+@kernel
 def _set_sides(layout: Layout, search: Search, column: int, cut: int, sides: Bytes) -> tuple[int, int]:
-    """Marks the bins past the cut. Returns the split as a threshold, or -1, and the direction that it must keep."""
+    """Marks the bins past the cut. Returns the split as a threshold, and the direction that it must keep."""
     start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]
     for place in range(cut + 1, n_bins):
         sides[search.order[start + place]] = 1
@@ -122,6 +139,6 @@ def _set_sides(layout: Layout, search: Search, column: int, cut: int, sides: Byt
     threshold = cut + 1
     for own_bin in range(cut + 1):
         if sides[own_bin]:
-            threshold = -1
+            threshold = FEW_BINS if n_bins <= 32 else MANY_BINS
     parts_intervals = layout.first_ordered[column] < n_bins and sides[layout.first_ordered[column]] != sides[n_bins - 1]
     return threshold, layout.directions[column] if parts_intervals else 0

@@ -65,11 +65,17 @@ def descend(
     level: int,
     lighter: int,
 ) -> None:
-    """Splits each leaf's histogram by bit `level` of `leaves`. Only the `lighter` side's rows are counted."""
+    """Splits each leaf's histogram by bit `level` of `leaves`. Only the `lighter` side's rows are counted.
+
+    The slots of other features than these are left stale.
+    """
     n_leaves, n_slots = 1 << level, histograms.shape[1]
     counted = histograms[n_leaves : 2 * n_leaves].reshape(n_leaves * n_slots)
-    for slot in range(len(counted)):
-        counted[slot] = 0
+    for leaf in range(n_leaves):
+        for column in features:
+            own = histograms[leaf + n_leaves, starts[column] : starts[column + 1]]
+            for slot in range(len(own)):
+                own[slot] = 0
     rows, offsets = np.empty(_BLOCK_ROWS + 1, np.uint32), np.empty(_BLOCK_ROWS, np.uint32)
     amounts = np.empty(_BLOCK_ROWS, np.int64)
     for block in range(0, len(packed), _BLOCK_ROWS):
@@ -91,10 +97,12 @@ def descend(
                 own_c[offset + bins_c[row]] += amount
                 own_d[offset + bins_d[row]] += amount
     for leaf in range(n_leaves):
-        left, right = histograms[leaf], histograms[leaf + n_leaves]
-        for slot in range(n_slots):
-            own, rest = right[slot], left[slot] - right[slot]
-            left[slot], right[slot] = (rest, own) if lighter else (own, rest)
+        for column in features:
+            start, stop = starts[column], starts[column + 1]
+            left, right = histograms[leaf, start:stop], histograms[leaf + n_leaves, start:stop]
+            for slot in range(len(left)):
+                mine, rest = right[slot], left[slot] - right[slot]
+                left[slot], right[slot] = (rest, mine) if lighter else (mine, rest)
 
 
 @kernel

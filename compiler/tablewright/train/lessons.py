@@ -15,12 +15,12 @@ from tablewright.train.job import Job
 from tablewright.train.samples import FEW_CLASSES
 from tablewright_runtime.arrays import Floats
 
-_MOST_ROWS = 600_000
+_MOST_ROWS, _ENOUGH_ROWS = 600_000, 300_000  # of training rows, and with their neighbours
 _MOST_VALUES = 30_000_000  # of two bytes each: keeps many features or classes in bounds
-_ROWS_PER_ROUND, _MOST_COPIES = 160, 45  # a forest that took longer to grow has more detail to teach
+_ROWS_PER_ROUND, _MOST_COPIES = 200, 45  # a forest that took longer to grow has more detail to teach
 _JITTER = 0.02  # of the rows: how far a number typically moves in rank
-_SWAPS = 0.1  # the share of values that are drawn afresh
-_FLOOR = 0.25  # of the mean curvature
+_SWAPS = 0.25  # the share of values that are drawn afresh
+_FLOOR = 0.5  # of the mean curvature
 _PIECE = 32_768  # rows that a thread scores at once
 
 
@@ -46,7 +46,7 @@ def lessons_of(job: Job, boosted: Boosted, pool: Executor) -> Lessons:
     offsets = np.zeros(n_rows) if sample.exposure is None else np.log(sample.exposure)
     rows = rng.permutation(n_rows)[:_MOST_ROWS]
     bins, scores = job.bins[:, rows], (boosted.scores - offsets)[:, rows]
-    room = min(_MOST_ROWS, _MOST_VALUES // (len(bins) + 8 * len(scores)))
+    room = min(_ENOUGH_ROWS, _MOST_VALUES // (len(bins) + 8 * len(scores)))
     if (n_more := min(_ROWS_PER_ROUND * boosted.rounds, _MOST_COPIES * n_rows, room) - n_rows) > 0:
         origins = np.resize(rows, n_more)
         more = neighbours(job, origins, rng)

@@ -17,6 +17,7 @@ from tablewright_runtime.threads import thread_count
 ENGINES = ("native", "xgboost", "lightgbm")
 HURDLE_MODES = ("adaptive", "fixed")
 _MAX_DEPTH = 8  # a leaf's number fits a byte
+_NATIVE_DEPTH, _OUTSIDE_DEPTH = 6, 3  # the native engine can deepen a tree without adding a feature to it
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,10 @@ class Settings:
 
         check_budget(given["max_table_cells"])
         order = whole_number("max_interaction_order", given["max_interaction_order"], 1, _MAX_DEPTH)
-        depth = whole_number("max_depth", given["max_depth"], 1, _MAX_DEPTH)
+        engine, has_depth = choice("engine", ENGINES), given["max_depth"] is not None
+        usual_depth = max(order, _NATIVE_DEPTH) if engine == "native" else _OUTSIDE_DEPTH
+        depth = whole_number("max_depth", given["max_depth"], 1, _MAX_DEPTH) if has_depth else usual_depth
+        usual_budget = 4096 if order > 3 or (has_depth and depth > 3) else 2_000_000
         rate = given["learning_rate"]
         if rate is not None and not (isinstance(rate, Real) and 0 < float(rate) <= 1):
             raise TablewrightError(f"learning_rate={rate!r} is not valid. Use a number above 0 and up to 1, or None.")
@@ -59,13 +63,13 @@ class Settings:
         if not isinstance(given["early_stopping"], bool | np.bool_):
             raise TablewrightError(f"early_stopping={given['early_stopping']!r} is not valid. Use True or False.")
         return cls(
-            engine=choice("engine", ENGINES),
+            engine=engine,
             engine_params=dict(given["engine_params"] or {}),
             max_interaction_order=order,
             max_depth=depth,
             interaction_gain_hurdle=finite_number("interaction_gain_hurdle", given["interaction_gain_hurdle"], 0),
             interaction_gain_hurdle_mode=choice("interaction_gain_hurdle_mode", HURDLE_MODES),
-            table_budget_cells=optional_count("table_budget_cells") or (2_000_000 if max(order, depth) <= 3 else 4096),
+            table_budget_cells=optional_count("table_budget_cells") or usual_budget,
             table_budget_order_shrink=finite_number("table_budget_order_shrink", given["table_budget_order_shrink"], 1),
             max_table_cells=int(given["max_table_cells"]),
             n_estimators=optional_count("n_estimators"),

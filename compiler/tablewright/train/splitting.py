@@ -14,9 +14,10 @@ from tablewright.train.histograms import LOW, Indices, Packed
 from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.jit import kernel
 
-_CUTS_TRIED = 32  # of a numeric feature, by each tree
-_LUCK_PER_LABEL = 0.6  # chance gains that sorting one more label adds to a split: about 2 / pi
-_FREE_LABELS = 8.0  # as lucky as the choice of a numeric cut
+Singles = NDArray[np.float32]
+
+_LUCK_PER_LABEL = 1.0  # chance gains that sorting one more label adds to a split
+_FREE_LABELS = 3.0  # as lucky as the choice of a numeric cut
 
 
 class Layout(NamedTuple):
@@ -49,10 +50,11 @@ class Search(NamedTuple):
     features: Indices
     pool: Indices  # every feature, of which `features` is the start
     order: Indices  # by slot: a feature's bins in the order in which they are cut
-    cuts: Ints  # by slot: the places in that order after which to cut, ended by -1
     n_front: Ints  # by feature: how many missing and special bins come before the intervals
-    gains: Floats  # scratch, as long as the most bins
+    whims: Singles  # Gumbel noise, of which each choice of a cut reads a stretch
+    gains: Singles  # scratch, as long as the most bins
     keys: Floats  # likewise
+    lefts: Packed  # likewise
 
 
 class Level(NamedTuple):
@@ -79,7 +81,7 @@ def draw(state: NDArray[np.uint64]) -> int:
 
 @kernel
 def plan_search(layout: Layout, search: Search) -> None:
-    """Draws a tree's features and cuts. All its levels share them, so that the hurdle compares like with like."""
+    """Draws a tree's features. All its levels share them, so that the hurdle compares like with like."""
     pool, random = search.pool, search.random
     for position in range(len(search.features)):
         other = position + draw(random) % (len(pool) - position)
@@ -87,8 +89,7 @@ def plan_search(layout: Layout, search: Search) -> None:
         column = pool[position]
         start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]
         n_loose = layout.first_ordered[column]
-        order, cuts = search.order[start:], search.cuts[start:]
-        front, back, stride = 0, n_bins, 1
+        order, front, back = search.order[start:], 0, n_bins
         if n_loose < n_bins:
             turn = draw(random)
             for step in range(n_loose):
@@ -101,37 +102,34 @@ def plan_search(layout: Layout, search: Search) -> None:
                     front += 1
             for place in range(front, back):
                 order[place] = n_loose + place - front
-            stride = (back - front - 1) // _CUTS_TRIED + 1
         search.n_front[column] = front
-        count, due = 0, front + draw(random) % stride
-        for place in range(n_bins - 1):
-            if place == due or place < front or place >= back - 1:
-                cuts[count] = place
-                count += 1
-            if place == due:
-                due += stride
-        cuts[count] = -1
 
 
 @kernel
-def best_split(level: Level, layout: Layout, rules: Rules, search: Search) -> tuple[int, int, float]:
-    """The feature, the cut in its order and the gain. The feature is -1 if no split helps."""
+def best_split(
+    level: Level, features: Indices, noise: float, layout: Layout, rules: Rules, search: Search
+) -> tuple[int, int, float]:
+    """The feature, the cut in its order and the gain. The feature is -1 if no split helps.
+
+    A new feature must clear the hurdle by `noise`.
+    """
     used, chance_gain, bands_in_use = level.columns, level.chance_gain, search.bands_in_use
     order, cells = 0, 1.0
     for above in range(len(used)):
-        if not _holds(used[:above], used[above]):
+        if not holds(used[:above], used[above]):
             order, cells = order + 1, cells * bands_in_use[used[above]]
     may_join = _may_join(used, layout.allowed, order < rules.max_order)
-    least_gain = hurdle_gain(rules, order + 1, level.faded, level.gains) if order else 0.0
+    least_gain = hurdle_gain(rules, order + 1, level.faded, level.gains) + noise if order else 0.0
     best_column, best_cut, best_gain, best_score, best_is_new = -1, 0, 0.0, 0.0, False
-    for column in search.features:
-        is_new = not _holds(used, column)
+    for column in features:
+        is_new = not holds(used, column)
         if is_new and not may_join[column]:
             continue
         excess = 0.0
         if layout.first_ordered[column] == layout.starts[column + 1] - layout.starts[column]:
             excess = _order_labels(level, column, layout, search)
-        cut, gain = _best_cut(level, column, layout, search)
+        gains = _fill_gains(level, column, layout, search)
+        cut, gain = _drawn_cut(gains, chance_gain, search)
         if gain <= 1e-9 * chance_gain or (is_new and gain < least_gain):
             continue
         budget = rules.budget / rules.budget_shrink ** max(order + is_new - 3, 0)
@@ -158,7 +156,7 @@ def hurdle_gain(rules: Rules, order: int, faded: float, gains: Floats) -> float:
 
 
 @kernel
-def _holds(columns: Ints, column: int) -> bool:
+def holds(columns: Ints, column: int) -> bool:
     found = False
     for own in columns:
         found |= own == column
@@ -209,39 +207,44 @@ def _order_labels(level: Level, column: int, layout: Layout, search: Search) -> 
 
 
 @kernel
-def _best_cut(level: Level, column: int, layout: Layout, search: Search) -> tuple[int, float]:
-    histograms, totals, values, ridge = level.histograms, level.totals, level.values, level.ridge
+def _fill_gains(level: Level, column: int, layout: Layout, search: Search) -> Singles:
+    """The gain of each cut in a feature's order. Single precision is enough to choose by, and twice as quick."""
+    histograms, totals, ridge = level.histograms, level.totals, np.float32(level.ridge)
     start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]
-    order, cuts, gains = search.order[start:], search.cuts[start:], search.gains
-    direction, first = layout.directions[column], search.n_front[column]
+    order, lefts, gains = search.order[start:], search.lefts, search.gains[: n_bins - 1]
+    direction, first = np.float32(layout.directions[column]), search.n_front[column]
     last = first + n_bins - layout.first_ordered[column] - 1
-    n_cuts = 0
-    while cuts[n_cuts] >= 0:
-        gains[n_cuts] = 0.0
-        n_cuts += 1
+    for cut in range(len(gains)):
+        gains[cut] = 0.0
     for leaf in range(len(histograms)):
-        own, hessian = histograms[leaf, start:], float(totals[leaf] & LOW)
+        own, hessian, value = histograms[leaf, start:], np.float32(totals[leaf] & LOW), np.float32(level.values[leaf])
         if hessian == 0.0:
             continue
-        value = values[leaf]
-        gradient = (totals[leaf] >> 32) + value * hessian
-        unsplit = gradient * gradient / (hessian + ridge)
-        left, place = 0, np.uint64(0)
-        for number in range(n_cuts):
-            stop = np.uint64(cuts[number] + 1)
-            while place < stop:
-                left += own[order[place]]
-                place += np.uint64(1)
-            left_gradient = (left >> 32) + value * (left & LOW)
+        gradient = np.float32(totals[leaf] >> 32) + value * hessian
+        unsplit, left = gradient * gradient / (hessian + ridge), 0
+        for cut in range(len(gains)):
+            left += own[order[cut]]
+            lefts[cut] = left
+        for cut in range(len(gains)):
+            left_hessian = np.float32(np.int32(lefts[cut]))
+            left_gradient = np.float32(np.int32(lefts[cut] >> 32)) + value * left_hessian
             right_gradient = gradient - left_gradient
-            left_weight, right_weight = (left & LOW) + ridge, hessian - (left & LOW) + ridge
+            left_weight, right_weight = left_hessian + ridge, hessian - left_hessian + ridge
             left_pull, right_pull = left_gradient * right_weight, right_gradient * left_weight
-            if direction and first <= cuts[number] < last and direction * (left_pull - right_pull) < 0:
-                continue
             split = (left_pull * left_gradient + right_pull * right_gradient) / (left_weight * right_weight)
-            gains[number] += split - unsplit
-    best_cut, best_gain = 0, 0.0
-    for number in range(n_cuts):
-        if gains[number] > best_gain:
-            best_cut, best_gain = cuts[number], gains[number]
+            wrong_way = (direction * (left_pull - right_pull) < 0) & (first <= cut) & (cut < last)
+            is_void = wrong_way | (left_hessian == 0) | (left_hessian == hessian)
+            gains[cut] += np.float32(0.0) if is_void else split - unsplit
+    return gains
+
+
+@kernel
+def _drawn_cut(gains: Singles, spread: float, search: Search) -> tuple[int, float]:
+    """Cuts that the data cannot tell apart take turns, which smooths a slope and still finds a sharp step."""
+    whims, scale = search.whims[draw(search.random) % (len(search.whims) - len(gains)) :], np.float32(spread)
+    best_cut, best_gain, best_score = 0, 0.0, np.float32(-np.inf)
+    for cut in range(len(gains)):
+        score = gains[cut] + scale * whims[cut]
+        if score > best_score and gains[cut] > 0:
+            best_cut, best_gain, best_score = cut, gains[cut], score
     return best_cut, best_gain

@@ -122,7 +122,7 @@ class _Grower:
                 starts, gains = draft.cuts_on_offer(axis)
                 best, draft.last_gains[axis] = np.argsort(-gains, kind="stable")[:room], gains.max()
                 if len(chosen := best[gains[best] > price * per_band]):
-                    draft.cut(axis, starts[chosen])
+                    draft.cut({axis: starts[chosen]})
                     draft.fit()
 
     def _offer_extensions(self, opened: Columns) -> None:
