@@ -1,6 +1,6 @@
 """What is known about a model beyond its numbers."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -10,6 +10,15 @@ from tablewright_runtime.arrays import Floats
 ClassLabel = str | int | float | bool
 FEWEST_ROWS = 10  # that any name, edge or figure in a report stands for
 REFERENCE_WORTH = "reference_worth_rows"
+HEAVIEST_ROWS = FEWEST_ROWS - 1
+
+
+class WeightSummary(NamedTuple):
+    """All that a record needs to know of weights too many to hold."""
+
+    total: float
+    lightest: float
+    heaviest: Floats  # the weights of the `HEAVIEST_ROWS` heaviest rows
 
 
 class Lowering(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -37,13 +46,14 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     parent: str | None = None  # hash of the model that this one was derived from
     approximation: bool = False  # differs from its parent by a lossy step
 
-    def noting_weights(self, weights: Floats | None) -> Self:
+    def noting_weights(self, weights: Floats | WeightSummary | None) -> Self:
         """Notes how many of its heaviest rows a weighted reference is worth, which its shares cannot tell.
 
         A share times this number reaches `FEWEST_ROWS` only if at least that many rows hold the share.
         """
         settings = {name: value for name, value in self.settings.items() if name != REFERENCE_WORTH}
-        if weights is not None and weights.min() < weights.max():
-            heaviest = np.sort(weights)[1 - FEWEST_ROWS :]
-            settings[REFERENCE_WORTH] = int(weights.sum() / heaviest.mean())
+        if isinstance(weights, np.ndarray):
+            weights = WeightSummary(weights.sum(), weights.min(), np.sort(weights)[-HEAVIEST_ROWS:])
+        if weights is not None and weights.lightest < weights.heaviest.max():
+            settings[REFERENCE_WORTH] = int(weights.total / weights.heaviest.mean())
         return msgspec.structs.replace(self, settings=settings)

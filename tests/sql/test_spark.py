@@ -3,10 +3,12 @@ import pyarrow as pa
 import pytest
 
 import tablewright as tw
+from report_pages import report_of
 from synthetic_models import assert_agree, random_model, random_rows
 from tablewright.monotone import check_sum
 from tablewright.targets.sql import DIALECTS
 from tablewright.verification.sql_runner import arrow_rows
+from tablewright_runtime.record import REFERENCE_WORTH
 
 N_POLICIES = 680_000
 
@@ -56,6 +58,21 @@ def test_a_target_with_a_huge_mean_and_a_tiny_spread_is_learned(spark):
     rows = spark.range(2000, numPartitions=2).selectExpr("id % 2 AS x", "1e6 + id % 2 * 1e-5 AS y")
     model = tw.fit_spark(tw.TableRegressor(engine="xgboost", n_estimators=12, learning_rate=0.5), rows, "y")
     np.testing.assert_allclose(model.predict({"x": [0, 1]}) - 1e6, [0, 1e-5], atol=1e-7)
+
+
+@pytest.mark.parametrize("role", ["weight", "exposure"])
+def test_a_report_names_no_label_of_a_few_heavy_rows(spark, tmp_path, role):
+    frame = spark.range(3000, numPartitions=2).selectExpr(
+        "IF(id % 1000 = 0, 'Jane', IF(id % 2 = 0, 'north', 'south')) AS employer",
+        "IF(id % 1000 = 0, 300, 1) AS amount",
+        "IF(id % 1000 = 0, 900, id % 2 + 1) AS y",
+    )
+    estimator = tw.TableRegressor("poisson", engine="xgboost", n_estimators=3, early_stopping=False)
+    model, rows = tw.fit_spark(estimator, frame, "y", **{role: "amount"}), frame.toArrow()
+    due = model.with_reference(rows, rows["amount"]).record.settings[REFERENCE_WORTH]
+    assert model.record.settings[REFERENCE_WORTH] == due
+    words = " ".join(report_of(tmp_path, model).texts.values())
+    assert "north" in words and "Jane" not in words
 
 
 def test_the_reference_is_that_of_all_rows_by_exposure(frequency, policies):

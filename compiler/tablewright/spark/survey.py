@@ -12,6 +12,7 @@ from tablewright.train.binning import MAX_BINS
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature, Reference, TextFeature, bin_rows
+from tablewright_runtime.record import HEAVIEST_ROWS, WeightSummary
 
 
 def distinct_values(frame: Any, name: str, most: int) -> list[Any]:
@@ -57,6 +58,14 @@ def check_rows(rows: Any, objective: Objective) -> None:
             raise TablewrightError(f"{fault} in {count:,} rows. Fix or drop them.")
     if not usable:
         raise TablewrightError("The DataFrame has no rows with any weight. Give at least one.")
+
+
+def weight_summary(rows: Any) -> WeightSummary:
+    """`rows` has the columns weight and exposure."""
+    amounts = rows.selectExpr("weight * exposure AS amount")
+    total, lightest = amounts.selectExpr("sum(amount)", "min(amount)").first()
+    heaviest = amounts.orderBy("amount", ascending=False).take(HEAVIEST_ROWS)
+    return WeightSummary(total, lightest, np.ravel(heaviest))
 
 
 def reference_in_spark(features: Sequence[Feature], frame: Any, amount: Any) -> Reference:

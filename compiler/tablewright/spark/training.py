@@ -13,7 +13,7 @@ from tablewright.importers import read_ensemble
 from tablewright.lower import lower
 from tablewright.objectives import Objective
 from tablewright.spark.frames import column, require_columns
-from tablewright.spark.survey import check_rows, distinct_values, features_of, reference_in_spark
+from tablewright.spark.survey import check_rows, distinct_values, features_of, reference_in_spark, weight_summary
 from tablewright.train.constraints import Constraints, check_trees, position_of, resolve_constraints, xgboost_parameters
 from tablewright.train.estimators import TableClassifier, TableRegressor
 from tablewright.train.inputs import class_target
@@ -96,7 +96,7 @@ def fit_spark(
         takes_exposure=objective.link == "log",
         settings=settings.for_record() | tweedie | offset | {"training_rows": n_rows},
         **constraints.for_record(),
-    )
+    ).noting_weights(weight_summary(rows) if weight or exposure else None)
     model = lower(replace(ensemble, record=record), settings.max_table_cells, settings.max_interaction_order)
     return replace(model, reference=reference_in_spark(model.features, frame, weights * exposures))
 
