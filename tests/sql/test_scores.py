@@ -10,6 +10,7 @@ from sql_engines_under_test import Engine, only_on, without_spark
 from synthetic_models import assert_agree, naive_sums, random_model, random_rows, random_tree
 from tablewright.targets.sql import DIALECTS
 from tablewright.targets.sql.layout import Layout
+from tablewright.targets.sql.named_lists import NamedLists
 from tablewright.targets.sql.query import QueryBuilder
 from tablewright_runtime.features import NumericFeature, TextFeature
 from tablewright_runtime.model import Model
@@ -223,6 +224,23 @@ def test_ranking_breaks_ties_by_position_and_pads_with_null(engine):
         )
     rows = [[text for text in row if text is not None] for row in zip(*found, strict=True)]
     assert rows == [[], [a, b, c], [b, c, a], [b], [a, c, b], [c, d]]
+
+
+@pytest.mark.parametrize("scale", [2.0**-1074, 2.0**-60, 1.0, 2.0**900, 0.1, 0.0])
+def test_long_lists_on_duckdb_keep_every_bit(scale):
+    import duckdb
+
+    rng, lists = np.random.default_rng(0), NamedLists(DIALECTS["duckdb"], "_cells", "DOUBLE")
+    due = [rng.integers(1 - 2**53, 2**53, size) * scale for size in (1, 30_000, 5)] + [np.array([0.0, 3 * scale])]
+    names = [lists.name_of(values) for values in due]
+    query = f"SELECT {', '.join(names)} FROM ({lists.query()})"
+    assert duckdb.sql(query).fetchall() == [tuple(values.tolist() for values in due)]
+    assert ("units" in query) == (0 < scale < 0.1)
+
+
+def test_a_column_named_like_a_list_joins_none_to_the_source():
+    features = [NumericFeature("n_cells", np.arange(30.0))]
+    assert "AS src CROSS JOIN" not in tw.export_sql(model_of(features, [by_bin(features, 0)]))
 
 
 def test_duckdb_keeps_the_order_of_rows_on_several_threads():

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.expressions import bisect, plus
+from tablewright.targets.sql.named_lists import NamedLists
 from tablewright_runtime.tables import Channel, Table
 
 # The values of tables; whole numbers that lead from a bin to a cell; the bounds of bins. Then two
@@ -19,8 +20,6 @@ TableNames: TypeAlias = Callable[[Role], str]
 Origin: TypeAlias = tuple[str, Table, Channel]  # the output, the table and the channel that a list of cells holds
 
 _LARGEST_INT32 = 2**31 - 1
-_ENTRIES_ON_A_LINE = 64
-_LONG_LIST = 400  # numbers. Past this, splitting the text is quicker than parsing it as a list
 
 
 @dataclass
@@ -53,7 +52,7 @@ class Arrays:
         self.pools: dict[Role, Pool] = {}
         self.available = bool(stored or dialect.has_arrays)
         self.has_records = dialect.names_lists and not stored
-        self._named: dict[Role, dict[tuple[str, str], str]] = {}  # the name of each list, by its cast and its text
+        self._named: dict[Role, NamedLists] = {}
 
     def lookup(self, role: Role, values: NDArray[Any], origin: Origin | None = None) -> Lookup:
         """A function from the SQL of a position, counted from 1, to the SQL of that entry."""
@@ -73,7 +72,7 @@ class Arrays:
             table = self.stored(role)
             return lambda index: entry.format(table=table, index=index, **span)
         if dialect.names_lists:
-            return self._named_list(role, self.type_of(role), list(map(repr, values.tolist())))
+            return self._named_list(role, values)
         array, listed = (
             dialect.array,
             ",".join(map(str, values.tolist())) if whole else dialect.list_of(values.tolist()),
@@ -84,9 +83,7 @@ class Arrays:
 
     def records(self, role: Role, fields: Sequence[NDArray[Any]]) -> Lookup:
         """Like `lookup`, for a record with a double from each list. A field costs far less than a lookup."""
-        kinds = ", ".join(f"f{number} {self.dialect.double_type}" for number in range(1, len(fields) + 1))
-        entries = zip(*(map(repr, values.tolist()) for values in fields), strict=True)
-        return self._named_list(role, f"STRUCT({kinds})", [f"({','.join(entry)})" for entry in entries])
+        return self._named_list(role, np.column_stack(fields).astype(np.float64))
 
     def type_of(self, role: Role) -> str:
         return self.dialect.integer_type if role == "levels" else self.dialect.double_type
@@ -98,21 +95,9 @@ class Arrays:
         """For each role whose lists the steps read by name, the query of one row that holds them."""
         if self.stored and (template := self.dialect.stored_pool):
             return {role: template.format(name=f"_{role}", table=self.stored(role)) for role in self.pools}
-        queries = {}
-        for role, lists in self._named.items():
-            casts = ",\n    ".join(f"{cast.format(f'text{name}')} AS {name}" for (cast, _), name in lists.items())
-            texts = ",\n".join(f"'{text}'" for _, text in lists)
-            names = ", ".join(f"text{name}" for name in lists.values())
-            queries[role] = f"SELECT\n    {casts}\n  FROM (VALUES (\n{texts}\n  )) AS given({names})"
-        return queries
+        return {role: lists.query() for role, lists in self._named.items()}
 
-    def _named_list(self, role: Role, kind: str, entries: Sequence[str]) -> Lookup:
-        starts = range(0, len(entries), _ENTRIES_ON_A_LINE)
-        text = ",\n".join(",".join(entries[start : start + _ENTRIES_ON_A_LINE]) for start in starts)
-        if len(entries) > _LONG_LIST and kind == self.type_of(role):
-            cast = f"CAST(string_split({{}}, ',') AS {kind}[])"
-        else:
-            cast, text = f"CAST({{}} AS {kind}[])", f"[{text}]"
-        lists = self._named.setdefault(role, {})
-        name = lists.setdefault((cast, text), f"_{role}{len(lists) + 1}")
+    def _named_list(self, role: Role, values: NDArray[Any]) -> Lookup:
+        lists = self._named.setdefault(role, NamedLists(self.dialect, f"_{role}", self.type_of(role)))
+        name = lists.name_of(values)
         return lambda index: f"{name}[{index}]"

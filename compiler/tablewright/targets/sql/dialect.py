@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from tablewright_runtime.errors import TablewrightError
 
+KEYED_ENTRY = "(SELECT val FROM {table} WHERE pos = {first} - 1 + {index})"
+BACKSLASHED_NAMES = (("\\", "\\\\"), ("`", "\\`"), ("\n", "\\n"), ("\r", "\\r"))
+
 # Characters that some engine, client or editor would change inside a literal. They are written by their codes.
 _AWKWARD = re.compile(r"([\x00-\x1f\x7f\\$])")
 _AWKWARD_OR_QUOTE = re.compile(r"([\x00-\x1f\x7f\\$'])")
@@ -24,6 +27,7 @@ class Costs(NamedTuple):
     plan_lookup: float
     plan_number: float  # an entry of an array
     guard: float = math.inf  # a test of whether corrections apply, with its addition
+    quick_plan: float = math.inf  # planning tables for longer makes scoring one row feel slow
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,18 +1,15 @@
-"""The engines."""
+"""The engines that the tests run, and every dialect by name."""
 
-import sys
-
-from tablewright.targets.sql.dialect import Costs, Dialect
+from tablewright.targets.sql.dialect import BACKSLASHED_NAMES, KEYED_ENTRY, Costs, Dialect
+from tablewright.targets.sql.warehouses import BIGQUERY, SNOWFLAKE, SQLSERVER
 from tablewright_runtime.errors import TablewrightError, suggest
-
-_KEYED_ENTRY = "(SELECT val FROM {table} WHERE pos = {first} - 1 + {index})"
-_BACKSLASHED_NAMES = (("\\", "\\\\"), ("`", "\\`"), ("\n", "\\n"), ("\r", "\\r"))
-_UNMEASURED = Costs(branch=5, lookup=8, map=8, operation=1, plan_branch=50e3, plan_lookup=100e3, plan_number=10e3)
 
 DUCKDB = Dialect(
     name="duckdb",
     title="DuckDB",
-    costs=Costs(branch=9, lookup=5, map=1.2, operation=0.4, plan_branch=70e3, plan_lookup=150e3, plan_number=450),
+    costs=Costs(
+        branch=9, lookup=5, map=1.2, operation=0.4, plan_branch=70e3, plan_lookup=150e3, plan_number=450, quick_plan=1e8
+    ),
     text='CAST({x} AS VARCHAR) COLLATE "binary"',
     text_as_number=(
         "CASE WHEN typeof({x}) = 'BOOLEAN' OR regexp_matches(typeof({x}), '^([A-Z]*INT|DEC|DOUBLE|FLOAT)') "
@@ -59,7 +56,7 @@ SQLITE = Dialect(
     guard_nesting=8,
     flat_sum=32,
     fence="LIMIT -1 OFFSET 0",
-    stored_entry=_KEYED_ENTRY,
+    stored_entry=KEYED_ENTRY,
     max_columns=2000,
 )
 
@@ -145,7 +142,7 @@ MYSQL = Dialect(
     widen="CAST({} AS SIGNED)",
     guard_nesting=20,
     fence="LIMIT 18446744073709551615",
-    stored_entry=_KEYED_ENTRY,
+    stored_entry=KEYED_ENTRY,
     table_columns_end=", PRIMARY KEY (pos)) CHARACTER SET utf8mb4",
     creates_in_transaction=False,
     more_rows="{rows}",
@@ -161,7 +158,7 @@ CLICKHOUSE = Dialect(
     title="ClickHouse",
     costs=Costs(branch=2, lookup=2.5, map=2.5, operation=0.7, plan_branch=150e3, plan_lookup=150e3, plan_number=2e3),
     quotes="``",
-    name_escapes=_BACKSLASHED_NAMES,
+    name_escapes=BACKSLASHED_NAMES,
     names_ignore_case=False,
     double_type="Float64",
     integer_type="Int32",
@@ -225,84 +222,6 @@ SPARK = Dialect(
     table_columns_end=") USING parquet",
     transaction=None,
     comfortable_bytes=2 * 2**20,
-    max_bytes=16 * 2**20,
-)
-
-BIGQUERY = Dialect(
-    name="bigquery",
-    title="BigQuery",
-    costs=_UNMEASURED,
-    quotes="``",
-    name_escapes=_BACKSLASHED_NAMES,
-    double_type="FLOAT64",
-    integer_type="INT64",
-    text_type="STRING",
-    infinity=("CAST('-inf' AS FLOAT64)", "CAST('inf' AS FLOAT64)"),
-    nan="CAST('NaN' AS FLOAT64)",
-    doubles_quotes=False,
-    number="CAST({x} AS FLOAT64)",
-    flag=(
-        "CASE CAST({x} AS STRING) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE CAST(CAST({x} AS STRING) AS FLOAT64) END"
-    ),
-    missing="{x} IS NULL OR IS_NAN({x})",
-    text="CAST(CAST({x} AS STRING) AS BYTES)",
-    label="CAST({} AS BYTES)",
-    search="RANGE_BUCKET({x}, [{cuts}])",
-    array="([{values}])[ORDINAL({index})]",
-    pool_entry="{name}[ORDINAL({index})]",
-    stored_pool="SELECT ARRAY_AGG(val ORDER BY pos) AS {name} FROM {table}",
-    table_columns_end=")",
-    transaction=("BEGIN TRANSACTION", "COMMIT TRANSACTION"),
-    creates_in_transaction=False,
-    null_double="CAST(NULL AS FLOAT64)",
-    null_text="CAST(NULL AS STRING)",
-    more_rows="SELECT * FROM UNNEST([{rows}])",
-    max_bytes=1_000_000,
-)
-
-SNOWFLAKE = Dialect(
-    name="snowflake",
-    title="Snowflake",
-    costs=_UNMEASURED,
-    names_ignore_case=False,
-    double_literal="'{}'::DOUBLE",
-    infinity=("'-inf'::DOUBLE", "'inf'::DOUBLE"),
-    nan="'NaN'::DOUBLE",
-    number="NULLIF(CAST(TO_VARIANT({x}) AS DOUBLE), 'NaN'::DOUBLE)",  # a boolean has no direct cast
-    missing="{x} IS NULL",
-    text="COLLATE(TO_VARCHAR({x}), 'utf8')",
-    pool_entry="CAST(GET({name}, {index} - 1) AS {type})",
-    stored_pool="SELECT ARRAY_AGG(val) WITHIN GROUP (ORDER BY pos) AS {name} FROM {table}",
-    creates_in_transaction=False,
-    more_rows="SELECT * FROM (VALUES {rows})",
-    max_bytes=1_000_000,
-)
-
-SQLSERVER = Dialect(
-    name="sqlserver",
-    title="SQL Server",
-    costs=_UNMEASURED,
-    quotes="[]",
-    name_escapes=(("]", "]]"),),
-    double_type="FLOAT",
-    text_type="NVARCHAR(MAX)",
-    smallest_double=sys.float_info.min,
-    infinity=None,
-    nan=None,
-    string_literal="N'{}'",
-    character="NCHAR({})",
-    concat_operator="+",
-    # A plain cast makes 0 of blank text.
-    number="CASE WHEN CAST({x} AS FLOAT) <> 0 OR CAST({x} AS NVARCHAR(MAX)) <> N'' THEN CAST({x} AS FLOAT) END",
-    missing="{x} IS NULL",
-    # Comparisons ignore trailing spaces under every collation, so a mark is put after them.
-    text="(CAST({x} AS NVARCHAR(MAX)) + N'.') COLLATE Latin1_General_100_BIN2",
-    label="({} + N'.')",
-    sorts_labels=False,
-    ln="LOG",
-    stored_entry=_KEYED_ENTRY,
-    transaction=("SET XACT_ABORT ON BEGIN TRANSACTION", "COMMIT"),
-    more_rows="SELECT * FROM (VALUES {rows}) AS given({columns})",
     max_bytes=16 * 2**20,
 )
 

@@ -33,23 +33,25 @@ class Guide(NamedTuple):
 
 def best_guide(cuts: Floats, arrays: Arrays) -> Guide | None:
     costs, offers = arrays.dialect.costs, []
-    centres = np.quantile(np.clip(cuts, -_LARGEST, _LARGEST), _CENTRES)
+    centres = np.append(0.0, np.quantile(np.clip(cuts, -_LARGEST, _LARGEST), _CENTRES))
     distances = cuts - centres[:, None]
     spreads = np.quantile(np.clip(np.abs(distances), 1 / _LARGEST, _LARGEST), _SPREADS, axis=1)
     squashed = _squashed(distances, spreads[:, :, None])
     in_records = range(1, _MOST_CUTS_IN_A_RECORD + 1) if arrays.has_records else ()
+    term = costs.operation + costs.plan_lookup / _ROWS  # a comparison, or the subtraction of a centre that is not 0
     for doubt in sorted({*in_records, *(2**rounds - 1 for rounds in range(1, len(cuts).bit_length()))}):
         gaps = (squashed[..., doubt:] - squashed[..., :-doubt]).min(axis=-1)
-        spread, centre = np.unravel_index(gaps.argmax(), gaps.shape)
-        if (gap := gaps[spread, centre]) * _BUCKETS_PER_CUT * len(cuts) < 2:
-            continue
-        scale = int((1 + 4 * _MARGIN) / gap) + 1
-        guide = Guide(cuts, centres.item(centre), spreads.item(spread, centre), scale, doubt, doubt in in_records)
-        if guide.in_records:
-            time, numbers = doubt * (costs.map + costs.operation), 2 * scale * (doubt + 1)
-        else:
-            time, numbers = doubt.bit_length() * (costs.lookup + 4 * costs.operation), 2 * scale
-        offers.append((time + numbers * costs.plan_number / _ROWS, guide))
+        for centre in (0, gaps.max(axis=0).argmax()):
+            spread = gaps[:, centre].argmax()
+            if (gap := gaps[spread, centre]) * _BUCKETS_PER_CUT * len(cuts) < 2:
+                continue
+            scale = int((1 + 4 * _MARGIN) / gap) + 1
+            guide = Guide(cuts, centres.item(centre), spreads.item(spread, centre), scale, doubt, doubt in in_records)
+            if guide.in_records:
+                time, numbers = doubt * (costs.map + term), 2 * scale * (doubt + 1)
+            else:
+                time, numbers = doubt.bit_length() * (costs.lookup + 3 * costs.operation + term), 2 * scale
+            offers.append((time + term * bool(guide.centre) + numbers * costs.plan_number / _ROWS, guide))
     return min(offers, key=lambda offer: offer[0])[1] if offers else None
 
 
@@ -64,7 +66,7 @@ def guided_search(x: str, prefix: str, first: int, guide: Guide, arrays: Arrays)
     """
     dialect, double, cuts, scale = arrays.dialect, arrays.dialect.double, guide.cuts, guide.scale
     assert dialect.to_integer
-    distance = f"({x} - {double(guide.centre)})"
+    distance = f"({x} - {double(guide.centre)})" if guide.centre else f"({x})"
     squashed = f"{distance} / (ABS{distance} + {double(guide.spread)})"
     bucket = dialect.to_integer.format(f"{squashed} * {double(scale)} + {double(scale + 1)}")
     positions = _squashed(cuts - guide.centre, guide.spread) * scale + scale + 0.5 * dialect.rounds_to_nearest

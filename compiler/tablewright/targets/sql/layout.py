@@ -27,6 +27,7 @@ _MOST_LEAVES_TO_REGRID = 20_000
 # tables stays short and quick to plan. One of many is slow enough that speed comes first.
 _FEW_TABLES = 120
 _FOR_FEW_TABLES, _FOR_MANY_TABLES = (100_000, 0.12), (500_000, 0.03)
+_PRICE_OF_SLOW_PLAN = 1.15
 _LOOKUPS_FOR_A_BIN = 6
 _WORD_CANDIDATES = 400
 # Corrections multiply with a table's order and cells, and pay only when there are many tables to share their tests.
@@ -68,7 +69,8 @@ def fast_layout(
 
     def rank(layout: Layout) -> tuple[float, float]:
         cost = estimate(features, layout, dialect)
-        return max(cost.size, room), (binning + cost.row_time + cost.plan_time / rows) * cost.size**price_of_size
+        price = cost.size**price_of_size * (_PRICE_OF_SLOW_PLAN if cost.plan_time > dialect.costs.quick_plan else 1)
+        return max(cost.size, room), (binning + cost.row_time + cost.plan_time / rows) * price
 
     def fastest(part: TableSum) -> Layout:
         return min((_laid_out(candidate, dialect) for candidate in _candidates(features, part, room)), key=rank)

@@ -68,7 +68,8 @@ def chain(steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arr
         if fence and view and dialect.view_fence_column:
             lines, fence = [*lines, dialect.view_fence_column], ""
         listed = ",\n    ".join(lines or ["1 AS one"])
-        joined = [arrays.step_name(role) for role in pools if dialect.joins_pools and f"_{role}" in listed]
+        reads_lists = dialect.joins_pools and step is not steps[0]  # the source may have a column like `n_cells`
+        joined = [arrays.step_name(role) for role in pools if reads_lists and f"_{role}" in listed]
         query = f"SELECT\n    {listed}\n  FROM {' CROSS JOIN '.join([origin, *joined])}"
         if pools and step is steps[0]:
             query += dialect.ballast
