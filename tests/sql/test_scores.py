@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import tablewright as tw
 from sql_engines_under_test import Engine, only_on, without_spark
 from synthetic_models import assert_agree, naive_sums, random_model, random_rows, random_tree
 from tablewright.targets.sql import DIALECTS
-from tablewright.targets.sql.layout import Layout
+from tablewright.targets.sql.layout import Layout, estimate, fast_layout
 from tablewright.targets.sql.named_lists import NamedLists
 from tablewright.targets.sql.query import QueryBuilder
 from tablewright_runtime.features import NumericFeature, TextFeature
@@ -236,6 +237,20 @@ def test_long_lists_on_duckdb_keep_every_bit(scale):
     query = f"SELECT {', '.join(names)} FROM ({lists.query()})"
     assert duckdb.sql(query).fetchall() == [tuple(values.tolist() for values in due)]
     assert ("units" in query) == (0 < scale < 0.1)
+
+
+@pytest.mark.parametrize("name", ["duckdb", "postgres"])
+def test_a_query_stays_quick_to_plan_at_some_cost_to_batches(name):
+    rng, dialect = np.random.default_rng(0), DIALECTS[name]
+    features = [NumericFeature(f"x{n}", np.arange(12.0)) for n in range(24)]
+    axes = [by_bin(features, column).axes[0] for column in range(24)]
+    tables = [GridTable(pair, (Channel(0),), rng.normal(size=(14 * 14, 1))) for pair in combinations(axes, 2)]
+    sums = TableSum(np.zeros(1), tuple(tables))
+    quick, unhurried = (
+        estimate(features, fast_layout(features, sums, own, own.max_bytes, None), own).size
+        for own in (dialect, replace(dialect, quick_bytes=np.inf))
+    )
+    assert quick <= dialect.quick_bytes < unhurried
 
 
 def test_a_column_named_like_a_list_joins_none_to_the_source():

@@ -27,7 +27,6 @@ class Costs(NamedTuple):
     plan_lookup: float
     plan_number: float  # an entry of an array
     guard: float = math.inf  # a test of whether corrections apply, with its addition
-    quick_plan: float = math.inf  # planning tables for longer makes scoring one row feel slow
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +110,7 @@ class Dialect:
     row: str = "({})"
     row_separator: str = ",\n"
 
+    quick_bytes: float = math.inf  # past this, planning makes scoring one row slow
     comfortable_bytes: int = 14 * 2**20  # a query does not grow past this for the sake of speed
     max_bytes: int = 64 * 2**20
     max_tokens: int | None = None

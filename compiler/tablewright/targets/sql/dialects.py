@@ -7,9 +7,7 @@ from tablewright_runtime.errors import TablewrightError, suggest
 DUCKDB = Dialect(
     name="duckdb",
     title="DuckDB",
-    costs=Costs(
-        branch=9, lookup=5, map=1.2, operation=0.4, plan_branch=70e3, plan_lookup=150e3, plan_number=450, quick_plan=1e8
-    ),
+    costs=Costs(branch=9, lookup=5, map=1.2, operation=0.4, plan_branch=70e3, plan_lookup=150e3, plan_number=450),
     text='CAST({x} AS VARCHAR) COLLATE "binary"',
     text_as_number=(
         "CASE WHEN typeof({x}) = 'BOOLEAN' OR regexp_matches(typeof({x}), '^([A-Z]*INT|DEC|DOUBLE|FLOAT)') "
@@ -28,6 +26,7 @@ DUCKDB = Dialect(
     ),
     word_bits=53,  # words are added as doubles, since a check for overflow makes adding integers several times slower
     stored_pool="SELECT list(val ORDER BY pos) AS {name} FROM {table}",
+    quick_bytes=2.5e6,
 )
 
 SQLITE = Dialect(
@@ -105,6 +104,7 @@ POSTGRES = Dialect(
     fence="OFFSET 0",
     view_fence_column="generate_series(1, 1) AS once",
     stored_entry="(ARRAY(SELECT val FROM {table} WHERE pos BETWEEN {first} AND {last} ORDER BY pos))[{index}]",
+    quick_bytes=3e6,
     max_columns=1664,
 )
 

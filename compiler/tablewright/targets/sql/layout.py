@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from math import log2
+from math import inf, log2
 from typing import NamedTuple
 
 from tablewright.lower.lowering import lower_sum
@@ -27,7 +27,8 @@ _MOST_LEAVES_TO_REGRID = 20_000
 # tables stays short and quick to plan. One of many is slow enough that speed comes first.
 _FEW_TABLES = 120
 _FOR_FEW_TABLES, _FOR_MANY_TABLES = (100_000, 0.12), (500_000, 0.03)
-_PRICE_OF_SLOW_PLAN = 1.15
+# Up to this many tables a model can score one row quickly, and a batch may take this much longer to keep it so.
+_MOST_QUICK_TABLES, _PRICE_OF_SLOW_PLAN = 400, 1.5
 _LOOKUPS_FOR_A_BIN = 6
 _WORD_CANDIDATES = 400
 # Corrections multiply with a table's order and cells, and pay only when there are many tables to share their tests.
@@ -66,10 +67,11 @@ def fast_layout(
     binning = _LOOKUPS_FOR_A_BIN * dialect.costs.lookup * len({c for table in sums.tables for c in table.columns})
     room = min(room, dialect.comfortable_bytes)
     rows, price_of_size = _FOR_FEW_TABLES if len(sums.tables) <= _FEW_TABLES else _FOR_MANY_TABLES
+    quick_bytes = dialect.quick_bytes if len(sums.tables) <= _MOST_QUICK_TABLES else inf
 
     def rank(layout: Layout) -> tuple[float, float]:
         cost = estimate(features, layout, dialect)
-        price = cost.size**price_of_size * (_PRICE_OF_SLOW_PLAN if cost.plan_time > dialect.costs.quick_plan else 1)
+        price = cost.size**price_of_size * (_PRICE_OF_SLOW_PLAN if cost.size > quick_bytes else 1)
         return max(cost.size, room), (binning + cost.row_time + cost.plan_time / rows) * price
 
     def fastest(part: TableSum) -> Layout:
