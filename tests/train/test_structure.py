@@ -65,6 +65,25 @@ def test_a_real_pair_among_many_features_brings_no_false_ones(seed):
     assert interactions(fit(planted(with_pair, n_features=12, seed=seed))) == {("x0", "x3")}
 
 
+def test_rare_events_on_additive_data_seldom_get_an_interaction():
+    found = []
+    for seed in range(12):
+        X, effects = planted(additive, n_rows=3000, noise=0, seed=seed)
+        y = np.random.default_rng(100 + seed).logistic(size=3000) < 1.5 * effects - 4
+        found += interactions(TableClassifier(n_jobs=1).fit(X, y))
+    assert len(found) <= 1
+
+
+def test_a_trend_is_fitted_as_a_ramp_and_a_step_as_a_step():
+    def ramp_and_step(a, b, *_):
+        return 2 * a + 2 * (b > 0.3)
+
+    fitted = fit(planted(ramp_and_step, n_rows=800))
+    ramp = fitted.predict([[a, 0, 0, 0, 0] for a in np.linspace(-0.8, 0.8, 33)])
+    assert np.abs(np.diff(ramp) - 0.1).max() < 0.2
+    assert np.diff(fitted.predict([[0, b, 0, 0, 0] for b in (0.26, 0.34)])) > 1.7
+
+
 def test_faint_pairs_that_buy_something_together_are_kept():
     def woven(*columns):
         return 0.25 * sum(a * b for a, b in combinations(columns, 2)) + sum(columns)
@@ -183,7 +202,8 @@ def test_a_smaller_budget_gives_smaller_tables_but_rejects_nothing():
 
 def test_the_budget_shrinks_with_each_order_above_three():
     settings = {"max_interaction_order": 5, "max_depth": 5, "interaction_gain_hurdle": 0.02, "n_estimators": 100}
-    loose, strict = (fit(planted(with_pair), table_budget_order_shrink=shrink, **settings) for shrink in (1, 1e4))
+    settings["table_budget_cells"] = 10**10
+    loose, strict = (fit(planted(with_pair), table_budget_order_shrink=shrink, **settings) for shrink in (1, 1e8))
     assert (orders(strict) > 3).mean() < (orders(loose) > 3).mean() / 2
 
 

@@ -60,7 +60,7 @@ class Training:
     ] = None
     engine: Annotated[str | None, Option(metavar="NAME", help="native, xgboost or lightgbm.")] = None
     engine_params: Annotated[
-        list[str] | None, Option("--engine-param", metavar="NAME=VALUE", help="A setting of XGBoost or LightGBM.")
+        list[str] | None, Option("--engine-param", metavar="NAME=VALUE", help="A setting of the chosen engine.")
     ] = None
     random_state: Annotated[int | None, Option("--seed", "--random-state", metavar="N", help="0 by default.")] = None
     n_jobs: Jobs = None

@@ -153,8 +153,8 @@ def _check_all_slopes(base: Base, tables: list[TreeTable], sloped: list[int]) ->
             f"slopes='all' takes at most {_MOST_SLOPES_IN_A_LEAF} numeric features, and the trees use "
             f"{len(sloped):,}. Use slopes='path'."
         )
-    order, depth = (int(record.settings.get(name) or 0) for name in ("max_interaction_order", "max_depth"))
-    # An order as high as the depth is only the shape of the trees, not a limit that the user put on them.
+    order, depth = int(record.settings.get("max_interaction_order") or 0), int(record.settings.get("max_depth") or 3)
+    # The default order, or one as high as the depth, is the shape of the trees and not a limit that the user set.
     most = order if 0 < order < depth else len(names)
     allowed = None if record.allowed_interactions is None else list(map(set, record.allowed_interactions))
     if allowed is None and most == len(names):

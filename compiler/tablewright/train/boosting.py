@@ -29,6 +29,7 @@ _MOST_ROUNDS, _ROUNDS_UNCHECKED = 10_000, 200
 _RATE, _RATE_DOUBLED, _TOP_RATE = 0.07, 300, 0.6
 _MOST_RIDGE_ROWS = 200.0
 _LOG_EFFECT = 0.3  # how large an effect on a log scale usually is
+_STANDARD_ERRORS = 0.5  # by which interactions must win
 _LEAST_GAIN = 1e-3  # of what the forest explains or else leaves, for interactions to be worth any table
 
 
@@ -88,7 +89,7 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
         margin = _LEAST_GAIN * min(first_loss - best_loss, max(best_loss, _LEAST_GAIN * first_loss))
         trial = Trial(jury, forest, [bag.unseen for bag in bags], margin)
         idle = jury.idle_features(trial.unseen, [bag.main_effects(layout) for bag in bags], layout.starts)
-        interacts = interacts and trial.needs_more_than([], range(len(intercept)))
+        interacts = interacts and trial.needs_more_than([], range(len(intercept)), _STANDARD_ERRORS)
     return Boosted(forest, best_rounds, totals / n_bags, max(best_loss, 0.0), first_loss, trial, interacts, idle)
 
 
@@ -204,6 +205,7 @@ def _new_search(job: Job, number: int, layout: Layout, n_outputs: int) -> Search
     return Search(
         random=np.random.SeedSequence([job.settings.seed, number]).generate_state(1, np.uint64).astype(np.uint64),
         early_gains=np.zeros(n_outputs),
+        rates_so_far=np.zeros(1),
         cut_in_use=np.zeros(n_slots, np.bool_),
         bands_in_use=np.ones(n_features),
         # Each tree sees half of many features. Histograms are filled four features at a time.

@@ -28,6 +28,7 @@ _TABLE_CELLS = 10  # what a table is charged beyond its cells, while the price i
 _LEAST_CELL, _LEAST_BAND = 0.001, 0.01
 _LEAST_TABLE = 5.0  # shared among the pairs of features
 _SURE = 10.0  # an interaction that gains this much is not noise
+_STANDARD_ERRORS = 1.5  # by which faint interactions must win, since a lucky trial would let in many
 _GLANCE_ROWS = 25_000
 _ROOMY, _LARGEST = 4096, 32_768  # cells of a draft: only a long one with no monotone feature may pass the first
 _PRICE_STEP, _ROUNDS_AT_FLOOR = 2.5, 2
@@ -146,7 +147,7 @@ class Condenser:
         if offer.promise > _SURE * self._chance or any(map(set(offer.candidate.columns).issubset, opened)):
             return True
         if self._takes_faint is None:
-            self._takes_faint = trial is not None and trial.needs_more_than(opened, [self._output])
+            self._takes_faint = trial is not None and trial.needs_more_than(opened, [self._output], _STANDARD_ERRORS)
         return self._takes_faint
 
     def _most_cells(self, columns: tuple[int, ...]) -> int:
@@ -186,8 +187,8 @@ class Condenser:
 
     def _prior(self, columns: tuple[int, ...], cells: int) -> float:
         settings = self._job.settings
-        budget = settings.table_budget_cells / settings.table_budget_order_shrink ** max(len(columns) - 3, 0)
-        return math.sqrt(budget / max(budget, cells))
+        budget = settings.table_budget_cells * settings.table_budget_order_shrink ** min(3 - len(columns), 0)
+        return math.sqrt(max(budget / max(budget, cells), 1e-300))
 
     def _sweep(self, times: int) -> None:
         for draft in [*self._interactions, *self._mains] * times:

@@ -15,7 +15,6 @@ from tablewright.train.growing import Rows
 from tablewright.train.tree_parts import negate_the_rest
 from tablewright_runtime.arrays import Floats, Ints
 
-_STANDARD_ERRORS = 0.8  # by which interactions must win
 _FAINT = 4.5  # in chance gains: what an effect of three standard errors gains
 
 
@@ -32,11 +31,11 @@ class Jury:
         losses, weights = self._losses(scores)
         return float(np.average(losses, weights=weights))
 
-    def favours(self, scores: Sequence[Floats], simpler: Sequence[Floats], margin: float) -> bool:
-        """Whether `scores` are better than `simpler` by more than luck, and by more than the margin."""
+    def favours(self, scores: Sequence[Floats], simpler: Sequence[Floats], margin: float, errors: float) -> bool:
+        """Whether `scores` are better than `simpler` by the margin, and by this many standard errors."""
         (losses, weights), (simpler_losses, _) = self._losses(scores), self._losses(simpler)
         gains = weights * (simpler_losses - losses)
-        return bool(gains.mean() > max(_STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)), margin * weights.mean()))
+        return bool(gains.mean() > max(errors * gains.std() / np.sqrt(len(gains)), margin * weights.mean()))
 
     def idle_features(self, unseen: Sequence[Rows], effects: Sequence[Floats], starts: Ints) -> frozenset[int]:
         """Those whose main effect gains the mean of the bags no more than chance would, to second order.
@@ -90,8 +89,8 @@ class Trial:
     unseen: Sequence[Rows]  # each bag's, with its scores
     margin: float
 
-    def needs_more_than(self, interactions: Sequence[tuple[int, ...]], outputs: Sequence[int]) -> bool:
-        """Whether these outputs lose by keeping only their main effects and these interactions."""
+    def needs_more_than(self, interactions: Sequence[tuple[int, ...]], outputs: Sequence[int], errors: float) -> bool:
+        """Whether these outputs lose this many standard errors with only their main effects and these interactions."""
         kept = np.zeros((len(interactions), len(self.jury.rows.bins)), np.bool_)
         for row, columns in zip(kept, interactions, strict=True):
             row[list(columns)] = True
@@ -101,4 +100,4 @@ class Trial:
                 trees = batch.of_output(output, len(scores)).unpacked()
                 negate_the_rest(trees, kept)
                 add_trees(trees, rows.bins, scores[output : output + 1])
-        return self.jury.favours([rows.scores for rows in self.unseen], simpler, self.margin)
+        return self.jury.favours([rows.scores for rows in self.unseen], simpler, self.margin, errors)

@@ -19,7 +19,8 @@ from tablewright_runtime.arrays import Floats
 from tablewright_runtime.jit import kernel
 
 _RIDGE_ROWS = 8.0  # a leaf is shrunk as if it also had this many average rows that ask for no change
-_SHALLOW_LEVELS, _LEAST_DEEP_GAIN = 3, 0.5  # a deeper level must gain this share of what noise would
+_SHALLOW_LEVELS, _LEAST_DEEP_GAIN = 3, 0.5  # a deeper level must gain this share of what noise would, and more early on
+_YOUTH = 8.0  # the sum of the learning rates at which youth has halved
 
 
 class Rows(NamedTuple):
@@ -46,6 +47,7 @@ def grow_rounds(rows: Rows, layout: Layout, rules: Rules, search: Search, rates:
             for leaf in range(trees.values.shape[1]):
                 trees.values[tree, leaf] *= rates[round_number]
             add_leaves(trees.values[tree], leaves, rows.scores[output])
+        search.rates_so_far[0] += rates[round_number]
 
 
 @kernel
@@ -66,7 +68,8 @@ def _grow(
     columns, gains, values, covers = trees.columns[tree], trees.gains[tree], trees.values[tree], trees.covers[tree]
     depth, to_value = len(columns), units[0] / units[1]
     to_gain = units[0] * to_value
-    totals, directions = np.zeros(len(values), np.int64), np.zeros(depth, np.int32)
+    chance_gain, youth = units[2] / to_gain, 1 / (1 + (search.rates_so_far[0] / _YOUTH) ** 2)
+    totals, directions, tops = np.zeros(len(values), np.int64), np.zeros(depth, np.int32), np.zeros(depth)
     total = 0
     for row in range(len(packed)):
         leaves[row] = 0
@@ -78,12 +81,12 @@ def _grow(
     features, used, n_used = search.features, np.empty(depth, np.uint32), 0
     for number in range(depth):
         n_leaves, sides = 1 << number, trees.sides[tree, number]
-        faded = math.sqrt(min(1.0, gains[0] * to_gain / max(search.early_gains[output], 1e-300)))
-        level = Level(histograms[:n_leaves], totals, values, ridge, units[2] / to_gain, faded, columns[:number], gains)
+        faded = math.sqrt(min(1.0, tops[0] * to_gain / max(search.early_gains[output], 1e-300)))
+        level = Level(histograms[:n_leaves], totals, values, ridge, chance_gain, faded, youth, columns[:number], tops)
         # Summed over many leaves, noise alone gains enough to pass for a split, or to clear the hurdle.
         noise = _chance_gain(level) if number >= max(rules.max_order, _SHALLOW_LEVELS) else 0.0
-        column, cut, gain = best_split(level, features, noise, layout, rules, search)
-        if column < 0 or gain < _LEAST_DEEP_GAIN * noise:
+        column, cut, gain, tops[number] = best_split(level, features, noise, layout, rules, search)
+        if column < 0 or gain < (_LEAST_DEEP_GAIN + youth) * noise:
             break
         if not holds(columns[:number], column):
             used[n_used], n_used = column, n_used + 1
@@ -107,7 +110,7 @@ def _grow(
             lighter = int(2 * to_the_right < len(leaves))
             descend(histograms, bins, layout.starts, features, packed, leaves, number, lighter)
     if search.early_gains[output] == 0.0:
-        search.early_gains[output] = gains[0] * to_gain
+        search.early_gains[output] = tops[0] * to_gain
     for leaf in range(1 << n_levels):
         values[leaf] = min(max(values[leaf] * to_value, -rules.largest_step), rules.largest_step)
         covers[leaf] = ((totals[leaf] & LOW) + 1e-3) * units[1]

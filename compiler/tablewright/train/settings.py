@@ -26,6 +26,7 @@ class Settings:
     engine_params: Mapping[str, Any]
     max_interaction_order: int
     max_depth: int
+    has_depth: bool  # whether the user set it
     interaction_gain_hurdle: float
     interaction_gain_hurdle_mode: str
     table_budget_cells: int
@@ -67,6 +68,7 @@ class Settings:
             engine_params=dict(given["engine_params"] or {}),
             max_interaction_order=order,
             max_depth=depth,
+            has_depth=has_depth,
             interaction_gain_hurdle=finite_number("interaction_gain_hurdle", given["interaction_gain_hurdle"], 0),
             interaction_gain_hurdle_mode=choice("interaction_gain_hurdle_mode", HURDLE_MODES),
             table_budget_cells=optional_count("table_budget_cells") or usual_budget,
@@ -81,8 +83,11 @@ class Settings:
 
     def for_record(self) -> dict[str, ClassLabel | None]:
         """Leaves out the threads, which do not change the model, and what the engine does not use."""
-        skipped = ("threads", "engine_params", *(() if self.engine == "native" else ("interaction_", "table_budget")))
+        unused = () if self.engine == "native" else ("interaction_", "table_budget")
+        skipped = ("threads", "engine_params", "has_depth", *unused)
         own = {part.name: getattr(self, part.name) for part in fields(self) if not part.name.startswith(skipped)}
+        if self.engine == "native" and not self.has_depth:
+            own["max_depth"] = None
         return own | {f"engine_params.{name}": str(value) for name, value in self.engine_params.items()}
 
 

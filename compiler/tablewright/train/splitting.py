@@ -16,6 +16,8 @@ from tablewright_runtime.jit import kernel
 
 Singles = NDArray[np.float32]
 
+_CHANCE_SPREAD = 0.7  # in chance gains: how far below the best a drawn cut may be, even late in training
+_STEP_SHARE, _TREND_SHARE = 0.25, 0.55  # the mean gain of a feature's cuts over the best, for a step and for a trend
 _LUCK_PER_LABEL = 1.0  # chance gains that sorting one more label adds to a split
 _FREE_LABELS = 3.0  # as lucky as the choice of a numeric cut
 
@@ -45,6 +47,7 @@ class Search(NamedTuple):
 
     random: NDArray[np.uint64]  # [1]
     early_gains: Floats  # [K]: the gain of the first split of training
+    rates_so_far: Floats  # [1]
     cut_in_use: Mask  # by slot
     bands_in_use: Floats  # by feature
     features: Indices
@@ -66,8 +69,9 @@ class Level(NamedTuple):
     ridge: float
     chance_gain: float  # of a split on noise
     faded: float  # sqrt(the tree's first gain / that at the start of training), up to 1
+    youth: float  # falls from 1 to 0 as the learning rates add up
     columns: Ints  # of the levels above
-    gains: Floats  # likewise
+    gains: Floats  # likewise, at their best cuts: a poor draw must not lower the hurdle
 
 
 @kernel
@@ -108,8 +112,8 @@ def plan_search(layout: Layout, search: Search) -> None:
 @kernel
 def best_split(
     level: Level, features: Indices, noise: float, layout: Layout, rules: Rules, search: Search
-) -> tuple[int, int, float]:
-    """The feature, the cut in its order and the gain. The feature is -1 if no split helps.
+) -> tuple[int, int, float, float]:
+    """The feature, the cut in its order, its gain and that of its best cut. The feature is -1 if no split helps.
 
     A new feature must clear the hurdle by `noise`.
     """
@@ -120,7 +124,7 @@ def best_split(
             order, cells = order + 1, cells * bands_in_use[used[above]]
     may_join = _may_join(used, layout.allowed, order < rules.max_order)
     least_gain = hurdle_gain(rules, order + 1, level.faded, level.gains) + noise if order else 0.0
-    best_column, best_cut, best_gain, best_score, best_is_new = -1, 0, 0.0, 0.0, False
+    best_column, best_cut, best_gain, best_top, best_score, best_is_new = -1, 0, 0.0, 0.0, 0.0, False
     for column in features:
         is_new = not holds(used, column)
         if is_new and not may_join[column]:
@@ -129,11 +133,12 @@ def best_split(
         if layout.first_ordered[column] == layout.starts[column + 1] - layout.starts[column]:
             excess = _order_labels(level, column, layout, search)
         gains = _fill_gains(level, column, layout, search)
-        cut, gain = _drawn_cut(gains, chance_gain, search)
+        top, breadth = _peak(gains)
+        cut, gain = _drawn_cut(gains, _CHANCE_SPREAD * chance_gain + level.youth * breadth * top, search)
         if gain <= 1e-9 * chance_gain or (is_new and gain < least_gain):
             continue
         budget = rules.budget / rules.budget_shrink ** max(order + is_new - 3, 0)
-        score = max(gain - _LUCK_PER_LABEL * excess * chance_gain, 1e-3 * gain)
+        score = max(gain + level.youth * (top - gain) - _LUCK_PER_LABEL * excess * chance_gain, 1e-3 * gain)
         # A random bonus about the size of a chance gain makes the bags differ wherever the data cannot choose.
         score -= chance_gain * math.log((draw(search.random) + 1) * 2.0**-53)
         score *= math.sqrt(budget / max(budget, cells * (bands_in_use[column] if is_new else 1.0)))
@@ -141,8 +146,9 @@ def best_split(
         if rules.hurdle == 0.0 and is_new != best_is_new:
             better = is_new or best_column < 0
         if better:
-            best_column, best_cut, best_gain, best_score, best_is_new = int(column), cut, gain, score, is_new
-    return best_column, best_cut, best_gain
+            best_column, best_cut, best_gain, best_top = int(column), cut, gain, top
+            best_score, best_is_new = score, is_new
+    return best_column, best_cut, best_gain, best_top
 
 
 @kernel
@@ -239,8 +245,18 @@ def _fill_gains(level: Level, column: int, layout: Layout, search: Search) -> Si
 
 
 @kernel
+def _peak(gains: Singles) -> tuple[float, float]:
+    """The best gain, and how broad its peak is: from 0 for a step, to 1 for a trend that any cut would serve."""
+    top, total, count = np.float32(0.0), np.float32(0.0), 0
+    for gain in gains:
+        top, total, count = max(top, gain), total + max(gain, np.float32(0.0)), count + (gain > 0)
+    share = float(total) / (float(top) * count + 1e-30)
+    return float(top), min(max((share - _STEP_SHARE) / (_TREND_SHARE - _STEP_SHARE), 0.0), 1.0)
+
+
+@kernel
 def _drawn_cut(gains: Singles, spread: float, search: Search) -> tuple[int, float]:
-    """Cuts that the data cannot tell apart take turns, which smooths a slope and still finds a sharp step."""
+    """Cuts within about `spread` of the best take turns, so that the trees add up to a ramp."""
     whims, scale = search.whims[draw(search.random) % (len(search.whims) - len(gains)) :], np.float32(spread)
     best_cut, best_gain, best_score = 0, 0.0, np.float32(-np.inf)
     for cut in range(len(gains)):
