@@ -4,6 +4,9 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import log_loss
 
 from tablewright import TableClassifier, TableRegressor, compare_interactions
 from tablewright.monotone import check_monotone
@@ -107,6 +110,17 @@ def test_noise_features_are_dropped_and_real_ones_kept(seed):
 def test_faint_effects_that_buy_something_together_are_all_kept():
     fitted = fit(planted(lambda *columns: 0.06 * sum(columns), n_rows=1000, n_features=20))
     assert len(used(fitted)) == 20
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_features_that_stand_in_for_each_other_are_not_all_dropped(seed):
+    X, y = load_breast_cancer(return_X_y=True)
+    order = np.random.default_rng(seed).permutation(len(y))
+    train, test = order[:455], order[455:]
+    fitted = TableClassifier(n_jobs=1).fit(X[train], y[train])
+    assert len(used(fitted)) > 15
+    peer = HistGradientBoostingClassifier().fit(X[train], y[train])
+    assert log_loss(y[test], fitted.predict_proba(X[test])) < log_loss(y[test], peer.predict_proba(X[test])) + 0.05
 
 
 def test_many_classes():

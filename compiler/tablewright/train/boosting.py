@@ -87,7 +87,7 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
     trial, interacts, idle = None, job.constraints.allowed != (), frozenset[int]()
     if jury.rows is not everyone or len(held[0]):
         margin = _LEAST_GAIN * min(first_loss - best_loss, max(best_loss, _LEAST_GAIN * first_loss))
-        trial = Trial(jury, forest, [bag.unseen for bag in bags], margin)
+        trial = Trial(jury, forest, [bag.unseen for bag in bags], best_loss, margin)
         idle = jury.idle_features(trial.unseen, [bag.main_effects(layout) for bag in bags], layout.starts)
         interacts = interacts and trial.needs_more_than([], range(len(intercept)), _STANDARD_ERRORS)
     return Boosted(forest, best_rounds, totals / n_bags, max(best_loss, 0.0), first_loss, trial, interacts, idle)

@@ -15,6 +15,7 @@ from tablewright.train.growing import Rows
 from tablewright.train.tree_parts import negate_the_rest
 from tablewright_runtime.arrays import Floats, Ints
 
+_TOO_MUCH = 0.01  # a share of the loss that a simpler model may not risk, however few rows there are to judge by
 _FAINT = 4.5  # in chance gains: what an effect of three standard errors gains
 
 
@@ -31,11 +32,11 @@ class Jury:
         losses, weights = self._losses(scores)
         return float(np.average(losses, weights=weights))
 
-    def favours(self, scores: Sequence[Floats], simpler: Sequence[Floats], margin: float, errors: float) -> bool:
-        """Whether `scores` are better than `simpler` by the margin, and by this many standard errors."""
+    def gain(self, scores: Sequence[Floats], simpler: Sequence[Floats]) -> tuple[float, float]:
+        """By how much `scores` lose less than `simpler`, and the standard error of that."""
         (losses, weights), (simpler_losses, _) = self._losses(scores), self._losses(simpler)
-        gains = weights * (simpler_losses - losses)
-        return bool(gains.mean() > max(errors * gains.std() / np.sqrt(len(gains)), margin * weights.mean()))
+        gains = weights / weights.mean() * (simpler_losses - losses)
+        return float(gains.mean()), float(gains.std() / np.sqrt(len(gains)))
 
     def idle_features(self, unseen: Sequence[Rows], effects: Sequence[Floats], starts: Ints) -> frozenset[int]:
         """Those whose main effect gains the mean of the bags no more than chance would, to second order.
@@ -58,7 +59,13 @@ class Jury:
         gains = np.add.reduceat(gains.sum(axis=0), starts[:-1])
         if gains[gains < _FAINT * chance].sum() > chance:
             return frozenset()
-        return frozenset(np.flatnonzero(gains <= chance).tolist())
+        # Features that stand in for each other may each be spared, but not all of them at once.
+        idle, without = np.flatnonzero(gains <= chance).tolist(), [rows.scores.copy() for rows in unseen]
+        for (rows, effect, scores), column in product(zip(unseen, effects, without, strict=True), idle):
+            scores -= effect[:, starts[column] :][:, rows.bins[column]]
+        whole = [rows.scores for rows in unseen]
+        loss, (gain, error) = self.loss(whole), self.gain(whole, without)
+        return frozenset(idle if gain <= loss / len(self.rows.y) and gain + error <= _TOO_MUCH * loss else ())
 
     def _losses(self, scores: Sequence[Floats]) -> tuple[Floats, Floats]:
         """The mean of m bags loses about a + b / m, and the few bags that left a row out give both a and b.
@@ -87,10 +94,11 @@ class Trial:
     jury: Jury
     forest: Forest
     unseen: Sequence[Rows]  # each bag's, with its scores
+    loss: float
     margin: float
 
     def needs_more_than(self, interactions: Sequence[tuple[int, ...]], outputs: Sequence[int], errors: float) -> bool:
-        """Whether these outputs lose this many standard errors with only their main effects and these interactions."""
+        """Whether these outputs lose much, or this many standard errors, with only these interactions."""
         kept = np.zeros((len(interactions), len(self.jury.rows.bins)), np.bool_)
         for row, columns in zip(kept, interactions, strict=True):
             row[list(columns)] = True
@@ -100,4 +108,5 @@ class Trial:
                 trees = batch.of_output(output, len(scores)).unpacked()
                 negate_the_rest(trees, kept)
                 add_trees(trees, rows.bins, scores[output : output + 1])
-        return self.jury.favours([rows.scores for rows in self.unseen], simpler, self.margin, errors)
+        gain, error = self.jury.gain([rows.scores for rows in self.unseen], simpler)
+        return gain > max(self.margin, min(errors * error, _TOO_MUCH * self.loss))
