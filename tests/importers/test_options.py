@@ -8,7 +8,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import xgboost
 import xgboost as xgb
 from scipy.sparse import csr_matrix
 from scipy.special import expit
@@ -326,7 +325,7 @@ def test_5000_trees_and_a_fully_grown_forest_compile():
 
 
 def test_every_option_of_compile_reaches_the_importer_and_is_refused_for_our_own_models():
-    source = xgboost.XGBRegressor(n_estimators=2, n_jobs=1).fit(NUMERIC, SIGNAL)
+    source = xgb.XGBRegressor(n_estimators=2, n_jobs=1).fit(NUMERIC, SIGNAL)
     own = tw.compile(source)
     assert {"link", "allowed_interactions"} < set(option_names())
     for name in option_names():

@@ -57,10 +57,11 @@ class Jury:
             gains += (hessians * effect - gradients) * effect - hessians * mean**2 / 2
             chance += (by_row[0] ** 2).sum() / (by_row[1].sum() + 1e-290) * len(rows.y) / len(self.rows.y)
         gains = np.add.reduceat(gains.sum(axis=0), starts[:-1])
-        if gains[gains < _FAINT * chance].sum() > chance:
+        idle = np.flatnonzero(gains <= chance).tolist()
+        if not idle or gains[gains < _FAINT * chance].sum() > chance:
             return frozenset()
         # Features that stand in for each other may each be spared, but not all of them at once.
-        idle, without = np.flatnonzero(gains <= chance).tolist(), [rows.scores.copy() for rows in unseen]
+        without = [rows.scores.copy() for rows in unseen]
         for (rows, effect, scores), column in product(zip(unseen, effects, without, strict=True), idle):
             scores -= effect[:, starts[column] :][:, rows.bins[column]]
         whole = [rows.scores for rows in unseen]

@@ -214,7 +214,7 @@ def _order_labels(level: Level, column: int, layout: Layout, search: Search) -> 
 
 @kernel
 def _fill_gains(level: Level, column: int, layout: Layout, search: Search) -> Singles:
-    """The gain of each cut in a feature's order. Single precision is enough to choose by, and twice as quick."""
+    """The gain of each cut in a feature's order. Single precision is enough to choose by."""
     histograms, totals, ridge = level.histograms, level.totals, np.float32(level.ridge)
     start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]
     order, lefts, gains = search.order[start:], search.lefts, search.gains[: n_bins - 1]

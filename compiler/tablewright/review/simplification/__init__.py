@@ -23,7 +23,6 @@ from tablewright.train.settings import whole_number
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import bin_rows, reference_of
 from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import ClassLabel, Record
@@ -92,10 +91,9 @@ def simplify(
         "training_rows": Columns(data).n_rows,
         **cost_of(parent, simple, checking, target is not None, held_out is not None),
     }
-    reference = reference_of(simple.features, bin_rows(simple.features, sample.rows), sample.amounts)
     if parent.card:
         warnings.warn("The simpler model has no points or reasons. Make its scorecard afresh.", stacklevel=2)
-    return replace(simple, record=_record(parent, simple, settings).noting_weights(sample.amounts), reference=reference)
+    return replace(simple, record=_record(parent, simple, settings)).with_encoded_reference(sample.rows, sample.amounts)
 
 
 def _is_simple(model: Model, max_order: int, max_cells: int) -> bool:

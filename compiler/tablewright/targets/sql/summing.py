@@ -52,8 +52,9 @@ class Summer:
                 self._add_word(part, name)
             else:
                 self._add_branched(part, name)
+        holds = cache(self._brancher.holds)
         for channel, guarded in layout.guarded.items():
-            self._terms[channel].append(guarded_sql(guarded, self._arrays, cache(self._brancher.holds)))
+            self._terms[channel].append(guarded_sql(guarded, self._arrays, holds))
         totals = self._finish_round(totals, name)
         if layout.guarded:
             self._steps[-1].note += " Small tables are a typical row's sum plus corrections, counted in a tiny unit."
