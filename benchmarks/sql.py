@@ -251,7 +251,8 @@ def measure(data: Path) -> list[Result]:
             "SQL against nested CASE",
             "Estimated seconds for a million rows on one thread, planning included, for XGBoost models named trees x "
             f"depth and compiled without data. The rows run are {counts}; planning and compiling count once and "
-            "the rest is scaled. The sum of the scores of each query is checked. The nested CASE has one "
+            "the rest is scaled. The sum of the scores of each query is checked, on PostgreSQL over the first "
+            f"{_CHECKED_ROWS:,} rows. The nested CASE has one "
             "comparison or IN list for each split, in a balanced sum. It needs a higher max_query_size on ClickHouse, "
             "and at 500x3 more than Spark's default memory; our SQL needs neither. PostgreSQL's JIT is on, as by "
             "default, with its thresholds scaled alike. ClickHouse is timed as on a query's first three runs: it "
