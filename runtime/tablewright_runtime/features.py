@@ -29,6 +29,8 @@ class NumericFeature:
     # with no cuts: the one interval is then the bin of unseen labels.
     nominal: bool = False
     clip: tuple[float, float] | None = None  # the range within which slopes act
+    unknown_bins: tuple[int, ...] = ()  # the blank, codes and labels that training never saw, in increasing order
+    valid_range: tuple[float | None, float | None] | None = None  # both ends are valid, and None is an open end
 
     @property
     def first_interval(self) -> int:
@@ -64,6 +66,7 @@ class TextFeature:
 
     name: str
     labels: tuple[str, ...]
+    unknown_bins: tuple[int, ...] = ()  # the blank and labels that training never saw, in increasing order
 
     @property
     def unseen_bin(self) -> int:

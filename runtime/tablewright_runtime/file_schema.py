@@ -9,7 +9,7 @@ from tablewright_runtime.links import Link
 from tablewright_runtime.record import Record
 
 FORMAT = "tablewright-model"
-VERSION = 1
+VERSION = 2
 
 Index = Annotated[int, Meta(ge=0, lt=2**31)]
 Child = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
@@ -31,12 +31,15 @@ class NumericEntry(_Entry, tag="numeric"):
     nominal: bool = False
     clip: tuple[float, float] | None = None
     reference: list[float] | None = None
+    unknown_bins: tuple[Index, ...] = ()
+    valid_range: tuple[float | None, float | None] | None = None
 
 
 class TextEntry(_Entry, tag="text"):
     name: str
     labels: tuple[str, ...]
     reference: list[float] | None = None
+    unknown_bins: tuple[Index, ...] = ()
 
 
 class AxisEntry(Struct, forbid_unknown_fields=True):

@@ -47,6 +47,8 @@ class Model:
     reference: Reference | None = None
     # `replace` leaves this out, so a derived model never has the points or reasons of another.
     card: Card | None = field(default=None, init=False)
+    # The file of an older format that this very model was read from. Exports record its hash, so it is saved as it was.
+    older_file: str | None = field(default=None, init=False)
     _scorers: dict[TableSum, Scorer] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
@@ -58,7 +60,8 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Copies and worker processes get the model without its caches.
-        return type(self), tuple(getattr(self, part.name) for part in fields(self) if part.init), {"card": self.card}
+        arguments = tuple(getattr(self, part.name) for part in fields(self) if part.init)
+        return type(self), arguments, {"card": self.card, "older_file": self.older_file}
 
     @property
     def feature_names(self) -> list[str]:

@@ -29,6 +29,7 @@ from tablewright_runtime.file_schema import (
 )
 from tablewright_runtime.files import PathLike, write_atomically
 from tablewright_runtime.limits import check_limit
+from tablewright_runtime.migration import migrated
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Axis, Channel, GridTable, Table, TableSum, TreeTable
 from tablewright_runtime.trees import Tree
@@ -62,8 +63,13 @@ def parse(content: bytes, path: PathLike) -> Model:
     """The model in a file's content. Errors name `path`."""
     try:
         text = content.decode("utf-8-sig")
-        _check_header(msgspec.json.decode(text, type=Header), path)
-        model = _model_of(msgspec.json.decode(text, type=ModelEntry))
+        header = msgspec.json.decode(text, type=Header)
+        _check_header(header, path)
+        if header.version == VERSION:
+            model = _model_of(msgspec.json.decode(text, type=ModelEntry))
+        else:
+            model = _model_of(msgspec.convert(migrated(msgspec.json.decode(text)), ModelEntry))
+            vars(model)["older_file"] = text
         validate(model)
     except (msgspec.DecodeError, UnicodeError, RecursionError, Inconsistent) as error:
         raise TablewrightError(
@@ -84,6 +90,8 @@ def _check_header(header: Header, path: PathLike) -> None:
 
 def serialise(model: Model) -> bytes:
     """The content of the model's file."""
+    if model.older_file is not None:
+        return _lay_out(msgspec.json.decode(model.older_file), b"\n") + b"\n"
     names = model.feature_names
     shares = model.reference or [None] * len(names)
     entry = ModelEntry(
@@ -122,11 +130,13 @@ def _card_entry(card: Card, names: Sequence[str]) -> CardEntry:
 
 def _feature_entry(feature: Feature, shares: Floats | None) -> NumericEntry | TextEntry:
     reference = None if shares is None else shares.tolist()
+    unknown = tuple(map(int, feature.unknown_bins))
     if isinstance(feature, TextFeature):
-        return TextEntry(feature.name, tuple(map(str, feature.labels)), reference)
+        return TextEntry(feature.name, tuple(map(str, feature.labels)), reference, unknown)
     clip = feature.clip and (float(feature.clip[0]), float(feature.clip[1]))
     specials = tuple(map(float, feature.specials))
-    return NumericEntry(feature.name, feature.cuts.tolist(), specials, bool(feature.nominal), clip, reference)
+    cuts, nominal = feature.cuts.tolist(), bool(feature.nominal)
+    return NumericEntry(feature.name, cuts, specials, nominal, clip, reference, unknown, feature.valid_range)
 
 
 def _table_entry(table: Table, names: Sequence[str]) -> GridEntry | TreeEntry:
@@ -177,8 +187,9 @@ def _model_of(entry: ModelEntry) -> Model:
 
 def _feature_of(entry: NumericEntry | TextEntry) -> Feature:
     if isinstance(entry, TextEntry):
-        return TextFeature(entry.name, entry.labels)
-    return NumericFeature(entry.name, np.array(entry.cuts), entry.specials, entry.nominal, entry.clip)
+        return TextFeature(entry.name, entry.labels, entry.unknown_bins)
+    cuts, unknown = np.array(entry.cuts), entry.unknown_bins
+    return NumericFeature(entry.name, cuts, entry.specials, entry.nominal, entry.clip, unknown, entry.valid_range)
 
 
 def _table_of(entry: GridEntry | TreeEntry, features: Sequence[Feature], positions: dict[str, int]) -> Table:

@@ -1,6 +1,6 @@
 """What is known about a model beyond its numbers."""
 
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import msgspec
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from tablewright_runtime.arrays import Floats
 
 ClassLabel = str | int | float | bool
+UnknownRule: TypeAlias = Literal["average", "worst", "refuse"]
 FEWEST_ROWS = 10  # that any name, edge or figure in a report stands for
 REFERENCE_WORTH = "reference_worth_rows"
 HEAVIEST_ROWS = FEWEST_ROWS - 1
@@ -41,6 +42,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     monotone: dict[str, int] = {}
     allowed_interactions: tuple[tuple[str, ...], ...] | None = None
     takes_exposure: bool = False  # the prediction is a rate, so it may be multiplied by an exposure
+    unknown: UnknownRule | None = None  # for inputs that training never saw. None leaves them as the source has them
     settings: dict[str, ClassLabel | None] = {}  # how the model was made, for a reviewer
     lowering: Lowering | None = None
     parent: str | None = None  # hash of the model that this one was derived from

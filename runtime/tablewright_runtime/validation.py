@@ -87,11 +87,14 @@ def _validate_card(card: Card, model: Model) -> None:
 
 
 def _validate_feature(feature: Feature) -> None:
+    require(_increasing([-1, *feature.unknown_bins, feature.n_bins]), f"{feature.name!r} has a stray unknown bin")
     if isinstance(feature, NumericFeature):
         require(_increasing(feature.cuts), f"the cuts of {feature.name!r} do not increase")
         require(_increasing(feature.specials), f"the special codes of {feature.name!r} do not increase")
         low, high = feature.clip or (0.0, 0.0)
         require(-np.inf < low <= high < np.inf, f"the clip range of {feature.name!r} is not a range")
+        ends = [end for end in feature.valid_range or () if end is not None]
+        require(np.isfinite(ends).all() and ends == sorted(ends), f"the valid range of {feature.name!r} is not a range")
     else:
         require(len(set(feature.labels)) == len(feature.labels), f"{feature.name!r} repeats a label")
 

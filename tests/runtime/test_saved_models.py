@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import tablewright as tw
 from synthetic_models import assert_agree, naive_sums
 
 FOLDER = Path(__file__).parents[2] / "fixtures" / "models"
+EXPORTS = FOLDER / "exported-by-0.1.0"  # from log_link_with_exposure.json
 KINDS = {
     "grids": lambda model: {(table.kind, len(table.features)) for table in model.tables} >= {("grid", 2)},
     "tree_tables": lambda model: any(table.kind == "tree" for table in model.tables),
@@ -35,6 +37,33 @@ def test_it_opens_whole_and_keeps_the_hash_that_its_exports_record(name):
     model, expected = saved(name)
     assert KINDS[name](model)
     assert hashlib.sha256((FOLDER / f"{name}.json").read_bytes()).hexdigest() == expected["hash"] == model.hash
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_it_is_saved_as_it_was_until_it_changes(name, tmp_path):
+    model, expected = saved(name)
+    pickle.loads(pickle.dumps(model)).save(tmp_path / "same.json")
+    assert (tmp_path / "same.json").read_bytes() == (FOLDER / f"{name}.json").read_bytes()
+    model.with_card(model.card).save(tmp_path / "derived.json")
+    assert json.loads((tmp_path / "derived.json").read_text())["version"] == 2
+    assert np.array_equal(tw.load(tmp_path / "derived.json").predict(expected["rows"]), model.predict(expected["rows"]))
+
+
+def test_windows_line_ends_do_not_change_its_hash(tmp_path):
+    (tmp_path / "model.json").write_bytes(
+        b"\xef\xbb\xbf" + (FOLDER / "grids.json").read_bytes().replace(b"\n", b"\r\n")
+    )
+    assert tw.load(tmp_path / "model.json").hash == saved("grids")[1]["hash"]
+
+
+@pytest.mark.parametrize("name", ["tariff.c", "tariff.onnx", "tariff.sql"])
+def test_what_the_first_release_exported_still_verifies(name):
+    result = tw.verify(saved("log_link_with_exposure")[0], EXPORTS / name)
+    assert result.status == "passed", result
+
+
+def test_a_workbook_of_the_first_release_still_imports():
+    assert tw.import_workbook(EXPORTS / "tariff.xlsx").hash == saved("log_link_with_exposure")[1]["hash"]
 
 
 @pytest.mark.parametrize("name", KINDS)
