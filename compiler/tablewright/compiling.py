@@ -27,7 +27,7 @@ def compile(
     max_table_cells: int = DEFAULT_MAX_TABLE_CELLS,
     *,
     link: Link | None = None,
-    trained_with: Literal["offset", "weight"] | None = None,
+    trained_with: Literal["offset", "weight", "none"] | None = None,
     labels: Mapping[str, Sequence[Label]] | None = None,
     missing: float | None = None,
     rounds: Literal["best", "all"] | None = None,
@@ -42,7 +42,7 @@ def compile(
         data: Rows of features. They give the reference, and the names and labels that the source does not keep.
         max_table_cells: The most cells in a table of two or more features.
         link: The link of a custom or unknown objective.
-        trained_with: How exposure entered training: its logarithm as an "offset", or as the "weight" of a rate.
+        trained_with: How exposure entered training: its logarithm as an "offset", the "weight" of a rate, or "none".
         labels: The labels of category features, in the order of their codes, where the source lost them.
         missing: The value that an XGBoost model was trained to read as missing, which its file does not keep.
         rounds: Whether an XGBoost model stops at its "best" round or uses "all". By default, as its own predict does.

@@ -29,7 +29,7 @@ class Importing:
 
     link: Annotated[str | None, Option(metavar="NAME", help="For a custom objective: identity, logit, log...")] = None
     trained_with: Annotated[
-        str | None, Option(metavar="HOW", help="How exposure entered the training: offset or weight.")
+        str | None, Option(metavar="HOW", help="How exposure entered the training: offset, weight or none.")
     ] = None
     labels: Annotated[
         list[str] | None, Option(metavar="COLUMN=A,B", help="A category's labels, in the order of their codes.")

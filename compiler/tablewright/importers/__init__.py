@@ -24,7 +24,7 @@ def read_ensemble(
     for_readers = {part.name: stated.pop(part.name) for part in fields(Hints) if part.name in stated}
     hints = Hints(data, max_table_cells=max_table_cells, constraints=stated, **for_readers)
     _check_choice("link", hints.link, get_args(Link))
-    _check_choice("trained_with", hints.trained_with, ("offset", "weight"))
+    _check_choice("trained_with", hints.trained_with, ("offset", "weight", "none"))
     _check_choice("rounds", hints.rounds, ("best", "all"))
     if hints.missing is not None and not isinstance(hints.missing, Real):
         raise TablewrightError(

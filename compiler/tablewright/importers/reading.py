@@ -148,9 +148,9 @@ def _assemble(source: Source, wiring: Wiring | None, hints: Hints) -> Ensemble:
     reference = None if rows is None else reference_of(features, bin_rows(features, rows))
     ensemble = Ensemble(features, source.intercept, members, link, source.record, reference)
     settings = source.record.settings | check_parity(ensemble, source, wiring, rows)
-    if hints.trained_with:
+    if hints.takes_exposure:
         settings["trained_with"] = hints.trained_with
-    record = msgspec.structs.replace(source.record, takes_exposure=bool(hints.trained_with), settings=settings)
+    record = msgspec.structs.replace(source.record, takes_exposure=hints.takes_exposure, settings=settings)
     return with_constraints(replace(ensemble, record=record), source, wiring.inputs, hints.constraints)
 
 
@@ -198,6 +198,6 @@ def _link(source: Source, hints: Hints) -> Link:
         )
     if link == "softmax" and len(source.intercept) == 1:
         raise TablewrightError("link='softmax' needs several outputs, and the model has one. Use 'logit'.")
-    if hints.trained_with and link != "log":
+    if hints.takes_exposure and link != "log":
         raise TablewrightError(f"trained_with= needs a log link, but this model's is {link}. Leave it out.")
     return link

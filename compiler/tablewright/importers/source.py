@@ -28,11 +28,15 @@ class Hints:
     data: Any = None
     labels: Mapping[str, Sequence[Label]] = field(default_factory=dict)
     link: Link | None = None
-    trained_with: Literal["offset", "weight"] | None = None
+    trained_with: Literal["offset", "weight", "none"] | None = None
     missing: float | None = None
     rounds: Literal["best", "all"] | None = None
     max_table_cells: int = DEFAULT_MAX_TABLE_CELLS
     constraints: dict[str, Any] = field(default_factory=dict)  # as the estimators take them
+
+    @property
+    def takes_exposure(self) -> bool:
+        return self.trained_with in ("offset", "weight")
 
     @cached_property
     def columns(self) -> Columns | None:

@@ -182,7 +182,8 @@ def _train(
     booster = (
         engine(verbose=False, **parameters | xgboost_parameters(constraints) | columns).fit(training).get_booster()
     )
-    ensemble = read_ensemble(booster, labels=labels, rounds="best" if stops else "all")
+    trained_with = "offset" if objective.link == "log" else None
+    ensemble = read_ensemble(booster, labels=labels, rounds="best" if stops else "all", trained_with=trained_with)
     named = tuple(replace(found, name=own.name) for found, own in zip(ensemble.features, kinds, strict=True))
     # A margin takes the place of XGBoost's own intercept.
     constant = np.array([intercept]) if objective.link == "log" else origin + unit * ensemble.intercept

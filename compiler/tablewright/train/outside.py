@@ -111,7 +111,7 @@ def fit_outside(job: Job) -> Fitted:
     with progress(f"Training with {settings.engine}", rounds) as advance:
         run = _Run(job, columns, parameters, rounds, patience, samples, intercept - origin, advance)
         booster = _train_xgboost(library, run) if settings.engine == "xgboost" else _train_lightgbm(library, run)
-    imported = read_ensemble(booster)
+    imported = read_ensemble(booster, trained_with="offset" if job.objective.link == "log" else None)
     members = in_target_units(_on_our_bins(imported, columns), unit)
     record = msgspec.structs.replace(job.record, source=f"{settings.engine} {library.__version__}")
     ensemble = Ensemble(job.features, intercept, members, job.objective.link, record, job.reference)
