@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from enum import Enum
 from functools import partial
 from numbers import Real
 from types import NoneType
@@ -41,7 +42,7 @@ class Columns:
     n_columns: int
 
     def __init__(self, data: Any) -> None:
-        self._data = data
+        self._data = data = _rows_as_columns(data)
         self._fetch: Callable[[int], Any]
         keys: list[Any] | None
         # The common libraries are read directly: on small batches, a wrapper would cost more than the scoring.
@@ -68,6 +69,31 @@ class Columns:
 
     def __getitem__(self, position: int) -> Column:
         return column_of(self._fetch(position), self._name(position))
+
+    def names_for(self, wanted: Sequence[str]) -> list[str] | None:
+        """The names by which these features are to be found, or None if they go by position.
+
+        A frame may name its columns by integers. The column 2 is then the feature "2", or the "x2" of a model that
+        was fitted on the columns 0, 1, 2.
+        """
+        if self.names is None:
+            if not _is(self._data, "pandas", "DataFrame"):
+                return None
+            numbers = list(map(str, range(self.n_columns)))
+            return None if set(numbers).isdisjoint(wanted) else numbers
+        if self.names and self.names[0].isdecimal() and set(wanted) <= {f"x{name}" for name in self.names}:
+            return [f"x{name}" for name in self.names]
+        return self.names
+
+    def is_declared_categorical(self, position: int) -> bool:
+        values = self._fetch(position)
+        kind = values.dtype if hasattr(values, "dtype") else values.type
+        return str(kind).lower().startswith(("categor", "enum", "dictionary"))
+
+    def metadata(self, position: int) -> Mapping[bytes, bytes]:
+        """What an Arrow table says about this column."""
+        is_arrow = _is(self._data, "pyarrow", "Table") or _is(self._data, "pyarrow", "RecordBatch")
+        return (is_arrow and self._data.field(position).metadata) or {}
 
     def select(self, positions: Sequence[int]) -> Iterable[Column]:
         """Small columns are quicker a step at a time for all, and large ones take less memory one by one."""
@@ -107,6 +133,18 @@ def _from_array(array: NDArray[Any], name: str) -> Column:
     if array.dtype.kind in "OUT":
         return _from_objects(array.tolist(), name)
     raise _unsupported(name, array.dtype)
+
+
+def _rows_as_columns(data: Any) -> Any:
+    """Rows that name their values become a dict of columns. A name that a row lacks is missing there."""
+    if isinstance(data, np.ndarray):
+        return {name: data[name] for name in data.dtype.names} if data.dtype.names else data
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        return {name: [row.get(name) for row in data] for name in names}
+    if _is(data, "pandas", "Series") and data.index.inferred_type == "string" and data.index.is_unique:
+        return {name: [value] for name, value in data.items()}
+    return data
 
 
 def _as_array(values: Any) -> NDArray[Any]:
@@ -164,6 +202,8 @@ def _from_pandas(series: Any, name: str) -> Column:
         on_arrow = _is(labels, "pandas.arrays", "ArrowStringArray")  # whose own tolist is slow
         uniques = labels.__arrow_array__().to_pylist() if on_arrow else values.categories.tolist()
         return _from_dictionary(uniques, values.codes, name)
+    if _is(values, "pandas.arrays", "IntervalArray"):
+        return _from_pandas(series.astype("category"), name)
     if hasattr(values, "__arrow_array__"):
         return _from_arrow(values.__arrow_array__(), name)
     if series.dtype != object:
@@ -215,7 +255,7 @@ def _from_dictionary(uniques: list[Any], codes: NDArray[np.integer[Any]], name: 
 def _from_objects(values: list[Any], name: str) -> Column:
     present, kinds = values, set(map(type, values))
     if not kinds <= {str, NoneType}:
-        present = [None if _is_missing(value) else value for value in values]
+        present = list(map(_plain, values))
         kinds = set(map(type, present))
         for kind in kinds:
             if not issubclass(kind, str | Real | Decimal | np.bool_ | None):
@@ -227,10 +267,14 @@ def _from_objects(values: list[Any], name: str) -> Column:
     return TextColumn(list(positions), np.array(codes, np.int32))
 
 
-def _is_missing(value: Any) -> bool:
-    if isinstance(value, str):
-        return False
-    return value is None or type(value).__name__ == "NAType" or (isinstance(value, Real) and value != value)
+def _plain(value: Any) -> Any:
+    """None for any kind of missing value, and a label for a band of `pandas.cut`."""
+    if isinstance(value, Enum):
+        return value.value
+    kind = type(value).__name__
+    if kind in ("NAType", "NaTType") or (isinstance(value, Real) and value != value):
+        return None
+    return str(value) if kind in ("Interval", "UUID") else value
 
 
 def _unsupported(name: str, dtype: object) -> TablewrightError:

@@ -92,12 +92,12 @@ def per_row_amounts(values: Any, n_rows: int, name: str) -> Floats:
 
 
 def _positions(features: Sequence[Feature], columns: Columns) -> list[int]:
-    if columns.names is None:
+    if (names := columns.names_for([feature.name for feature in features])) is None:
         _check_width(len(features), columns.n_columns)
         return list(range(len(features)))
-    position_of = {name: position for position, name in enumerate(columns.names)}
+    position_of = {name: position for position, name in enumerate(names)}
     if absent := [feature.name for feature in features if feature.name not in position_of]:
-        spare = [name for name in columns.names if all(name != feature.name for feature in features)]
+        spare = [name for name in names if all(name != feature.name for feature in features)]
         hint = f" {suggest(absent[0], spare)}" if spare else ""
         raise TablewrightError(f"The data has no column {listed(absent)}. Add or rename it.{hint}")
     return [position_of[feature.name] for feature in features]

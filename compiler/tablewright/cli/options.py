@@ -39,6 +39,9 @@ class Reading:
     decimal: Annotated[
         str | None, Option(metavar="MARK", help="The data's decimal mark, '.' or ',', where it does not show.")
     ] = None
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="The encoding of a text file, such as cp1252. By default, UTF-8.")
+    ] = None
     missing: Annotated[
         list[str] | None, Option(metavar="WORD", help="What the data writes for missing, in place of NA and the like.")
     ] = None

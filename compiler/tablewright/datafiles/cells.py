@@ -17,6 +17,7 @@ class ReadOptions(TypedDict, total=False):
     """Answers to what a file can leave open."""
 
     decimal: str | None  # "." or ","
+    encoding: str | None  # of a text file, by Python's name for it. UTF-8 by default
     missing: Sequence[str] | None  # the spellings of a missing value, in place of the usual ones
     sheet: str | None
     text: Sequence[str]  # columns that hold labels, whatever they look like

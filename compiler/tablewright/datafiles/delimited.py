@@ -26,8 +26,8 @@ _FEWEST_TO_TELL = 4  # with fewer columns, the commas in an address could pass f
 class DelimitedFile:
     typed = False
 
-    def __init__(self, path: Path, expected: Collection[str]) -> None:
-        self._path, self.share_read = path, 0.0
+    def __init__(self, path: Path, expected: Collection[str], encoding: str) -> None:
+        self._path, self._encoding, self.share_read = path, encoding, 0.0
         self._blank_lines: list[int] = []
         self._ragged_row: arrow_csv.InvalidRow | None = None
         text = self._top_text()
@@ -65,13 +65,16 @@ class DelimitedFile:
 
     def _top_text(self) -> str:
         try:
-            with io.TextIOWrapper(pa.input_stream(self._path), "utf-8-sig", newline="") as file:
-                return file.read(BLOCK_BYTES)
+            with io.TextIOWrapper(pa.input_stream(self._path), self._encoding, newline="") as file:
+                return file.read(BLOCK_BYTES).removeprefix("\ufeff")
+        except LookupError:
+            raise TablewrightError(
+                f"There is no text encoding {self._encoding!r}. Use a name such as cp1252, latin-1 or utf-16."
+            ) from None
         except UnicodeError as error:
             raise self._explained(error) from None
 
     def _open(self, schema: pa.Schema) -> arrow_csv.CSVStreamingReader:
-        # No `encoding`: Arrow converts on a thread that calls Python, which can hang the exit after an error.
         return arrow_csv.open_csv(
             self._path,
             arrow_csv.ReadOptions(
@@ -79,6 +82,7 @@ class DelimitedFile:
                 block_size=BLOCK_BYTES,
                 skip_rows=self._lines_above,
                 column_names=schema.names,
+                encoding=self._encoding,
             ),
             arrow_csv.ParseOptions(
                 delimiter=self._separator,
@@ -131,8 +135,8 @@ class DelimitedFile:
             )
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             return TablewrightError(
-                f"{self._path} is not UTF-8 text. Save it as UTF-8 (in Excel, the type 'CSV UTF-8'), "
-                "or use a .xlsx or .parquet file."
+                f"{self._path} is not {self._encoding.upper()} text. Name its encoding with --encoding, such as cp1252 "
+                "or utf-16, or save it as UTF-8 (in Excel, the type 'CSV UTF-8')."
             )
         if "straddl" in str(error):
             return TablewrightError(

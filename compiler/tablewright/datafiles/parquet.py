@@ -22,7 +22,7 @@ class ParquetFile:
 
     def batches(self) -> Iterator[Batch]:
         yield _batch(pa.Table.from_batches([], self._schema), 0)
-        with pq.ParquetFile(self._path, pre_buffer=False, buffer_size=2**16) as file:
+        with pq.ParquetFile(self._path, pre_buffer=False, buffer_size=2**16, page_checksum_verification=True) as file:
             rows_above = 0
             for block in file.iter_batches(max(1024, _CELLS_PER_BATCH // len(self.header)), use_threads=False):
                 block.validate(full=True)  # Arrow does not check text as it reads

@@ -214,7 +214,7 @@ def _open(path: Path, expected: Collection[str], options: ReadOptions) -> Source
         from tablewright.datafiles.xlsx import Workbook
 
         return Workbook(path, expected, options.get("sheet"))
-    return DelimitedFile(path, expected)
+    return DelimitedFile(path, expected, options.get("encoding") or "utf-8")
 
 
 def _whole(column: pa.ChunkedArray) -> pa.Array:

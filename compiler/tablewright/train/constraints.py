@@ -70,8 +70,11 @@ def resolve_constraints(
 
 
 def position_of(feature: Any, names: Sequence[str], parameter: str) -> int:
-    """A feature by name or by index."""
-    if isinstance(feature, Integral) and not isinstance(feature, bool):
+    """A feature by name or by index. Where columns are named by integers, an integer is a name."""
+    is_integer = isinstance(feature, Integral) and not isinstance(feature, bool)
+    if is_integer and (str(feature) in names or all(map(str.isdecimal, names))):
+        feature = str(feature)
+    elif is_integer:
         if not 0 <= int(feature) < len(names):
             raise TablewrightError(f"{parameter} has the index {feature}. Use 0 to {len(names) - 1}, or a name.")
         return int(feature)
@@ -163,14 +166,14 @@ def _open_groups(groups: list[frozenset[int]], names: Sequence[str]) -> list[fro
 
 def _directions(given: Any, features: Sequence[Feature]) -> dict[int, int]:
     wanted = {} if given is None else _literal(given)
+    names, directions = [feature.name for feature in features], {}
     if _is_list(wanted) and len(wanted) == len(features):
-        wanted = dict(enumerate(wanted))
+        wanted = dict(zip(names, wanted, strict=True))
     if not isinstance(wanted, Mapping):
         raise TablewrightError(
             f"monotone_constraints={given!r} is not valid. Use a dict such as {{'income': -1}}, or one of "
             f"1, -1 and 0 for each of the {len(features)} features."
         )
-    names, directions = [feature.name for feature in features], {}
     for key, direction in wanted.items():
         column = position_of(key, names, "monotone_constraints")
         feature = features[column]

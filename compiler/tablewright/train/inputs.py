@@ -48,7 +48,8 @@ def training_columns(X: Any) -> Columns:
 def rows_for(X: Any, names: Sequence[str], by_name: bool, estimator: str) -> Any:
     """X as a model takes it. A model that was fitted on an array reads frames by position too."""
     columns = Columns(X)
-    if columns.names is not None and (by_name or set(names) <= set(columns.names)):
+    found = columns.names_for(names)
+    if found is not None and (by_name or set(names) <= set(found)):
         return X
     if columns.n_columns != len(names):
         raise TablewrightError(
