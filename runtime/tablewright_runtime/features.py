@@ -6,9 +6,9 @@ Rows are *encoded* as doubles: a number is itself, a label is its code, and NaN 
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -29,7 +29,8 @@ class NumericFeature:
     # with no cuts: the one interval is then the bin of unseen labels.
     nominal: bool = False
     clip: tuple[float, float] | None = None  # the range within which slopes act
-    unknown_bins: tuple[int, ...] = ()  # the blank, codes and labels that training never saw, in increasing order
+    # The blank, codes and labels that training never saw, in increasing order. None if that was not recorded.
+    unknown_bins: tuple[int, ...] | None = None
     valid_range: tuple[float | None, float | None] | None = None  # both ends are valid, and None is an open end
 
     @property
@@ -59,6 +60,20 @@ class NumericFeature:
             starts[taken] = np.nextafter(starts[taken], np.inf)
         return np.concatenate([[np.nan], self.specials, starts])
 
+    def bins_in(self, other: "NumericFeature") -> Ints:
+        """For each bin, the bin in which it starts under the cuts of `other`."""
+        bins = np.arange(self.n_bins, dtype=np.int32)
+        bins[self.first_interval + 1 :] = other.first_interval + np.searchsorted(other.cuts, self.cuts, "right")
+        return bins
+
+    def with_cuts(self, cuts: Floats) -> Self:
+        """The feature with other cuts, and with any of its own that part known categories from unknown ones."""
+        if not self.unknown_bins or self.unknown_bins[-1] < self.first_interval:
+            return replace(self, cuts=cuts)
+        unknown = np.isin(np.arange(self.n_bins), self.unknown_bins)
+        recut = replace(self, cuts=np.union1d(cuts, self.cuts[np.diff(unknown[self.first_interval :])]))
+        return replace(recut, unknown_bins=tuple(np.flatnonzero(unknown[recut.bins_in(self)]).tolist()))
+
 
 @dataclass(frozen=True, eq=False)
 class TextFeature:
@@ -66,7 +81,7 @@ class TextFeature:
 
     name: str
     labels: tuple[str, ...]
-    unknown_bins: tuple[int, ...] = ()  # the blank and labels that training never saw, in increasing order
+    unknown_bins: tuple[int, ...] | None = None  # as those of a numeric feature
 
     @property
     def unseen_bin(self) -> int:

@@ -31,7 +31,7 @@ class NumericEntry(_Entry, tag="numeric"):
     nominal: bool = False
     clip: tuple[float, float] | None = None
     reference: list[float] | None = None
-    unknown_bins: tuple[Index, ...] = ()
+    unknown_bins: tuple[Index, ...] | None = None
     valid_range: tuple[float | None, float | None] | None = None
 
 
@@ -39,7 +39,7 @@ class TextEntry(_Entry, tag="text"):
     name: str
     labels: tuple[str, ...]
     reference: list[float] | None = None
-    unknown_bins: tuple[Index, ...] = ()
+    unknown_bins: tuple[Index, ...] | None = None
 
 
 class AxisEntry(Struct, forbid_unknown_fields=True):

@@ -18,7 +18,11 @@ def migrated(document: Document) -> Document:
 def _from_version_1(document: Document) -> Document:
     """Version 1 did not record what training saw, so its tables stand as they are, with no rule for unknown inputs."""
     record = document.get("record")
-    return document | {"version": 2, "record": record | {"unknown": None} if isinstance(record, dict) else record}
+    if isinstance(record, dict) and isinstance(settings := record.get("settings", {}), dict):
+        steps = {name.rpartition("parent.")[2] for name in settings}
+        # Nothing tells which cells were set by hand, so an edited model is left alone, as an imported one is.
+        record = record | {"unknown": None, "trained": "engine" in steps and "edited_in_workbook" not in steps}
+    return document | {"version": 2, "record": record}
 
 
 _STEPS: dict[int, Callable[[Document], Document]] = {1: _from_version_1}

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tablewright_runtime.arrays import Floats
+from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.card import Card
 from tablewright_runtime.deep_contributions import add_deep_contributions
 from tablewright_runtime.encoding import Encoder, per_row_amounts
@@ -21,6 +21,7 @@ from tablewright_runtime.outputs import Output
 from tablewright_runtime.record import Record
 from tablewright_runtime.scoring import Scorer
 from tablewright_runtime.tables import TableSum
+from tablewright_runtime.unknowns import with_range_cuts, with_unknown_bins
 
 
 class TableInfo(NamedTuple):
@@ -80,6 +81,11 @@ class Model:
         return tuple(map(str, classes if len(classes) == n_outputs else range(n_outputs)))
 
     @cached_property
+    def checked_features(self) -> tuple[Feature, ...]:
+        """The features, with bins that tell every unknown input from the known ones."""
+        return tuple(map(with_range_cuts, with_unknown_bins(self.features, self.reference)))
+
+    @cached_property
     def hash(self) -> str:
         """SHA-256 of the model file that `save` writes."""
         from tablewright_runtime.modelfile import model_hash
@@ -133,6 +139,16 @@ class Model:
         """A scorecard's reasons, [N, count]: texts from the largest shortfall down, then None."""
         return self.evaluate(self._outputs.reasons, self._encoder(X, n_jobs), n_jobs)
 
+    def unknowns(self, X: Any, n_jobs: int | None = None) -> NDArray[np.int64]:
+        """How many of each row's inputs training never saw, [N]: blanks, codes, labels and numbers out of range."""
+        return self.evaluate(self._outputs.unknowns, self._encoder(X, n_jobs), n_jobs).astype(np.int64)
+
+    def refuses(self, rows: Floats, n_jobs: int | None = None) -> Mask:
+        """For each encoded row, whether the model gives it no result."""
+        if self.record.unknown != "refuse":
+            return np.zeros(len(rows), np.bool_)
+        return self.evaluate(self._outputs.unknowns, rows, n_jobs) > 0
+
     def with_card(self, card: Card | None) -> Self:
         """The same model with the points and reasons that `tw.scorecard` worked out for it."""
         model = replace(self)
@@ -161,7 +177,7 @@ class Model:
         return self.reference
 
     def output(self, name: str) -> Output:
-        """The prediction, raw, contributions, points or reasons, as targets render it."""
+        """The prediction, raw, contributions, points, reasons or unknowns, as targets render it."""
         return self._outputs.named(name)
 
     def outputs(self, names: str | Sequence[str], exposure: str | None = None) -> list[Output]:
@@ -179,7 +195,8 @@ class Model:
 
     def evaluate(self, output: Output, rows: Floats, n_jobs: int | None = None, exposure: Any = None) -> NDArray[Any]:
         """An output on encoded rows, as [N, *output.shape]."""
-        result: NDArray[Any] = self.scorer(output.sums)(rows, n_jobs, output.link)
+        scorer = self._unknowns_scorer if output.name == "unknowns" else self.scorer(output.sums)
+        result: NDArray[Any] = scorer(rows, n_jobs, output.link)
         if output.deep_trees:
             shares = result.reshape(len(rows), len(self.features), self.sums.n_outputs)
             add_deep_contributions(shares, output.deep_trees, self.features, self.require_reference(), rows, n_jobs)
@@ -188,6 +205,8 @@ class Model:
         if exposure is not None and output.name == "prediction":
             self.require_exposure()
             result *= per_row_amounts(exposure, len(rows), "exposure")[:, None]
+        if output.refusal:
+            result[self.refuses(rows, n_jobs)] = None if output.ranking else np.nan
         return result.reshape(len(rows), *output.shape)
 
     def require_exposure(self) -> None:
@@ -205,6 +224,10 @@ class Model:
         if sums not in self._scorers:
             self._scorers[sums] = Scorer(self.features, sums)
         return self._scorers[sums]
+
+    @cached_property
+    def _unknowns_scorer(self) -> Scorer:
+        return Scorer(self.checked_features, self._outputs.unknowns.sums)
 
     @cached_property
     def _encoder(self) -> Encoder:

@@ -13,11 +13,12 @@ from tablewright_runtime.exact_sums import with_exact_sums
 from tablewright_runtime.links import Link
 from tablewright_runtime.outputs import Output, Ranking
 from tablewright_runtime.tables import TableSum
+from tablewright_runtime.unknowns import count_of_unknowns
 
 if TYPE_CHECKING:
     from tablewright_runtime.model import Model
 
-OUTPUT_NAMES = ("prediction", "raw", "contributions", "points", "reasons")
+OUTPUT_NAMES = ("prediction", "raw", "contributions", "points", "reasons", "unknowns")
 
 
 class ModelOutputs:
@@ -53,7 +54,7 @@ class ModelOutputs:
     def points(self) -> Output:
         card = self._card("points")
         sums = card.whole_points or card.scale.points_of(self._model.sums)
-        return Output("points", with_exact_sums(sums, self._model.features), (), ("points",))
+        return Output("points", with_exact_sums(sums, self._model.features), (), ("points",), refusal=self._refusal)
 
     @cached_property
     def reasons(self) -> Output:
@@ -62,7 +63,17 @@ class ModelOutputs:
         shortfalls = with_exact_sums(reasons.shortfalls, self._model.features)
         sums = TableSum(np.concatenate([shortfalls.intercept, np.arange(len(reasons.texts))]), shortfalls.tables)
         columns = tuple(f"reason_{place + 1}" for place in range(reasons.count))
-        return Output("reasons", sums, (reasons.count,), columns, ranking=Ranking(reasons.count, reasons.texts))
+        ranking = Ranking(reasons.count, reasons.texts)
+        return Output("reasons", sums, (reasons.count,), columns, ranking=ranking, refusal=self._refusal)
+
+    @cached_property
+    def unknowns(self) -> Output:
+        """Its sum is over the model's `checked_features`."""
+        return Output("unknowns", count_of_unknowns(self._model.checked_features), (), ("unknowns",))
+
+    @property
+    def _refusal(self) -> Output | None:
+        return self.unknowns if self._model.record.unknown == "refuse" else None
 
     @cached_property
     def _scored_sums(self) -> TableSum:
@@ -70,15 +81,17 @@ class ModelOutputs:
 
     def _score(self, name: str, link: Link) -> Output:
         if self._model.sums.n_outputs == 1:
-            return Output(name, self._scored_sums, (), (name,), link)
+            return Output(name, self._scored_sums, (), (name,), link, refusal=self._refusal)
         columns = tuple(f"{name}_{label}" for label in self._model.output_labels)
-        return Output(name, self._scored_sums, (len(columns),), columns, link)
+        return Output(name, self._scored_sums, (len(columns),), columns, link, refusal=self._refusal)
 
     def _shares(self, parts: Decomposition, names: Sequence[str]) -> Output:
         suffixes = [f"_{label}" for label in self._model.output_labels] if len(parts.base) > 1 else [""]
         columns = tuple(f"contribution_{name}{suffix}" for name in names for suffix in suffixes)
         shape, base = (len(names), *self.raw.shape), tuple(parts.base.tolist())
-        return Output("contributions", parts.sums, shape, columns, base=base, deep_trees=parts.deep_trees)
+        return Output(
+            "contributions", parts.sums, shape, columns, base=base, deep_trees=parts.deep_trees, refusal=self._refusal
+        )
 
     def _card(self, wanted: str) -> Card:
         if self._model.card is None:

@@ -130,7 +130,7 @@ def _card_entry(card: Card, names: Sequence[str]) -> CardEntry:
 
 def _feature_entry(feature: Feature, shares: Floats | None) -> NumericEntry | TextEntry:
     reference = None if shares is None else shares.tolist()
-    unknown = tuple(map(int, feature.unknown_bins))
+    unknown = feature.unknown_bins and tuple(map(int, feature.unknown_bins))
     if isinstance(feature, TextFeature):
         return TextEntry(feature.name, tuple(map(str, feature.labels)), reference, unknown)
     clip = feature.clip and (float(feature.clip[0]), float(feature.clip[1]))

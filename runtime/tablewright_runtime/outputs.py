@@ -1,5 +1,6 @@
 """An output of a model, in the terms that every target implements."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,7 +38,7 @@ class Ranking:
 class Output:
     """A sum of tables, then a link or a ranking. Outputs of one model may share the same `sums` object."""
 
-    name: str  # prediction, raw, contributions, points or reasons
+    name: str  # prediction, raw, contributions, points, reasons or unknowns
     sums: TableSum
     shape: tuple[int, ...]  # of one row's result; () for a single number
     columns: tuple[str, ...]  # names of the result's entries, in row-major order, as SQL and CSV columns
@@ -45,3 +46,9 @@ class Output:
     ranking: Ranking | None = None
     base: tuple[float, ...] = ()  # for contributions: what they add to, for each raw score
     deep_trees: tuple[TreeTable, ...] = ()  # whose contributions are not in `sums`. Only Python can add them
+    refusal: "Output | None" = None  # the count of unknown inputs, if a row that has any gets no result
+
+
+def with_refusal(outputs: Sequence[Output]) -> list[Output]:
+    """All that must be worked out for these outputs: themselves, then any count that refuses rows."""
+    return list(dict.fromkeys([*outputs, *(output.refusal for output in outputs if output.refusal)]))

@@ -43,6 +43,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     allowed_interactions: tuple[tuple[str, ...], ...] | None = None
     takes_exposure: bool = False  # the prediction is a rate, so it may be multiplied by an exposure
     unknown: UnknownRule | None = None  # for inputs that training never saw. None leaves them as the source has them
+    low_is_risky: bool = False  # under "worst": the riskiest band is that of the lowest score
+    trained: bool = False  # by Tablewright, so there is no source whose way with unknown inputs must be kept
     settings: dict[str, ClassLabel | None] = {}  # how the model was made, for a reviewer
     lowering: Lowering | None = None
     parent: str | None = None  # hash of the model that this one was derived from

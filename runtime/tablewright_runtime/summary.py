@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from tablewright_runtime.card import Card, Rounding
 from tablewright_runtime.errors import listed
-from tablewright_runtime.record import Lowering
+from tablewright_runtime.record import Lowering, Record
 
 if TYPE_CHECKING:
     from tablewright_runtime.model import Model
@@ -33,6 +33,8 @@ def summarise(model: "Model") -> str:
         lines.append(f"Budget of {budget:,} cells per table: {use}.")
     if sloped := sorted({column for _, column in model.sums.slopes}):
         lines.append(f"The cells also hold slopes, on {listed(model.features[column].name for column in sloped)}.")
+    if rule := unknown_rule_line(model.record):
+        lines.append(rule)
     if model.card:
         lines += ["", *card_lines(model.card)]
     cells_by_kind: dict[str, list[int]] = {}
@@ -47,6 +49,16 @@ def summarise(model: "Model") -> str:
         names = " x ".join(table.features) if len(table.features) <= 4 else f"{len(table.features)} features"
         lines.append(f"{table.cells:>9,}  {table.kind}  {names}")
     return "\n".join(lines)
+
+
+def unknown_rule_line(record: Record) -> str | None:
+    """What becomes of inputs that training never saw, if the model has a rule for them."""
+    if record.unknown is None:
+        return None
+    if record.unknown == "refuse":
+        return "A blank, code or label that training never saw, or a number out of range, gets no result."
+    how = "its feature's average" if record.unknown == "average" else "its feature's riskiest band"
+    return f"A blank, code or label that training never saw scores as {how}."
 
 
 def card_lines(card: Card) -> list[str]:

@@ -87,7 +87,8 @@ def _validate_card(card: Card, model: Model) -> None:
 
 
 def _validate_feature(feature: Feature) -> None:
-    require(_increasing([-1, *feature.unknown_bins, feature.n_bins]), f"{feature.name!r} has a stray unknown bin")
+    unknown = feature.unknown_bins or ()
+    require(_increasing([-1, *unknown, feature.n_bins]), f"{feature.name!r} has a stray unknown bin")
     if isinstance(feature, NumericFeature):
         require(_increasing(feature.cuts), f"the cuts of {feature.name!r} do not increase")
         require(_increasing(feature.specials), f"the special codes of {feature.name!r} do not increase")

@@ -40,7 +40,7 @@ def drop_unused_cuts(model: Model) -> Model:
             for axis in table.axes:
                 starts_a_band[axis.column][1:] |= axis.levels[1:] != axis.levels[:-1]
     features = tuple(
-        replace(feature, cuts=feature.cuts[used[feature.first_interval + 1 :]])
+        feature.with_cuts(feature.cuts[used[feature.first_interval + 1 :]])
         if isinstance(feature, NumericFeature)
         else feature
         for feature, used in zip(model.features, starts_a_band, strict=True)
@@ -54,7 +54,6 @@ def drop_unused_cuts(model: Model) -> Model:
 
 def _bin_map(source: Feature, target: Feature) -> Ints:
     """For each bin of `source`, the bin of `target` in which it starts."""
-    bins = np.arange(source.n_bins, dtype=np.int32)
     if isinstance(source, NumericFeature) and isinstance(target, NumericFeature):
-        bins[source.first_interval + 1 :] = target.first_interval + np.searchsorted(target.cuts, source.cuts, "right")
-    return bins
+        return source.bins_in(target)
+    return np.arange(source.n_bins, dtype=np.int32)

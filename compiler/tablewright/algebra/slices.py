@@ -1,0 +1,58 @@
+"""Rewrites what a table holds for some bins of one feature."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tablewright.lower.packing import fits
+from tablewright_runtime.arrays import Floats, Ints, Mask
+from tablewright_runtime.grids import axis_of, sample_bins
+from tablewright_runtime.tables import Axis, GridTable, Table
+from tablewright_runtime.trees import Tree, edges_of, mask_of
+
+
+def scoring_as(table: Table, column: int, bins: Mask, stand_in: int) -> Table:
+    """The table in which `bins` score as the bin `stand_in` does. It is no larger."""
+    if isinstance(table, GridTable):
+        place = table.columns.index(column)
+        levels = table.axes[place].levels
+        return _with_slices(table, place, np.where(bins, levels[stand_in], levels), _slices(table, place))
+    tree, sets = table.tree, []
+    for split, tested in enumerate(tree.column.tolist()):
+        edges = tree.right_set(split)
+        if tested == column:
+            goes_right = mask_of(edges, len(bins))
+            edges = edges_of(np.where(bins, goes_right[stand_in], goes_right))
+        sets.append(edges)
+    return replace(table, tree=Tree.of(tree.column.tolist(), tree.left.tolist(), tree.right.tolist(), sets))
+
+
+def averaged(grid: GridTable, column: int, bins: Mask, weights: Floats, budget: int) -> list[GridTable]:
+    """Grids whose sum has, for `bins`, the mean slice under `weights` by bin. The bins share one further level.
+
+    If that level would pass the budget, it goes to a second grid, as the step from a level that the first has.
+    """
+    place = grid.columns.index(column)
+    levels, slices = grid.axes[place].levels, _slices(grid, place)
+    shares = np.bincount(levels, weights) / weights.sum()
+    commonest = int(shares.argmax())
+    step = np.tensordot(shares, slices - slices[commonest], 1)
+    plain = _with_slices(grid, place, np.where(bins, commonest, levels), slices)
+    if not step.any():
+        return [plain]
+    mean = slices[commonest] + step
+    grown = _with_slices(grid, place, np.where(bins, len(slices), levels), np.concatenate([slices, [mean]]))
+    if grown.cells <= grid.cells or fits(grown.axes, grown.channels, budget):
+        return [grown]
+    return [plain, _with_slices(grid, place, bins.astype(np.int32), np.stack([np.zeros_like(step), step]))]
+
+
+def _slices(grid: GridTable, place: int) -> Floats:
+    return np.moveaxis(grid.cube, place, 0)
+
+
+def _with_slices(grid: GridTable, place: int, slice_of_bin: Ints, slices: Floats) -> GridTable:
+    axis: Axis = axis_of(grid.columns[place], slice_of_bin.astype(np.int32))
+    cube = np.moveaxis(slices[slice_of_bin[sample_bins(axis)]], 0, place)
+    axes = (*grid.axes[:place], axis, *grid.axes[place + 1 :])
+    return GridTable(axes, grid.channels, np.ascontiguousarray(cube).reshape(-1, len(grid.channels)))
