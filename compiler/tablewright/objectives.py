@@ -1,7 +1,7 @@
 """Losses by name: their derivatives, their mean and the targets that they take.
 
 Raw scores are [N, K]. A classifier's target is the position of its class. With an exposure, the target is a
-total (claims, say) whose mean is `exposure * exp(raw)`.
+total (claims, say) whose mean is `exposure * exp(raw)`, and its loss is that of its rate, weighted by the exposure.
 """
 
 import math
@@ -91,6 +91,11 @@ class Objective:
                 )
             _refuse(y, (exposure == 0) & (y > 0), "Its exposure is 0, so it has no rate: fix or drop the row.")
 
+    def exposure_weights(self, exposure: Floats | None) -> Floats | float:
+        """What turns the deviance of a total, with an offset, into that of its rate times its exposure."""
+        power = {"gamma": 2.0, "tweedie": self.tweedie_power}.get(self.name)
+        return 1.0 if exposure is None or power is None else exposure ** (power - 1)
+
     def derivatives(
         self, y: Floats, raw: Floats, weights: Floats | None = None, exposure: Floats | None = None
     ) -> tuple[Floats, Floats]:
@@ -98,6 +103,7 @@ class Objective:
         scores = np.array(with_exposure(raw, exposure).T, np.float64, order="C")
         gradients, hessians = np.empty_like(scores), np.empty_like(scores)
         targets, amounts = np.array(y, np.float64), np.array(np.ones(len(y)) if weights is None else weights, float)
+        amounts *= self.exposure_weights(exposure)
         fill_derivatives(self.code, float(self.tweedie_power), targets, amounts, scores, gradients, hessians)
         return gradients.T.reshape(raw.shape), hessians.T.reshape(raw.shape)
 
@@ -110,7 +116,9 @@ class Objective:
 
     def losses(self, y: Floats, raw: Floats, exposure: Floats | None = None) -> Floats:
         """Each row's squared error, log loss or deviance, as scikit-learn defines them."""
-        scores = with_exposure(raw, exposure)
+        return self._losses(y, with_exposure(raw, exposure)) * self.exposure_weights(exposure)
+
+    def _losses(self, y: Floats, scores: Floats) -> Floats:
         if self.name == "softmax":
             scores = scores - scores.max(axis=1, keepdims=True)
             return np.asarray(np.log(np.exp(scores).sum(axis=1)) - scores[np.arange(len(y)), y.astype(np.intp)])
@@ -136,8 +144,7 @@ class Objective:
             totals = np.bincount(y.astype(np.intp), weights)
             return np.asarray(np.log(np.maximum(totals / totals.sum(), 1e-12)))
         if exposure is not None:
-            power = {"poisson": 1.0, "gamma": 2.0}.get(self.name, self.tweedie_power)
-            y, weights = y / exposure, exposure ** (2 - power) * (1.0 if weights is None else weights)
+            y, weights = y / exposure, exposure * (1.0 if weights is None else weights)
         mean = float(np.average(y, weights=weights))
         if self.name == "logistic":
             return np.log([max(mean, 1e-12) / max(1 - mean, 1e-12)])

@@ -19,7 +19,6 @@ from tablewright.train.estimators import TableClassifier, TableRegressor
 from tablewright.train.inputs import class_target
 from tablewright.train.outside import (
     ENGINE_OBJECTIVES,
-    FOLDS,
     PATIENCE,
     RATE,
     ROUNDS,
@@ -30,6 +29,7 @@ from tablewright.train.outside import (
 )
 from tablewright.train.samples import FEW_ROWS
 from tablewright.train.settings import Settings, whole_number
+from tablewright.train.stopping import FOLDS
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature

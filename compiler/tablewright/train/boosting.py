@@ -19,7 +19,7 @@ from tablewright.train.evidence import Jury, Trial
 from tablewright.train.forest import Forest, Trees, add_trees
 from tablewright.train.growing import Rows, grow_rounds
 from tablewright.train.job import Job
-from tablewright.train.samples import FEW_CLASSES, FEW_ROWS, MANY_ROWS, Sample, dealt_order
+from tablewright.train.samples import FEW_CLASSES, FEW_ROWS, LUCK, MANY_ROWS, Sample
 from tablewright.train.splitting import Layout, Rules, Search
 from tablewright.train.tree_parts import add_main_effects
 from tablewright_runtime.arrays import Floats
@@ -53,7 +53,8 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
         watched = _rows(job.validation, small_bins(job.features, job.validation.rows), intercept)
         jury = Jury(objective, watched, [np.arange(len(watched.y))] * n_bags)
     else:
-        jury = Jury(objective, everyone, [own if len(own) else np.arange(len(everyone.y)) for own in held])
+        unseen_rows = [own if len(own) else np.arange(len(everyone.y)) for own in held]
+        jury = Jury(objective, everyone, unseen_rows, job.sample.groups)
     stops = job.holds_out or jury.rows is not everyone
     layout, rules = _layout(job), _rules(job, everyone)
     bags = [
@@ -64,7 +65,9 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
     ]
     most = settings.n_estimators or (_MOST_ROUNDS if stops else _ROUNDS_UNCHECKED)
 
-    first_loss = best_loss = jury.loss([bag.unseen.scores for bag in bags])
+    constant = [bag.unseen.scores.copy() for bag in bags]
+    first_loss = best_loss = jury.loss(constant)
+    least_errors = LUCK if job.holds_out and job.sample.n_independent <= FEW_ROWS else None
     rounds = best_rounds = 0
     while rounds < most and (not stops or rounds < 1.1 * best_rounds + _PATIENCE):
         rates = _rates(job, np.arange(rounds, min(rounds + _BATCH * min(1 + rounds // 100, 5), most)))
@@ -73,6 +76,8 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
         advance(len(rates))
         loss = jury.loss([bag.unseen.scores for bag in bags])
         if not stops or best_loss - loss > 2e-5 * first_loss:
+            if least_errors and not jury.is_clear([bag.unseen.scores for bag in bags], constant, least_errors):
+                continue
             best_loss, best_rounds = loss, rounds
             for bag in bags:
                 bag.keep()
@@ -130,13 +135,14 @@ class _Bag:
 
 
 def _held_rows(job: Job, n_bags: int) -> list[NDArray[np.intp]]:
-    if len(job.sample) <= FEW_ROWS or (n_bags == 1 and not job.holds_out):
+    if not job.holds_out and (n_bags == 1 or len(job.sample) <= FEW_ROWS):
         return [np.empty(0, np.intp)] * n_bags
     n_folds = 8 if n_bags == 1 else 4 if len(job.sample) < MANY_ROWS else 2
+    n_folds = min(n_folds, job.sample.n_independent)
     rng = np.random.default_rng(job.settings.seed)
     folds: list[NDArray[np.intp]] = []
     while len(folds) < n_bags:
-        folds += dealt_order(job.sample.y, n_folds, bool(job.record.classes), rng)
+        folds += job.sample.folds(n_folds, bool(job.record.classes), rng)
     return [np.sort(fold) for fold in folds[:n_bags]]
 
 
@@ -175,7 +181,7 @@ def _rules(job: Job, rows: Rows) -> Rules:
 
 def _least_ridge(job: Job, rows: Rows) -> float:
     """Rare events and heavy tails make a row say little, so it takes more of them to believe an effect."""
-    if job.objective.link == "identity" or len(rows.y) <= FEW_ROWS:
+    if job.objective.link == "identity":
         return 0.0
     if job.objective.link != "log":
         return 1.0

@@ -1,6 +1,6 @@
 """What interactions buy: additive, grouped and unconstrained models, cross-validated side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,11 @@ from sklearn.base import clone
 from tablewright.progress import progress
 from tablewright.train.estimators import TableClassifier, TableRegressor
 from tablewright.train.inputs import plain_columns, training_columns
-from tablewright.train.samples import dealt_order
+from tablewright.train.observations import observations
+from tablewright.train.samples import Positions, Sample
 from tablewright.train.settings import Settings, whole_number
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.encoding import per_row_amounts
+from tablewright_runtime.columns import Columns, TextColumn
 from tablewright_runtime.errors import TablewrightError
 
 
@@ -60,47 +61,53 @@ def compare_interactions(
     cv: int = 5,
     sample_weight: Any = None,
     exposure: Any = None,
+    group_by: Any = None,
 ) -> Comparison:
     """Cross-validates copies of an estimator that differ only in the interactions that they may use.
 
     `groups` are the grouped model's `interaction_constraints`, and default to the estimator's own constraints.
-    With neither, a model of pairs takes its place.
+    With neither, a model of pairs takes its place. `group_by` is an id for each row, as `groups` is in `fit`.
     """
     if not isinstance(estimator, TableRegressor | TableClassifier):
         raise TablewrightError(f"A {type(estimator).__name__} is not ours. Pass a TableRegressor or TableClassifier.")
     settings, columns = Settings.of(estimator.get_params()), training_columns(X)
     target, data = estimator._target(y, sample_weight), plain_columns(columns)
-    if len(target.y) != columns.n_rows:
-        raise TablewrightError(f"y has {len(target.y):,} values for {columns.n_rows:,} rows. Give one for each row.")
-    amounts = [
-        None if given is None else per_row_amounts(given, columns.n_rows, name)
-        for name, given in (("sample_weight", sample_weight), ("exposure", exposure))
-    ]
-    target.objective.check_targets(target.y, amounts[1])
-    counted = np.flatnonzero(np.ones(columns.n_rows) if amounts[0] is None else amounts[0])
-    n_folds = whole_number("cv", cv, 2, max(len(counted), 2))
-    if target.classes is not None and (sizes := np.bincount(target.y[counted].astype(np.intp))).min() < 2:
-        lonely = target.classes.tolist()[sizes.argmin()]
-        raise TablewrightError(f"The class {lonely!r} has one row, so a fold would train without it. Drop or merge it.")
-    order = dealt_order(target.y[counted], n_folds, target.classes is not None, np.random.default_rng(settings.seed))
-    folds = [counted[fold] for fold in order]
+    sample = Sample.checked(_comparable(columns), target.y, sample_weight, exposure, target.objective, group_by)
+    positions = sample.rows[:, 0].astype(np.intp)
+    sample, origins = observations(replace(sample, rows=sample.rows[:, 1:]), target.objective, settings.seed)
+    n_folds = whole_number("cv", cv, 2, max(sample.n_independent, 2))
+    folds = sample.folds(n_folds, target.classes is not None, np.random.default_rng(settings.seed))
+    for position, label in enumerate([] if target.classes is None else target.classes.tolist()):
+        if sum((sample.y[fold] == position).any() for fold in folds) < 2:
+            raise TablewrightError(
+                f"The class {label!r} has one row or group, so a fold would train without it. Drop or merge it."
+            )
 
-    def part(rows: np.typing.NDArray[np.intp]) -> tuple[Any, ...]:
-        own = {name: values[rows] for name, values in data.items()}
-        return own, target.y[rows], *(None if values is None else values[rows] for values in amounts)
+    def part(index: Positions) -> tuple[Any, ...]:
+        rows = {name: values[positions[origins[index]]] for name, values in data.items()}
+        return rows, sample.y[index], sample.weights[index], None if sample.exposure is None else sample.exposure[index]
 
     variants, results = _variants(estimator, groups), {}
     with progress("Cross-validating", len(variants) * n_folds) as advance:
         for name in sorted(variants, key=lambda name: name != "grouped"):  # first, since it alone can be refused
             figures = []
             for fold in folds:
-                model = clone(estimator).set_params(**variants[name]).fit(*part(np.setdiff1d(counted, fold))).model_
+                rest = np.delete(np.arange(len(sample)), fold)
+                ids = None if sample.groups is None else sample.groups[rest]
+                model = clone(estimator).set_params(**variants[name]).fit(*part(rest), groups=ids).model_
                 rows, observed, *own_amounts = part(fold)
                 loss = target.objective.mean_loss(observed, model.predict_raw(rows, estimator.n_jobs), *own_amounts)
                 figures.append((loss, len(model.tables), model.sums.cells))
                 advance(1)
             results[name] = Variant(name, *np.array(figures).T)
     return Comparison(target.objective.loss_name, tuple(results[name] for name in variants))
+
+
+def _comparable(columns: Columns) -> Floats:
+    """Each row's position, and then numbers that are equal where its features are."""
+    parts = (columns[position] for position in range(columns.n_columns))
+    numbers = [part.codes if isinstance(part, TextColumn) else part for part in parts]
+    return np.column_stack([np.arange(columns.n_rows, dtype=np.float64), *numbers])
 
 
 def _variants(estimator: TableRegressor | TableClassifier, groups: Any) -> dict[str, dict[str, Any]]:

@@ -41,15 +41,23 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None = None
     random_state: Any = 0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, eval_set: Any = None) -> Self:
-        """With an exposure, y is a total such as a count of claims, and the model predicts its rate.
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, eval_set: Any = None, groups: Any = None
+    ) -> Self:
+        """Learns the tables.
 
-        `eval_set` is `(X, y)`, which may go on with its weights and its exposure. Training stops early on
-        those rows; without them it holds out rows of its own.
+        Args:
+            X: The features, as an array or a frame.
+            y: The target.
+            sample_weight: Sampling weights, or the counts of grouped rows.
+            exposure: With it, y is a total such as a count of claims, and the model predicts its rate.
+            eval_set: `(X, y)`, which may go on with its weights and its exposure. Training stops early on those
+                rows; without them it holds out rows of its own.
+            groups: An id for each row, such as its customer. Rows that share one are held out together.
         """
         columns = training_columns(X)
         target = self._target(y, sample_weight)
-        fitted = fit_model(self.get_params(), columns, target, sample_weight, exposure, eval_set)
+        fitted = fit_model(self.get_params(), columns, target, sample_weight, exposure, eval_set, groups)
         self.model_, self.ensemble_ = fitted.model, fitted.ensemble
         self.importances_, self.n_iter_ = fitted.importances, fitted.rounds
         self.n_features_in_ = columns.n_columns

@@ -26,6 +26,7 @@ class Jury:
     objective: Objective
     rows: Rows
     unseen: Sequence[NDArray[np.intp]]
+    groups: NDArray[np.intp] | None = None  # rows that share one err together
 
     def loss(self, scores: Sequence[Floats]) -> float:
         """Of the mean of all the bags, given each one's scores [K, its unseen rows]."""
@@ -36,7 +37,12 @@ class Jury:
         """By how much `scores` lose less than `simpler`, and the standard error of that."""
         (losses, weights), (simpler_losses, _) = self._losses(scores), self._losses(simpler)
         gains = weights / weights.mean() * (simpler_losses - losses)
-        return float(gains.mean()), float(gains.std() / np.sqrt(len(gains)))
+        errors = gains - gains.mean() if self.groups is None else np.bincount(self.groups, gains - gains.mean())
+        return float(gains.mean()), float(np.linalg.norm(errors) / len(gains))
+
+    def is_clear(self, scores: Sequence[Floats], simpler: Sequence[Floats], standard_errors: float) -> bool:
+        gain, error = self.gain(scores, simpler)
+        return gain > standard_errors * error
 
     def idle_features(self, unseen: Sequence[Rows], effects: Sequence[Floats], starts: Ints) -> frozenset[int]:
         """Those whose main effect gains the mean of the bags no more than chance would, to second order.

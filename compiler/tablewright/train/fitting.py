@@ -1,8 +1,10 @@
 """The steps that every engine shares, from a user's columns to a Job."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from tablewright import __version__
@@ -10,10 +12,14 @@ from tablewright.train.binning import MAX_BINS, choose_bins, read_features, smal
 from tablewright.train.constraints import resolve_constraints
 from tablewright.train.inputs import Target, rows_for
 from tablewright.train.job import Fitted, Job
+from tablewright.train.label_screening import uninformative, with_many_labels
 from tablewright.train.native import fit_native
+from tablewright.train.observations import observations
+from tablewright.train.outliers import capped
 from tablewright.train.outside import fit_outside
-from tablewright.train.samples import FEW_ROWS, Sample
+from tablewright.train.samples import Sample
 from tablewright.train.settings import Settings, whole_number
+from tablewright.train.totals import raw_scores, shift_to_total
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError
@@ -24,7 +30,13 @@ DEFAULT_MAX_BIN = 256
 
 
 def fit_model(
-    parameters: Mapping[str, Any], columns: Columns, target: Target, sample_weight: Any, exposure: Any, eval_set: Any
+    parameters: Mapping[str, Any],
+    columns: Columns,
+    target: Target,
+    sample_weight: Any,
+    exposure: Any,
+    eval_set: Any,
+    groups: Any,
 ) -> Fitted:
     settings, objective = Settings.of(parameters), target.objective
     max_bin = whole_number("max_bin", settings.engine_params.get("max_bin", DEFAULT_MAX_BIN), 2, MAX_BINS)
@@ -40,10 +52,11 @@ def fit_model(
         max_depth=settings.max_depth,
         multiclass=objective.name == "softmax",
     )
-    sample = Sample.checked(rows, target.y, sample_weight, exposure, objective)
+    sample = Sample.checked(rows, target.y, sample_weight, exposure, objective, groups)
+    if groups is not None and sample.n_independent < 2:
+        raise TablewrightError("groups has one id for all the rows, so none can be held out. Leave it out.")
     amounts = sample.amounts
-    if len(sample) <= FEW_ROWS:
-        sample = sample.merged()
+    sample, _ = observations(sample, objective, settings.seed)
     features, sample = choose_bins(features, sample, own_cuts, max_bin)
     validation = None if eval_set is None else _validation(eval_set, features, columns, target, exposure is not None)
     tweedie = {"tweedie_power": float(objective.tweedie_power)} if objective.name == "tweedie" else {}
@@ -59,7 +72,47 @@ def fit_model(
     bins = small_bins(features, sample.rows)
     reference = reference_of(features, bins.astype(np.int32), sample.amounts)
     job = Job(features, own_cuts, sample, bins, validation, objective, constraints, settings, record, reference)
-    return fit_native(job) if settings.engine == "native" else fit_outside(job)
+    return _balanced_fit(job)
+
+
+def _balanced_fit(job: Job) -> Fitted:
+    """Wild targets are capped while the effects are learned, and count again in the total."""
+    link, sample, validation = job.objective.link, job.sample, job.validation
+    learned, totalled = (sample, sample) if job.record.classes else capped(sample, job.bins)
+    if learned is not sample:
+        noted = job.record.settings | {"capped_targets": int((learned.y != sample.y).sum())}
+        job = replace(job, record=msgspec.structs.replace(job.record, settings=noted))
+    if validation and not job.record.classes:
+        validation = capped(validation, small_bins(job.features, validation.rows))[0]
+    if job.objective.name in ("gamma", "tweedie"):  # for Poisson, an offset is the same thing
+        learned, validation = learned.as_rates(), validation and validation.as_rates()
+    fitted = _screened_fit(replace(job, sample=learned, validation=validation))
+    if link == "identity" and totalled is sample:
+        return fitted
+    return fitted.shifted(
+        shift_to_total(fitted.model, totalled if link == "identity" else sample, job.settings.threads)
+    )
+
+
+def _screened_fit(job: Job) -> Fitted:
+    """Leaves out a feature of many labels that tells nothing of the target, nor of what the others leave."""
+    sample, objective = job.sample, job.objective
+    engine = fit_native if job.settings.engine == "native" else fit_outside
+    if not (suspects := with_many_labels(job.features)):
+        return engine(job)
+    constant = np.tile(objective.best_constant(sample.y, sample.weights, sample.exposure), (len(sample), 1))
+    suspects = uninformative(suspects, job.bins, sample, constant, objective)
+    fitted = engine(_without(job, suspects))
+    raw = raw_scores(fitted.model, sample.rows, job.settings.threads)
+    confirmed = uninformative(suspects, job.bins, sample, raw, objective)
+    return fitted if confirmed == suspects else engine(_without(job, confirmed))
+
+
+def _without(job: Job, columns: set[int]) -> Job:
+    """Every row gets the first row's value of these features, so no tree can split on them."""
+    rows, bins, hidden = job.sample.rows.copy(order="F"), job.bins.copy(), sorted(columns)
+    rows[:, hidden], bins[hidden] = rows[0, hidden], bins[hidden, :1]
+    return replace(job, sample=replace(job.sample, rows=rows), bins=bins)
 
 
 def _validation(

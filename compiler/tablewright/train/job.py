@@ -1,6 +1,6 @@
 """What an engine is given, and what it gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,8 +8,9 @@ from tablewright.ensemble import Ensemble
 from tablewright.objectives import Objective
 from tablewright.train.binning import Bins
 from tablewright.train.constraints import Constraints
-from tablewright.train.samples import FEW_ROWS, Sample
+from tablewright.train.samples import Sample
 from tablewright.train.settings import Settings
+from tablewright.train.totals import shifted
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import Feature, Reference
 from tablewright_runtime.model import Model
@@ -32,7 +33,7 @@ class Job:
     @property
     def holds_out(self) -> bool:
         """Whether training keeps some of its rows back to stop on."""
-        return self.settings.early_stopping and self.validation is None and len(self.sample) > FEW_ROWS
+        return self.settings.early_stopping and self.validation is None and len(self.sample) > 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,10 @@ class Fitted:
     model: Model
     ensemble: Ensemble
     rounds: int
+
+    def shifted(self, shift: Floats) -> "Fitted":
+        ensemble = replace(self.ensemble, intercept=self.ensemble.intercept + shift)
+        return Fitted(shifted(self.model, shift), ensemble, self.rounds)
 
     @property
     def importances(self) -> dict[str, Floats]:

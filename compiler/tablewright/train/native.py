@@ -11,7 +11,6 @@ from numba.core import event
 
 from tablewright.ensemble import Ensemble
 from tablewright.lower.rebinning import drop_unused_cuts
-from tablewright.objectives import with_exposure
 from tablewright.progress import progress
 from tablewright.train.boosting import boost
 from tablewright.train.condensing import Condenser
@@ -56,19 +55,9 @@ def fit_native(job: Job) -> Fitted:
     record, link = msgspec.structs.replace(job.record, settings=job.record.settings | made), job.objective.link
     tables = sorted((table for part in parts for table in part.tables), key=lambda t: (len(t.axes), t.columns))
     sums = TableSum(np.array([part.intercept for part in parts]), tuple(tables))
-    if link == "log":
-        sums = _balanced(job, sums)
     model = drop_unused_cuts(Model(job.features, sums, link, record, job.reference))
     ensemble = Ensemble(job.features, forest.intercept, forest.members(parts[0].stand_ins), link, record, job.reference)
     return Fitted(model, ensemble, boosted.rounds)
-
-
-def _balanced(job: Job, sums: TableSum) -> TableSum:
-    """Averaging and smoothing on a log scale lower the mean, so the base rate is fitted last, to the real targets."""
-    sample, bins = job.sample, job.bins.astype(np.int32)
-    raw = sum((table.values[table.locate(bins), 0] for table in sums.tables), np.zeros(len(sample)))
-    means = np.exp(with_exposure(raw, sample.exposure)[:, 0])
-    return TableSum(job.objective.best_constant(sample.y, sample.weights, means), sums.tables)
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

@@ -21,13 +21,14 @@ from tablewright.progress import progress
 from tablewright.train.binning import first_ordered
 from tablewright.train.constraints import check_trees, lightgbm_parameters, xgboost_parameters
 from tablewright.train.job import Fitted, Job
-from tablewright.train.samples import Sample, dealt_order
+from tablewright.train.samples import Sample
 from tablewright.train.settings import Settings
+from tablewright.train.stopping import stopped_early
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.trees import Tree, edges_of, mask_of
 
-ROUNDS, ROUNDS_UNCHECKED, PATIENCE, RATE, FOLDS = 1000, 100, 50, 0.1, 8
+ROUNDS, ROUNDS_UNCHECKED, PATIENCE, RATE = 1000, 100, 50, 0.1
 ENGINE_OBJECTIVES = {  # XGBoost's name and LightGBM's
     "squared_error": ("reg:squarederror", "regression"),
     "logistic": ("binary:logistic", "binary"),
@@ -100,19 +101,23 @@ def fit_outside(job: Job) -> Fitted:
     refuse_reserved(parameters)
     if job.objective.link == "log" and not job.sample.y.any():
         raise TablewrightError("The target y is 0 in every row, so there is no rate to learn. Check the target column.")
-    samples = _samples(job)
     given_rounds = [parameters.pop(name) for name in _ROUND_NAMES if name in parameters]
-    rounds = [*given_rounds, settings.n_estimators or (ROUNDS if len(samples) > 1 else ROUNDS_UNCHECKED)][0]
+    stops = job.holds_out or (job.validation is not None and settings.early_stopping)
+    rounds = [*given_rounds, settings.n_estimators or (ROUNDS if stops else ROUNDS_UNCHECKED)][0]
     patience = parameters.pop("early_stopping_rounds", None) or PATIENCE
     columns = _engine_columns(job, takes_categories=parameters.get("tree_method") != "exact")
     intercept = job.objective.best_constant(job.sample.y, job.sample.weights, job.sample.exposure)
     origin, unit = target_scale(job.objective, settings, float(intercept[0]), float(job.sample.y.std()))
-    samples = [replace(sample, y=(sample.y - origin) / unit) for sample in samples]
-    with progress(f"Training with {settings.engine}", rounds) as advance:
-        run = _Run(job, columns, parameters, rounds, patience, samples, intercept - origin, advance)
-        booster = _train_xgboost(library, run) if settings.engine == "xgboost" else _train_lightgbm(library, run)
-    imported = read_ensemble(booster, trained_with="offset" if job.objective.link == "log" else None)
-    members = in_target_units(_on_our_bins(imported, columns), unit)
+
+    def trees(samples: list[Sample], most_rounds: int) -> tuple[Member, ...]:
+        scaled = [replace(sample, y=(sample.y - origin) / unit) for sample in samples]
+        with progress(f"Training with {settings.engine}", most_rounds) as advance:
+            run = _Run(job, columns, parameters, most_rounds, patience, scaled, intercept - origin, advance)
+            booster = _train_xgboost(library, run) if settings.engine == "xgboost" else _train_lightgbm(library, run)
+        imported = read_ensemble(booster, trained_with="offset" if job.objective.link == "log" else None)
+        return in_target_units(_on_our_bins(imported, columns), unit)
+
+    members = stopped_early(job, trees, rounds)
     record = msgspec.structs.replace(job.record, source=f"{settings.engine} {library.__version__}")
     ensemble = Ensemble(job.features, intercept, members, job.objective.link, record, job.reference)
     check_trees(ensemble, job.constraints)
@@ -142,14 +147,6 @@ def in_target_units(members: Sequence[Member], unit: float) -> tuple[Member, ...
         return replace(member, table=replace(member.table, values=member.table.values * unit), gains=gains)
 
     return tuple(map(scaled, members))
-
-
-def _samples(job: Job) -> list[Sample]:
-    if job.holds_out:
-        rng = np.random.default_rng(job.settings.seed)
-        held, *rest = dealt_order(job.sample.y, FOLDS, bool(job.record.classes), rng)
-        return [job.sample.take(np.concatenate(rest)), job.sample.take(held)]
-    return [job.sample, job.validation] if job.validation and job.settings.early_stopping else [job.sample]
 
 
 def _engine_columns(job: Job, takes_categories: bool) -> list[_EngineColumn]:
