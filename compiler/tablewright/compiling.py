@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from tablewright.algebra.unknown_inputs import as_asked
+from tablewright.algebra.valid_ranges import Range
 from tablewright.grid_trees import as_tree
 from tablewright.importers import read_ensemble
 from tablewright.importers.reading import is_own_file
@@ -18,6 +20,7 @@ from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.links import Link
 from tablewright_runtime.model import Model
 from tablewright_runtime.modelfile import load
+from tablewright_runtime.record import UnknownRule
 from tablewright_runtime.tables import GridTable, Table, TableSum
 
 
@@ -34,6 +37,8 @@ def compile(
     monotone_constraints: Any = None,
     interaction_constraints: Any = None,
     allowed_interactions: Any = None,
+    unknown: UnknownRule | None = None,
+    valid_ranges: Mapping[str, Range] | None = None,
 ) -> Model:
     """The same function as `source`, as tables. The import is checked against its library if that is installed.
 
@@ -47,15 +52,19 @@ def compile(
         missing: The value that an XGBoost model was trained to read as missing, which its file does not keep.
         rounds: Whether an XGBoost model stops at its "best" round or uses "all". By default, as its own predict does.
         monotone_constraints: With the next two, constraints to check on the trees and then record.
+        unknown: "average", "worst" or "refuse", for inputs that `data` lacks. By default they score as in the source.
+        valid_ranges: The least and greatest valid number of some features. With `unknown`, others get those of `data`.
     """
     arguments = locals()
     options = {name: arguments[name] for name in option_names() if arguments[name] is not None}
     if (model := _own_model(source)) is None:
-        return lower(read_ensemble(source, data, max_table_cells, **options), max_table_cells)
+        model = lower(read_ensemble(source, data, max_table_cells, **options), max_table_cells)
+        return with_unknowns(model, data, unknown, valid_ranges)
     if options:
         raise TablewrightError(f"{next(iter(options))}= is for the models of other libraries. Leave it out.")
     check_budget(max_table_cells)
     changed = _within_budget(model if data is None else model.with_reference(data), max_table_cells)
+    changed = with_unknowns(changed, data, unknown, valid_ranges)
     if model.card is not None and changed is not model:
         raise TablewrightError(
             "This is a scorecard, and new data or a smaller budget would drop its points and reasons. "
@@ -65,8 +74,15 @@ def compile(
 
 
 def option_names() -> list[str]:
-    """The signature of `compile` is the one list of them."""
-    return getfullargspec(compile).kwonlyargs
+    """The options of importers. The signature of `compile` is the one list of them."""
+    return [name for name in getfullargspec(compile).kwonlyargs if name not in ("unknown", "valid_ranges")]
+
+
+def with_unknowns(model: Model, data: Any, unknown: Any = None, valid_ranges: Any = None) -> Model:
+    """The last step of `compile`, which leaves the reference as it is."""
+    if model.card is not None and (unknown is not None or valid_ranges):
+        raise TablewrightError("This is a scorecard. Give unknown= and valid_ranges= to tw.scorecard instead.")
+    return as_asked(model, unknown, valid_ranges, None if data is None or unknown is None else model.encode(data))
 
 
 def _own_model(source: Any) -> Model | None:

@@ -50,7 +50,7 @@ def test_score_in_a_new_process_does_not_import_pandas():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     expected = tw.load("random.json").predict([[30, 1e4, -9, "Mars", 10, "no", None]])[0]
     assert done.stdout == f"id,prediction\n007,{expected}\n"
-    assert "of which 1 had an unseen label" in done.stderr
+    assert "of which 1 had an input that training never saw" in done.stderr
     assert "pandas.core" not in done.stderr
 
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace as replace_fields
 
 from tablewright.algebra.bin_effects import bin_effects, slope_terms_at_ends
 from tablewright.algebra.slices import averaged, scoring_as
-from tablewright.algebra.valid_ranges import Range, with_ranges
-from tablewright.lower import DEFAULT_MAX_TABLE_CELLS
+from tablewright.algebra.valid_ranges import Range, stated_ranges, training_ranges, with_ranges
+from tablewright.lower import DEFAULT_MAX_TABLE_CELLS, lower_sum
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.contributions import by_table
 from tablewright_runtime.errors import TablewrightError, suggest
@@ -21,6 +21,8 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.record import UnknownRule
 from tablewright_runtime.tables import GridTable, Table, TableSum, TreeTable, value_channels
 from tablewright_runtime.unknowns import unknown_mask, unseen_label_bin, with_unknown_bins
+
+_MOST_AVERAGED_ORDER = 4  # a leaf with m features on its path takes 3**m cells
 
 
 def checked_rule(unknown: Any, n_outputs: int) -> UnknownRule:
@@ -58,12 +60,48 @@ def with_unknown_rule(
     return replace(model, features=features, sums=sums, record=record)
 
 
+def as_asked(
+    model: Model, unknown: Any, valid_ranges: Any, rows: Floats | None, *, low_is_risky: bool | None = None
+) -> Model:
+    """A finished model under a user's `unknown=` and `valid_ranges=`, either of which may be None.
+
+    For a model that has no rule yet, the encoded `rows` stand for its training rows.
+    """
+    ranges = stated_ranges(model.features, valid_ranges)
+    if unknown is None:
+        return replace(model, features=with_ranges(model.features, ranges)) if ranges else model
+    rule = checked_rule(unknown, model.sums.n_outputs)
+    if model.reference is None:
+        raise TablewrightError(
+            f"unknown={rule!r} must know what training saw, and the model does not. Pass its rows as data= (--data)."
+        )
+    if model.record.unknown is None and rows is not None:
+        ranges = training_ranges(model.features, rows) | _ranges_of(model) | ranges
+    model = _with_shallow_trees_as_grids(model) if rule == "average" else model
+    return with_unknown_rule(model, rule, ranges, low_is_risky=low_is_risky)
+
+
 def with_rule_of(parent: Model, model: Model) -> Model:
     """A model that was fitted afresh on its parent's features, with the parent's unknown inputs and its rule."""
     if parent.record.unknown is None:
         return model
     marked = replace(model, features=tuple(map(_marked_like, parent.features, model.features)))
     return with_unknown_rule(marked, parent.record.unknown, low_is_risky=parent.record.low_is_risky)
+
+
+def _ranges_of(model: Model) -> dict[str, Range]:
+    return {f.name: f.valid_range for f in model.features if isinstance(f, NumericFeature) and f.valid_range}
+
+
+def _with_shallow_trees_as_grids(model: Model) -> Model:
+    """Only a grid can be averaged row by row."""
+    if not any(table.kind == "tree" for table in model.tables):
+        return model
+    sums, again = lower_sum(model.features, model.sums, _budget_of(model), _MOST_AVERAGED_ORDER)
+    if lowering := model.record.lowering:
+        in_grids = min(lowering.trees, lowering.trees_in_grids + again.trees_in_grids)
+        lowering = replace_fields(lowering, trees_in_grids=in_grids)
+    return replace(model, sums=sums, record=replace_fields(model.record, lowering=lowering))
 
 
 def _marked_like(old: Feature, new: Feature) -> Feature:

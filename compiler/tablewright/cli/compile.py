@@ -9,7 +9,7 @@ from typer import Argument, Option, Typer, echo
 
 import tablewright as tw
 from tablewright.cli.command import add_command, given
-from tablewright.cli.model_options import Constraints, Refining, Selection, describe
+from tablewright.cli.model_options import Constraints, Refining, Selection, Unknowns, describe
 from tablewright.cli.options import DataOption, ModelOutput, Reading, Roles
 from tablewright.cli.training import read_validation_rows
 from tablewright.cli.values import assignments
@@ -51,6 +51,7 @@ def compile_model(
     data: DataOption = None,
     importing: Importing,
     constraints: Constraints,
+    unknowns: Unknowns,
     refining: Refining,
     roles: Roles,
     validation: Annotated[
@@ -64,6 +65,7 @@ def compile_model(
 
     --data gives the rows that contributions are measured against. Constraints are checked on the trees, and recorded.
     """
+    from tablewright.compiling import with_unknowns
     from tablewright.datafiles import check_not_input
 
     check_not_input([output], [source, data, validation])
@@ -82,6 +84,8 @@ def compile_model(
         model = tw.compile(source, rows and rows.X, **options)
     if rows is not None and rows.amounts is not None:
         model = model.with_reference(rows.X, rows.amounts)
+    if asked := unknowns.options():  # last, since an average is taken under the weights
+        model = with_unknowns(model, rows and rows.X, **asked)
     model.save(output)
     describe(model)
     settings = model.record.settings

@@ -54,6 +54,27 @@ class Constraints:
 
 
 @dataclass(frozen=True)
+class Unknowns:
+    """Inputs that training never saw."""
+
+    unknown: Annotated[
+        str | None, Option(metavar="RULE", help="For inputs that training never saw: average, worst or refuse.")
+    ] = None
+    valid_range: Annotated[
+        list[str] | None,
+        Option("--valid-range", "--valid-ranges", metavar="COLUMN=LOW,HIGH", help="Leave an end empty for no limit."),
+    ] = None
+
+    def options(self) -> dict[str, Any]:
+        def ends(text: str) -> tuple[float | None, ...]:
+            return tuple(float(end) if end.strip() else None for end in text.split(","))
+
+        return given(
+            unknown=self.unknown, valid_ranges=assignments("--valid-range", self.valid_range, ends, "age=17,99")
+        )
+
+
+@dataclass(frozen=True)
 class Refining:
     directrs: Annotated[bool, Option("--directrs", help="Refine the trees with slopes.")] = False
     slopes: Annotated[str | None, Option(metavar="MODE", help="For --directrs: path, all or global.")] = None

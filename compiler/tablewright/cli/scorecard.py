@@ -7,6 +7,7 @@ from typer import Option, Typer, echo
 
 import tablewright as tw
 from tablewright.cli.command import add_command, given
+from tablewright.cli.model_options import Unknowns
 from tablewright.cli.options import DataOption, ModelArgument, ModelOutput, Reading, Roles
 
 
@@ -37,11 +38,12 @@ def scorecard(
         list[str] | None, Option(metavar="COLUMN", help="A monotone constraint that rounding may break.")
     ] = None,
     weight: Annotated[str | None, Option(metavar="COLUMN", help="The weight of each row.")] = None,
+    unknowns: Unknowns,
     reading: Reading,
 ) -> None:
     """Scale a binary model to points, with reason codes."""
     from tablewright.datafiles import check_not_input
-    from tablewright_runtime.summary import card_lines
+    from tablewright_runtime.summary import card_lines, unknown_rule_line
 
     check_not_input([output], [model_path, data, reason_codes])
     model = tw.load(model_path)
@@ -49,7 +51,7 @@ def scorecard(
     scale = given(pdo=pdo, base_points=base_points, base_odds=base_odds, bad_class=bad_class, cutoff=cutoff)
     reasons = given(baseline=baseline, window=window, reason_codes=reason_codes, n_reasons=n_reasons)
     applicants = {"data": rows.X, "sample_weight": rows.sample_weight} if rows else {"sample_weight": weight}
-    card = tw.scorecard(model, integer=integer, lift=lift or (), **applicants, **scale, **reasons)
+    card = tw.scorecard(model, integer=integer, lift=lift or (), **applicants, **scale, **reasons, **unknowns.options())
     card.save(output)
     assert card.card
-    echo("\n".join([*card_lines(card.card), f"Wrote {output}."]))
+    echo("\n".join(filter(None, [*card_lines(card.card), unknown_rule_line(card.record), f"Wrote {output}."])))

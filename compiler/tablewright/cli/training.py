@@ -8,7 +8,7 @@ from typer import Option, echo
 
 import tablewright as tw
 from tablewright.cli.command import given, tell
-from tablewright.cli.model_options import Constraints, Refining, Selection
+from tablewright.cli.model_options import Constraints, Refining, Selection, Unknowns
 from tablewright.cli.options import Jobs, Reading, Roles
 from tablewright.cli.values import assignments, json_or_text, numbers
 from tablewright_runtime.errors import TablewrightError, listed, suggest
@@ -25,7 +25,7 @@ Positive = Annotated[str | None, Option(metavar="CLASS", help="Of two classes, t
 
 
 @dataclass(frozen=True)
-class Training:
+class Training(Unknowns):
     """The estimators' parameters, under their own names."""
 
     objective: Annotated[
@@ -84,6 +84,8 @@ class Training:
             "cut_points": assignments("--cut-points", self.cut_points, numbers, "age=25,40,60"),
             "engine_params": assignments("--engine-param", self.engine_params, json_or_text, "tree_method=exact"),
         }
+        del parameters["valid_range"]
+        parameters |= self.options()
         kind = tw.TableClassifier if link in ("logit", "softmax") else tw.TableRegressor
         estimator = kind(**given(**parameters), **constraints.options())
         echo(f"Data: {len(rows.X):,} rows, {rows.X.num_columns:,} features: {listed(rows.X.column_names, 30)}.")

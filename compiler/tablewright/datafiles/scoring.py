@@ -13,11 +13,12 @@ from tablewright.datafiles.numbers import is_number_type
 from tablewright.datafiles.reader import DataFile
 from tablewright.datafiles.writing import check_not_input, table_writer
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.errors import TablewrightError, listed
-from tablewright_runtime.features import UNSEEN_CODE, TextFeature
+from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS, Output
+from tablewright_runtime.summary import unknown_rule_line
+from tablewright_runtime.unknowns import unknown_mask
 
 _EXAMPLES_KEPT = 3
 
@@ -27,15 +28,17 @@ class ScoredFile:
     """What `score_file` met on its way."""
 
     rows: int = 0
-    rows_with_unseen: int = 0
+    rows_with_unseen: int = 0  # with any input that training never saw
     unseen_by_feature: Counter[str] = field(default_factory=Counter)
-    unseen_examples: dict[str, list[object]] = field(default_factory=dict)
+    unseen_examples: dict[str, list[object]] = field(default_factory=dict)  # None is a blank
+    rule: str | None = None  # what became of them
 
     def __str__(self) -> str:
-        lines = [f"Scored {self.rows:,} rows, of which {self.rows_with_unseen:,} had an unseen label."]
+        lines = [f"Scored {self.rows:,} rows, of which {self.rows_with_unseen:,} had an input that training never saw."]
         for name, count in self.unseen_by_feature.most_common():
-            lines.append(f"  {name}: {count:,} unseen, such as {listed(self.unseen_examples[name])}")
-        return "\n".join(lines)
+            examples = ("a blank" if value is None else repr(value) for value in self.unseen_examples[name])
+            lines.append(f"  {name}: {count:,} unseen, such as {', '.join(examples)}")
+        return "\n".join([*lines, self.rule] if self.rule and self.rows_with_unseen else lines)
 
 
 def score_file(
@@ -59,8 +62,8 @@ def score_file(
     file = DataFile(data, model.features, [*(keys or ()), *amounts], **options)
     if exposure is None and "prediction" in outputs and model.record.settings.get("trained_with") == "offset":
         note("The predictions are rates per unit of exposure. For totals, name its column with --exposure.")
-    fields = [(name, pa.string() if part.ranking else pa.float64()) for part in chosen for name in part.columns]
-    scored = ScoredFile()
+    fields = [(name, _type_of(part)) for part in chosen for name in part.columns]
+    scored = ScoredFile(rule=unknown_rule_line(model.record))
     with file.batches("Scoring") as batches:
         no_rows = next(batches)
         key_positions = _key_positions(file, no_rows, model, keys, {name for name, _ in fields})
@@ -74,7 +77,7 @@ def score_file(
                 for part in chosen:
                     columns += _result_columns(model, part, rows, n_jobs, exposures)
                 write(pa.Table.from_arrays(columns, schema=schema))
-                _count_unseen(scored, model, table, rows)
+                _count_unseen(scored, model, table, rows, n_jobs)
     return scored
 
 
@@ -106,22 +109,20 @@ def _result_columns(
     model: Model, output: Output, rows: Floats, n_jobs: int | None, exposure: Floats | None
 ) -> list[pa.Array]:
     results = model.evaluate(output, rows, n_jobs, exposure).reshape(len(rows), len(output.columns))
-    return [pa.array(column, pa.string() if output.ranking else pa.float64()) for column in results.T]
+    return [pa.array(column, _type_of(output), from_pandas=bool(output.refusal)) for column in results.T]
 
 
-def _count_unseen(scored: ScoredFile, model: Model, table: pa.Table, rows: Floats) -> None:
-    any_unseen = np.zeros(len(rows), np.bool_)
-    for feature, values in zip(model.features, rows.T, strict=True):
-        if isinstance(feature, TextFeature):
-            unseen = values == UNSEEN_CODE
-        elif feature.nominal and not len(feature.cuts):
-            unseen = feature.bin(values) == feature.first_interval
-        else:
-            continue
-        if unseen.any():
-            any_unseen |= unseen
-            scored.unseen_by_feature[feature.name] += int(unseen.sum())
-            examples = table[feature.name].filter(unseen).unique()[:_EXAMPLES_KEPT]
-            scored.unseen_examples.setdefault(feature.name, examples.to_pylist())
+def _type_of(output: Output) -> pa.DataType:
+    return pa.string() if output.ranking else pa.int64() if output.name == "unknowns" else pa.float64()
+
+
+def _count_unseen(scored: ScoredFile, model: Model, table: pa.Table, rows: Floats, n_jobs: int | None) -> None:
+    flagged = np.flatnonzero(model.evaluate(model.output("unknowns"), rows, n_jobs))
+    for feature, values in zip(model.checked_features, rows[flagged].T, strict=True):
+        if len(unseen := flagged[unknown_mask(feature)[feature.bin(values)]]):
+            scored.unseen_by_feature[feature.name] += len(unseen)
+            examples = table[feature.name].take(unseen).unique()[:_EXAMPLES_KEPT].to_pylist()
+            blanked = (None if value == "" or value != value else value for value in examples)
+            scored.unseen_examples.setdefault(feature.name, list(dict.fromkeys(blanked)))
     scored.rows += len(rows)
-    scored.rows_with_unseen += int(any_unseen.sum())
+    scored.rows_with_unseen += len(flagged)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
+from tablewright.algebra.unknown_inputs import with_rule_of
 from tablewright.directrs.balance import imbalance, with_class_weights
 from tablewright.directrs.base import Base
 from tablewright.directrs.geometry import Geometry, Replay
@@ -86,6 +87,8 @@ def fit(
         else:
             model = base.model
 
+    if base.fitted and model is not base.fitted:
+        model = with_rule_of(base.fitted, model)
     if not base.fitted:
         reference = reference_of(model.features, bins[:, : len(training)], training.amounts)
         model = replace(model, reference=reference, record=model.record.noting_weights(training.amounts))

@@ -10,6 +10,7 @@ from typing import Any
 
 from tablewright.review.rating.plan import Plan
 from tablewright_runtime.errors import TablewrightError, listed
+from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.files import PathLike, write_together
 
 _MOST_ROWS = 2_000_000
@@ -27,19 +28,25 @@ def export_csv(
 ) -> list[Path]:
     """Writes a file for each rating table, and `tables.csv`, which lists them and holds the base rate.
 
-    The arguments are those of `export_workbook`. A scorecard also gets `points.csv`.
+    The arguments are those of `export_workbook`. A scorecard also gets `points.csv`, and a model that refuses
+    unknown inputs `valid_ranges.csv`.
     """
     plan = Plan.of(model, data, target, sample_weight, exposure, exact=True, most_rows=_MOST_ROWS)
     heading, files = "Relativity" if plan.units.multiply else "Value", {}
     index: list[list[Any]] = [["Table", "File", heading], [plan.units.base, "", plan.base]]
     for number, table in enumerate(plan.tables, 1):
-        names, columns = plan.names(table), plan.experience(table) | {heading: plan.values(table)}
+        names, columns = plan.names(table), plan.experience(table)
         name = f"{number:02}_" + re.sub(r"[^A-Za-z0-9]+", "_", "_x_".join(names))[:80] + ".csv"
-        rows = zip(table.cells(), *(column.tolist() for column in columns.values()), strict=True)
-        files[name] = csv_text([[*table.headers, *columns], *([*cells, *numbers] for cells, *numbers in rows)])
+        rows = zip(table.cells(), *(column.tolist() for column in columns.values()), plan.selected(table), strict=True)
+        files[name] = csv_text([[*table.headers, *columns, heading], *([*cells, *numbers] for cells, *numbers in rows)])
         index.append([" x ".join(names), name, ""])
     if plan.model.card:
         files["points.csv"] = csv_text([("Table", "Band", "Points"), *plan.points()])
+    if plan.model.record.unknown == "refuse":
+        ranges = [
+            (f.name, *f.valid_range) for f in plan.model.features if isinstance(f, NumericFeature) and f.valid_range
+        ]
+        files["valid_ranges.csv"] = csv_text([("Feature", "Least", "Greatest"), *ranges])
     files["tables.csv"] = csv_text(index)
     _refuse_leftovers(Path(folder), files)
     write_together({Path(folder) / name: files[name] for name in ("tables.csv", *files)})
@@ -49,7 +56,9 @@ def export_csv(
 def _refuse_leftovers(folder: Path, names: Container[str]) -> None:
     """Whoever loads the whole folder would apply the tables of an earlier export too."""
     if (folder / "tables.csv").is_file():
-        ours = (path.name for path in folder.iterdir() if re.fullmatch(r"(\d{2,3}_\w*|points)\.csv", path.name))
+        ours = (
+            path.name for path in folder.iterdir() if re.fullmatch(r"(\d{2,3}_\w*|points|valid_ranges)\.csv", path.name)
+        )
         if left := sorted(name for name in ours if name not in names):
             raise TablewrightError(
                 f"{folder} holds {listed(left)}, which this model lacks. Remove the old tables, or use another folder."

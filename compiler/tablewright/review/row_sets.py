@@ -24,7 +24,17 @@ def objective_of(model: Model) -> Objective:
 
 
 def checked_rows(model: Model, X: Any, y: Any = None, weights: Any = None, exposure: Any = None) -> Sample:
-    """Any of the last three may be the name of a column of X. Without a target, `y` is zeros."""
+    """The rows that have a result. Any of the last three may name a column of X. Without a target, `y` is zeros."""
+    sample = _all_rows(model, X, y, weights, exposure)
+    if not (refused := model.refuses(sample.rows)).any():
+        return sample
+    if refused.all():
+        raise TablewrightError("The model refuses every row, for inputs that training never saw. Pass other rows.")
+    warnings.warn(f"Rows that the model refuses are left out: {refused.sum():,} of {len(sample):,}.", stacklevel=3)
+    return sample.take(np.flatnonzero(~refused))
+
+
+def _all_rows(model: Model, X: Any, y: Any, weights: Any, exposure: Any) -> Sample:
     y, weights, exposure = (values_of(part, X) for part in (y, weights, exposure))
     if not Columns(X).n_rows:
         raise TablewrightError("The data has no rows. Pass some.")
@@ -70,8 +80,8 @@ def parts_of(rows: Any, name: str) -> tuple[Any, Any, Any, Any]:
 
 
 def raw_scores(model: Model, rows: Floats) -> Floats:
-    """[N, K], from encoded rows."""
-    return model.evaluate(model.output("raw"), rows).reshape(len(rows), -1)
+    """[N, K], from encoded rows. None is refused."""
+    return model.scorer(model.output("raw").sums)(rows)
 
 
 def mostly_within(rows: Sample, others: Sample) -> bool:

@@ -54,8 +54,9 @@ def score_spark(
             amounts = None if exposure is None else pa.chunked_array([batch[exposure]])
             for output in map(model.output, names):
                 results = model.evaluate(output, rows, 1, amounts).reshape(len(rows), len(output.columns))
+                kind = pa.string() if output.ranking else None
                 for name, values in zip(output.columns, results.T, strict=True):
-                    batch = batch.append_column(name, pa.array(values, pa.string() if output.ranking else None))
+                    batch = batch.append_column(name, pa.array(values, kind, from_pandas=bool(output.refusal)))
             yield batch
 
     fields = [StructField(name, StringType() if text else DoubleType()) for name, text in added.items()]

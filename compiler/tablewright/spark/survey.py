@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tablewright.algebra.valid_ranges import has_range
 from tablewright.objectives import Objective
 from tablewright.spark.frames import column, is_text, numbered
 from tablewright.train.binning import MAX_BINS
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature, Reference, TextFeature, bin_rows
@@ -66,6 +68,16 @@ def weight_summary(rows: Any) -> WeightSummary:
     total, lightest = amounts.selectExpr("sum(amount)", "min(amount)").first()
     heaviest = amounts.orderBy("amount", ascending=False).take(HEAVIEST_ROWS)
     return WeightSummary(total, lightest, np.ravel(heaviest))
+
+
+def extremes_in_spark(features: Sequence[Feature], rows: Any) -> Floats:
+    """Rows [4, F] with the range of each number, and of its finite values. `rows` has the columns f0, f1 and so on."""
+    ends = []
+    for position, feature in enumerate(features):
+        x = f"CAST(f{position} AS double)" if has_range(feature) else "CAST(NULL AS double)"
+        tests = (f"NOT isnan({x})", f"abs({x}) < double('inf')")
+        ends += [f"{end}(CASE WHEN {test} THEN {x} END)" for test in tests for end in ("min", "max")]
+    return np.array(rows.selectExpr(*ends).first(), np.float64).reshape(-1, 4).T
 
 
 def reference_in_spark(features: Sequence[Feature], frame: Any, amount: Any) -> Reference:

@@ -20,7 +20,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     model: str  # the model's hash
     outputs: tuple[str, ...]
     exposure: str | None = None  # name of the input that multiplies the prediction
-    options: dict[str, str | list[str] | None] = {}
+    options: dict[str, str | list[str] | dict[str, str] | None] = {}
     version: str = __version__
 
     def line(self) -> str:

@@ -54,4 +54,5 @@ class Comparison:
 def _errors(actual: Floats, expected: Floats) -> Floats:
     with np.errstate(invalid="ignore", over="ignore"):
         errors = np.abs(actual - expected) / (1.0 + np.abs(expected))
-    return np.where(actual == expected, 0.0, np.where(np.isnan(errors), np.inf, errors))
+    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))  # NaN is due in a refused row
+    return np.where(same, 0.0, np.where(np.isnan(errors), np.inf, errors))

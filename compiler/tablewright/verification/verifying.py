@@ -1,7 +1,6 @@
 """`verify`: chooses the rows, has the target's runner score them, and reports."""
 
 import platform
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import import_module
@@ -12,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from tablewright import __version__
+from tablewright.algebra.range_bins import with_range_bins
 from tablewright.probes import RawColumns, decode, probe_columns
 from tablewright.progress import progress
+from tablewright.targets.answered_rows import with_answered_rows
 from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.verification.artifacts import Artifact, find_artifact
 from tablewright.verification.batches import Rows
@@ -23,7 +24,7 @@ from tablewright.verification.outcome import Coverage, NotRun, Verification
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.model import Model
-from tablewright_runtime.outputs import Output
+from tablewright_runtime.outputs import with_refusal
 from tablewright_runtime.tables import GridTable, Table
 
 _NUMBERS_IN_A_BATCH = 8_000_000
@@ -89,8 +90,9 @@ def _run(
     options = {"connection": connection} if manifest.target == "sql" else {}
     try:
         outputs = chosen_outputs(model, manifest.outputs, manifest.exposure)
+        written = with_range_bins(model, outputs)
         batch_rows = max(1, _NUMBERS_IN_A_BATCH // (len(model.features) + sum(o.sums.n_outputs for o in outputs)))
-        generated, coverage = _generate(model, manifest, outputs, runner, max_probes, batch_rows)
+        generated, coverage = _generate(written, manifest, runner, max_probes, batch_rows)
         sources = [Rows("generated", model, manifest, generated), *user_rows]
         comparison = Comparison(model, outputs, manifest.exposure)
         with progress(f"Verifying {artifact.path.name}", sum(map(len, sources))) as advance:
@@ -120,11 +122,11 @@ def _run(
 def _generate(
     model: Model,
     manifest: Manifest,
-    outputs: Sequence[Output],
     runner: ModuleType,
     max_probes: int | None,
     batch_rows: int,
 ) -> tuple[RawColumns, Coverage]:
+    outputs = with_refusal(model.outputs(manifest.outputs))
     tables = [table for sums in dict.fromkeys(output.sums for output in outputs) for table in sums.tables]
     # A target that fuses tables has cells of its own, each of which could be wrong alone.
     stored = runner.stored_tables(model, outputs) if hasattr(runner, "stored_tables") else []
@@ -136,7 +138,8 @@ def _generate(
     rows, coverage = cell_probes(model.features, tables, fused, max_probes)
     steered = decode(model.features, rows)
     awkward = probe_columns(model.features)
-    return {name: np.concatenate([awkward[name], steered[name]]) for name in awkward}, coverage
+    columns = {name: np.concatenate([awkward[name], steered[name]]) for name in awkward}
+    return with_answered_rows(model, columns), coverage
 
 
 def _partition(table: Table) -> object:

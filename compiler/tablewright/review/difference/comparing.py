@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace as replace_fields
 
 from tablewright.review.arguments import model_of, sample_of
 from tablewright.review.difference.cells import SCHEMA, changed_cells
@@ -15,6 +16,7 @@ from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import per_row_amounts
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.exact_sums import AGREEMENT
+from tablewright_runtime.features import MISSING_BIN
 from tablewright_runtime.model import Model
 
 PERCENTILES = (0, 1, 5, 25, 50, 75, 95, 99, 100)
@@ -32,6 +34,7 @@ class Effect:
     movers: pa.Table
     flips: tuple[int, int] | None  # for two scorecards with cut-offs: rows newly accepted, and newly declined
     points: Floats | None = None  # for two scorecards: each row's new points less its old
+    refused: tuple[int, int] = (0, 0)  # rows with no result in the old model, and in the new. They count as unchanged
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +53,7 @@ class Difference:
         for name, way in self.old.record.monotone.items():
             if self.new.record.monotone.get(name) != way:
                 lines.append(f"The monotone constraint on {name!r} is gone.")
+        lines += _unknown_lines(self.old, self.new)
         if self.old.card and self.new.card and self.old.card.scale != self.new.card.scale:
             lines.append("The scorecards differ in their scale or cut-off.")
         return "\n".join([*lines, "", *self._cell_lines(), *(self._effect_lines(self.effect) if self.effect else ())])
@@ -68,6 +72,9 @@ class Difference:
 
     def _effect_lines(self, effect: Effect) -> list[str]:
         lines = ["", f"The predictions of {effect.rows_changed:,} of {len(effect.changes):,} rows change."]
+        if any(effect.refused):
+            old, new = effect.refused
+            lines.append(f"The old model refuses {old:,} rows and the new {new:,}. The figures leave them out.")
         labels = [f" of {label}" for label in self.old.output_labels] if len(effect.old_total) > 1 else [""]
         for label, before, after in zip(labels, effect.old_total, effect.new_total, strict=True):
             share = f" ({after / before - 1:+.2%})" if before > 0 else ""
@@ -131,7 +138,8 @@ def diff(
     if keys and data is None:
         raise TablewrightError("Keys are columns of the data. Pass data= (--data) too.")
     effect = amounts = None
-    if sample_of(old, data, None, sample_weight, exposure) is not None:
+    answering = replace(old, record=replace_fields(old.record, unknown=None))
+    if sample_of(answering, data, None, sample_weight, exposure) is not None:
         if exposure is not None:
             new.require_exposure()
         before, after = (own.predict(data).reshape(-1, own.sums.n_outputs) for own in (old, new))
@@ -150,6 +158,10 @@ def diff(
 
 
 def _effect(before: Floats, after: Floats, amounts: Floats, relative: bool, top: int) -> Effect:
+    refused = np.isnan(before[:, 0]), np.isnan(after[:, 0])
+    answered = ~(refused[0] | refused[1])
+    before, after = (np.where(answered[:, None], scores, 1.0) for scores in (before, after))
+    amounts = amounts * answered
     moves = after / before - 1 if relative else after - before
     moves[np.abs(moves) <= AGREEMENT * (1 + (0 if relative else np.abs(before)))] = 0
     at = np.arange(len(moves)), np.abs(moves).argmax(axis=1)
@@ -158,8 +170,27 @@ def _effect(before: Floats, after: Floats, amounts: Floats, relative: bool, top:
     sizes = np.abs(changes).astype(np.float32), np.abs(after - before)[at] * amounts
     rows = np.lexsort((-sizes[1], -sizes[0]))[: min(top, np.count_nonzero(changes))]
     movers = pa.table({"row": rows, "old": before[at][rows], "new": after[at][rows], "change": changes[rows]})
-    spread = dict(zip(PERCENTILES, np.percentile(changes, PERCENTILES, method="nearest").tolist(), strict=True))
-    return Effect(changes, int(np.count_nonzero(changes)), amounts @ before, amounts @ after, spread, movers, None)
+    percentiles = np.percentile(changes[answered] if answered.any() else changes, PERCENTILES, method="nearest")
+    spread, totals = dict(zip(PERCENTILES, percentiles.tolist(), strict=True)), (amounts @ before, amounts @ after)
+    counts = int(refused[0].sum()), int(refused[1].sum())
+    return Effect(changes, int(np.count_nonzero(changes)), *totals, spread, movers, None, refused=counts)
+
+
+def _unknown_lines(old: Model, new: Model) -> list[str]:
+    lines, before = [], {feature.name: feature for feature in old.features}
+    if old.record.unknown != new.record.unknown:
+        was, now = (repr(rule) if rule else "none" for rule in (old.record.unknown, new.record.unknown))
+        lines.append(f"The rule for inputs that training never saw was {was}, and is {now}.")
+    for feature in new.features if old.record.unknown and new.record.unknown else ():
+        if (earlier := before.get(feature.name)) is None:
+            continue
+        spans = [getattr(side, "valid_range", None) or "open" for side in (earlier, feature)]
+        if spans[0] != spans[1]:
+            lines.append(f"The valid range of {feature.name!r} was {spans[0]}, and is {spans[1]}.")
+        blank = [MISSING_BIN in (side.unknown_bins or ()) for side in (earlier, feature)]
+        if blank[0] != blank[1]:
+            lines.append(f"A blank {feature.name!r} is {'now' if blank[1] else 'no longer'} unknown.")
+    return lines
 
 
 def _with_points(effect: Effect, old: Model, new: Model, data: Any) -> Effect:
@@ -170,5 +201,6 @@ def _with_points(effect: Effect, old: Model, new: Model, data: Any) -> Effect:
     moves = np.where(np.abs(after - before) > AGREEMENT * (1 + np.abs(before)), after - before, 0.0)
     if old.card.scale.cutoff is None or new.card.scale.cutoff is None:
         return replace(effect, points=moves)
-    was, now = before >= old.card.scale.cutoff, after >= new.card.scale.cutoff
+    answered = ~np.isnan(after - before)
+    was, now = before[answered] >= old.card.scale.cutoff, after[answered] >= new.card.scale.cutoff
     return replace(effect, points=moves, flips=(int((now & ~was).sum()), int((was & ~now).sum())))

@@ -9,6 +9,7 @@ from math import prod
 import numpy as np
 
 from tablewright.review.rating.bands import Band, Spelling
+from tablewright_runtime.features import Feature
 from tablewright_runtime.grids import add_grids
 from tablewright_runtime.tables import Axis, GridTable
 
@@ -44,6 +45,11 @@ class Listing:
     def cells(self) -> Iterator[list[str | float]]:
         """For each row, what stands under `headers`."""
         return ([*chain(*(band.cells for band in bands))] for bands in product(*self.bands))
+
+    def unknown_rows(self, feature: Feature) -> list[int]:
+        """Of a one-way table on this feature: the rows that hold nothing but inputs that training never saw."""
+        unknown = set(feature.unknown_bins or ())
+        return [row for row, band in enumerate(self.bands[0]) if unknown.issuperset(band.bins)]
 
     def words(self, row: int) -> str:
         places = np.unravel_index(row, self.grid.shape)

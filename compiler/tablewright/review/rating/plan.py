@@ -19,6 +19,7 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.tables import GridTable
 
 _MERGED_CELLS = 4096
+REFUSED = "refused"
 EXPOSURE, ACTUAL, EXPECTED, RATIO, SHARE = "Exposure", "Actual", "Expected", "Actual / expected", "Share of exposure"
 
 
@@ -120,19 +121,32 @@ class Plan:
     def values(self, table: Listing) -> Floats:
         return self.units.shown(table.grid.values[:, 0])
 
-    def points(self) -> Iterator[tuple[str, str, float]]:
+    def selected(self, table: Listing) -> list[float | str]:
+        """The values, with a word in place of each that the model refuses to give."""
+        refused = refused_rows(self.model, table)
+        return [REFUSED if row in refused else value for row, value in enumerate(self.values(table).tolist())]
+
+    def points(self) -> Iterator[tuple[str, str, float | str]]:
         """A scorecard's table, band and points, which add up to its score."""
         intercept, grids = as_grids(self.model.features, self.model.output("points").sums, _MERGED_CELLS)
         yield "Starting points", "", float(intercept[0])
         for table in self._listed(grids):
             title = " x ".join(self.names(table))
-            yield from ((title, table.words(row), own) for row, own in enumerate(table.grid.values[:, 0].tolist()))
+            refused = refused_rows(self.model, table)
+            for row, points in enumerate(table.grid.values[:, 0].tolist()):
+                yield title, table.words(row), REFUSED if row in refused else points
 
     def _listed(self, grids: Sequence[GridTable]) -> list[Listing]:
         tables = listings_of(grids, self.spellings, self.exact)
         check_size("tables", len(tables), MOST_TABLES)
         check_size("rows", sum(map(len, tables)), self.most_rows)
         return tables
+
+
+def refused_rows(model: Model, table: Listing) -> set[int]:
+    """Every feature of an interaction has a one-way table, and that one refuses for both."""
+    column, *others = table.source.columns
+    return set() if others or model.record.unknown != "refuse" else set(table.unknown_rows(model.features[column]))
 
 
 def listings_of(grids: Sequence[GridTable], spellings: Sequence[Spelling], exact: bool = False) -> list[Listing]:

@@ -15,6 +15,7 @@ from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.exact_sums import AGREEMENT
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import FEWEST_ROWS
+from tablewright_runtime.summary import unknown_rule_line
 
 _TONES: dict[str, Tone] = {"passed": "good", "proved": "good", "failed": "bad", "broken": "bad"}
 _LIBRARIES = ("numpy", "numba", "scipy")
@@ -33,6 +34,8 @@ def model_section(model: Model, populations: Sequence[Population]) -> Section:
         facts.append(("Classes", ", ".join(map(str, record.classes))))
     elif record.takes_exposure:
         facts.append(("Predicts", "A rate, which an exposure may multiply"))
+    if rule := unknown_rule_line(record):
+        facts.append(("Unknown inputs", rule))
     if record.parent:
         facts.append(("An approximation of" if record.approximation else "Derived from", record.parent))
     if record.approximation:
@@ -45,8 +48,18 @@ def model_section(model: Model, populations: Sequence[Population]) -> Section:
         if rows
         else Text(f"No set of {FEWEST_ROWS} rows or more was given.")
     )
-    blocks.append(Section("rows", "The rows in this report", [about]))
+    notes = [Text(note) for note in map(_unknown_note, populations) if note]
+    blocks.append(Section("rows", "The rows in this report", [about, *notes]))
     return Section("model", "The model", blocks, findings=findings)
+
+
+def _unknown_note(population: Population) -> str | None:
+    model = population.model
+    count = int((model.evaluate(model.output("unknowns"), population.sample.rows) > 0).sum())
+    if not count or model.record.unknown is None:
+        return None
+    how_many = f"{count:,}" if count >= FEWEST_ROWS else f"under {FEWEST_ROWS}"
+    return f"{population.name}: {how_many} have an input that is unknown to the model."
 
 
 def settings_section(model: Model) -> Section:

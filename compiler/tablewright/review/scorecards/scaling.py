@@ -2,10 +2,12 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, get_args
 
+from tablewright.algebra.unknown_inputs import as_asked
+from tablewright.algebra.valid_ranges import Range
 from tablewright.review.arguments import lifted_constraints, model_of, sample_of
 from tablewright.review.row_sets import values_of
 from tablewright.review.scorecards.reason_codes import ReasonCodes, coding_of
@@ -14,6 +16,7 @@ from tablewright.review.scorecards.shortfalls import reasons_of
 from tablewright_runtime.card import MOST_REASONS, BaselineKind, Card, Scale
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.model import Model
+from tablewright_runtime.record import UnknownRule
 
 _MOST_POINTS = 1e6  # keeps sums of shortfalls exact
 
@@ -34,6 +37,8 @@ def scorecard(
     n_reasons: int = 4,
     sample_weight: Any = None,
     lift: str | Sequence[str] = (),
+    unknown: UnknownRule | None = None,
+    valid_ranges: Mapping[str, Range] | None = None,
 ) -> Model:
     """The model, with `points` and `reasons` as further outputs. Its `summary()` states the scale and the rounding.
 
@@ -50,6 +55,9 @@ def scorecard(
         reason_codes: A text or a (code, wording) pair for a feature, or for (feature, special code); or their file.
         n_reasons: The reasons for each row. With 0 the card has only points.
         lift: Monotone features in which whole points need not be monotone.
+        unknown: "worst", "average" or "refuse", for inputs that training never saw. By default "worst", unless the
+            model refuses them or is an import, which keeps its own way.
+        valid_ranges: The least and greatest valid number of some features, in place of those that the model has.
     """
     model = model_of(model, "scorecard")
     scale = _scale(model, pdo, base_points, base_odds, bad_class, cutoff)
@@ -57,9 +65,12 @@ def scorecard(
     if lift and not integer:
         raise TablewrightError("Only rounding can break a constraint, so lift is for an integer card. Leave it out.")
     coding, lifted = coding_of(model, reason_codes), lifted_constraints(model, lift)
-    applicants = sample_of(model, data, weights=sample_weight)
-    if model.reference is None and applicants:
+    if model.reference is None and sample_of(model, data, weights=sample_weight):
         model = model.with_reference(data, values_of(sample_weight, data))
+    rows = None if data is None or unknown is None else model.encode(data)
+    rule = _usual_rule(model) if unknown is None else unknown
+    model = as_asked(model, rule, valid_ranges, rows, low_is_risky=not scale.bad_is_positive)
+    applicants = sample_of(model, data, weights=sample_weight)
 
     whole_points = rounding = reasons = None
     if integer:
@@ -79,6 +90,13 @@ def scorecard(
                 stacklevel=2,
             )
     return card
+
+
+def _usual_rule(model: Model) -> UnknownRule | None:
+    """Leaving a field blank must never help an applicant."""
+    record = model.record
+    takes_worst = record.unknown == "worst" or (record.trained and record.unknown != "refuse")
+    return "worst" if takes_worst and model.reference else None
 
 
 def _scale(model: Model, pdo: float, base_points: float, base_odds: float, bad_class: Any, cutoff: Any) -> Scale:

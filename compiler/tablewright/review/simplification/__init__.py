@@ -10,6 +10,7 @@ from msgspec.structs import replace as replace_fields
 from scipy.special import logit
 
 from tablewright import __version__
+from tablewright.algebra.unknown_inputs import with_rule_of
 from tablewright.anova_view import anova
 from tablewright.lower.rebinning import drop_unused_cuts
 from tablewright.monotone import check_monotone
@@ -107,7 +108,8 @@ def _refitted(parent: Model, rows: Sample, max_order: int, max_cells: int, rng: 
         even = tuple(np.full(feature.n_bins, 1 / feature.n_bins) for feature in parent.features)
         pairs = [tuple(map(parent.position, names)) for names in anova(replace(parent, reference=even)).feature_sets(2)]
     sums = grown(job, lessons_from(parent, job, rng), [*filter(job.constraints.permits, pairs)], max_cells)
-    return _balanced(drop_unused_cuts(Model(job.features, sums, parent.link, parent.record)), parent, rows)
+    simple = with_rule_of(parent, Model(job.features, sums, parent.link, parent.record, job.reference))
+    return _balanced(drop_unused_cuts(simple), parent, rows)
 
 
 def _balanced(simple: Model, parent: Model, rows: Sample) -> Model:

@@ -7,6 +7,7 @@ are worth most, whichever table or output they belong to.
 from collections.abc import Sequence
 from functools import cache
 from itertools import combinations
+from math import prod
 
 import numpy as np
 
@@ -50,6 +51,8 @@ class _Grower:
     def __init__(self, job: Job, lessons: Lessons, output: int, pairs: Sequence[Columns]) -> None:
         scores, weights = lessons.scores[output], lessons.weights[output]
         self._job, self._output, self._pairs = job, output, set(pairs)
+        # The inputs that training never saw will take one more level of an axis, if they score as its average.
+        self._spare = [int(job.record.unknown == "average" and bool(f.unknown_bins)) for f in job.features]
         self._intercept = float(np.average(scores, weights=weights))
         self.variance = float(weights @ (scores - self._intercept) ** 2)
         self._work, finest = fit_main_effects(job, lessons, output, self._intercept)
@@ -63,7 +66,7 @@ class _Grower:
 
     @property
     def cells(self) -> int:
-        return sum(map(_cells, (*self._mains, *self._interactions)))
+        return sum(map(self._cells, (*self._mains, *self._interactions)))
 
     @property
     def lowest_price(self) -> float:
@@ -77,8 +80,7 @@ class _Grower:
         for draft in self._interactions:
             self._refine(draft, price, most)
         for columns, promise in sorted(self._promises.items(), key=lambda item: -item[1]):
-            size = 2 ** len(columns)
-            cost = price * (size + _TABLE_CELLS)
+            size, cost = prod(2 + self._spare[c] for c in columns), price * (2 ** len(columns) + _TABLE_CELLS)
             if 2 * promise > cost and size <= min(most - self.cells, self._job.settings.max_table_cells):
                 levels, self._promises[columns] = self._best_corner(columns)
                 if self._promises[columns] > cost:
@@ -107,7 +109,7 @@ class _Grower:
         work, values, error = self._work, old.values, self._work.error
         old.assign(np.zeros(old.size))
         new = merge_bands(work, self._opened(old.columns, [np.arange(len(old.levels[0]), dtype=np.int32)]), price)
-        added = _cells(new) - _cells(old)
+        added = self._cells(new) - self._cells(old)
         if added <= room and error - work.error > price * added:
             return new
         new.assign(np.zeros(new.size))
@@ -116,8 +118,9 @@ class _Grower:
 
     def _refine(self, draft: Draft, price: float, most: int) -> None:
         for axis in range(len(draft.columns)):
-            per_band = draft.size // draft.shape[axis]
-            room = min(most - self.cells, self._job.settings.max_table_cells - draft.size) // per_band
+            size = self._cells(draft)
+            per_band = size // (draft.shape[axis] + self._spare[draft.columns[axis]])
+            room = min(most - self.cells, self._job.settings.max_table_cells - size) // per_band
             if room > 0 and 3 * draft.last_gains[axis] > price * per_band:
                 starts, gains = draft.cuts_on_offer(axis)
                 best, draft.last_gains[axis] = np.argsort(-gains, kind="stable")[:room], gains.max()
@@ -171,10 +174,10 @@ class _Grower:
         for draft in [*self._interactions, *self._mains] * times:
             draft.fit()
 
-
-def _cells(draft: Draft) -> int:
-    """A draft of one cell ends in the intercept."""
-    return draft.size if draft.size > 1 else 0
+    def _cells(self, draft: Draft) -> int:
+        """A draft of one cell ends in the intercept."""
+        sizes = (size + self._spare[column] for column, size in zip(draft.columns, draft.shape, strict=True))
+        return int(prod(sizes)) if draft.size > 1 else 0
 
 
 def _corner_totals(cube: Floats) -> Floats:

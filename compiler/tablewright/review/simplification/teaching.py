@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tablewright.review.row_sets import has_own_loss, objective_of, raw_scores
-from tablewright.train.binning import MAX_BINS, small_bins
+from tablewright.train.binning import MAX_BINS, Bins, first_ordered, small_bins
 from tablewright.train.constraints import Constraints
 from tablewright.train.estimators import TableRegressor
 from tablewright.train.job import Job
@@ -19,6 +19,7 @@ from tablewright_runtime.model import Model
 _MOST_CUTS, _SLOPE_CUTS = 1024, 128
 _ENOUGH_ROWS, _MOST_ROWS, _MOST_COPIES = 150_000, 300_000, 40
 _MOST_NUMBERS = 30_000_000  # of rows times features times outputs
+_ABSENT_SHARE = 0.01
 _FLOOR = 0.25  # of the mean curvature: where the parent is sure, the loss is flat only close by
 
 
@@ -43,6 +44,7 @@ def lessons_from(parent: Model, job: Job, rng: np.random.Generator) -> Lessons:
     real = rng.permutation(len(sample))[:most]
     extra = np.resize(real, max(min(_ENOUGH_ROWS, _MOST_COPIES * len(real), most) - len(real), 0))
     bins = np.concatenate([job.bins[:, real], neighbours(job, extra, rng) if len(extra) else job.bins[:, :0]], axis=1)
+    _show_absent_bins(job, bins[:, len(real) :], rng)
     order = rng.permutation(bins.shape[1])
     origins, bins = np.concatenate([real, extra])[order], np.ascontiguousarray(bins[:, order])
     rows = sample.rows[origins]
@@ -60,6 +62,15 @@ def lessons_from(parent: Model, job: Job, rng: np.random.Generator) -> Lessons:
     return Lessons(bins, np.array(scores.T, order="C"), np.array(weights, order="C"))
 
 
+def _show_absent_bins(job: Job, synthetic: Bins, rng: np.random.Generator) -> None:
+    """Gives some synthetic rows each blank, code and label that the parent knows and the sample lacks."""
+    for feature, shares, bins in zip(job.features, job.reference, synthetic, strict=True):
+        absent = np.setdiff1d(np.flatnonzero(shares[: first_ordered(feature)] == 0), feature.unknown_bins or ())
+        if feature.unknown_bins is not None and len(absent):
+            chosen = rng.choice(len(bins), int(_ABSENT_SHARE * len(bins)), replace=False)
+            bins[chosen] = np.resize(absent, len(chosen))
+
+
 def _without_slope(feature: Feature, sample: Sample, column: int, sloped: bool) -> Feature:
     """Steps stand in for a slope, and a forest's countless cuts are thinned."""
     if isinstance(feature, NumericFeature):
@@ -67,7 +78,7 @@ def _without_slope(feature: Feature, sample: Sample, column: int, sloped: bool) 
         if sloped and len(values := values[np.isfinite(values)]):
             quantiles = np.quantile(values, np.linspace(0, 1, _SLOPE_CUTS)[1:-1], method="nearest")
             cuts = np.union1d(cuts, quantiles)
-        feature = replace(feature, cuts=cuts[:: 1 + len(cuts) // _MOST_CUTS], clip=None)
+        feature = replace(feature.with_cuts(cuts[:: 1 + len(cuts) // _MOST_CUTS]), clip=None)
     if feature.n_bins > 2 * MAX_BINS:
         raise TablewrightError(
             f"{feature.name!r} has {feature.n_bins - 2:,} labels, and simplify takes up to {2 * MAX_BINS - 2:,}. "

@@ -69,7 +69,8 @@ def write_calculator(sheet: Any, plan: Plan, places: Sequence[Place], base_cell:
         last = add(place.sheet, Formula(lookup), "factor")
     rows += [[], headings(["Each input is read as", ""])]
     for column, place in one_way.items():
-        add(f"{names[column]} is", Formula(_key(plan.spellings[column], place, inputs[column])), "edge")
+        key = _key(plan.spellings[column], place, inputs[column], plan.model.record.unknown == "refuse")
+        add(f"{names[column]} is", Formula(key), "edge")
     for row, (label, formula) in enumerate(_results(plan, f"{first}:{last}", exposure), first_result):
         rows[row] = [Styled(label, "result"), Styled(Formula(formula), "result")]
     write_rows(sheet, [36, 22], rows)
@@ -105,14 +106,17 @@ def _base_input(plan: Plan, table: Listing) -> str | float:
     return float(candidates[(feature.bin(candidates) == base).argmax()])
 
 
-def _key(spelling: Intervals | Labels, one_way: Place, value: str) -> str:
-    """A label as the tables name it, or the kind of a number."""
+def _key(spelling: Intervals | Labels, one_way: Place, value: str, refuses: bool) -> str:
+    """A label as the tables name it, or the kind of a number. One that is refused for its range is an error."""
     if isinstance(spelling, Labels):
         text = f'SUBSTITUTE({value}&"",CHAR(10),"\u240a")'
         known = f"SUMPRODUCT({_names(spelling, one_way.column(1), text)})>0"
         return f'IF({value}="","{spelling.names[0]}",IF({known},{text},"{spelling.names[-1]}"))'
     is_code = f'SUMPRODUCT(({one_way.column(3)}="{CODE}")*({one_way.column(1)}={value}))>0'
-    return f'IF({value}="","{MISSING}",IF(ISNUMBER({value}),IF({is_code},"{CODE}","number"),NA()))'
+    ends = zip((">=", "<="), (refuses and spelling.feature.valid_range) or (None, None), strict=True)
+    valid = ",".join(f"{value}{test}{end!r}" for test, end in ends if end is not None)
+    number = f'IF(AND({valid}),"number",NA())' if valid else '"number"'
+    return f'IF({value}="","{MISSING}",IF(ISNUMBER({value}),IF({is_code},"{CODE}",{number}),NA()))'
 
 
 def _names(spelling: Labels, cells: str, label: str) -> str:

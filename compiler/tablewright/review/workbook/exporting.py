@@ -23,7 +23,7 @@ from tablewright.review.workbook.original import BASE_HEADINGS, HIDDEN_SHEET, SU
 from tablewright.review.workbook.pages import Styled, add_styles, headings, new_sheet, write_rows
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike, replacing
-from tablewright_runtime.summary import card_lines
+from tablewright_runtime.summary import card_lines, unknown_rule_line
 from tablewright_runtime.tables import TableSum
 
 MOST_ROWS = 100_000
@@ -117,6 +117,8 @@ def _summary(plan: Plan, titles: Sequence[str]) -> Iterator[list[Any]]:
         yield ["An approximation, derived from" if record.approximation else "Derived from", record.parent]
     for name, direction in record.monotone.items():
         yield ["Monotone constraint", f"Never {'falls' if direction > 0 else 'rises'} as {name} rises"]
+    if rule := unknown_rule_line(record):
+        yield ["Unknown inputs", f"{rule} One whose value you set is no longer unknown."]
     for line in card_lines(model.card) if model.card else ():
         yield ["Scorecard", line]
     for name, amounts in plan.totals.items():
@@ -135,7 +137,7 @@ def _write_table(sheet: Any, plan: Plan, table: Listing) -> Place:
     styles = [own for s in spellings for own in (["label"] if isinstance(s, Labels) else ["edge", "edge", "label"])]
     widths = [28 if style == "label" else 14 for style in styles] + [13] * (len(experience) + 2)
     styles += [*({RATIO: "factor", SHARE: "share"}.get(name, "amount") for name in experience), "factor", "selected"]
-    columns = [own.tolist() for own in (*experience.values(), plan.values(table), plan.values(table))]
+    columns = [*(own.tolist() for own in (*experience.values(), plan.values(table))), plan.selected(table)]
 
     indicated, selected, last = get_column_letter(len(styles) - 1), get_column_letter(len(styles)), len(table) + 1
     edited = CellIsRule("notEqual", [f"{indicated}2"], font=Font(bold=True, color="B3261E"))

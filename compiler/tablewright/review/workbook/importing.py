@@ -15,6 +15,7 @@ from tablewright.review.arguments import lifted_constraints, sample_of
 from tablewright.review.rating.bands import spelling_of
 from tablewright.review.rating.plan import Units, listings_of
 from tablewright.review.workbook.edits import Edit, check_indicated, edit_of, is_same, is_untouched, new_cuts
+from tablewright.review.workbook.hand_set import milder_than_worst, refusals_differ, without_hand_set_bins
 from tablewright.review.workbook.sheets import Page, opened
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import NumericFeature, bin_rows
@@ -22,6 +23,7 @@ from tablewright_runtime.files import PathLike
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import Record
 from tablewright_runtime.tables import GridTable, TableSum
+from tablewright_runtime.unknowns import with_unknown_bins
 
 _SLIP = 10  # a factor that more often comes of 105 or 5% typed for 1.05 than of judgement
 _MEASURED_ON_PARENT = ("import_check", "approximation_cost", "simplify_")
@@ -48,7 +50,11 @@ def import_workbook(
         base = book.base(units)
         pages = book.tables(original.sheets, tables, units)
     lifted, sample = lifted_constraints(parent, lift), sample_of(parent, data, None, sample_weight, exposure)
-    touched = {number: page for number, page in enumerate(pages) if not is_untouched(page, tables[number], units)}
+    touched = {
+        number: page
+        for number, (page, table) in enumerate(zip(pages, tables, strict=True))
+        if not is_untouched(page, table, units) or refusals_differ(parent, page, table)
+    }
     intercept, exported_base = shown.sums.intercept, float(units.shown(shown.sums.intercept)[0])
     check_indicated(base, base.rows[0], exported_base)
     edited = [" x ".join(shown.tables[number].features) for number in touched]
@@ -57,16 +63,19 @@ def import_workbook(
     if not edited:
         return parent
 
-    model = _with_new_cuts(shown, touched)
+    model = _with_new_cuts(replace(shown, features=with_unknown_bins(shown.features, shown.reference)), touched)
     spellings, grids = [spelling_of(feature) for feature in model.features], _grids(model)
     edits = {number: edit_of(page, grids[number], spellings, units) for number, page in touched.items()}
     sums = TableSum(intercept, tuple(edits[n].grid if n in edits else grid for n, grid in enumerate(grids)))
-    model = replace(model, sums=sums, record=_record(parent, edited, lifted))
+    features = without_hand_set_bins(model, list(edits.values()))
+    model = replace(model, features=features, sums=sums, record=_record(parent, edited, lifted))
     _check_constraints(model, list(edits.values()), path)
     if units.multiply and (slips := _slips([*touched.values(), base])):
         _note(f"Check {'; '.join(slips[:4])}. A rise of 5% is a relativity of 1.05.")
     if model.reference is None and sample is not None:
         model = model.with_encoded_reference(sample.rows, sample.amounts)
+    if milder := milder_than_worst(model):
+        _note(f"Unknown inputs of {listed(milder)} keep their values, which are no longer those of the riskiest band.")
     if parent.reference and not model.reference:
         _note("A new boundary leaves the model with no reference, which contributions need. data= (--data) gives one.")
     if parent.card:
@@ -102,7 +111,7 @@ def _with_new_cuts(shown: Model, pages: dict[int, Page]) -> Model:
     if not added:
         return shown
     features = tuple(
-        replace(own, cuts=np.union1d(own.cuts, added[column])) if isinstance(own, NumericFeature) else own
+        own.with_cuts(np.union1d(own.cuts, added[column])) if isinstance(own, NumericFeature) else own
         for column, own in enumerate(shown.features)
     )
     return replace(shown, features=features, sums=rebin(shown.sums, shown.features, features), reference=None)

@@ -19,7 +19,7 @@ from openpyxl.worksheet.cell_range import CellRange
 
 from tablewright.review.rating.bands import BadCell, Labels, is_blank, number_in
 from tablewright.review.rating.listing import Listing
-from tablewright.review.rating.plan import Units
+from tablewright.review.rating.plan import REFUSED, Units
 from tablewright.review.workbook.original import BASE_HEADINGS, HIDDEN_SHEET, SUMMARY_SHEET, Original
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.files import PathLike
@@ -35,6 +35,7 @@ class Row(NamedTuple):
     bands: tuple[Any, ...]
     indicated: Any
     selected: float
+    refused: bool = False  # the cell says so, and `selected` is the indicated value
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,13 +144,14 @@ class Book:
             *bands, indicated, selected = (row[column] for column in columns)
             if selected is None and self._load(data_only=False)[title].cell(number, columns[-1] + 1).data_type == "f":
                 raise page.refusal(number, -1, "is a formula with no result. Save the file in a spreadsheet program.")
+            refused = str(selected).strip().casefold() == REFUSED and not is_blank(indicated)
             try:
-                value = number_in(selected)
+                value = number_in(indicated if refused else selected)
             except BadCell as error:
                 raise page.refusal(number, -1, error) from None
             if units.multiply and value <= 0:
                 raise page.refusal(number, -1, f"is {value:g}, but a relativity or a rate must be above 0. Correct it.")
-            page.rows.append(Row(number, tuple(bands), indicated, value))
+            page.rows.append(Row(number, tuple(bands), indicated, value, refused))
         return page
 
     def _load(self, data_only: bool) -> Any:

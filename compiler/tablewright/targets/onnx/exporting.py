@@ -9,15 +9,16 @@ import onnx
 from onnx import helper
 
 from tablewright import __version__
+from tablewright.algebra.range_bins import with_range_bins
 from tablewright.targets.manifest import Manifest, chosen_outputs
-from tablewright.targets.onnx.finishing import texts_of
+from tablewright.targets.onnx.finishing import texts_of, unless_refused
 from tablewright.targets.onnx.graph import ML_DOMAIN, Graph, Shared, Value, declare, int64
 from tablewright.targets.onnx.routes import Routes
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import UNSEEN_CODE, Feature, TextFeature
 from tablewright_runtime.files import PathLike, write_atomically
 from tablewright_runtime.model import Model
-from tablewright_runtime.outputs import DEFAULT_OUTPUTS, Output
+from tablewright_runtime.outputs import DEFAULT_OUTPUTS, Output, with_refusal
 
 MATRIX_INPUT = "features"
 _INPUT_FORMS = ("columns", "matrix")
@@ -42,6 +43,7 @@ def export_onnx(
     """
     if inputs not in _INPUT_FORMS:
         raise TablewrightError(f"inputs={inputs!r} is not a form of input. {suggest(str(inputs), _INPUT_FORMS)}")
+    model = with_range_bins(model, chosen_outputs(model, outputs, exposure))
     chosen = chosen_outputs(model, outputs, exposure)
     declared = _declare_inputs(model, inputs, exposure)
     _check_names(declared, chosen)
@@ -50,8 +52,14 @@ def export_onnx(
         encoded = MATRIX_INPUT
     else:
         encoded = graph.concat([graph("Unsqueeze", _encoded(graph, f), int64([0])) for f in model.features])
-    results = Routes(model.features, chosen, encoded, inputs == "matrix").results(graph)
-    for output, result in zip(chosen, results, strict=True):
+    needed = with_refusal(chosen)
+    results = dict(zip(needed, Routes(model.features, needed, encoded, inputs == "matrix").results(graph), strict=True))
+    for output in chosen:
+        result = results[output]
+        if output.refusal:
+            result = unless_refused(graph, output, result, results[output.refusal])
+        elif len(needed) > 1 and output.name == "unknowns":
+            result = graph("Identity", result)  # other outputs may read the count under its old name
         if output.ranking:
             result = texts_of(graph, output.ranking, result)
         elif exposure is not None and output.name == "prediction":

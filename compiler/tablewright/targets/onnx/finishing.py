@@ -45,6 +45,12 @@ def finish(graph: Graph, output: Output, total: Value) -> Value:
     return graph.reshape(linked if output.sums.n_outputs == 1 else graph.transpose(linked), -1, *output.shape)
 
 
+def unless_refused(graph: Graph, output: Output, result: Value, unknowns: Value) -> Value:
+    """What `finish` gave, with NaN or no text in each row that has an unknown input."""
+    refused = graph.reshape(graph("Greater", unknowns, _ZERO), -1, *[1] * len(output.shape))
+    return graph("Where", refused, np.array(float(len(output.ranking.texts)) if output.ranking else np.nan), result)
+
+
 def texts_of(graph: Graph, ranking: Ranking, positions: Value) -> Value:
     """ONNX has no NULL, so the empty string stands for it."""
     return graph("Gather", np.array([*ranking.texts, ""], dtype=object), graph.cast(positions, np.int64))
