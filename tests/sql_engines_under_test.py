@@ -13,13 +13,14 @@ from tablewright.targets.sql import DIALECTS
 from tablewright.verification import sql_runner
 from tablewright.verification.sql_engines import open_session
 
-RUNNABLE = ("duckdb", "sqlite", "postgres", "mysql", "clickhouse", "spark")
+RUNNABLE = ("duckdb", "sqlite", "postgres", "mysql", "mariadb", "clickhouse", "spark")
 # Spark takes seconds for each query, so it runs only the tests in which dialects differ.
 without_spark = pytest.mark.parametrize("engine", RUNNABLE[:-1], indirect=True)
 
 
 def only_on(*names):
-    return pytest.mark.parametrize("engine", names, indirect=True)
+    """By dialect, so "mysql" is MariaDB too."""
+    return pytest.mark.parametrize("engine", [*names, *["mariadb"] * ("mysql" in names)], indirect=True)
 
 
 @dataclass

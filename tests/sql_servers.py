@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -35,27 +36,46 @@ def postgres_server():
 
 @contextmanager
 def mariadb_server():
-    import pymysql
-
     install, mariadbd = (_program(name, "/usr/sbin") for name in ("mariadb-install-db", "mariadbd"))
     with _home("mysql") as (home, account):
-        password, port = secrets.token_hex(12), _free_port()
         settings = ["--no-defaults", f"--datadir={home}/data", f"--tmpdir={home}"]
         _run([install, *settings, "--skip-test-db"], home, account)
-        (home / "init.sql").write_text(
-            "CREATE DATABASE scratch;\n"
-            f"CREATE USER tester@'127.0.0.1' IDENTIFIED BY '{password}';\n"
-            "GRANT ALL ON scratch.* TO tester@'127.0.0.1';\n"
-        )
-        (home / "init.sql").chmod(0o644)
-        serve = [mariadbd, *settings, "--bind-address=127.0.0.1", f"--port={port}", f"--socket={home}/socket"]
-        serve += ["--skip-name-resolve", f"--init-file={home}/init.sql", "--character-set-server=utf8mb4"]
+        with _serving_mysql([mariadbd, *settings, "--character-set-server=utf8mb4"], home, account) as url:
+            yield url
 
-        def connect():
-            return pymysql.connect(host="127.0.0.1", port=port, user="tester", password=password, database="scratch")
 
-        with _serving(serve, home, account, connect, pymysql.OperationalError, signal.SIGKILL):
-            yield f"mysql://tester:{password}@127.0.0.1:{port}/scratch"
+@contextmanager
+def mysql_server():
+    """Debian's `mysqld` is MariaDB, so MySQL is the one that .ci/setup puts beside the Python packages."""
+    mysqld = Path(sys.prefix, "mysql", "bin", "mysqld")
+    assert mysqld.exists(), f"{mysqld} is not installed. Run .ci/setup."
+    with tempfile.TemporaryDirectory(prefix="tablewright-mysql-") as folder:
+        home, user = Path(folder), pwd.getpwuid(os.geteuid()).pw_name  # another account may not reach the checkout
+        command = [mysqld, "--no-defaults", f"--datadir={home}/data", f"--tmpdir={home}", f"--user={user}"]
+        _run([*command, "--initialize"], home, {})
+        with _serving_mysql([*command, "--mysqlx=OFF", "--skip-log-bin"], home, {}) as url:
+            yield url
+
+
+@contextmanager
+def _serving_mysql(command, home, account):
+    import pymysql
+
+    password, port = secrets.token_hex(12), _free_port()
+    (home / "init.sql").write_text(
+        "CREATE DATABASE scratch;\n"
+        f"CREATE USER tester@'127.0.0.1' IDENTIFIED BY '{password}';\n"
+        "GRANT ALL ON scratch.* TO tester@'127.0.0.1';\n"
+    )
+    (home / "init.sql").chmod(0o644)
+    serve = [*command, "--bind-address=127.0.0.1", f"--port={port}", f"--socket={home}/socket"]
+    serve += ["--skip-name-resolve", f"--init-file={home}/init.sql"]
+
+    def connect():
+        return pymysql.connect(host="127.0.0.1", port=port, user="tester", password=password, database="scratch")
+
+    with _serving(serve, home, account, connect, pymysql.OperationalError, signal.SIGKILL):
+        yield f"mysql://tester:{password}@127.0.0.1:{port}/scratch"
 
 
 def _program(name, *folders):

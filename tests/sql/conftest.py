@@ -4,7 +4,8 @@ from contextlib import ExitStack
 import pytest
 
 from sql_engines_under_test import RUNNABLE, Engine
-from sql_servers import mariadb_server, postgres_server
+from sql_servers import mariadb_server, mysql_server, postgres_server
+from tablewright.targets.sql.dialects import dialect_named
 from tablewright.verification.sql_engines import local_spark
 
 
@@ -16,6 +17,12 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def mysql():
+    with mysql_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def mariadb():
     with mariadb_server() as url:
         yield url
 
@@ -36,5 +43,5 @@ def spark():
 @pytest.fixture(params=RUNNABLE)
 def engine(request, tmp_path):
     name = request.param
-    started = request.getfixturevalue(name) if name in ("postgres", "mysql", "spark") else None
-    return Engine(name, started if isinstance(started, str) else None, tmp_path)
+    started = request.getfixturevalue(name) if name in ("postgres", "mysql", "mariadb", "spark") else None
+    return Engine(dialect_named(name).name, started if isinstance(started, str) else None, tmp_path)

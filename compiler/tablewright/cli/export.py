@@ -9,6 +9,7 @@ from typer import Option, Typer, echo
 import tablewright as tw
 from tablewright.cli.command import add_command, given
 from tablewright.cli.options import ModelArgument, Outputs, output_names
+from tablewright.cli.values import assignments
 from tablewright_runtime.errors import TablewrightError, suggest
 
 if TYPE_CHECKING:
@@ -37,16 +38,23 @@ class Sql:
     source: Annotated[str | None, Option(metavar="TABLE", help="SQL: the table to score; by default, data.")] = None
     schema: Annotated[str | None, Option(metavar="NAME", help="SQL: that table's schema.")] = None
     keys: Annotated[list[str] | None, Option("--key", metavar="COLUMN", help="SQL: a column to pass through.")] = None
+    columns: Annotated[
+        list[str] | None,
+        Option(
+            "--column", metavar="FEATURE=COLUMN", help="SQL: the column of a feature that the table calls otherwise."
+        ),
+    ] = None
     name: Annotated[str | None, Option(metavar="TEXT", help="SQL: the name of the view or of the lookup tables.")] = (
         None
     )
 
     def texts(self, model: "Model", shared: dict[str, Any]) -> list[str]:
-        """The query, and then the script that loads its tables, if it has any."""
+        """The query, and then the scripts that load its tables, if it has any."""
         from tablewright.targets.sql import FORMS
 
         if self.form not in (None, *(forms := (*FORMS, "tables", "check"))):
             raise TablewrightError(f"There is no SQL form {self.form!r}. {suggest(self.form, forms)}")
+        shared = shared | {"columns": assignments("--column", self.columns, str.strip, "Area=area_code")}
         options = given(**asdict(self)) | shared
         if self.form == "check":
             return [
@@ -57,7 +65,7 @@ class Sql:
         if self.form == "tables":
             del options["form"]
             tables = tw.export_sql_tables(model, **options)
-            return [tables.query, tables.load]
+            return [tables.query, *tables.scripts]
         return [tw.export_sql(model, **options)]
 
 
@@ -90,14 +98,15 @@ def export(
             raise TablewrightError("Only a single SQL query can go to standard output. Name a file with -o.")
         echo(sql.texts(model, shared)[0].encode())
         return
-    paths = _paths(target, output, prefix, sql.form)
+    texts = sql.texts(model, shared) if target == "sql" else []
+    paths = _paths(target, output, prefix, len(texts))
     check_not_input(paths, [model_path])
     if target == "c":
         tw.export_c(model, paths[0].parent, paths[0].stem, **shared)
     elif target == "onnx":
         tw.export_onnx(model, output, **own_options["onnx"], **shared)
     else:
-        write_together({path: text + "\n" for path, text in zip(paths, sql.texts(model, shared), strict=True)})
+        write_together({path: text + "\n" for path, text in zip(paths, texts, strict=True)})
     echo(f"Wrote {' and '.join(map(str, paths))}.")
 
 
@@ -110,16 +119,17 @@ def _target(output: Path | None, to: str | None, own_options: dict[str, dict[str
         raise TablewrightError(f"--to {target} does not suit the name {output}. Change one of them.")
     for other, options in own_options.items():
         if options and other != target:
-            option = min(options).replace("keys", "key")
+            option = min(options).replace("keys", "key").replace("columns", "column")
             raise TablewrightError(
                 f"--{option} is for {other.upper()}, and this export is {target.upper()}. Remove it."
             )
     return target
 
 
-def _paths(target: str, output: Path, prefix: str | None, form: str | None) -> list[Path]:
+def _paths(target: str, output: Path, prefix: str | None, n_texts: int) -> list[Path]:
     if target != "c":
-        return [output, output.with_name(f"{output.stem}.load.sql")] if form == "tables" else [output]
+        numbers = ["" if number == 1 else f"-{number}" for number in range(1, n_texts)]
+        return [output, *(output.with_name(f"{output.stem}.load{number}.sql") for number in numbers)]
     if output.suffix.lower() not in _TARGET_OF_SUFFIX:
         output /= f"{prefix or 'model'}.c"
     if prefix not in (None, output.stem):

@@ -50,6 +50,10 @@ class Session(ABC):
         self._fill(name := self.scratch_name(), rows)
         return name
 
+    def rereadable(self, table: str) -> str:
+        """What stands for a scratch lookup table in a query that reads it many times."""
+        return table
+
     def forbid_writes(self) -> None:  # noqa: B027
         """From here on, on a server."""
 
@@ -145,9 +149,23 @@ class MySQL(_CursorSession):
             raise _unreadable_url() from None
         self.cursor = stack.enter_context(closing(connection)).cursor()
         self.version = connection.get_server_info().removeprefix("5.5.5-")
+        self.common_tables: list[str] = []
+
+    def rereadable(self, table: str) -> str:
+        """MySQL cannot open a temporary table twice in a query, so the rows move to a variable of the session."""
+        if "MariaDB" in self.version:
+            return table
+        # As text, since the JSON parser may misread the last bit of a double.
+        self.execute(f"SET @{table} = (SELECT JSON_ARRAYAGG(JSON_ARRAY(pos, CAST(val AS CHAR))) FROM {table})")
+        rows = f"JSON_TABLE(@{table}, '$[*]' COLUMNS (pos BIGINT PATH '$[0]', val DOUBLE PATH '$[1]'))"
+        self.common_tables.append(f"{table}_rows AS (SELECT * FROM {rows} AS parsed {self.dialect.fence})")
+        return f"{table}_rows"
 
     def forbid_writes(self) -> None:
         self.execute("START TRANSACTION READ ONLY")
+
+    def fetch(self, query: str) -> tuple[list[str], Sequence[Any]]:
+        return super().fetch(f"WITH {', '.join(self.common_tables)} {query}" if self.common_tables else query)
 
     def _fill(self, name: str, rows: pa.Table) -> None:
         self._create_like(name, rows, " CHARACTER SET utf8mb4")

@@ -43,15 +43,20 @@ def run(
     if form == "check":
         raise NotRun("This is a self-check, which has its own rows. Run it in the database: it must return none.")
     dialect, source, keys, schema = (options.get(key) for key in ("dialect", "source", "keys", "schema"))
-    request = Request.checked(model, str(dialect), str(source), keys, schema, manifest.outputs, manifest.exposure)
+    request = Request.checked(
+        model, str(dialect), str(source), keys, schema, manifest.outputs, manifest.exposure, options.get("columns")
+    )
     text = artifact.read_bytes().decode("utf-8-sig", errors="replace")
 
     inputs = holdable(columns, request.dialect)
     if manifest.exposure and exposure is not None:
         inputs[manifest.exposure] = exposure
     n_rows = len(next(iter(inputs.values())))
-    numbered = [key for key in request.keys if key not in inputs]
-    inputs |= dict.fromkeys(numbered, np.arange(n_rows, dtype=np.float64))
+    # A file is given only the columns that it should read, under the names that its header gives them.
+    inputs = {request.column(name): inputs[name] for name in request.inputs}
+    numbered = [key for key in request.keys if request.spellings[key][0] not in inputs]
+    filler = [request.spellings[key][0] for key in numbered] if inputs or numbered else ["tw_row"]
+    inputs |= dict.fromkeys(filler, np.arange(n_rows, dtype=np.float64))
 
     with open_session(request.dialect, connection) as session:
         if form in ("tables", "load"):
@@ -114,10 +119,11 @@ def _with_scratch_tables(session: Session, tables: StoredTables, text: str, is_l
             schema=request.schema,
             outputs=names,
             exposure=request.exposure,
+            columns=request.renamed,
             name=tables.name,
         ).query
-    for real, own in scratch.items():
-        text = text.replace(real, own)
+    for real, name in scratch.items():
+        text = text.replace(real, session.rereadable(name))
     return text
 
 
@@ -126,7 +132,7 @@ def _holds_another_statement(rest: str) -> bool:
 
 
 def _select(text: str, request: Request, form: str | None, name: str, scratch: str) -> str:
-    source = request.table(request.source)
+    source = request.source_table
     if form == "dbt":
         text = _as_dbt_renders_it(text, request, source)
     if form == "view":
@@ -157,8 +163,8 @@ def _results(
 ) -> dict[str, NDArray[Any]]:
     due = [*request.keys, *request.columns]
     length = request.dialect.name_bytes
-    if list(names) != [name.encode()[:length].decode(errors="ignore") for name in due]:
-        raise TablewrightError(f"It gives the columns {listed(names)}, where {listed(due)} are due.")
+    if list(names) != [name.encode()[:length].decode(errors="ignore") for name in request.result_names]:
+        raise TablewrightError(f"It gives the columns {listed(names)}, where {listed(request.result_names)} are due.")
     if len(found[0]) != n_rows:
         raise TablewrightError(f"It gives {len(found[0]):,} rows for {n_rows:,}.")
     by_name = dict(zip(due, found, strict=True))
@@ -168,8 +174,8 @@ def _results(
             raise TablewrightError(f"It does not pass the key {key!r} through unchanged.")
     results = {}
     for output in request.outputs:
-        own = [np.array(by_name[c], object) if output.ranking else _numbers(by_name[c]) for c in output.columns]
-        results[output.name] = np.stack(own, axis=1)[order].reshape(n_rows, *output.shape)
+        parts = [np.array(by_name[c], object) if output.ranking else _numbers(by_name[c]) for c in output.columns]
+        results[output.name] = np.stack(parts, axis=1)[order].reshape(n_rows, *output.shape)
     return results
 
 

@@ -94,7 +94,10 @@ class Arrays:
     def list_queries(self) -> dict[Role, str]:
         """For each role whose lists the steps read by name, the query of one row that holds them."""
         if self.stored and (template := self.dialect.stored_pool):
-            return {role: template.format(name=f"_{role}", table=self.stored(role)) for role in self.pools}
+            return {
+                role: template.format(name=f"_{role}", table=self.stored(role), size=pool.size)
+                for role, pool in self.pools.items()
+            }
         return {role: lists.query() for role, lists in self._named.items()}
 
     def _named_list(self, role: Role, values: NDArray[Any]) -> Lookup:

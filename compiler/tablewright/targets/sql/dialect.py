@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tablewright_runtime.errors import TablewrightError
 
@@ -41,7 +41,10 @@ class Dialect:
     name_escapes: tuple[tuple[str, str], ...] = (('"', '""'),)
     forbidden_in_names: tuple[str, ...] = ("\0",)
     names_ignore_case: bool = True
+    folds_to: Literal["lower", "upper"] | None = None  # the case in which a name with no quotes is stored
     name_bytes: int | None = None  # longer names are cut short
+    column_length: int | None = None  # the characters in the name of a column of a table or view
+    not_in_columns: str | None = None  # a pattern for what such a name cannot hold
 
     double_type: str = "DOUBLE"
     integer_type: str = "BIGINT"
@@ -113,7 +116,10 @@ class Dialect:
     quick_bytes: float = math.inf  # past this, planning makes scoring one row slow
     comfortable_bytes: int = 14 * 2**20  # a query does not grow past this for the sake of speed
     max_bytes: int = 64 * 2**20
+    max_view_bytes: int | None = None
+    max_script_bytes: float = math.inf  # of several statements that are sent together
     max_tokens: int | None = None
+    max_operands: int | None = None  # the identifiers and constants in one select list
     max_columns: int = 4000
 
     @property

@@ -66,6 +66,7 @@ POSTGRES = Dialect(
         branch=9, lookup=22, map=22, operation=8, plan_branch=1.3e6, plan_lookup=6e3, plan_number=300, guard=16
     ),
     names_ignore_case=False,
+    folds_to="lower",
     name_bytes=63,
     double_type="float8",
     integer_type="integer",
@@ -116,11 +117,12 @@ MYSQL = Dialect(
     ),
     quotes="``",
     name_escapes=(("`", "``"),),
-    name_bytes=255,
+    column_length=64,
+    not_in_columns=r"[\U00010000-\U0010ffff]|\s\Z",
     infinity=None,
     nan=None,
     string_literal="_utf8mb4'{}'",
-    character="CHAR({} USING utf8mb4)",
+    character="CONVERT(CHAR({}) USING utf8mb4)",  # MySQL drops the USING of CHAR when it stores a view
     concat_operator=None,
     # A plain cast makes 0 of text that is not a number, and a position of an ENUM. Numeric columns leave by the first
     # arm, and BIT by the second. An overflow is the way to raise an error, whose message shows the expression.
@@ -219,7 +221,7 @@ SPARK = Dialect(
     pool_entry="element_at((SELECT {name} FROM {step}), CAST({index} AS INT))",
     joins_pools=False,
     stored_pool="SELECT sort_array(collect_list(struct(pos, val))).val AS {name} FROM {table}",
-    table_columns_end=") USING parquet",
+    table_columns_end=")",  # the default format, since Databricks' Unity Catalog refuses Parquet
     transaction=None,
     comfortable_bytes=2 * 2**20,
     max_bytes=16 * 2**20,

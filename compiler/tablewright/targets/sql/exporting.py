@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tablewright.targets.sql.query import QueryBuilder, TooLarge, check_size
+from tablewright.targets.sql.query import TooLarge, check_size
 from tablewright.targets.sql.request import Request, checked_name
 from tablewright.targets.sql.stored_tables import StoredTables
 from tablewright_runtime.errors import TablewrightError, suggest
@@ -17,11 +17,19 @@ FORMS = ("select", "view", "dbt")
 _PURPOSES = {"select": "A scoring query", "view": "A scoring view", "dbt": "A dbt model"}
 _JINJA_SENSITIVE = re.compile(r"\{(?=[{%#])|\r")
 _DBT_SOURCE = "\0"  # no name or literal holds it
+_DBT_AS_TABLE = "{{ config(materialized='table') }} {# too long for a view #}\n"
+_DBT_ADDITIONS = 2000  # bytes
+_NEXT_SCRIPT = "-- A further script starts here. Send it by itself, after the one before.\n"
 
 
 class SqlTables(NamedTuple):
     load: str  # a script that creates and fills the lookup tables
     query: str  # one SELECT that reads them
+
+    @property
+    def scripts(self) -> list[str]:
+        """`load` in parts that the engine takes in one request each. Only BigQuery ever needs several."""
+        return re.split(f"(?m)^(?={re.escape(_NEXT_SCRIPT)})", self.load)
 
 
 def export_sql(
@@ -33,22 +41,41 @@ def export_sql(
     schema: str | None = None,
     outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
     exposure: str | None = None,
+    columns: Mapping[str, str] | None = None,
     form: str = "select",
     name: str = "scores",
 ) -> str:
     """One statement that scores the table `source`, and passes its `keys` columns through.
 
-    `form` is "select", "view" (called `name`, in `schema`) or "dbt".
+    Args:
+        model: The model to write.
+        dialect: The engine, such as "postgres" or "snowflake".
+        source: The table to score.
+        keys: Columns to pass through.
+        schema: The schema of the source, and of a view.
+        outputs: The results to give, such as "prediction" and "reasons".
+        exposure: A column that multiplies the prediction.
+        columns: For each feature that the source calls otherwise, the name of its column.
+        form: "select", "view" or "dbt".
+        name: The name of a view.
     """
-    request = Request.checked(model, dialect, source, keys, schema, outputs, exposure)
+    request = Request.checked(model, dialect, source, keys, schema, outputs, exposure, columns)
     if form not in FORMS:
         raise TablewrightError(f"There is no SQL form {form!r}. {suggest(str(form), FORMS)}")
     if form == "view" and checked_name(name).lower() == source.lower():
         raise TablewrightError(f"The view and its source are both called {name!r}. Give the view another name.")
+    limited, engine = request, request.dialect
+    if form == "view" and engine.max_view_bytes:
+        title = f"a view on {engine.title}"
+        limited = replace(request, dialect=replace(engine, max_bytes=engine.max_view_bytes, title=title))
     try:
-        return _statement(request, form, name)
+        return _statement(limited, form, name)
     except TooLarge as error:
-        raise TablewrightError(f"The query {error}. {what_would_fit(request)}") from None
+        if limited is not request and _fits(_statement, request):
+            remedy = "It fits as a query: use form='select' (--form select) to fill a table, or form='dbt'."
+        else:
+            remedy = what_would_fit(request)
+        raise TablewrightError(f"The query {error}. {remedy}") from None
 
 
 def export_sql_tables(
@@ -60,16 +87,20 @@ def export_sql_tables(
     schema: str | None = None,
     outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
     exposure: str | None = None,
+    columns: Mapping[str, str] | None = None,
     name: str = "model",
 ) -> SqlTables:
-    """The model's tables as real tables in `schema`, with names that start with `name`, and a query on them."""
-    request = Request.checked(model, dialect, source, keys, schema, outputs, exposure)
+    """The model's tables as real tables in `schema`, with names that start with `name`, and a query on them.
+
+    The other arguments are those of `export_sql`.
+    """
+    request = Request.checked(model, dialect, source, keys, schema, outputs, exposure, columns)
     tables = StoredTables(request, name)
     try:
         query = _stored_query(tables)
     except TooLarge as error:
         raise TablewrightError(f"The query {error}. {what_would_fit(request)}") from None
-    return SqlTables(request.render("load", "Lookup tables", "load", name, statements=tables.script()), query)
+    return SqlTables(_load_script(tables), query)
 
 
 def dbt_reference(source: str, schema: str | None) -> str:
@@ -80,28 +111,27 @@ def dbt_reference(source: str, schema: str | None) -> str:
     return f"{{{{ {call}({', '.join(quoted)}) }}}}"
 
 
-def what_would_fit(request: Request) -> str:
-    def fits(write: Callable[[Request], str], trial: Request) -> bool:
-        try:
-            write(trial)
-        except TooLarge:
-            return False
-        return True
+def _fits(write: Callable[[Request], str], request: Request) -> bool:
+    try:
+        write(request)
+    except TooLarge:
+        return False
+    return True
 
+
+def what_would_fit(request: Request) -> str:
     remedies = []
-    if fits(lambda trial: _stored_query(StoredTables(trial, "model")), request):
+    if _fits(lambda trial: _stored_query(StoredTables(trial, "model")), request):
         remedies.append("With the lookup tables as real tables it fits: use export_sql_tables (--form tables).")
     lighter = [output for output in request.outputs if output.sums is request.model.output("raw").sums]
     lighter = lighter or [request.model.output("prediction")]
-    if lighter != request.outputs and fits(_statement, replace(request, outputs=lighter)):
+    if lighter != request.outputs and _fits(_statement, replace(request, outputs=lighter)):
         remedies.append(f"outputs={[output.name for output in lighter]} alone fits in one query.")
     return " ".join(remedies) or "Use fewer or shallower trees, or shrink the model with simplify."
 
 
 def _statement(request: Request, form: str = "select", name: str = "") -> str:
-    builder = QueryBuilder(request.model, request.dialect, request.outputs, request.exposure)
-    source = _DBT_SOURCE if form == "dbt" else request.table(request.source)
-    query = builder.build(source, request.keys, request.prefix, view=form != "select")
+    query = request.query(_DBT_SOURCE if form == "dbt" else request.source_table, view=form != "select")
     view = name if form == "view" else None
     holes = {"blocks": query.blocks, "select": request.final_select(query), "view": view and request.table(view)}
     text = request.render("query", _PURPOSES[form], form, view, **holes).rstrip("\n")
@@ -109,7 +139,24 @@ def _statement(request: Request, form: str = "select", name: str = "") -> str:
     if form != "dbt":
         return text
     text = _JINJA_SENSITIVE.sub(lambda found: f"{{{{ {found[0]!r} }}}}", text)
-    return text.replace(_DBT_SOURCE, dbt_reference(request.source, request.schema))
+    text = text.replace(_DBT_SOURCE, dbt_reference(request.source, request.schema))
+    # dbt makes a view by default, and adds a comment and the full names of tables to its text.
+    most = request.dialect.max_view_bytes
+    return _DBT_AS_TABLE + text if most and len(text.encode()) > most - _DBT_ADDITIONS else text
+
+
+def _load_script(tables: StoredTables) -> str:
+    request = tables.request
+    pieces = [request.render("header", "Lookup tables", "load", tables.name)]
+    size = len(pieces[0].encode())
+    for statement in tables.script():
+        length = len(statement.encode()) + 2
+        if size + length >= request.dialect.max_script_bytes:
+            pieces.append(_NEXT_SCRIPT)
+            size = len(_NEXT_SCRIPT)
+        pieces.append(f"{statement};\n")
+        size += length
+    return "".join(pieces)
 
 
 def _stored_query(tables: StoredTables) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 MAX_CASE_NESTING = 10  # SQL Server's limit. SQLite's parser holds only a few more.
 NEW_TERM = "\n      + "
 _LAST_CONSTANT = re.compile(r" ([-+]) (\d+)$")
+_OPERAND = re.compile(r"'(?:[^']|'')*'|\[[^\]]*\]|\b\d[\d.]*(?:e[-+]?\d+)?|\b[a-z_]\w*")  # keywords are upper case
 _FLAT_KEYS = 12
 _MAX_ARGUMENTS = 100
 
@@ -16,6 +17,11 @@ def balanced_sum(terms: Sequence[str], flat: int, separator: str = NEW_TERM) -> 
         groups = (terms[start : start + flat] for start in range(0, len(terms), flat))
         terms = [f"({separator.join(group)})" if len(group) > 1 else group[0] for group in groups]
     return separator.join(terms)
+
+
+def count_operands(expression: str) -> int:
+    """Its identifiers and constants."""
+    return len(_OPERAND.findall(expression))
 
 
 def call_on_all(function: str, arguments: Sequence[str]) -> str:

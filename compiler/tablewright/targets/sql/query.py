@@ -1,16 +1,17 @@
 """Puts the steps of a scoring query together."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from tablewright.targets.sql.arrays import Arrays, TableNames
 from tablewright.targets.sql.binning import binning_steps
 from tablewright.targets.sql.dialect import Dialect
+from tablewright.targets.sql.expressions import count_operands
 from tablewright.targets.sql.finishing import linked, ranked
 from tablewright.targets.sql.layout import Layout, estimate, fast_layout, plain_layout
-from tablewright.targets.sql.steps import Block, Step, chain
+from tablewright.targets.sql.steps import Block, Step, chain, divided
 from tablewright.targets.sql.summing import Summer
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.model import Model
@@ -42,8 +43,17 @@ class Query:
 
 
 class QueryBuilder:
-    def __init__(self, model: Model, dialect: Dialect, outputs: Sequence[Output], exposure: str | None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        dialect: Dialect,
+        outputs: Sequence[Output],
+        exposure: str | None,
+        columns: Mapping[str, str] | None = None,
+    ) -> None:
+        """`columns` has the source's name for each input that it calls otherwise."""
         self.model, self.dialect, self.outputs, self.exposure = model, dialect, outputs, exposure
+        self._columns = columns or {}
 
     def build(
         self,
@@ -77,6 +87,9 @@ class QueryBuilder:
         inputs.columns = {f"_k{number}": f"src.{dialect.quote(key)}" for number, key in enumerate(keys, 1)}
         key_names = list(inputs.columns)
         steps = [inputs, *binning_steps(model, used_columns(self.outputs), inputs, arrays)]
+        for name in inputs.columns.keys() - key_names:
+            feature = model.features[int(name[2:]) - 1].name
+            inputs.columns[name] = inputs.columns[name].replace(f"src.{dialect.quote(feature)}", self._column(feature))
         summer = Summer(model.features, arrays, steps)
         sums: dict[TableSum, list[str]] = {}
         for output in self.outputs:
@@ -90,17 +103,29 @@ class QueryBuilder:
                 continue
             found = linked(output.link, sums[output.sums], dialect, steps)
             if self.exposure and output.name == "prediction":
-                inputs.columns["_u1"] = dialect.number.format(x=f"src.{dialect.quote(self.exposure)}")
+                inputs.columns["_u1"] = dialect.number.format(x=self._column(self.exposure))
                 # A row with no valid exposure has no prediction. NaN fails one comparison or the other.
                 valid = f"_u1 >= 0 AND _u1 <= {dialect.double(1.7976931348623157e308)}"
                 found = [f"CASE WHEN {valid} THEN {rate} * _u1 END" for rate in found]
             results += found
         named = {f"_r{number}": result for number, result in enumerate(results, 1)}
         steps.append(Step("results", "The outputs.", named))
+        if dialect.max_operands:
+            room = dialect.max_operands - dialect.max_columns  # for the columns that a step carries on
+            steps = [inputs, *(part for step in steps[1:] for part in divided(step, room))]
+            inputs.apart = True
         blocks, widest = chain(steps, source, [*key_names, *named], arrays, prefix, view)
         if widest > dialect.max_columns:
             raise TooLarge(f"needs {widest:,} columns in one step, and {dialect.title} allows {dialect.max_columns:,}")
+        if dialect.max_operands and (most := max(count_operands(b.query) for b in blocks)) > dialect.max_operands:
+            raise TooLarge(
+                f"needs {most:,} identifiers and constants in one step, and {dialect.title} allows "
+                f"{dialect.max_operands:,}"
+            )
         return Query(blocks, key_names, list(named), arrays)
+
+    def _column(self, name: str) -> str:
+        return f"src.{self.dialect.quote(self._columns.get(name, name))}"
 
     def _fast_layout(self, sums: TableSum, dialect: Dialect) -> Layout:
         features = self.model.features

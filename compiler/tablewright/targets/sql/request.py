@@ -1,17 +1,28 @@
 """The options that every SQL export shares, checked, and the text around its steps."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 from tablewright import __version__
 from tablewright.targets.manifest import Manifest, chosen_outputs
+from tablewright.targets.sql.arrays import TableNames
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.dialects import dialect_named
-from tablewright.targets.sql.query import Query, used_columns
+from tablewright.targets.sql.names import (
+    check_distinct,
+    column_spellings,
+    in_either_case,
+    result_name,
+    stored_name,
+    unquoted,
+)
+from tablewright.targets.sql.query import Query, QueryBuilder, used_columns
+from tablewright.targets.sql.steps import Block
 from tablewright.templating import render
-from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
@@ -26,6 +37,7 @@ class Request:
     keys: list[str]
     outputs: list[Output]
     exposure: str | None
+    renamed: dict[str, str]  # the source's name for a feature or the exposure
 
     @classmethod
     def checked(
@@ -37,19 +49,18 @@ class Request:
         schema: str | None,
         outputs: str | Sequence[str],
         exposure: str | None,
+        columns: Mapping[str, str] | None = None,
     ) -> Self:
         if not isinstance(model, Model):
             raise TablewrightError(
                 f"An export takes a Model, not {type(model).__name__}. Pass est.model_ or tw.compile(...)."
             )
+        if not isinstance(columns, Mapping | None):
+            raise TablewrightError("columns= maps features to the source's columns. Give it as {'Area': 'area_code'}.")
         listed = [keys] if isinstance(keys, str) else list(() if keys is None else keys)
         chosen = chosen_outputs(model, outputs, exposure)
-        request = cls(model, dialect_named(dialect), source, schema, listed, chosen, exposure)
-        for name in (source, *listed):
-            request.dialect.quote(name)
-        inputs = [model.features[column].name for column in used_columns(chosen)]
-        request._check_distinct(list(dict.fromkeys([*inputs, *listed, *filter(None, [exposure])])), "inputs")
-        request._check_distinct([*listed, *request.columns], "result columns")
+        request = cls(model, dialect_named(dialect), source, schema, listed, chosen, exposure, dict(columns or {}))
+        request._check_names()
         return request
 
     @property
@@ -57,26 +68,69 @@ class Request:
         return [column for output in self.outputs for column in output.columns]
 
     @property
+    def result_names(self) -> list[str]:
+        keys = [unquoted(key, self.dialect) for key in self.keys]
+        return [result_name(name, self.dialect) for name in (*keys, *self.columns)]
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The features that the outputs depend on, and the exposure."""
+        names = [self.model.features[column].name for column in used_columns(self.outputs)]
+        return list(dict.fromkeys([*names, *filter(None, [self.exposure])]))
+
+    @cached_property
+    def spellings(self) -> dict[str, list[str]]:
+        """By each column's name as the user gave it."""
+        read = [*(self.renamed.get(name, name) for name in self.inputs), *self.keys]
+        # The source may hold unused features too, and no name may be taken for one of theirs.
+        unused = [self.renamed.get(name, name) for name in self.model.feature_names]
+        spellings = column_spellings([*read, *filter(None, unused)], self.dialect)
+        return {name: spellings[name] for name in read}
+
+    def column(self, name: str) -> str:
+        """The column that holds an input."""
+        return self.spellings[self.renamed.get(name, name)][0]
+
+    @property
+    def source_table(self) -> str:
+        return self.table(stored_name(self.source, self.dialect))
+
+    @property
     def prefix(self) -> str:
         """Starts the name of each step, so that none can hide the source."""
         return "step_" if self.source.lower().startswith("tw_") else "tw_"
 
     def table(self, name: str) -> str:
-        return qualified(self.dialect, self.schema, name)
+        """Dots in the schema separate its parts, as in `project.dataset`."""
+        parts = [] if self.schema is None else self.schema.split(".") if isinstance(self.schema, str) else [self.schema]
+        return ".".join(map(self.dialect.quote, [*(stored_name(part, self.dialect) for part in parts), name]))
+
+    def query(self, source: str, *, view: bool = False, stored: TableNames | None = None) -> Query:
+        """The steps that score `source`, which is SQL."""
+        first = []
+        if any(len(spellings) > 1 for spellings in self.spellings.values()):
+            note = "Finds each column as it is written here, or else in lower case."
+            first.append(Block(f"{self.prefix}source", note, in_either_case(source, self.spellings, self.dialect)))
+        columns = {name: self.column(name) for name in self.inputs}
+        builder = QueryBuilder(self.model, self.dialect, self.outputs, self.exposure, columns)
+        keys = [self.spellings[key][0] for key in self.keys]
+        query = builder.build(first[0].name if first else source, keys, self.prefix, view=view, stored=stored)
+        return replace(query, blocks=[*first, *query.blocks])
 
     def final_select(self, query: Query) -> str:
-        pairs = zip([*query.keys, *query.results], [*self.keys, *self.columns], strict=True)
-        listed = ",\n  ".join(f"scored.{own} AS {self.dialect.quote(name)}" for own, name in pairs)
+        pairs = zip([*query.keys, *query.results], self.result_names, strict=True)
+        listed = ",\n  ".join(f"scored.{column} AS {self.dialect.quote(name)}" for column, name in pairs)
         return f"SELECT\n  {listed}\nFROM {query.blocks[-1].name} AS scored"
 
     def render(self, template: str, purpose: str, form: str, name: str | None, **holes: Any) -> str:
-        options: dict[str, str | list[str] | None] = {"dialect": self.dialect.name, "form": form, "name": name}
+        options: dict[str, Any] = {"dialect": self.dialect.name, "form": form, "name": name, "source": self.source}
+        options |= {"schema": self.schema, "keys": self.keys} | ({"columns": self.renamed} if self.renamed else {})
         manifest = Manifest(
             target="sql",
             model=self.model.hash,
             outputs=tuple(output.name for output in self.outputs),
             exposure=self.exposure,
-            options=options | {"source": self.source, "schema": self.schema, "keys": self.keys},
+            options=options,
         )
         sums = self.model.sums
         return render(
@@ -99,25 +153,32 @@ class Request:
                 kind = f"number, {len(feature.cuts)} cuts, {len(feature.specials)} special codes"
             else:
                 kind = f"text, {len(feature.labels)} labels"
-            lines.append(f"_x{column + 1} = {feature.name!r} ({kind})")
-        return lines + [f"_u1 = {self.exposure!r} (exposure)"] * bool(self.exposure)
+            lines.append(f"_x{column + 1} = {self._described(feature.name)} ({kind})")
+        return [*lines, f"_u1 = {self._described(self.exposure)} (exposure)"] if self.exposure else lines
 
-    def _check_distinct(self, names: Sequence[str], kind: str) -> None:
-        dialect = self.dialect
-        seen: dict[bytes, int] = {}
-        for position, name in enumerate(names):
-            folded = (name.lower() if dialect.names_ignore_case else name).encode()[: dialect.name_bytes]
-            if (first := seen.setdefault(folded, position)) != position:
+    def _described(self, name: str) -> str:
+        return repr(name) if self.column(name) == name else f"{name!r} from the column {self.column(name)!r}"
+
+    def _check_names(self) -> None:
+        dialect, rename = self.dialect, "with columns= (--column)"
+        known = list(dict.fromkeys([*self.model.feature_names, *self.inputs]))
+        for name in self.renamed:
+            if name not in known:
+                raise TablewrightError(f"columns= names {name!r}, which is not a feature. {suggest(str(name), known)}")
+        for name in (self.source, *self.keys, *self.renamed.values()):
+            dialect.quote(name)
+        stored = {name: self.column(name) for name in self.inputs}
+        check_distinct(stored.items(), dialect, "inputs", f"Give one another name {rename}.")
+        keys = [(key, column) for key in self.keys if (column := self.spellings[key][0]) not in stored.values()]
+        check_distinct([*stored.items(), *keys], dialect, "inputs", "Rename one, or leave it out.")
+        for name, column in [*stored.items(), *keys]:
+            if dialect.column_length and len(column) > dialect.column_length:
                 raise TablewrightError(
-                    f"{dialect.title} would take the {kind} {names[first]!r} and {name!r} for the same column. "
-                    "Rename one, or leave it out."
+                    f"{dialect.title} allows {dialect.column_length} characters in the name of a column, and "
+                    f"{name!r} needs {len(column)}. Give its name in the table {rename}."
                 )
-
-
-def qualified(dialect: Dialect, schema: str | None, name: str) -> str:
-    """Dots in a schema separate its parts, as in `project.dataset`."""
-    parts = [] if schema is None else schema.split(".") if isinstance(schema, str) else [schema]
-    return ".".join(map(dialect.quote, [*parts, name]))
+        shown = zip([*self.keys, *self.columns], self.result_names, strict=True)
+        check_distinct(shown, dialect, "result columns", "Rename one, or leave it out.")
 
 
 def checked_name(name: str) -> str:

@@ -1,6 +1,7 @@
 """`export_sql_check`: a query that holds probe rows with their expected results, and returns the rows that fail."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from tablewright.probes import RawColumns, probe_columns
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.exporting import what_would_fit
 from tablewright.targets.sql.expressions import balanced_sum
-from tablewright.targets.sql.query import QueryBuilder, TooLarge, check_size, used_columns
+from tablewright.targets.sql.names import result_name
+from tablewright.targets.sql.query import TooLarge, check_size
 from tablewright.targets.sql.request import Request
 from tablewright.targets.sql.steps import Block
 from tablewright.targets.sql.stored_tables import StoredTables
@@ -31,25 +33,31 @@ def export_sql_check(
     schema: str | None = None,
     outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
     exposure: str | None = None,
+    columns: Mapping[str, str] | None = None,
     tables: str | None = None,
 ) -> str:
     """One SELECT that scores generated rows with the steps of `export_sql`. It returns no rows when all agree.
 
     To check loaded lookup tables, pass `tables` and `schema` as `export_sql_tables` got its `name` and `schema`.
+    The other arguments are those of `export_sql`.
     """
-    request = Request.checked(model, dialect, "probes", (), schema, outputs, exposure)
+    request = Request.checked(model, dialect, "probes", (), schema, outputs, exposure, columns)
     engine, source = request.dialect, request.prefix + "probes"
-    columns = _probes(request)
-    n_rows, expected = len(columns[_NUMBER]), [name for name in columns if name.startswith("tw_expected_")]
+    inputs, expected = _probes(request)
+    n_rows = len(next(iter(expected.values())))
+    keys = {_NUMBER: np.arange(1, n_rows + 1)} | expected
+    keyed = replace(request, keys=list(keys))
+    # The columns are named as in an ordinary table, which was created with no quotes.
+    named = {request.renamed.get(name, name): values for name, values in inputs.items()}
+    rows = {keyed.spellings[name][-1]: values for name, values in (keys | named).items()}
     try:
-        builder = QueryBuilder(model, engine, request.outputs, exposure)
         stored = None if tables is None else StoredTables(request, tables).table_name
-        query = builder.build(source, [_NUMBER, *expected], request.prefix, stored=stored)
+        query = keyed.query(source, stored=stored)
         select = _failures(request, query.keys[0], query.keys[1:], query.results, query.blocks[-1].name)
-        n_rows = min(n_rows, max(_FEWEST_ROWS, _MOST_VALUES // len(columns)))
+        n_rows = min(n_rows, max(_FEWEST_ROWS, _MOST_VALUES // len(rows)))
         while True:
             probes = Block(
-                source, f"{n_rows:,} generated rows, with their results.", _literal_rows(columns, n_rows, engine)
+                source, f"{n_rows:,} generated rows, with their results.", _literal_rows(rows, n_rows, engine)
             )
             holes = {"blocks": [probes, *query.blocks], "select": select, "view": None}
             text = request.render("query", "A self-check that must return no rows", "check", tables, **holes)
@@ -75,7 +83,8 @@ def holdable(columns: Mapping[str, NDArray[Any]], dialect: Dialect) -> dict[str,
     return held
 
 
-def _probes(request: Request) -> RawColumns:
+def _probes(request: Request) -> tuple[RawColumns, RawColumns]:
+    """The inputs, and the results that they must give."""
     model, dialect = request.model, request.dialect
     rows = holdable(probe_columns(model.features), dialect)
     for values in rows.values():
@@ -84,14 +93,12 @@ def _probes(request: Request) -> RawColumns:
         else:
             values[np.abs(values) < dialect.smallest_double] = 0.0
     n_rows = len(rows[model.feature_names[0]])
-    names = [model.feature_names[column] for column in used_columns(request.outputs)]
     if request.exposure:
-        names.append(request.exposure)
         rows[request.exposure] = np.random.default_rng(0).uniform(0.5, 3.0, n_rows)
     encoded, exposure = model.encode(rows), rows[request.exposure] if request.exposure else None
     results = [model.evaluate(o, encoded, exposure=exposure).reshape(n_rows, -1) for o in request.outputs]
-    expected = {f"tw_expected_{n}": column for n, column in enumerate((c for own in results for c in own.T), 1)}
-    return {_NUMBER: np.arange(1, n_rows + 1)} | {name: rows[name] for name in names} | expected
+    expected = {f"tw_expected_{n}": column for n, column in enumerate((c for result in results for c in result.T), 1)}
+    return {name: rows[name] for name in request.inputs}, expected
 
 
 def _literal_rows(columns: RawColumns, n_rows: int, dialect: Dialect) -> str:
@@ -116,7 +123,7 @@ def _failures(request: Request, number: str, expected: Sequence[str], results: S
     is_text = [bool(output.ranking) for output in request.outputs for _ in output.columns]
     for name, due, found, text in zip(request.columns, expected, results, is_text, strict=True):
         due, found = f"scored.{due}", f"scored.{found}"
-        shown += [f"{found} AS {dialect.quote(name)}", f"{due} AS expected_{len(failures) + 1}"]
+        shown += [f"{found} AS {dialect.quote(result_name(name, dialect))}", f"{due} AS expected_{len(failures) + 1}"]
         if text:
             same = f"{dialect.text.format(x=found)} = {dialect.text.format(x=due)}"
             agrees = f"{same} OR {found} IS NULL AND {due} IS NULL"

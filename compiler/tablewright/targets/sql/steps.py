@@ -5,11 +5,12 @@ Columns of our own are named like `_b3`, so a step carries on just those that la
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tablewright.targets.sql.arrays import Arrays, Role
+from tablewright.targets.sql.expressions import count_operands
 
 _OWN_COLUMN = re.compile(r"_[a-z]\d+\b")
 _POOL_NOTES: dict[Role, str] = {
@@ -41,6 +42,19 @@ class Block(NamedTuple):
 class Chain(NamedTuple):
     blocks: list[Block]
     widest: int  # the most columns in a step
+
+
+def divided(step: Step, most_operands: int) -> Iterator[Step]:
+    """As several steps with short select lists, which the planner must not merge again."""
+    columns: dict[str, str] = {}
+    total = 0
+    for name, text in step.columns.items():
+        operands = count_operands(text) + 1
+        if columns and total + operands > most_operands:
+            yield replace(step, columns=columns, apart=True)
+            columns, total = {}, 0
+        columns[name], total = text, total + operands
+    yield replace(step, columns=columns, apart=True)
 
 
 def chain(steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arrays, prefix: str, view: bool) -> Chain:

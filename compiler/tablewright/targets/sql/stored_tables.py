@@ -9,7 +9,7 @@ import numpy as np
 
 from tablewright import __version__
 from tablewright.targets.sql.arrays import Origin, Pool, Role
-from tablewright.targets.sql.query import Query, QueryBuilder
+from tablewright.targets.sql.query import Query
 from tablewright.targets.sql.request import Request, checked_name
 from tablewright_runtime.arrays import Mask
 from tablewright_runtime.errors import TablewrightError
@@ -37,9 +37,7 @@ class StoredTables:
 
     @cached_property
     def query(self) -> Query:
-        request = self.request
-        builder = QueryBuilder(request.model, request.dialect, request.outputs, request.exposure)
-        return builder.build(request.table(request.source), request.keys, request.prefix, stored=self.table_name)
+        return self.request.query(self.request.source_table, stored=self.table_name)
 
     def script(self) -> list[str]:
         """The statements. Where CREATE TABLE cannot be rolled back, a transaction holds only the rows."""

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import count
+from math import inf
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from tablewright.targets.sql.arrays import Arrays, field_of
 from tablewright.targets.sql.binning import bin_name, value_name
 from tablewright.targets.sql.branching import Brancher
-from tablewright.targets.sql.expressions import NEW_TERM, balanced_sum
+from tablewright.targets.sql.expressions import NEW_TERM, balanced_sum, count_operands
 from tablewright.targets.sql.guards import guarded_sql
 from tablewright.targets.sql.layout import Layout, field_bits
 from tablewright.targets.sql.steps import Step
@@ -43,9 +44,10 @@ class Summer:
         totals = [self._dialect.double(value) for value in layout.intercept]
         all_branches = sum(table.cells - 1 for table in layout.branched)
         most_branches = max(self._dialect.branches_in_a_step, all_branches / _MOST_ROUNDS_FOR_SPEED)
+        most_operands = (self._dialect.max_operands or inf) / 4  # leaves room for a large table to end the round
         for part in (*layout.words, *layout.branched):
             crowded = len(self._positions) + len(self._leaves) >= _MOST_SHARED_COLUMNS
-            if crowded or self._branches >= most_branches:
+            if crowded or self._branches >= most_branches or self._operands >= most_operands:
                 totals = self._finish_round(totals, name)
                 self._steps[-1].apart = True
             if isinstance(part, list):
@@ -62,7 +64,7 @@ class Summer:
 
     def _start_round(self) -> None:
         self._records: dict[int, tuple[str, list[Codes]]] = {}  # by feature: its column, and its share of each word
-        self._branches = 0
+        self._branches = self._operands = 0
         self._positions: dict[str, str] = {}
         self._leaves: dict[str, str] = {}
         self._terms: dict[Channel, list[str]] = defaultdict(list)
@@ -120,11 +122,16 @@ class Summer:
             return
         results = [list(map(self._dialect.double, values)) for values in table.values.T.tolist()]
         for channel, case in zip(table.channels, self._brancher.cases(table, results), strict=True):
-            self._terms[channel].append(case)
+            self._add_term(channel, case)
 
     def _look_up(self, table: Table, position: str, name: str) -> None:
         for channel, values in zip(table.channels, table.values.T, strict=True):
-            self._terms[channel].append(self._arrays.lookup("cells", values, (name, table, channel))(position))
+            self._add_term(channel, self._arrays.lookup("cells", values, (name, table, channel))(position))
+
+    def _add_term(self, channel: Channel, term: str) -> None:
+        self._terms[channel].append(term)
+        if self._dialect.max_operands:
+            self._operands += count_operands(term)
 
     def _finish_round(self, totals: Sequence[str], name: str) -> list[str]:
         flat = self._dialect.flat_sum

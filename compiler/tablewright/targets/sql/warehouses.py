@@ -12,6 +12,8 @@ BIGQUERY = Dialect(
     costs=_UNMEASURED,
     quotes="``",
     name_escapes=BACKSLASHED_NAMES,
+    column_length=300,
+    not_in_columns=r'[!"$()*,./;?@[\\\]^`{}~\x00-\x1f]',
     double_type="FLOAT64",
     integer_type="INT64",
     text_type="STRING",
@@ -28,14 +30,20 @@ BIGQUERY = Dialect(
     search="RANGE_BUCKET({x}, [{cuts}])",
     array="([{values}])[ORDINAL({index})]",
     pool_entry="{name}[ORDINAL({index})]",
-    stored_pool="SELECT ARRAY_AGG(val ORDER BY pos) AS {name} FROM {table}",
+    # A transaction cannot span scripts, so the query itself refuses a table that was loaded in part, or twice.
+    stored_pool=(
+        "SELECT IF(COUNT(*) = {size} AND COUNT(DISTINCT pos) = {size}, ARRAY_AGG(val ORDER BY pos), "
+        "ERROR('A lookup table has the wrong rows. Drop the tables, and run each load script once.')) "
+        "AS {name} FROM {table}"
+    ),
     table_columns_end=")",
-    transaction=("BEGIN TRANSACTION", "COMMIT TRANSACTION"),
-    creates_in_transaction=False,
+    transaction=None,
     null_double="CAST(NULL AS FLOAT64)",
     null_text="CAST(NULL AS STRING)",
     more_rows="SELECT * FROM UNNEST([{rows}])",
     max_bytes=1_000_000,
+    max_view_bytes=256_000,
+    max_script_bytes=1_000_000,
 )
 
 SNOWFLAKE = Dialect(
@@ -43,6 +51,8 @@ SNOWFLAKE = Dialect(
     title="Snowflake",
     costs=_UNMEASURED,
     names_ignore_case=False,
+    folds_to="upper",
+    column_length=255,
     double_literal="'{}'::DOUBLE",
     infinity=("'-inf'::DOUBLE", "'inf'::DOUBLE"),
     nan="'NaN'::DOUBLE",
@@ -54,6 +64,7 @@ SNOWFLAKE = Dialect(
     creates_in_transaction=False,
     more_rows="SELECT * FROM (VALUES {rows})",
     max_bytes=1_000_000,
+    max_view_bytes=95_000,
 )
 
 SQLSERVER = Dialect(
@@ -62,6 +73,7 @@ SQLSERVER = Dialect(
     costs=_UNMEASURED,
     quotes="[]",
     name_escapes=(("]", "]]"),),
+    column_length=128,
     double_type="FLOAT",
     text_type="NVARCHAR(MAX)",
     smallest_double=sys.float_info.min,
@@ -78,8 +90,10 @@ SQLSERVER = Dialect(
     label="({} + N'.')",
     sorts_labels=False,
     ln="LOG",
+    fence="ORDER BY (SELECT NULL) OFFSET 0 ROWS FETCH NEXT 9223372036854775807 ROWS ONLY",  # OFFSET 0 alone is dropped
     stored_entry=KEYED_ENTRY,
     transaction=("SET XACT_ABORT ON BEGIN TRANSACTION", "COMMIT"),
     more_rows="SELECT * FROM (VALUES {rows}) AS given({columns})",
     max_bytes=16 * 2**20,
+    max_operands=65_535,
 )
