@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tablewright_runtime.model import Model
 
 _LARGEST_SHOWN = 10
+_AVERAGED_SHARES = ("gini", "entropy", "log_loss")  # the objectives of forests, whose leaves hold probabilities
 
 
 def summarise(model: "Model") -> str:
@@ -59,6 +60,21 @@ def unknown_rule_line(record: Record) -> str | None:
         return "A blank, code or label that training never saw, or a number out of range, gets no result."
     how = "its feature's average" if record.unknown == "average" else "its feature's riskiest band"
     return f"A blank, code or label that training never saw scores as {how}."
+
+
+def prediction_meaning(model: "Model") -> str | None:
+    """Which class a classifier's prediction is about, as one line for every export to carry."""
+    classes, n_outputs = model.record.classes, model.sums.n_outputs
+    if not classes and model.link != "softmax" and (model.link != "logit" or n_outputs > 1):
+        return None
+    is_probability = model.link in ("logit", "softmax") or model.record.objective in _AVERAGED_SHARES
+    measure = "probability" if is_probability else "score"
+    if n_outputs > 1:
+        return f"The {measure} of each class, in the order {', '.join(map(repr, classes or range(n_outputs)))}"
+    negative, positive = classes or (0, 1)
+    if model.link == "step":
+        return f"1 for class {positive!r}, and 0 for {negative!r}"
+    return f"The {measure} of class {positive!r}, against {negative!r}"
 
 
 def card_lines(card: Card) -> list[str]:

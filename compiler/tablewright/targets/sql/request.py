@@ -26,6 +26,7 @@ from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
+from tablewright_runtime.summary import prediction_meaning
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,7 @@ class Request:
             version=__version__,
             hash=self.model.hash,
             summary=f"{len(sums.tables):,} tables, {sums.cells:,} cells, {self.model.link} link",
+            meaning=prediction_meaning(self.model),
             sections=[("Inputs:", self._input_lines()), ("Outputs:", list(map(_output_line, self.outputs)))],
             manifest=manifest.line(),
             **holes,
