@@ -8,12 +8,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tablewright.algebra.unknown_inputs import checked_rule, with_unknown_rule
+from tablewright.algebra.valid_ranges import stated_ranges, training_ranges
 from tablewright.ensemble import Ensemble
 from tablewright.importers import read_ensemble
 from tablewright.lower import lower
 from tablewright.objectives import Objective
 from tablewright.spark.frames import column, require_columns
-from tablewright.spark.survey import check_rows, distinct_values, features_of, reference_in_spark, weight_summary
+from tablewright.spark.survey import (
+    check_rows,
+    distinct_values,
+    extremes_in_spark,
+    features_of,
+    reference_in_spark,
+    weight_summary,
+)
 from tablewright.train.constraints import Constraints, check_trees, position_of, resolve_constraints, xgboost_parameters
 from tablewright.train.estimators import TableClassifier, TableRegressor
 from tablewright.train.inputs import class_target
@@ -84,6 +93,8 @@ def fit_spark(
         max_depth=settings.max_depth,
         multiclass=objective.name == "softmax",
     )
+    rule = checked_rule(estimator.unknown, len(classes) if objective.name == "softmax" else 1)
+    stated = stated_ranges(kinds, estimator.valid_ranges)
     rows = rows.where("weight * exposure > 0")
     ensemble, n_rows = _train(rows, kinds, objective, constraints, settings, workers)
     check_trees(ensemble, constraints)
@@ -93,12 +104,14 @@ def fit_spark(
         objective=objective.name,
         source=f"{ensemble.record.source} on Spark",
         classes=classes,
+        trained=True,
         takes_exposure=objective.link == "log",
         settings=settings.for_record() | tweedie | offset | {"training_rows": n_rows},
         **constraints.for_record(),
     ).noting_weights(weight_summary(rows) if weight or exposure else None)
     model = lower(replace(ensemble, record=record), settings.max_table_cells, settings.max_interaction_order)
-    return replace(model, reference=reference_in_spark(model.features, frame, weights * exposures))
+    model = replace(model, reference=reference_in_spark(model.features, frame, weights * exposures))
+    return with_unknown_rule(model, rule, training_ranges(kinds, extremes_in_spark(kinds, rows)) | stated)
 
 
 def _settings(estimator: Any) -> Settings:

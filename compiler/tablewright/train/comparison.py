@@ -87,6 +87,7 @@ def compare_interactions(
         rows = {name: values[positions[origins[index]]] for name, values in data.items()}
         return rows, sample.y[index], sample.weights[index], None if sample.exposure is None else sample.exposure[index]
 
+    answering = {"unknown": "average"} if estimator.unknown == "refuse" else {}  # every held-out row needs a loss
     variants, results = _variants(estimator, groups), {}
     with progress("Cross-validating", len(variants) * n_folds) as advance:
         for name in sorted(variants, key=lambda name: name != "grouped"):  # first, since it alone can be refused
@@ -94,7 +95,7 @@ def compare_interactions(
             for fold in folds:
                 rest = np.delete(np.arange(len(sample)), fold)
                 ids = None if sample.groups is None else sample.groups[rest]
-                model = clone(estimator).set_params(**variants[name]).fit(*part(rest), groups=ids).model_
+                model = clone(estimator).set_params(**variants[name], **answering).fit(*part(rest), groups=ids).model_
                 rows, observed, *own_amounts = part(fold)
                 loss = target.objective.mean_loss(observed, model.predict_raw(rows, estimator.n_jobs), *own_amounts)
                 figures.append((loss, len(model.tables), model.sums.cells))

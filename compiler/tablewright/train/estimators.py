@@ -35,6 +35,8 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
     special_values: Any = None
     cut_points: Any = None
     categorical_features: Any = None
+    unknown: str = "average"
+    valid_ranges: Any = None
     n_estimators: int | None = None
     learning_rate: float | None = None
     early_stopping: bool = True
@@ -133,8 +135,10 @@ class TableClassifier(ClassifierMixin, _TableEstimator):  # type: ignore[misc]
     objective: str = "auto"
 
     def predict(self, X: Any) -> NDArray[Any]:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[likeliest])
+        """The likeliest class of each row, or None for one that `unknown="refuse"` refuses."""
+        shares = self.predict_proba(X)
+        likeliest, refused = np.asarray(self.classes_[shares.argmax(axis=1)]), np.isnan(shares[:, 0])
+        return np.where(refused, np.array(None), likeliest) if refused.any() else likeliest
 
     def predict_proba(self, X: Any) -> Floats:
         rows = self._rows(X)

@@ -8,6 +8,8 @@ import msgspec
 import numpy as np
 
 from tablewright import __version__
+from tablewright.algebra.unknown_inputs import checked_rule, with_unknown_rule
+from tablewright.algebra.valid_ranges import stated_ranges, training_ranges
 from tablewright.train.binning import MAX_BINS, choose_bins, read_features, small_bins
 from tablewright.train.constraints import resolve_constraints
 from tablewright.train.inputs import Target, rows_for
@@ -39,6 +41,7 @@ def fit_model(
     groups: Any,
 ) -> Fitted:
     settings, objective = Settings.of(parameters), target.objective
+    classes = () if target.classes is None else tuple(target.classes.tolist())
     max_bin = whole_number("max_bin", settings.engine_params.get("max_bin", DEFAULT_MAX_BIN), 2, MAX_BINS)
     features, rows, own_cuts = read_features(
         columns, parameters["special_values"], parameters["cut_points"], parameters["categorical_features"]
@@ -52,7 +55,9 @@ def fit_model(
         max_depth=settings.max_depth,
         multiclass=objective.name == "softmax",
     )
+    rule = checked_rule(parameters["unknown"], len(classes) if objective.name == "softmax" else 1)
     sample = Sample.checked(rows, target.y, sample_weight, exposure, objective, groups)
+    ranges = training_ranges(features, sample.rows) | stated_ranges(features, parameters["valid_ranges"])
     if groups is not None and sample.n_independent < 2:
         raise TablewrightError("groups has one id for all the rows, so none can be held out. Leave it out.")
     amounts = sample.amounts
@@ -64,7 +69,8 @@ def fit_model(
     record = Record(
         objective=objective.name,
         source=f"tablewright {__version__}",
-        classes=() if target.classes is None else tuple(target.classes.tolist()),
+        classes=classes,
+        trained=True,
         takes_exposure=objective.link == "log",
         settings=settings.for_record() | tweedie | offset | {"training_rows": len(rows)},
         **constraints.for_record(),
@@ -72,7 +78,11 @@ def fit_model(
     bins = small_bins(features, sample.rows)
     reference = reference_of(features, bins.astype(np.int32), sample.amounts)
     job = Job(features, own_cuts, sample, bins, validation, objective, constraints, settings, record, reference)
-    return _balanced_fit(job)
+    fitted = _balanced_fit(job)
+    fitted = replace(fitted, model=with_unknown_rule(fitted.model, rule, ranges))
+    if rule == "worst" and objective.link != "identity":  # rows with a pooled label have moved
+        return fitted.shifted(shift_to_total(fitted.model, sample, settings.threads))
+    return fitted
 
 
 def _balanced_fit(job: Job) -> Fitted:
