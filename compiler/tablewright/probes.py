@@ -40,7 +40,7 @@ def decode(features: Sequence[Feature], rows: Floats) -> RawColumns:
 
 
 def _numbers(feature: NumericFeature) -> Floats:
-    marks = np.concatenate([feature.cuts, feature.specials, feature.clip or ()])
+    marks = np.concatenate([feature.cuts, feature.points, feature.clip or ()])
     with np.errstate(over="ignore"):
         neighbours = [np.nextafter(marks, -np.inf), np.nextafter(marks, np.inf)]
     inside_clip = np.linspace(*feature.clip, 7) if feature.clip else ()
@@ -48,7 +48,7 @@ def _numbers(feature: NumericFeature) -> Floats:
 
 
 def _texts(feature: TextFeature) -> NDArray[np.object_]:
-    texts = [None, "", " ", "NULL", "nan", _unseen_label(feature), *feature.labels]
+    texts = [None, "", " ", "NULL", "nan", _unseen_label(feature), *feature.codes]
     for label in feature.labels[:: 1 + len(feature.labels) // _LABELS_WITH_NEAR_MISSES]:
         # What a lax collation, a trimmed or truncated comparison, or a cast to a number would take for the label.
         decomposed = unicodedata.normalize("NFD", label)

@@ -12,6 +12,7 @@ from tablewright_runtime.columns import Column, Columns, TextColumn, column_of
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.features import UNSEEN_CODE, Feature, TextFeature
 from tablewright_runtime.jit import kernel
+from tablewright_runtime.notation import Notation
 from tablewright_runtime.threads import run_in_chunks
 
 _CHECKED_AT_ONCE = 131_072
@@ -72,7 +73,7 @@ def encode(features: Sequence[Feature], data: Any) -> Floats:
 
 def encode_column(feature: Feature, column: Column) -> Floats:
     if not isinstance(feature, TextFeature):
-        return _numbers(column, feature.name)
+        return _numbers(column, feature.name, feature.notation)
     if not isinstance(column, TextColumn):
         column = _as_labels(feature, column)
     codes = map(feature.codes.get, column.labels, repeat(UNSEEN_CODE))
@@ -121,14 +122,14 @@ def _first_wrong_code(matrix: Floats, start: int, stop: int, label_counts: Ints)
     return -1, -1
 
 
-def _numbers(column: Column, name: str) -> Floats:
+def _numbers(column: Column, name: str, notation: Notation | None = None) -> Floats:
     if not isinstance(column, TextColumn):
         return column
     numbers = np.full(len(column.labels) + 1, np.nan)
     for code in np.unique(column.codes[column.codes >= 0]):
         label = column.labels[code]
         try:
-            numbers[code] = float(label.strip() or "nan")
+            numbers[code] = notation.number(label) if notation else float(label.strip() or "nan")
         except ValueError:
             row = np.argmax(column.codes == code)
             raise TablewrightError(
@@ -142,8 +143,8 @@ def _as_labels(feature: TextFeature, numbers: Floats) -> TextColumn:
     distinct, codes = np.unique(numbers, return_inverse=True)
     labels = []
     for number in distinct[~np.isnan(distinct)].tolist():
-        matches = feature.numbered_labels.get(number, [])
-        if len(matches) > 1 or not feature.numbered_labels:
+        matches = feature.labels_by_value.get(number, [])
+        if len(matches) > 1 or not (matches or feature.numbered_labels):
             raise TablewrightError(
                 f"{feature.name!r} is text, but the data holds the number {number:g}. Pass the labels as "
                 f"text, such as {listed(matches or feature.labels, 3)}."

@@ -13,9 +13,11 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.notation import Notation
 
 MISSING_BIN = 0
 UNSEEN_CODE = -1
+_TRUTH_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,9 @@ class NumericFeature:
     # The blank, codes and labels that training never saw, in increasing order. None if that was not recorded.
     unknown_bins: tuple[int, ...] | None = None
     valid_range: tuple[float | None, float | None] | None = None  # both ends are valid, and None is an open end
+    # Numbers that stand for a special code or, with None, for missing. One is what float32 makes of a code.
+    aliases: tuple[tuple[float, float | None], ...] = ()
+    notation: Notation | None = None  # of the column, where it comes as text
 
     @property
     def first_interval(self) -> int:
@@ -46,7 +51,18 @@ class NumericFeature:
         """Slopes multiply `clip(x) - centre`, which keeps the digits of a feature that lies far from zero."""
         return self.clip[0] / 2 + self.clip[1] / 2 if self.clip else 0.0
 
+    @property
+    def points(self) -> Floats:
+        """The numbers that fall in no interval, in increasing order."""
+        return np.sort(np.array([*self.specials, *(alias for alias, _ in self.aliases)], np.float64))
+
+    def unaliased(self, values: Floats) -> Floats:
+        for alias, code in self.aliases:
+            values = np.where(values == alias, np.nan if code is None else code, values)
+        return values
+
     def bin(self, values: Floats) -> Ints:
+        values = self.unaliased(values)
         bins = np.searchsorted(self.cuts, values, side="right") + self.first_interval
         if self.specials:
             nearest = np.searchsorted(self.specials[:-1], values)
@@ -56,7 +72,7 @@ class NumericFeature:
     def examples(self) -> Floats:
         """One encoded value from each bin."""
         starts = np.concatenate([[-np.inf], self.cuts])
-        while (taken := np.isin(starts, self.specials)).any():
+        while (taken := np.isin(starts, self.points)).any():
             starts[taken] = np.nextafter(starts[taken], np.inf)
         return np.concatenate([[np.nan], self.specials, starts])
 
@@ -82,6 +98,13 @@ class TextFeature:
     name: str
     labels: tuple[str, ...]
     unknown_bins: tuple[int, ...] | None = None  # as those of a numeric feature
+    aliases: tuple[tuple[str, str | None], ...] = ()  # other spellings of a label or, with None, of missing
+
+    def __post_init__(self) -> None:
+        if self.aliases:  # a label that is dropped takes its aliases with it
+            known = {None, *self.labels}
+            kept = {alias: label for alias, label in self.aliases if label in known and alias not in known}
+            vars(self)["aliases"] = tuple(kept.items())
 
     @property
     def unseen_bin(self) -> int:
@@ -94,17 +117,22 @@ class TextFeature:
     @cached_property
     def codes(self) -> dict[str, float]:
         """The code of each known text. Any other has `UNSEEN_CODE`."""
-        return {"": np.nan} | {label: float(code) for code, label in enumerate(self.labels)}
+        codes = {"": np.nan} | {label: float(code) for code, label in enumerate(self.labels)}
+        return codes | {alias: np.nan if label is None else codes[label] for alias, label in self.aliases}
 
     @cached_property
     def numbered_labels(self) -> dict[float, list[str]]:
         """The labels that read as a number, by that number."""
-        numbered: dict[float, list[str]] = {}
-        for label in self.labels:
-            with suppress(ValueError):
-                if math.isfinite(number := float(label)):
-                    numbered.setdefault(number, []).append(label)
-        return numbered
+        return _by_number(self.labels)
+
+    @cached_property
+    def labels_by_value(self) -> dict[float, list[str]]:
+        """The known texts that a loader may have turned into this number or boolean: '007' into 7, 'yes' into true."""
+        by_value = _by_number([*self.labels, *(alias for alias, label in self.aliases if label is None)])
+        if all(label.lower() in _TRUTH_WORDS for label in self.labels):
+            for label in self.labels:
+                by_value.setdefault(_TRUTH_WORDS[label.lower()], []).append(label)
+        return by_value
 
     def bin(self, values: Floats) -> Ints:
         known = (values >= 0) & (values < len(self.labels)) & (values == np.floor(values))
@@ -118,6 +146,15 @@ class TextFeature:
 
 Feature: TypeAlias = NumericFeature | TextFeature
 Reference: TypeAlias = tuple[Floats, ...]  # for each feature, the share of reference rows in each bin
+
+
+def _by_number(texts: Sequence[str]) -> dict[float, list[str]]:
+    numbered: dict[float, list[str]] = {}
+    for text in texts:
+        with suppress(ValueError):
+            if math.isfinite(number := float(text)):
+                numbered.setdefault(number, []).append(text)
+    return numbered
 
 
 def bin_rows(features: Sequence[Feature], rows: Floats) -> Ints:

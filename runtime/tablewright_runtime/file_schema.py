@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from tablewright_runtime.card import Baseline, Rounding, Scale
 from tablewright_runtime.links import Link
+from tablewright_runtime.notation import Notation
 from tablewright_runtime.record import Record
 
 FORMAT = "tablewright-model"
@@ -33,6 +34,8 @@ class NumericEntry(_Entry, tag="numeric"):
     reference: list[float] | None = None
     unknown_bins: tuple[Index, ...] | None = None
     valid_range: tuple[float | None, float | None] | None = None
+    aliases: tuple[tuple[float, float | None], ...] = ()
+    notation: Notation | None = None
 
 
 class TextEntry(_Entry, tag="text"):
@@ -40,6 +43,7 @@ class TextEntry(_Entry, tag="text"):
     labels: tuple[str, ...]
     reference: list[float] | None = None
     unknown_bins: tuple[Index, ...] | None = None
+    aliases: tuple[tuple[str, str | None], ...] = ()
 
 
 class AxisEntry(Struct, forbid_unknown_fields=True):

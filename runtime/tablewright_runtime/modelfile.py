@@ -132,11 +132,22 @@ def _feature_entry(feature: Feature, shares: Floats | None) -> NumericEntry | Te
     reference = None if shares is None else shares.tolist()
     unknown = feature.unknown_bins and tuple(map(int, feature.unknown_bins))
     if isinstance(feature, TextFeature):
-        return TextEntry(feature.name, tuple(map(str, feature.labels)), reference, unknown)
+        return TextEntry(feature.name, tuple(map(str, feature.labels)), reference, unknown, feature.aliases)
     clip = feature.clip and (float(feature.clip[0]), float(feature.clip[1]))
     specials = tuple(map(float, feature.specials))
     cuts, nominal = feature.cuts.tolist(), bool(feature.nominal)
-    return NumericEntry(feature.name, cuts, specials, nominal, clip, reference, unknown, feature.valid_range)
+    return NumericEntry(
+        feature.name,
+        cuts,
+        specials,
+        nominal,
+        clip,
+        reference,
+        unknown,
+        feature.valid_range,
+        feature.aliases,
+        feature.notation,
+    )
 
 
 def _table_entry(table: Table, names: Sequence[str]) -> GridEntry | TreeEntry:
@@ -187,9 +198,19 @@ def _model_of(entry: ModelEntry) -> Model:
 
 def _feature_of(entry: NumericEntry | TextEntry) -> Feature:
     if isinstance(entry, TextEntry):
-        return TextFeature(entry.name, entry.labels, entry.unknown_bins)
+        return TextFeature(entry.name, entry.labels, entry.unknown_bins, entry.aliases)
     cuts, unknown = np.array(entry.cuts), entry.unknown_bins
-    return NumericFeature(entry.name, cuts, entry.specials, entry.nominal, entry.clip, unknown, entry.valid_range)
+    return NumericFeature(
+        entry.name,
+        cuts,
+        entry.specials,
+        entry.nominal,
+        entry.clip,
+        unknown,
+        entry.valid_range,
+        entry.aliases,
+        entry.notation,
+    )
 
 
 def _table_of(entry: GridEntry | TreeEntry, features: Sequence[Feature], positions: dict[str, int]) -> Table:

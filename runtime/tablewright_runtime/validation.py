@@ -92,6 +92,10 @@ def _validate_feature(feature: Feature) -> None:
     if isinstance(feature, NumericFeature):
         require(_increasing(feature.cuts), f"the cuts of {feature.name!r} do not increase")
         require(_increasing(feature.specials), f"the special codes of {feature.name!r} do not increase")
+        meant = {code for _, code in feature.aliases}
+        require(
+            _increasing(feature.points) and meant <= {None, *feature.specials}, f"{feature.name!r} has a stray alias"
+        )
         low, high = feature.clip or (0.0, 0.0)
         require(-np.inf < low <= high < np.inf, f"the clip range of {feature.name!r} is not a range")
         ends = [end for end in feature.valid_range or () if end is not None]

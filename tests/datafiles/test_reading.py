@@ -171,7 +171,7 @@ def test_a_mark_that_could_mean_two_things_is_not_guessed(saved, mark, other):
 
 def test_numbers_with_words_or_units_never_become_labels_unasked(saved):
     mostly_words = "n,x\n" + "1,refused\n" * 30 + "1,10\n1,20\n1,35\n"
-    with_units = "n,x\n" + "".join(f"1,${amount}\n" for amount in range(20))
+    with_units = "n,x\n" + "".join(f"1,{'$€'[amount % 2]}{amount}\n" for amount in range(20))
     for text in (mostly_words, with_units):
         with pytest.raises(TablewrightError, match="--text 'x'"):
             read_table(saved(text))

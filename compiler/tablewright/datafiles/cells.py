@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypedDict
 
@@ -11,6 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tablewright_runtime.errors import TablewrightError
+
+_REMEDY_IN_A_FRAME = "Convert the column to numbers, or name it in categorical_features if it holds labels."
 
 
 class ReadOptions(TypedDict, total=False):
@@ -71,17 +74,38 @@ class Cells:
     rows: NDArray[np.int64]
     stored: pa.Array | None
     typed: bool
+    in_frame: bool = False  # given to an estimator, which has none of the reader's options
 
     @property
     def is_text(self) -> bool:
         return bool(self.values.type in (pa.string(), pa.large_string()))
 
-    def refusal(self, faulty: pa.Array, complaint: str) -> TablewrightError:
-        """An error about the first cell for which `faulty` is true."""
+    def refusal(self, faulty: pa.Array, complaint: str, remedy: str = "") -> TablewrightError:
+        """An error about the first cell for which `faulty` is true. A `remedy` names the reader's options."""
+        if remedy:
+            complaint += f" {_REMEDY_IN_A_FRAME if self.in_frame else remedy}"
         position = pc.indices_nonzero(faulty)[0].as_py()
         value = self.values[position].as_py()
         shown = "nothing" if value is None else repr(value[:60] if isinstance(value, str) else value)
         return TablewrightError(f"{self.origin}, row {self.rows[position]}: {self.name!r} holds {shown}, {complaint}")
+
+
+class Faults:
+    """Gathers the refusal of each column, so that one run names them all."""
+
+    def __init__(self) -> None:
+        self._messages: list[str] = []
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        try:
+            yield
+        except TablewrightError as error:
+            self._messages.append(str(error))
+
+    def raise_any(self) -> None:
+        if self._messages:
+            raise TablewrightError("\n".join(self._messages))
 
 
 def any_of(mask: pa.Array) -> bool:

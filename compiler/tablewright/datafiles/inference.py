@@ -5,11 +5,11 @@ import pyarrow.compute as pc
 
 from tablewright.datafiles.cells import Cells, note
 from tablewright.datafiles.numbers import NumberReader, is_number
+from tablewright.datafiles.units import MOST_BANDS
 
 _CODE = r"^(0\d+|\d{17,})$"  # leading zeros, or more digits than a double keeps
 _AMOUNT = r"^[-+(]?(\p{Sc} ?|[a-z]{3} )?-?\d[\d.,' \x{a0}\x{202f}]*[^\d]{0,12}$"
-_MOST_CODES = 30  # of uneven length
-_MOST_BANDS = 12  # "36 months" and "60 months" are labels, but a column of such values is numbers with a unit
+_MOST_CODES = 30  # more whole numbers than this may well be amounts
 
 
 def holds_numbers(cells: Cells, reader: NumberReader) -> bool:
@@ -17,26 +17,45 @@ def holds_numbers(cells: Cells, reader: NumberReader) -> bool:
     text = reader.written(cells)
     distinct = text.unique().drop_null()
     n_stored = 0 if cells.stored is None else len(cells.stored) - cells.stored.null_count
+    words = distinct.filter(pc.invert(is_number(distinct)))
+    if cells.in_frame and len(distinct) <= MOST_BANDS and len(words):
+        return False
     if _holds_codes(cells):
         return False
-    words = distinct.filter(pc.invert(is_number(distinct)))
     if not len(words):
-        if cells.typed and len(distinct) > _MOST_BANDS:
-            note(f"{cells.name!r} is stored as text, so its numbers are labels. --numeric {cells.name!r} changes that.")
-        return not cells.typed
+        return not cells.typed or bool(reader.unit(cells.name)) or _are_amounts(cells, distinct)
     stray = pc.is_in(text, words)
     n_values = len(text) - text.null_count + n_stored
-    if 2 * stray.true_count < n_values or 2 * len(words) < len(distinct) + min(n_stored, _MOST_BANDS):
+    as_labels = f"pass --text {cells.name!r} if the column holds labels."
+    unit = reader.unit(cells.name)
+    if unit and len(distinct) <= MOST_BANDS:  # such as $250, $500 and "over $500"
+        return False
+    if unit or 2 * stray.true_count < n_values or 2 * len(words) < len(distinct) + min(n_stored, MOST_BANDS):
         raise cells.refusal(
             stray,
-            "but the column is mostly numbers. Correct it, name it with --missing if it means that there is no "
-            f"value, or pass --text {cells.name!r} if the column holds labels.",
+            "but the column is mostly numbers.",
+            f"Correct it, name it with --missing if it means that there is no value, or {as_labels}",
         )
-    if len(words) > _MOST_BANDS and 10 * _count_matches(words, _AMOUNT) > 9 * len(words):
+    if len(words) > MOST_BANDS and 10 * _count_matches(words, _AMOUNT) > 9 * len(words):
+        raise cells.refusal(stray, "but its rows differ in unit.", f"Leave only the numbers, or {as_labels}")
+    return False
+
+
+def _are_amounts(cells: Cells, distinct: pa.Array) -> bool:
+    """Whether numbers that are stored as text are too many, or too finely written, to be codes."""
+    if len(distinct) <= MOST_BANDS:
+        return False
+    is_whole = pc.all(pc.utf8_is_digit(distinct)).as_py()
+    if not is_whole or (len(distinct) > _MOST_CODES and len(pc.utf8_length(distinct).unique()) > 1):
+        note(f"{cells.name!r} holds numbers stored as text, and was read as numbers.")
+        return True
+    if len(distinct) > _MOST_CODES:
         raise cells.refusal(
-            stray,
-            f"a number with a unit or sign. Leave only the number, or pass --text {cells.name!r} if these are labels.",
+            cells.values.is_valid(),
+            "a number stored as text, which could be an amount or a code.",
+            f"Say which, with --numeric or --text {cells.name!r}.",
         )
+    note(f"{cells.name!r} is stored as text, so its {len(distinct)} numbers are labels.")
     return False
 
 
@@ -53,9 +72,11 @@ def _holds_codes(cells: Cells) -> bool:
     if len(digits) > _MOST_CODES:
         raise cells.refusal(
             pc.match_substring_regex(typed, _CODE),
-            f"a code among what look like amounts. Say which they are, with --text or --numeric {cells.name!r}.",
+            "a code among what look like amounts.",
+            f"Say which they are, with --text or --numeric {cells.name!r}.",
         )
-    note(f"{cells.name!r} has leading zeros, so its numbers are labels. --numeric {cells.name!r} changes that.")
+    if not cells.typed:
+        note(f"{cells.name!r} has leading zeros, so its numbers are labels. --numeric {cells.name!r} changes that.")
     return True
 
 

@@ -14,9 +14,10 @@ from tablewright.datafiles.cells import Batch, Cells, ReadOptions, any_of, note
 from tablewright.datafiles.labels import DATE, LabelMatcher
 from tablewright.datafiles.numbers import is_number_type
 from tablewright.datafiles.reader import DataFile
+from tablewright.datafiles.spellings import Spellings
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+from tablewright_runtime.features import Feature, TextFeature
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.record import Record
 
@@ -62,10 +63,10 @@ class LabelledRows:
     def outline(self) -> Described:
         """Stands in for a model that is yet to be trained on these rows, so that other rows can be read alike."""
         features = tuple(
-            NumericFeature(name)
-            if is_number_type(column.type)
-            else TextFeature(name, tuple(column.drop_null().unique().to_pylist()))
-            for name, column in zip(self.X.column_names, self.X.columns, strict=True)
+            (Spellings.of(field.metadata) or Spellings()).feature(
+                field.name, None if is_number_type(field.type) else tuple(column.drop_null().unique().to_pylist())
+            )
+            for field, column in zip(self.X.schema, self.X.columns, strict=True)
         )
         classes = tuple(np.unique(self.y)) if self.y is not None and self.y.dtype == object else ()
         return _Outline(features, Record(objective="", source="", classes=classes))

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.datafiles.cells import Cells, note
+from tablewright.datafiles.spellings import Spellings
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import TextFeature
 
@@ -30,7 +31,7 @@ def is_missing(label: str, missing: Sequence[str] | None) -> bool:
     return label.strip().lower() in ("", *spellings)
 
 
-def read_labels(cells: Cells, missing: Sequence[str] | None, *, declared: bool) -> pa.Array:
+def read_labels(cells: Cells, missing: Sequence[str] | None, *, declared: bool) -> tuple[pa.Array, Spellings]:
     """Labels for which there is no model yet. Spellings of one label are refused, unless `declared` as text."""
     text = _as_text(cells)
     labels = text.unique().drop_null().to_pylist()
@@ -44,8 +45,6 @@ def read_labels(cells: Cells, missing: Sequence[str] | None, *, declared: bool) 
             else first.setdefault(unicodedata.normalize("NFC", label.strip()), label.strip())
             for label in labels
         }
-        if any(meant[label] and label != label.strip() for label in labels):
-            _note_trimming()
     kept = {label for label in meant.values() if label}
     if missing is None and meant.get("NA", "") is None and kept and all(map(re.compile("[A-Z]{2,5}").fullmatch, kept)):
         raise cells.refusal(
@@ -57,7 +56,9 @@ def read_labels(cells: Cells, missing: Sequence[str] | None, *, declared: bool) 
     result = _translated(text, meant.get)
     if not declared and 2 * len(kept) <= len(text):  # names and other ids are no categories
         _check_spellings(cells, result)
-    return result
+    return result, Spellings(
+        labels=tuple((text, meant[text]) for text in sorted(meant) if text not in ("", meant[text]))
+    )
 
 
 class LabelMatcher:
@@ -66,6 +67,7 @@ class LabelMatcher:
     def __init__(self, feature: TextFeature, missing: Sequence[str] | None) -> None:
         self._feature, self._missing = feature, missing
         self._by_key: dict[str, list[str]] = {}
+        self._aliases = dict(feature.aliases)
         for label in feature.labels:
             self._by_key.setdefault(label_key(label), []).append(label)
         self._date_forms = {_form(label) for label in feature.labels if re.match(DATE, label)}
@@ -84,9 +86,10 @@ class LabelMatcher:
 
     def _match(self, label: str, missing: Sequence[str] | None) -> str | None:
         if label in self._feature.codes:
-            return label
+            return self._aliases.get(label, label)
         trimmed = label.strip()
-        candidates = [trimmed] if trimmed and trimmed in self._feature.codes else self._by_key.get(label_key(label))
+        candidates = self._by_key.get(label_key(label))
+        candidates = [trimmed] if trimmed in (candidates or ()) else candidates
         if not candidates and is_missing(label, missing):
             return None
         with suppress(ValueError):  # a spreadsheet turns 007 into 7, and a data frame 7 into 7.0

@@ -11,17 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tablewright.datafiles.cells import Batch, Cells, ReadOptions, Source, note
+from tablewright.datafiles.cells import Batch, Cells, Faults, ReadOptions, Source, note
 from tablewright.datafiles.delimited import DelimitedFile
 from tablewright.datafiles.header import match_columns
 from tablewright.datafiles.inference import holds_numbers
 from tablewright.datafiles.labels import LabelMatcher, read_labels
 from tablewright.datafiles.numbers import NumberReader, is_number_type
+from tablewright.datafiles.spellings import Spellings
 from tablewright.progress import progress
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 from tablewright_runtime.files import PathLike
+from tablewright_runtime.notation import Notation
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
@@ -53,7 +55,8 @@ class DataFile:
         **options: Unpack[ReadOptions],
     ) -> None:
         self.path, self._features, self._missing = Path(path), features, options.get("missing")
-        self._numbers = NumberReader(options.get("decimal"), self._missing)
+        notations = {f.name: f.notation or Notation() for f in features if isinstance(f, NumericFeature)}
+        self._numbers = NumberReader(options.get("decimal"), self._missing, notations)
         self._matchers = {f.name: LabelMatcher(f, self._missing) for f in features if isinstance(f, TextFeature)}
         needed = [*(feature.name for feature in features), *columns]
         with self._reading():
@@ -138,25 +141,35 @@ class DataFile:
         """The features, then columns whose types are to be inferred, then columns known to be numbers."""
         numeric = {feature.name for feature in self._features if isinstance(feature, NumericFeature)}.union(amounts)
         names = list(dict.fromkeys([*(feature.name for feature in self._features), *inferred, *amounts]))
-        arrays, numbers = {}, []
+        arrays, spellings, numbers, faults = {}, dict[str, Spellings](), [], Faults()
         for cells in self.cells(batch, names):
-            position = self._positions[cells.name]
-            if cells.name in self._matchers:
-                arrays[cells.name] = self._matchers[cells.name].read(cells)
-            elif cells.name in numeric or position in self._numeric:
-                numbers.append(cells)
-            elif position in self._text or (cells.is_text and not holds_numbers(cells, self._numbers)):
-                arrays[cells.name] = read_labels(cells, self._missing, declared=position in self._text)
-            elif cells.is_text or is_number_type(cells.values.type):
-                numbers.append(cells)
-            else:
-                arrays[cells.name] = cells.values
-        arrays.update(zip((cells.name for cells in numbers), self._numbers.read(numbers), strict=True))
-        return pa.Table.from_arrays([arrays[name] for name in names], names)
+            name, position = cells.name, self._positions[cells.name]
+            with faults.gathering():
+                if name in self._matchers:
+                    arrays[name] = self._matchers[name].read(cells)
+                elif name in numeric or position in self._numeric:
+                    numbers.append(cells)
+                elif position in self._text or (cells.is_text and not holds_numbers(cells, self._numbers)):
+                    arrays[name], spellings[name] = read_labels(cells, self._missing, declared=position in self._text)
+                elif cells.is_text or is_number_type(cells.values.type):
+                    numbers.append(cells)
+                else:
+                    arrays[name] = cells.values
+        with faults.gathering():
+            arrays.update(zip((cells.name for cells in numbers), self._numbers.read(numbers), strict=True))
+        faults.raise_any()
+        spellings |= {cells.name: self._numbers.spellings(cells) for cells in numbers if cells.name not in numeric}
+        metadata = {name: found.as_metadata() for name, found in spellings.items()}
+        schema = pa.schema(pa.field(name, arrays[name].type, metadata=metadata.get(name)) for name in names)
+        return pa.Table.from_arrays([arrays[name] for name in names], schema=schema)
 
     def amounts(self, batch: Batch, converted: pa.Table, name: str) -> Floats:
         """A column of weights or exposures, which `convert` has read."""
         amounts = np.asarray(converted[name], np.float64)
+        if self._numbers.unit(name) == "%":
+            raise TablewrightError(
+                f"{name!r} of {self.path} holds percentages. Write it as plain numbers: 0.5 for 50%."
+            )
         if (wrong := ~(np.isfinite(amounts) & (amounts >= 0))).any():
             [cells] = self.cells(batch, [name])
             raise cells.refusal(pa.array(wrong), "but it must be a number of 0 or more. Correct it, or remove the row.")

@@ -120,6 +120,8 @@ def _text(cell: Any) -> str:
         return ""
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
+    if type(value) in (int, float) and cell.number_format.endswith("%"):
+        return f"{value * 100:.15g}%"
     if type(value) in (int, float) and float(value).is_integer() and abs(value) < 1e21:
         # The format 000000 is how a spreadsheet shows a numeric id with its zeros.
         return str(int(value)).zfill(0 if cell.number_format.strip("0") else len(cell.number_format))

@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tablewright.datafiles.cells import Faults
+from tablewright.datafiles.frames import numbers_in
+from tablewright.datafiles.spellings import Spellings
 from tablewright.train.constraints import position_of
 from tablewright.train.inputs import feature_names
 from tablewright.train.samples import Sample
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns, TextColumn
 from tablewright_runtime.encoding import encode_column
-from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import UNSEEN_CODE, Feature, NumericFeature, TextFeature
 from tablewright_runtime.limits import check_limit
+from tablewright_runtime.notation import single_precision_twins
 
 Bins = NDArray[np.uint16]  # [F, N]
 
@@ -31,7 +35,7 @@ def read_features(
     """The features, with every label and the user's own cuts; the encoded rows; and which features have such cuts."""
     check_limit("features", columns.n_columns)
     names = feature_names(columns)
-    specials = _numbers_by_feature(special_values, names, "special_values")
+    specials, common_specials = _special_codes(special_values, names)
     cuts = _numbers_by_feature(cut_points, names, "cut_points")
     listed_as_codes = [categorical_features] if isinstance(categorical_features, str | int) else categorical_features
     coded = {
@@ -39,21 +43,30 @@ def read_features(
     }
     features: list[Feature] = []
     rows = np.empty((columns.n_rows, len(names)), order="F")
+    faults = Faults()
     for position, name in enumerate(names):
-        column, numeric = columns[position], position in specials or position in cuts
-        if numeric and position in coded:
-            raise TablewrightError(
-                f"{name!r} is in categorical_features, so each of its values has a bin already. "
-                "Take it out of special_values and cut_points."
-            )
-        feature: Feature
-        if isinstance(column, TextColumn) and not numeric:
-            feature = TextFeature(name, _labels(column))
-        else:
-            own_specials = tuple(specials.get(position, np.empty(0)).tolist())
-            feature = NumericFeature(name, cuts.get(position, np.empty(0)), own_specials, nominal=position in coded)
-        features.append(feature)
-        rows[:, position] = encode_column(feature, column)
+        with faults.gathering():
+            numeric = position in specials or position in cuts
+            if numeric and position in coded:
+                raise TablewrightError(
+                    f"{name!r} is in categorical_features, so each of its values has a bin already. "
+                    "Take it out of special_values and cut_points."
+                )
+            column, spellings = columns[position], Spellings.of(columns.metadata(position))
+            if isinstance(column, TextColumn):
+                is_labels = spellings is not None or position in coded or columns.is_declared_categorical(position)
+                if (numeric or not is_labels) and (found := numbers_in(column, name, declared=numeric)):
+                    column, spellings = found
+            labels = _labels(column) if isinstance(column, TextColumn) else None
+            feature = (spellings or Spellings()).feature(name, labels)
+            values = rows[:, position] = encode_column(feature, column)
+            if isinstance(feature, NumericFeature):
+                codes = () if position in coded else (*common_specials, *specials.get(position, ()))
+                feature = replace(feature, cuts=cuts.get(position, np.empty(0)), nominal=position in coded)
+                feature = _with_codes(feature, set(map(float, codes)), values)
+                rows[:, position] = feature.unaliased(values)
+            features.append(feature)
+    faults.raise_any()
     return tuple(features), rows, set(cuts)
 
 
@@ -90,6 +103,27 @@ def small_bins(features: Sequence[Feature], rows: Floats) -> Bins:
 def first_ordered(feature: Feature) -> int:
     """Bins from here on are intervals, in order. Those before it are missing, special or labels."""
     return feature.first_interval if isinstance(feature, NumericFeature) and not feature.nominal else feature.n_bins
+
+
+def _with_codes(feature: NumericFeature, specials: set[float], values: Floats) -> NumericFeature:
+    """What float32 makes of a special or missing code stands for it, unless that is a value in its own right."""
+    aliases = dict(feature.aliases)
+    meanings: dict[float, float | None] = {code: code for code in specials} | aliases
+    for twin, codes in single_precision_twins(meanings).items():
+        if twin in meanings:
+            continue
+        if (values == twin).any():
+            with np.errstate(over="ignore"):
+                if not np.array_equal(values, values.astype(np.float32), equal_nan=True):
+                    continue
+            if len(codes) > 1:
+                raise TablewrightError(
+                    f"{feature.name!r} holds float32, in which the codes {listed(sorted(codes))} are one number. "
+                    "Load the column as float64."
+                )
+        if len(codes) == 1:
+            aliases[twin] = meanings[codes[0]]
+    return replace(feature, specials=tuple(sorted(specials - aliases.keys())), aliases=tuple(sorted(aliases.items())))
 
 
 def _labels(column: TextColumn) -> tuple[str, ...]:
@@ -129,6 +163,17 @@ def _roundest(low: float, high: float) -> float:
             if abs(cut - middle) <= room and low < cut <= high:
                 return cut + 0.0
     return high
+
+
+def _special_codes(given: Any, names: Sequence[str]) -> tuple[dict[int, Floats], Floats]:
+    """The codes of single features, and those of every numeric one, which come as a list or under the name "*"."""
+    if isinstance(given, list | tuple | set | range | np.ndarray):
+        given = {"*": given}
+    common = np.empty(0)
+    if isinstance(given, Mapping) and "*" in given and "*" not in names:
+        common = _numbers_by_feature({"*": given["*"]}, ["*"], "special_values")[0]
+        given = {feature: codes for feature, codes in given.items() if feature != "*"}
+    return _numbers_by_feature(given, names, "special_values"), common
 
 
 def _numbers_by_feature(given: Any, names: Sequence[str], parameter: str) -> dict[int, Floats]:

@@ -67,7 +67,7 @@ def _segments(feature: Feature) -> tuple[Keys, NDArray[np.int32]]:
     if isinstance(feature, TextFeature):
         cuts, points = np.empty(0), np.arange(len(feature.labels), dtype=np.float64)
     else:
-        cuts, points = feature.cuts, np.array(feature.specials, np.float64)
+        cuts, points = feature.cuts, feature.points
     with np.errstate(over="ignore"):
         starts = np.unique(np.concatenate([[-np.inf], cuts, points, np.nextafter(points, np.inf)]))
     after_infinity = _keys(np.array([np.inf])) + np.uint64(1)

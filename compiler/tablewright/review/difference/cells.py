@@ -104,10 +104,18 @@ def shared_features(old: Model, new: Model) -> tuple[Feature, ...]:
     for own in new.features:
         other = shared.setdefault(own.name, own)
         if isinstance(own, TextFeature) and isinstance(other, TextFeature):
-            shared[own.name] = replace(own, labels=tuple(dict.fromkeys(other.labels + own.labels)))
+            labels = tuple(dict.fromkeys(other.labels + own.labels))
+            shared[own.name] = replace(own, labels=labels, aliases=other.aliases + own.aliases)
         elif isinstance(own, NumericFeature) and isinstance(other, NumericFeature):
             specials = tuple(sorted({*own.specials, *other.specials}))
-            shared[own.name] = replace(own, cuts=np.union1d(own.cuts, other.cuts), specials=specials)
+            aliases = tuple(pair for pair in dict(other.aliases + own.aliases).items() if pair[0] not in specials)
+            shared[own.name] = replace(
+                own,
+                cuts=np.union1d(own.cuts, other.cuts),
+                specials=specials,
+                aliases=aliases,
+                notation=own.notation or other.notation,
+            )
         else:
             raise TablewrightError(f"{own.name!r} is text in one model and a number in the other.")
     return tuple(shared.values())

@@ -64,13 +64,14 @@ def export_c(
 
 
 def _label_arrays(features: Sequence[Feature], texts: Texts) -> dict[str, Array]:
-    """Each feature's labels in the order of strcmp, as (start in the texts, code)."""
+    """Each feature's labels and aliases in the order of strcmp, as (start in the texts, bin)."""
     starts, rows = [0], [np.empty((0, 2), np.uint32)]
     for feature in features:
-        labels = feature.labels if isinstance(feature, TextFeature) else ()
-        codes = np.array(sorted(range(len(labels)), key=labels.__getitem__), np.uint32)
-        rows.append(np.stack([texts.add(labels)[codes], codes], axis=1))
-        starts.append(starts[-1] + len(labels))
+        if isinstance(feature, TextFeature):
+            known = sorted([*feature.labels, *(alias for alias, _ in feature.aliases)])
+            bins = feature.bin(np.array([feature.codes[text] for text in known]))
+            rows.append(np.stack([texts.add(known), bins], axis=1).astype(np.uint32))
+        starts.append(starts[-1] + (len(rows[-1]) if isinstance(feature, TextFeature) else 0))
     return {
         "takes_labels": array(np.array([isinstance(feature, TextFeature) for feature in features], np.uint8)),
         "first_label": array(np.array(starts, np.uint32)),

@@ -33,7 +33,7 @@ def steps_of(feature: Feature, uses: Iterable[NDArray[Any]] | None = None) -> St
     if isinstance(feature, TextFeature):
         cuts, points = np.empty(0), np.arange(len(feature.labels), dtype=np.float64)
     else:
-        cuts, points = feature.cuts, np.array(feature.specials)
+        cuts, points = feature.cuts, feature.points
     with np.errstate(over="ignore"):
         starts = np.unique(np.concatenate([[-np.inf], cuts, points, np.nextafter(points, np.inf)]))
     bins = feature.bin(starts)

@@ -8,6 +8,7 @@ from tablewright.targets.sql.arrays import Arrays
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.expressions import bisect, match, plus
 from tablewright.targets.sql.guided_search import best_guide, guided_search
+from tablewright.targets.sql.notation import plain_digits
 from tablewright.targets.sql.steps import Step
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 from tablewright_runtime.model import Model
@@ -16,7 +17,6 @@ _FEW_CUTS = 7
 _MOST_TERSE_CUTS = 300  # that search holds every cut for every row of a batch
 _FEW_LABELS = 48
 _FLAG_BINS = 6
-_TRUTH_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
 
 
 def value_name(column: int) -> str:
@@ -28,7 +28,7 @@ def bin_name(column: int) -> str:
 
 
 def is_compared_by_value(feature: Feature, dialect: Dialect) -> bool:
-    return dialect.compares_values and isinstance(feature, NumericFeature) and not feature.specials
+    return dialect.compares_values and isinstance(feature, NumericFeature) and not len(feature.points)
 
 
 def _read_input(model: Model, feature: Feature, dialect: Dialect) -> str:
@@ -51,12 +51,22 @@ def _may_be_boolean(model: Model, feature: NumericFeature) -> bool:
 def binning_steps(model: Model, columns: Sequence[int], inputs: Step, arrays: Arrays) -> list[Step]:
     """Adds these features to `inputs`, and gives the steps that follow it."""
     dialect, searches = arrays.dialect, []
+    digits = Step("digits", "Numbers held as text, without the units, separators and words that training met.")
+    numbers = Step("numbers", "Those numbers as doubles. Any other text is an error.")
     bins = Step(
         "bins", "Each feature's bin: 1 is missing, then come special codes and intervals, or labels and unseen."
     )
     for column in columns:
         feature, x = model.features[column], value_name(column)
         inputs.columns[x] = _read_input(model, feature, dialect)
+        if isinstance(feature, NumericFeature) and feature.notation and dialect.text_as_number:
+            source = f"src.{dialect.quote(feature.name)}"
+            stored, text, plain = (f"_{letter}{column + 1}" for letter in "qtd")
+            value = dialect.text_as_number.format(x=source)
+            inputs.columns[stored] = f"CASE WHEN {value} IS NOT NULL THEN {inputs.columns.pop(x)} END"
+            inputs.columns[text] = f"CASE WHEN {value} IS NULL THEN TRIM({dialect.text.format(x=source)}) END"
+            digits.columns[plain] = plain_digits(text, feature.notation, dialect)
+            numbers.columns[x] = f"COALESCE({stored}, {dialect.number.format(x=plain)})"
         if isinstance(feature, TextFeature):
             found = _text_bin(feature, column, inputs, dialect)
         else:
@@ -68,12 +78,13 @@ def binning_steps(model: Model, columns: Sequence[int], inputs: Step, arrays: Ar
     for search in searches:
         for step, (name, text) in zip(rounds, search.items(), strict=False):
             step.columns[name] = text
-    return [*rounds, bins]
+    return [digits, numbers, *rounds, bins]
 
 
 def _text_bin(feature: TextFeature, column: int, inputs: Step, dialect: Dialect) -> str:
     x = value_name(column)
-    bins = {"": 1} | {label: code + 2 for code, label in enumerate(feature.labels) if dialect.can_hold(label)}
+    every_bin = zip(feature.codes, feature.bin(np.array([*feature.codes.values()])).tolist(), strict=True)
+    bins = {text: number + 1 for text, number in every_bin if dialect.can_hold(text)}
     # Engines agree on the order of plain ASCII under a binary comparison.
     labels = sorted(bins)
     ordered = dialect.sorts_labels and len(bins) > _FEW_LABELS and all(map(str.isascii, labels))
@@ -90,23 +101,19 @@ def _text_bin(feature: TextFeature, column: int, inputs: Step, dialect: Dialect)
 
 
 def _labels_by_number(feature: TextFeature) -> dict[float, str]:
-    groups = {number: list(labels) for number, labels in feature.numbered_labels.items()}
-    if all(label.lower() in _TRUTH_WORDS for label in feature.labels):
-        for label in feature.labels:
-            groups.setdefault(_TRUTH_WORDS[label.lower()], []).append(label)
-    return {number: labels[0] for number, labels in sorted(groups.items()) if len(labels) == 1}
+    return {number: labels[0] for number, labels in sorted(feature.labels_by_value.items()) if len(labels) == 1}
 
 
 def _numeric_bin(feature: NumericFeature, column: int, arrays: Arrays) -> tuple[str, dict[str, str]]:
     """The bin, and the columns that must be worked out before it, one step after another."""
     dialect, x, cuts, first = arrays.dialect, value_name(column), feature.cuts, feature.first_interval + 1
     search: dict[str, str] = {}
-    missing, codes = dialect.missing.format(x=x), [str(code + 2) for code in range(len(feature.specials))]
-    keys = list(map(dialect.double, feature.specials))
+    missing, codes = dialect.missing.format(x=x), list(map(str, feature.bin(feature.points) + 1))
+    keys = list(map(dialect.double, feature.points))
     special = [match(x, keys, codes, ordered=True, by_value=False)] if keys else []
     if dialect.search and len(cuts) > 1 and not (dialect.terse_search and len(cuts) > _MOST_TERSE_CUTS):
         interval = plus(dialect.search.format(x=x, cuts=dialect.list_of(cuts.tolist())), first)
-        if dialect.search_keeps_null and not feature.specials:
+        if dialect.search_keeps_null and not keys:
             return f"COALESCE({interval}, 1)", search
     elif dialect.to_integer and len(cuts) > _FEW_CUTS and (guide := best_guide(cuts, arrays)):
         search = guided_search(x, f"_p{column + 1}", first, guide, arrays)

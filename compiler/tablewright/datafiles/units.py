@@ -1,0 +1,39 @@
+"""Numbers with a unit: 12.5%, $1,200, 950 EUR, 18 kg."""
+
+import re
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MOST_BANDS = 12  # "36 months" and "60 months" are labels, but a column of such values is numbers with a unit
+_GAP = r"[ \x{a0}\x{202f}]*"
+_SIGN = r"[-+(\x{2212}]?"
+_DIGITS = r"[.,]?\d(?:[\d.,' \x{2019}\x{a0}\x{2009}\x{202f}]*\d)?"
+_BEFORE = r"[A-Z]{0,3}\p{Sc}|[A-Z]{3} "
+_AFTER = r"[%\p{Sc}\p{L}][\p{L}\p{Sc}/ ]{0,11}"
+_WITH_UNIT = rf"^{_SIGN}(?P<before>{_BEFORE})?{_GAP}{_SIGN}{_DIGITS}{_GAP}(?P<after>{_AFTER})?\)?$"
+
+
+def unit_of(text: pa.Array) -> str:
+    """The unit that most of these values have, or "" if they are plain numbers or labels."""
+    distinct = text.unique().drop_null()
+    parts = pc.extract_regex(distinct, _WITH_UNIT).drop_null()
+    found = pc.binary_join_element_wise(*parts.flatten(), pa.scalar("", distinct.type)).value_counts().to_pylist()
+    counts = Counter({entry["values"].strip(): entry["counts"] for entry in found if entry["values"]})
+    for unit, count in counts.most_common(1):
+        is_symbol = pc.match_substring_regex(unit, r"[%\p{Sc}]").as_py()
+        if 2 * count >= len(distinct) and (is_symbol or count > MOST_BANDS):
+            return str(unit)
+    return ""
+
+
+def without_unit(text: pa.Array, unit: str) -> pa.Array:
+    """Brackets around an amount make it negative, as accountants write it."""
+    mark = rf"{_GAP}\Q{unit}\E{_GAP}"
+    bare = pc.replace_substring_regex(text, rf"^({_SIGN}){mark}|{mark}(\)?)$", r"\1\2", max_replacements=1)
+    return pc.replace_substring_regex(bare, r"^\((.*)\)$", r"-\1")
+
+
+def is_dollars_or_pounds(unit: str) -> bool:
+    return bool(re.fullmatch(r"(US)?\$|£|USD|GBP", unit))

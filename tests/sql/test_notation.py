@@ -1,0 +1,50 @@
+"""Numbers in a text column, written as the training file wrote them."""
+
+import numpy as np
+import pytest
+
+import tablewright as tw
+from sql_engines_under_test import without_spark
+from tablewright_runtime.features import NumericFeature
+from tablewright_runtime.model import Model
+from tablewright_runtime.notation import Notation
+from tablewright_runtime.record import Record
+from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
+
+DOLLARS = Notation(unit="$", separators=", ", words=(("NA", None), ("TRUE", 1.0)))
+GERMAN = Notation(decimal=",", separators=".")
+
+
+def bins_of(engine, notation, kind, values):
+    """0 is missing, and the cuts are 0, 2 and 1000."""
+    feature = NumericFeature("x", np.array([0.0, 2, 1000]), aliases=((-999.0, None),), notation=notation)
+    bins = np.arange(feature.n_bins, dtype=np.int32)
+    table = GridTable((Axis(0, bins),), (Channel(0),), 1.0 * bins[:, None])
+    model = Model((feature,), TableSum(np.zeros(1), (table,)), "identity", Record(objective="test", source="test"))
+    rows = ", ".join(f"({number}, {'NULL' if value is None else repr(value)})" for number, value in enumerate(values))
+    kind = f"Nullable({kind})" if engine.name == "clickhouse" else kind
+    with engine.session() as session:
+        session.create(f"CREATE TABLE {(name := session.scratch_name())} (id INTEGER, x {kind})")
+        session.execute(f"INSERT INTO {name} VALUES {rows}")
+        found = session.fetch(f"SELECT * FROM ({tw.export_sql(model, engine.name, name, 'id')}) s ORDER BY id")[1][1]
+    assert list(found) == model.predict({"x": values}).tolist()
+    return list(found)
+
+
+def test_units_separators_and_words(engine):
+    values = ["$1,200.50", " $ 950", "($5)", "1.5", "NA", "TRUE", "", None, "-999"]
+    assert bins_of(engine, DOLLARS, "VARCHAR(20)", values) == [4, 3, 1, 2, 0, 2, 0, 0, 0]
+
+
+@without_spark
+def test_a_point_sets_off_thousands_only_in_text_that_looks_so(engine):
+    values = ["1.234", "1.234,5", "1,234", "0.480", "1.5", "-1.234.567"]
+    assert bins_of(engine, GERMAN, "VARCHAR(20)", values) == [4, 4, 2, 2, 2, 1]
+    assert bins_of(engine, GERMAN, "DECIMAL(9, 3)", [1.234, None, -999]) == [2, 0, 0]
+
+
+@without_spark
+@pytest.mark.parametrize("junk", ["$1,5", "5%", "none"])
+def test_other_text_is_an_error(engine, junk):
+    with pytest.raises(tw.TablewrightError, match=r"(?i)not a number|convert|invalid input|cannot (parse|read)"):
+        bins_of(engine, DOLLARS, "VARCHAR(20)", ["$10", junk])
