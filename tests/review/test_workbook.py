@@ -130,6 +130,14 @@ def results(path, name):
     return np.array(next(row[1:] for row in sheet.values if row[0] == name), float)
 
 
+def test_no_formula_passes_excels_limit_on_the_widest_table(tmp_path):
+    features = tuple(NumericFeature(f"{letter} long name", np.array([1.0, 2.0])) for letter in "abcdef")
+    model = plan_of(features, (range(6), np.random.default_rng(0).uniform(0.5, 2, 4**6)))
+    path = tw.export_workbook(model, tmp_path / "plan.xlsx")
+    formulas = [row[1] for row in openpyxl.load_workbook(path)["Calculator"].values if str(row[1]).startswith("=")]
+    assert 4000 < max(map(len, formulas)) < 6000
+
+
 def typed_rows(model, n_rows):
     """Values as they can be typed: at most 15 digits."""
     rows = random_rows(model.features, n_rows)

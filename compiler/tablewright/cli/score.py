@@ -38,6 +38,7 @@ def score(
     output = None if output == Path("-") else output
     with _QuickStart():
         from tablewright.datafiles import check_not_input, score_file
+        from tablewright_runtime.summary import prediction_meaning
 
         check_not_input([output], [model_path])
         model = tw.load(model_path)
@@ -48,6 +49,8 @@ def score(
             "n_jobs": n_jobs,
         }
         tell(score_file(model, data, output, **options, **reading.options()))
+        if "prediction" in options["outputs"] and (meaning := prediction_meaning(model)):
+            tell(f"Prediction: {meaning}.")
 
 
 class _QuickStart:

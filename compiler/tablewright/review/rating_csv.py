@@ -12,6 +12,7 @@ from tablewright.review.rating.plan import Plan
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.files import PathLike, write_together
+from tablewright_runtime.summary import prediction_meaning
 
 _MOST_ROWS = 2_000_000
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r'])")
@@ -28,8 +29,8 @@ def export_csv(
 ) -> list[Path]:
     """Writes a file for each rating table, and `tables.csv`, which lists them and holds the base rate.
 
-    The arguments are those of `export_workbook`. A scorecard also gets `points.csv`, and a model that refuses
-    unknown inputs `valid_ranges.csv`.
+    The arguments are those of `export_workbook`. A classifier also gets `prediction.csv`, which names its class, a
+    scorecard `points.csv`, and a model that refuses unknown inputs `valid_ranges.csv`.
     """
     plan = Plan.of(model, data, target, sample_weight, exposure, exact=True, most_rows=_MOST_ROWS)
     heading, files = "Relativity" if plan.units.multiply else "Value", {}
@@ -40,6 +41,8 @@ def export_csv(
         rows = zip(table.cells(), *(column.tolist() for column in columns.values()), plan.selected(table), strict=True)
         files[name] = csv_text([[*table.headers, *columns, heading], *([*cells, *numbers] for cells, *numbers in rows)])
         index.append([" x ".join(names), name, ""])
+    if meaning := prediction_meaning(plan.model):
+        files["prediction.csv"] = csv_text([("Prediction", "Link"), (meaning, plan.model.link)])
     if plan.model.card:
         files["points.csv"] = csv_text([("Table", "Band", "Points"), *plan.points()])
     if plan.model.record.unknown == "refuse":
@@ -57,7 +60,9 @@ def _refuse_leftovers(folder: Path, names: Container[str]) -> None:
     """Whoever loads the whole folder would apply the tables of an earlier export too."""
     if (folder / "tables.csv").is_file():
         ours = (
-            path.name for path in folder.iterdir() if re.fullmatch(r"(\d{2,3}_\w*|points|valid_ranges)\.csv", path.name)
+            path.name
+            for path in folder.iterdir()
+            if re.fullmatch(r"(\d{2,3}_\w*|points|prediction|valid_ranges)\.csv", path.name)
         )
         if left := sorted(name for name in ours if name not in names):
             raise TablewrightError(

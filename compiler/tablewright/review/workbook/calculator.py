@@ -13,6 +13,7 @@ from tablewright.review.rating.listing import Listing
 from tablewright.review.rating.plan import Plan
 from tablewright.review.workbook.pages import Formula, Styled, headings, write_rows
 from tablewright_runtime.links import Link
+from tablewright_runtime.summary import prediction_meaning
 
 _SPARE_ROWS = 100  # below a table, for bands that the user adds
 _LINKS: dict[Link, str] = {
@@ -55,22 +56,31 @@ def write_calculator(sheet: Any, plan: Plan, places: Sequence[Place], base_cell:
     exposure = add("Exposure of the case", 1, "input") if takes_exposure else None
 
     rows += [[], [*headings(["Result", ""]), None, "Copy column B to the right for more cases."]]
+    if meaning := prediction_meaning(plan.model):
+        rows.append([f"{meaning}:"])
     first_result = len(rows)
     rows += [[] for _ in _results(plan, "", exposure)]
     rows += [[], headings(["Table", plan.units.selected])]
     first_key = len(rows) + len(places) + 4
     keys = {column: f"B{row}" for row, column in enumerate(one_way, first_key)}
     first = last = add(plan.units.base, Formula(f"IF(ISNUMBER({base_cell}),{base_cell},NA())"), "edge")
-    for place in places:
+    # Rows are counted in cells of their own, since Excel allows 8,192 characters in a formula, and the tests on six
+    # features take up to 6,000.
+    counts = []
+    for count_row, place in enumerate(places, first_key + len(one_way) + 2):
         selected = place.column(place.selected_column)
         matches = "*".join([*_tests(plan, place, inputs, keys), f"ISNUMBER({selected})"])
         # A gap, an overlap or a value that is blank or text shows as an error, not as a wrong price.
-        lookup = f"IF(SUMPRODUCT({matches})=1,SUMPRODUCT({matches},{selected}),NA())"
+        lookup = f"IF(B{count_row}=1,SUMPRODUCT({matches},{selected}),NA())"
+        counts.append(Formula(f"SUMPRODUCT({matches})"))
         last = add(place.sheet, Formula(lookup), "factor")
     rows += [[], headings(["Each input is read as", ""])]
     for column, place in one_way.items():
         key = _key(plan.spellings[column], place, inputs[column], plan.model.record.unknown == "refuse")
         add(f"{names[column]} is", Formula(key), "edge")
+    rows += [[], headings(["Rows that hold the case", "Must be 1"])]
+    for place, count in zip(places, counts, strict=True):
+        add(f"Rows of {place.sheet}", count, "edge")
     for row, (label, formula) in enumerate(_results(plan, f"{first}:{last}", exposure), first_result):
         rows[row] = [Styled(label, "result"), Styled(Formula(formula), "result")]
     write_rows(sheet, [36, 22], rows)

@@ -23,7 +23,7 @@ from tablewright.review.workbook.original import BASE_HEADINGS, HIDDEN_SHEET, SU
 from tablewright.review.workbook.pages import Styled, add_styles, headings, new_sheet, write_rows
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike, replacing
-from tablewright_runtime.summary import card_lines, unknown_rule_line
+from tablewright_runtime.summary import card_lines, prediction_meaning, unknown_rule_line
 from tablewright_runtime.tables import TableSum
 
 MOST_ROWS = 100_000
@@ -111,8 +111,8 @@ def _summary(plan: Plan, titles: Sequence[str]) -> Iterator[list[Any]]:
     yield ["Base levels", f"The largest exposure in the {known}" if known else "The first of each table"]
     yield ["Model", model.hash]
     yield ["Source", f"{record.source}, {record.objective}"]
-    if record.classes:
-        yield ["Prediction", f"The probability of class {record.classes[-1]!r}"]
+    if meaning := prediction_meaning(model):
+        yield ["Prediction", meaning]
     if record.parent:
         yield ["An approximation, derived from" if record.approximation else "Derived from", record.parent]
     for name, direction in record.monotone.items():

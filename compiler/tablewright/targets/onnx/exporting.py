@@ -19,6 +19,7 @@ from tablewright_runtime.features import UNSEEN_CODE, Feature, TextFeature
 from tablewright_runtime.files import PathLike, write_atomically
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS, Output, with_refusal
+from tablewright_runtime.summary import prediction_meaning
 
 MATRIX_INPUT = "features"
 _INPUT_FORMS = ("columns", "matrix")
@@ -135,5 +136,7 @@ def _described(graph: onnx.GraphProto, model: Model, outputs: Sequence[Output], 
         **{f"{output.name}_base": output.base for output in outputs if output.base},
     }
     facts = {"model_hash": model.hash, "objective": model.record.objective, "link": model.link}
+    if meaning := prediction_meaning(model):
+        facts["prediction"] = meaning
     helper.set_model_props(proto, facts | {key: json.dumps(listing) for key, listing in listings.items()})
     return proto
