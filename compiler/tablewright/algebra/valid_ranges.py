@@ -37,7 +37,7 @@ def training_ranges(features: Sequence[Feature], rows: Floats) -> dict[str, Rang
     ranges = {}
     for feature, values in zip(features, rows.T, strict=True):
         if isinstance(feature, NumericFeature) and not feature.nominal:
-            ordinary = values[~(np.isnan(values) | np.isin(values, feature.specials))]
+            ordinary = values[feature.bin(values) >= feature.first_interval]
             if len(finite := ordinary[np.isfinite(ordinary)]):
                 low, high = _rounded_outwards(float(finite.min()), float(finite.max()))
                 ranges[feature.name] = (

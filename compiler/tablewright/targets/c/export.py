@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tablewright.algebra.range_bins import with_range_bins
 from tablewright.targets.c.interface import call_of, fields_of
 from tablewright.targets.c.programs import program_of
 from tablewright.targets.c.spelling import Array, Texts, array, check_prefix
@@ -17,7 +18,7 @@ from tablewright_runtime.layout.block_plan import FEWEST_BLOCK_ROWS, STAGE_LOOKU
 from tablewright_runtime.layout.row_plan import TREES_AT_ONCE
 from tablewright_runtime.links import EXP_LIMIT
 from tablewright_runtime.model import Model
-from tablewright_runtime.outputs import DEFAULT_OUTPUTS
+from tablewright_runtime.outputs import DEFAULT_OUTPUTS, with_refusal
 
 
 def export_c(
@@ -33,10 +34,11 @@ def export_c(
     With `exposure`, the prediction has further calls that multiply it by an exposure.
     """
     check_prefix(prefix)
+    model = with_range_bins(model, chosen_outputs(model, outputs, exposure))
     chosen = chosen_outputs(model, outputs, exposure)
     names = tuple(output.name for output in chosen)
     manifest = Manifest(target="c", model=model.hash, outputs=names, exposure=exposure, options={"prefix": prefix})
-    ranked = {output.sums: output.ranking is not None for output in chosen}
+    ranked = {output.sums: output.ranking is not None for output in with_refusal(chosen)}
     programs = {
         sums: program_of(f"sum{number}", model.scorer(sums), is_ranked)
         for number, (sums, is_ranked) in enumerate(ranked.items())
@@ -52,6 +54,7 @@ def export_c(
         "build": sha256(manifest.line().encode()).hexdigest()[:8],  # ties the header to this source
         "fields": fields_of(model.features),
         "outputs": [(output, call_of(output, prefix, exposure), programs[output.sums]) for output in chosen],
+        "refusal": next((programs[output.refusal.sums] for output in chosen if output.refusal), None),
         "programs": list(programs.values()),
         "arrays": shared | {"texts": texts.array()},
         "stack_bytes": max(program.stack_bytes for program in programs.values()),

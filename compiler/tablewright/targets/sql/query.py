@@ -15,7 +15,7 @@ from tablewright.targets.sql.steps import Block, Step, chain, divided
 from tablewright.targets.sql.summing import Summer
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.model import Model
-from tablewright_runtime.outputs import Output
+from tablewright_runtime.outputs import Output, with_refusal
 from tablewright_runtime.tables import TableSum
 
 _BYTES_FOR_A_BIN = 40
@@ -92,21 +92,23 @@ class QueryBuilder:
             inputs.columns[name] = inputs.columns[name].replace(f"src.{dialect.quote(feature)}", self._column(feature))
         summer = Summer(model.features, arrays, steps)
         sums: dict[TableSum, list[str]] = {}
-        for output in self.outputs:
+        for output in with_refusal(self.outputs):
             if output.sums not in sums:
                 layout = self._plain_layout(output.sums) if stored else self._fast_layout(output.sums, dialect)
                 sums[output.sums] = summer.add(layout, "raw" if output.name == "prediction" else output.name)
         results: list[str] = []
         for output in self.outputs:
             if output.ranking:
-                results += ranked(output.ranking, sums[output.sums], dialect, steps)
-                continue
-            found = linked(output.link, sums[output.sums], dialect, steps)
+                found = ranked(output.ranking, sums[output.sums], dialect, steps)
+            else:
+                found = linked(output.link, sums[output.sums], dialect, steps)
             if self.exposure and output.name == "prediction":
                 inputs.columns["_u1"] = dialect.number.format(x=self._column(self.exposure))
                 # A row with no valid exposure has no prediction. NaN fails one comparison or the other.
                 valid = f"_u1 >= 0 AND _u1 <= {dialect.double(1.7976931348623157e308)}"
                 found = [f"CASE WHEN {valid} THEN {rate} * _u1 END" for rate in found]
+            if output.refusal:
+                found = [f"CASE WHEN {sums[output.refusal.sums][0]} = 0 THEN {result} END" for result in found]
             results += found
         named = {f"_r{number}": result for number, result in enumerate(results, 1)}
         steps.append(Step("results", "The outputs.", named))
@@ -152,7 +154,7 @@ class QueryBuilder:
 
 def used_columns(outputs: Sequence[Output]) -> list[int]:
     """The features that these outputs depend on."""
-    indexed = {column for output in outputs for table in output.sums.tables for column in table.columns}
+    indexed = {column for output in with_refusal(outputs) for table in output.sums.tables for column in table.columns}
     return sorted(indexed | {column for output in outputs for _, column in output.sums.slopes})
 
 

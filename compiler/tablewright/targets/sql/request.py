@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from tablewright import __version__
+from tablewright.algebra.range_bins import with_range_bins
 from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.targets.sql.arrays import TableNames
 from tablewright.targets.sql.dialect import Dialect
@@ -59,6 +60,7 @@ class Request:
         if not isinstance(columns, Mapping | None):
             raise TablewrightError("columns= maps features to the source's columns. Give it as {'Area': 'area_code'}.")
         listed = [keys] if isinstance(keys, str) else list(() if keys is None else keys)
+        model = with_range_bins(model, chosen_outputs(model, outputs, exposure))
         chosen = chosen_outputs(model, outputs, exposure)
         request = cls(model, dialect_named(dialect), source, schema, listed, chosen, exposure, dict(columns or {}))
         request._check_names()
@@ -191,6 +193,5 @@ def checked_name(name: str) -> str:
 
 
 def _output_line(output: Output) -> str:
-    if output.base:
-        return f"{output.name} (raw = their sum + {', '.join(map(repr, output.base))})"
-    return output.name
+    base = f" (raw = their sum + {', '.join(map(repr, output.base))})" if output.base else ""
+    return output.name + base + (", or NULL for an input that training never saw" if output.refusal else "")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tablewright.probes import RawColumns, probe_columns
+from tablewright.targets.answered_rows import with_answered_rows
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.exporting import what_would_fit
 from tablewright.targets.sql.expressions import balanced_sum
@@ -23,6 +24,7 @@ from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 _MOST_VALUES = 40_000
 _FEWEST_ROWS = 10
+_EXPECTED = "tw_expected_"
 _NUMBER = "tw_probe"
 
 
@@ -86,7 +88,7 @@ def holdable(columns: Mapping[str, NDArray[Any]], dialect: Dialect) -> dict[str,
 def _probes(request: Request) -> tuple[RawColumns, RawColumns]:
     """The inputs, and the results that they must give."""
     model, dialect = request.model, request.dialect
-    rows = holdable(probe_columns(model.features), dialect)
+    rows = holdable(with_answered_rows(model, probe_columns(model.features)), dialect)
     for values in rows.values():
         if values.dtype == object:
             values[[text is not None and not dialect.can_hold(text) for text in values]] = None
@@ -97,22 +99,22 @@ def _probes(request: Request) -> tuple[RawColumns, RawColumns]:
         rows[request.exposure] = np.random.default_rng(0).uniform(0.5, 3.0, n_rows)
     encoded, exposure = model.encode(rows), rows[request.exposure] if request.exposure else None
     results = [model.evaluate(o, encoded, exposure=exposure).reshape(n_rows, -1) for o in request.outputs]
-    expected = {f"tw_expected_{n}": column for n, column in enumerate((c for result in results for c in result.T), 1)}
+    expected = {f"{_EXPECTED}{n}": column for n, column in enumerate((c for result in results for c in result.T), 1)}
     return {name: rows[name] for name in request.inputs}, expected
 
 
 def _literal_rows(columns: RawColumns, n_rows: int, dialect: Dialect) -> str:
-    def literals(values: NDArray[Any]) -> list[str]:
+    def literals(name: str, values: NDArray[Any]) -> list[str]:
         if values.dtype == object:
             return [dialect.null_text if text is None else dialect.string(text) for text in values]
         if values.dtype.kind == "i":
             return list(map(str, values.tolist()))
         texts = list(map(dialect.any_double, values.tolist()))
-        for position in np.flatnonzero(np.isnan(values))[:: 2 if dialect.nan else 1]:
+        for position in np.flatnonzero(np.isnan(values))[:: 2 if dialect.nan and not name.startswith(_EXPECTED) else 1]:
             texts[position] = dialect.null_double
         return texts
 
-    first, *others = zip(*(literals(values[:n_rows]) for values in columns.values()), strict=True)
+    first, *others = zip(*(literals(name, values[:n_rows]) for name, values in columns.items()), strict=True)
     named = ", ".join(f"{value} AS {dialect.quote(name)}" for value, name in zip(first, columns, strict=True))
     return f"SELECT {named}\nUNION ALL {dialect.rows(map(', '.join, others), map(dialect.quote, columns))}"
 
@@ -125,11 +127,10 @@ def _failures(request: Request, number: str, expected: Sequence[str], results: S
         due, found = f"scored.{due}", f"scored.{found}"
         shown += [f"{found} AS {dialect.quote(result_name(name, dialect))}", f"{due} AS expected_{len(failures) + 1}"]
         if text:
-            same = f"{dialect.text.format(x=found)} = {dialect.text.format(x=due)}"
-            agrees = f"{same} OR {found} IS NULL AND {due} IS NULL"
+            agrees = f"{dialect.text.format(x=found)} = {dialect.text.format(x=due)}"
         else:
             agrees = f"ABS({found} - {due}) <= {dialect.double(AGREEMENT)} * (1 + ABS({due}))"
-        # NULL and NaN fall to the ELSE.
-        failures.append(f"CASE WHEN {agrees} THEN 0 ELSE 1 END")
+        # NaN, and a NULL on one side, fall to the ELSE.
+        failures.append(f"CASE WHEN {agrees} OR {found} IS NULL AND {due} IS NULL THEN 0 ELSE 1 END")
     listed = ",\n  ".join(shown)
     return f"SELECT\n  {listed}\nFROM {step} AS scored\nWHERE {balanced_sum(failures, dialect.flat_sum)} > 0"
