@@ -10,7 +10,7 @@ import tablewright as tw
 from tablewright.cli.command import given, tell
 from tablewright.cli.model_options import Constraints, Refining, Selection, Unknowns
 from tablewright.cli.options import Jobs, Reading, Roles
-from tablewright.cli.values import assignments, json_or_text, numbers
+from tablewright.cli.values import assignments, json_or_text, numbers, special_codes
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 
 if TYPE_CHECKING:
@@ -35,7 +35,12 @@ class Training(Unknowns):
     tweedie_power: Annotated[float | None, Option(metavar="X", help="Between 1 and 2.")] = None
     special_values: Annotated[
         list[str] | None,
-        Option("--special", "--special-values", metavar="COLUMN=X,Y", help="Codes that each get a bin of their own."),
+        Option(
+            "--special",
+            "--special-values",
+            metavar="[COLUMN=]X,Y",
+            help="Codes that each get a bin of their own, in this column or in every numeric one.",
+        ),
     ] = None
     cut_points: Annotated[list[str] | None, Option(metavar="COLUMN=X,Y", help="Your own bands.")] = None
     categorical_features: Annotated[
@@ -80,7 +85,7 @@ class Training(Unknowns):
             raise TablewrightError(f"--tweedie-power does nothing for {objective}. Add --objective tweedie.")
         parameters = asdict(self) | {
             "objective": objective,
-            "special_values": assignments("--special", self.special_values, numbers, "months_on_book=-9,-8"),
+            "special_values": special_codes(self.special_values),
             "cut_points": assignments("--cut-points", self.cut_points, numbers, "age=25,40,60"),
             "engine_params": assignments("--engine-param", self.engine_params, json_or_text, "tree_method=exact"),
         }

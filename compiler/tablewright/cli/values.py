@@ -39,6 +39,13 @@ def assignments(
     return found or None
 
 
+def special_codes(values: list[str] | None) -> dict[str, Any] | None:
+    """Codes with no column are for every numeric one."""
+    named = [value for value in values or () if "=" in value or value.lstrip().startswith("{")]
+    common = ",".join(value for value in values or () if value not in named)
+    return assignments("--special", [*named, *[f"*={common}"] * bool(common)], numbers, "months_on_book=-9,-8")
+
+
 def numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
 

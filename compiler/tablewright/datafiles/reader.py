@@ -163,6 +163,10 @@ class DataFile:
         schema = pa.schema(pa.field(name, arrays[name].type, metadata=metadata.get(name)) for name in names)
         return pa.Table.from_arrays([arrays[name] for name in names], schema=schema)
 
+    def labels_as_written(self, batch: Batch) -> pa.Table:
+        """The text features that the file holds as text, with nothing mended."""
+        return pa.table({cells.name: cells.values for cells in self.cells(batch, [*self._matchers]) if cells.is_text})
+
     def amounts(self, batch: Batch, converted: pa.Table, name: str) -> Floats:
         """A column of weights or exposures, which `convert` has read."""
         amounts = np.asarray(converted[name], np.float64)

@@ -27,15 +27,29 @@ class Batch:
 
 
 class Rows:
-    """A table of rows, checked against the model. Labels stay as they were written, unseen ones included."""
+    """A table of rows, checked against the model. Labels stay as they were written, unseen ones included.
 
-    def __init__(self, source: Literal["data", "generated"], model: Model, manifest: Manifest, data: Any) -> None:
+    Where a reader has mended the labels of `data`, the artifact is given those of `labels_as_written`.
+    """
+
+    def __init__(
+        self,
+        source: Literal["data", "generated"],
+        model: Model,
+        manifest: Manifest,
+        data: Any,
+        labels_as_written: Any = None,
+    ) -> None:
         self._source, self._features = source, model.features
         self._rows = model.encode(data)
         self._kept = np.arange(len(self._rows), dtype=np.int32)
         table = Columns(data)
-        position = {name: number for number, name in enumerate(table.names or model.feature_names)}
+        names = table.names_for(model.feature_names) or model.feature_names
+        position = {name: number for number, name in enumerate(names)}
         texts = {f.name: table[position[f.name]] for f in model.features if isinstance(f, TextFeature)}
+        if labels_as_written is not None:
+            written = Columns(labels_as_written)
+            texts |= {name: written[number] for number, name in enumerate(written.names or ())}
         self._texts = {name: column for name, column in texts.items() if isinstance(column, TextColumn)}
         self._exposure: Floats | None = None
         if (name := manifest.exposure) is None:

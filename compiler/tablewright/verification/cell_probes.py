@@ -145,7 +145,7 @@ def _bin_ends(feature: Feature) -> Floats:
     if isinstance(feature, NumericFeature):
         with np.errstate(over="ignore"):
             tops = np.append(np.nextafter(feature.cuts, -np.inf), np.inf)
-            while (taken := np.isin(tops, feature.specials)).any():
+            while (taken := np.isin(tops, feature.points)).any():
                 tops[taken] = np.nextafter(tops[taken], -np.inf)
         ends[2 * feature.first_interval + 1 :: 2] = tops
     return ends
