@@ -71,19 +71,15 @@ class Columns:
         return column_of(self._fetch(position), self._name(position))
 
     def names_for(self, wanted: Sequence[str]) -> list[str] | None:
-        """The names by which these features are to be found, or None if they go by position.
-
-        A frame may name its columns by integers. The column 2 is then the feature "2", or the "x2" of a model that
-        was fitted on the columns 0, 1, 2.
-        """
-        if self.names is None:
-            if not _is(self._data, "pandas", "DataFrame"):
-                return None
-            numbers = list(map(str, range(self.n_columns)))
-            return None if set(numbers).isdisjoint(wanted) else numbers
-        if self.names and self.names[0].isdecimal() and set(wanted) <= {f"x{name}" for name in self.names}:
-            return [f"x{name}" for name in self.names]
+        """The names by which these features are to be found, or None if they go by position."""
+        if self.numbered and not set(numbers := list(map(str, range(self.n_columns)))).isdisjoint(wanted):
+            return numbers
         return self.names
+
+    @property
+    def numbered(self) -> bool:
+        """Whether this is a frame with the columns 0, 1, 2 and so on, which may be names or only positions."""
+        return self.names is None and _is(self._data, "pandas", "DataFrame")
 
     def is_declared_categorical(self, position: int) -> bool:
         values = self._fetch(position)
@@ -271,6 +267,8 @@ def _plain(value: Any) -> Any:
     """None for any kind of missing value, and a label for a band of `pandas.cut`."""
     if isinstance(value, Enum):
         return value.value
+    if isinstance(value, bytes):  # as pandas.read_sas gives text
+        return value.decode(errors="backslashreplace")
     kind = type(value).__name__
     if kind in ("NAType", "NaTType") or (isinstance(value, Real) and value != value):
         return None

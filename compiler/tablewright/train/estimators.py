@@ -42,6 +42,7 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
     early_stopping: bool = True
     n_jobs: int | None = None
     random_state: Any = 0
+    _numbered_columns = False
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, eval_set: Any = None, groups: Any = None
@@ -62,7 +63,7 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
         fitted = fit_model(self.get_params(), columns, target, sample_weight, exposure, eval_set, groups)
         self.model_, self.ensemble_ = fitted.model, fitted.ensemble
         self.importances_, self.n_iter_ = fitted.importances, fitted.rounds
-        self.n_features_in_ = columns.n_columns
+        self.n_features_in_, self._numbered_columns = columns.n_columns, columns.numbered
         self.__dict__.pop("feature_names_in_", None)
         if columns.names is not None:
             self.feature_names_in_ = np.array(columns.names, dtype=object)
@@ -93,7 +94,8 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self)
-        return rows_for(X, self.model_.feature_names, hasattr(self, "feature_names_in_"), type(self).__name__)
+        by_name = hasattr(self, "feature_names_in_")
+        return rows_for(X, self.model_.feature_names, by_name, type(self).__name__, self._numbered_columns)
 
 
 @dataclass(eq=False, repr=False)

@@ -137,5 +137,7 @@ def _validation(
             "Only one of the training rows and eval_set has an exposure. Give both one: "
             "eval_set=(X, y, None, exposure)."
         )
-    rows = encode(features, rows_for(X, [f.name for f in features], columns.names is not None, "eval_set"))
+    rows = encode(
+        features, rows_for(X, [f.name for f in features], columns.names is not None, "eval_set", columns.numbered)
+    )
     return Sample.checked(np.asarray(rows), target.of_other_rows(y), weights, exposure, target.objective)

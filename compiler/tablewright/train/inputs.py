@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from tablewright.objectives import Objective
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.columns import Columns, TextColumn, column_of
+from tablewright_runtime.columns import Column, Columns, TextColumn, column_of
 from tablewright_runtime.encoding import per_row_amounts
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.limits import LIMITS
@@ -45,9 +45,14 @@ def training_columns(X: Any) -> Columns:
     return columns
 
 
-def rows_for(X: Any, names: Sequence[str], by_name: bool, estimator: str) -> Any:
-    """X as a model takes it. A model that was fitted on an array reads frames by position too."""
+def rows_for(X: Any, names: Sequence[str], by_name: bool, estimator: str, numbered: bool = False) -> Any:
+    """X as a model takes it. A model that was fitted on an array reads frames by position too.
+
+    One that was fitted on a `numbered` frame, with the columns 0, 1, 2, finds those columns by their numbers.
+    """
     columns = Columns(X)
+    if numbered and (positions := _by_number(columns, len(names))):
+        return {name: _plain_column(columns[position]) for name, position in zip(names, positions, strict=True)}
     found = columns.names_for(names)
     if found is not None and (by_name or set(names) <= set(found)):
         return X
@@ -67,11 +72,21 @@ def feature_names(columns: Columns) -> list[str]:
 
 def plain_columns(columns: Columns) -> dict[str, NDArray[Any]]:
     """Each column as an array of floats, or of text and None."""
-    parts = (columns[position] for position in range(columns.n_columns))
-    return {
-        name: np.array([*part.labels, None], dtype=object)[part.codes] if isinstance(part, TextColumn) else part
-        for name, part in zip(feature_names(columns), parts, strict=True)
-    }
+    return {name: _plain_column(columns[position]) for position, name in enumerate(feature_names(columns))}
+
+
+def _plain_column(column: Column) -> NDArray[Any]:
+    return np.array([*column.labels, None], dtype=object)[column.codes] if isinstance(column, TextColumn) else column
+
+
+def _by_number(columns: Columns, count: int) -> list[int] | None:
+    """Where the columns 0, 1, 2 are in a frame that names columns by integers."""
+    if not columns.names or not any(map(str.isdecimal, columns.names)):
+        return None
+    position_of = {name: position for position, name in enumerate(columns.names)}
+    if absent := [number for number in range(count) if str(number) not in position_of]:
+        raise TablewrightError(f"X has no column {listed(absent)}. Add it, or pass an array to go by position.")
+    return [position_of[str(number)] for number in range(count)]
 
 
 def numeric_target(y: Any, objective: Objective) -> Target:
