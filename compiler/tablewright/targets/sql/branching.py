@@ -47,11 +47,11 @@ class Brancher:
         """For each list of results by cell, an expression that gives the result of the row's cell."""
         if isinstance(table, GridTable):
             tests = [self._axis_tests(axis) for axis in table.axes]
-            roots = [_grid_node(tests, table.shape, own) for own in results]
+            roots = [_grid_node(tests, table.shape, by_cell) for by_cell in results]
         else:
             tree = table.tree
             splits = [self._set_test(int(tree.column[s]), tree.right_set(s)) for s in range(tree.n_splits)]
-            roots = [_tree_node(tree, splits, own) for own in results]
+            roots = [_tree_node(tree, splits, by_cell) for by_cell in results]
         conditional = self._arrays.dialect.conditional
         if conditional and (isinstance(table, GridTable) or table.tree.depth <= _SHALLOW):
             return [_nested(root, conditional) for root in roots]

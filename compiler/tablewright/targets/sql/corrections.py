@@ -48,21 +48,21 @@ def corrections_of(
 ) -> Corrections | None:
     """For one channel, given its values in each table. None if 64-bit integers cannot hold the sum closely enough."""
     values = tables.values()
-    _, exponent = frexp(sum(float(np.abs(own).max()) for own in values))
+    _, exponent = frexp(sum(float(np.abs(cells).max()) for cells in values))
     unit = ldexp(1.0, max(exponent + _SPARE_BITS - _SUM_BITS, -1000))
-    counts = [np.rint(own / unit) for own in values]
-    exact = all(np.array_equal(whole * unit, own) for whole, own in zip(counts, values, strict=True))
+    counts = [np.rint(cells / unit) for cells in values]
+    exact = all(np.array_equal(whole * unit, cells) for whole, cells in zip(counts, values, strict=True))
     if not exact and unit * sqrt(len(tables)) > AGREEMENT / 2:
         return None
-    typical = [_typical_bin(feature, own) for feature, own in zip(features, shares, strict=True)]
+    typical = [_typical_bin(feature, by_bin) for feature, by_bin in zip(features, shares, strict=True)]
     amounts: Amounts = defaultdict(int)
     for table, whole in zip(tables, counts, strict=True):
         cells = whole.astype(np.int64)
         if isinstance(table, TreeTable):
-            own = _of_tree(table, cells.tolist(), features, typical)
+            found = _of_tree(table, cells.tolist(), features, typical)
         else:
-            own = dict(_of_grid(table, cells, features, typical))
-        for conditions, amount in own.items():
+            found = dict(_of_grid(table, cells, features, typical))
+        for conditions, amount in found.items():
             amounts[conditions] += amount
     if sum(map(abs, amounts.values())) >= 2**_SUM_BITS:
         return None
@@ -118,7 +118,7 @@ def _of_grid(
         cube = np.moveaxis(along, 0, position)
         conditions.append([() if n == centre else (Condition(axis.column, bins),) for n, bins in enumerate(sets)])
     for levels, amount in zip(np.argwhere(cube).tolist(), cube[cube != 0].tolist(), strict=True):
-        yield sum((own[level] for own, level in zip(conditions, levels, strict=True)), ()), amount
+        yield sum((by_level[level] for by_level, level in zip(conditions, levels, strict=True)), ()), amount
 
 
 def _steps_outward(axis: Axis, feature: Feature, typical: int) -> dict[int, int]:

@@ -52,7 +52,7 @@ class GuardedSum(NamedTuple):
 class Arranger:
     def __init__(self, features: Sequence[Feature], shares: Reference, dialect: Dialect) -> None:
         self._shares, self._dialect, self._steps = shares, dialect, 0.0
-        self._binned = {column for column, own in enumerate(features) if not is_compared_by_value(own, dialect)}
+        self._binned = {column for column, feature in enumerate(features) if not is_compared_by_value(feature, dialect)}
         self._mask = cache(lambda condition: condition.mask(len(shares[condition.column])))
         self._chance = cache(lambda condition: float(shares[condition.column] @ self._mask(condition)))
 
@@ -76,14 +76,14 @@ class Arranger:
         for term in terms:
             if term[0]:
                 by_column[term[0][0].column].append(term)
-        for column, own in sorted(by_column.items()):
-            last = [(conditions[0], amount) for conditions, amount in own if len(conditions) == 1]
+        for column, guarded in sorted(by_column.items()):
+            last = [(conditions[0], amount) for conditions, amount in guarded if len(conditions) == 1]
             if self._dialect.has_arrays and column in self._binned and len(last) >= _FEWEST_FOR_A_LOOKUP:
                 total.lookups[column] = np.array([a for _, a in last], np.int64) @ [self._mask(c) for c, _ in last]
-                own = [term for term in own if len(term[0]) > 1]
+                guarded = [term for term in guarded if len(term[0]) > 1]
                 self._steps += reach
-            if own:
-                total.cases += self._on_one_feature(own, reach, room)
+            if guarded:
+                total.cases += self._on_one_feature(guarded, reach, room)
         return total
 
     def _on_one_feature(self, terms: Terms, reach: float, room: int) -> list[list[Arm]]:
@@ -151,7 +151,7 @@ def guarded_sql(guarded: GuardedSum, arrays: Arrays, test: Callable[[Condition],
     def terms(total: Guarded, carried: int = 0) -> list[str]:
         """The constant is carried into the arms of a CASE, which spares an addition."""
         constant = total.constant + carried
-        found = [widen(arrays.lookup("levels", own)(bin_name(column))) for column, own in total.lookups.items()]
+        found = [widen(arrays.lookup("levels", amounts)(bin_name(column))) for column, amounts in total.lookups.items()]
         for arms in total.cases:
             results = (balanced_sum(terms(inner, constant), dialect.flat_sum, " + ") for _, inner in arms)
             whens = (f"WHEN {test(arm[0])} THEN {result} " for arm, result in zip(arms, results, strict=True))

@@ -151,8 +151,8 @@ def _guarded(
         for channel, values in zip(table.channels, table.values.T, strict=True):
             by_channel[channel][table] = values
     arranger, guarded = Arranger(features, shares, dialect), {}
-    for channel, own in by_channel.items():
-        if (corrections := corrections_of(own, features, shares)) is None:
+    for channel, cells in by_channel.items():
+        if (corrections := corrections_of(cells, features, shares)) is None:
             return None
         guarded[channel] = arranger.arrange(corrections)
     return guarded

@@ -18,11 +18,11 @@ _MISSING_WEIGHT = 0.1
 def guessed_shares(features: Sequence[Feature], tables: Sequence[Table]) -> Reference:
     """Boosted leaves have about equal gains, which are rows times the value squared. So small ones hold many rows."""
     sizes = [np.abs(table.values).max(axis=1) for table in tables]
-    distinct = np.concatenate([np.unique(own[own > 0]) for own in sizes])
+    distinct = np.concatenate([np.unique(size[size > 0]) for size in sizes])
     small = np.quantile(distinct, _SMALL_VALUES) if len(distinct) else 1.0
     seen: dict[int, list[tuple[Mask, float]]] = defaultdict(list)
-    for table, own in zip(tables, sizes, strict=True):
-        rows = np.where(own > 0, (small / np.hypot(own, small)) ** 2, 0)
+    for table, size in zip(tables, sizes, strict=True):
+        rows = np.where(size > 0, (small / np.hypot(size, small)) ** 2, 0)
         for column, bins, count in _rows_in_sets(table, rows, features):
             if count > 0:
                 seen[column].append((bins, count))

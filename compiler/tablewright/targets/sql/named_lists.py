@@ -42,14 +42,17 @@ class NamedLists:
 
     def _records(self, lists: Iterable[Floats], n_fields: int) -> tuple[str, list[str]]:
         kinds = ", ".join(f"f{number} {self._number_type}" for number in range(1, n_fields + 1))
-        entries = ([f"({','.join(map(_digits, record))})" for record in own.tolist()] for own in lists)
-        return f"CAST(part AS STRUCT({kinds})[])", [f"[{_lines(own)}]" for own in entries]
+        entries = ([f"({','.join(map(_digits, record))})" for record in records.tolist()] for records in lists)
+        return f"CAST(part AS STRUCT({kinds})[])", [f"[{_lines(texts)}]" for texts in entries]
 
     def _numbers(self, lists: Sequence[Floats]) -> tuple[str, list[str]]:
         cast, unit = f"CAST(string_split(part, ',') AS {self._number_type}[])", _unit_of(np.concatenate(lists))
         if unit < 1:
-            cast, lists = f"[units * {self._dialect.double(unit)} FOR units IN {cast}]", [own / unit for own in lists]
-        return cast, [_lines(list(map(_digits, own.tolist()))) for own in lists]
+            cast, lists = (
+                f"[units * {self._dialect.double(unit)} FOR units IN {cast}]",
+                [values / unit for values in lists],
+            )
+        return cast, [_lines(list(map(_digits, values.tolist()))) for values in lists]
 
 
 def _unit_of(values: Floats) -> float:

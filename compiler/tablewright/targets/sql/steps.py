@@ -1,6 +1,6 @@
 """A query as named steps, each of which adds columns to the one before.
 
-Columns of our own are named like `_b3`, so a step carries on just those that later steps mention.
+Generated columns are named like `_b3`, so a step carries on just those that later steps mention.
 """
 
 import re
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tablewright.targets.sql.arrays import Arrays, Role
 from tablewright.targets.sql.expressions import count_operands
 
-_OWN_COLUMN = re.compile(r"_[a-z]\d+\b")
+_GENERATED_COLUMN = re.compile(r"_[a-z]\d+\b")
 _POOL_NOTES: dict[Role, str] = {
     "cells": "The values of the tables.",
     "levels": "Whole numbers that lead from a value to its bin, and from bins to a cell.",
@@ -64,20 +64,20 @@ def chain(steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arr
     needed, selected = Counter(wanted), []
     for position in reversed(range(len(steps))):
         step, earlier = steps[position], {name for before in steps[:position] for name in before.columns}
-        own = {name: text for name, text in step.columns.items() if name in needed}
-        reused = step.apart or (not step.cheap and any(needed[name] > 1 for name in own))
-        needed = Counter({name: count for name, count in needed.items() if name not in own and name in earlier})
-        selected.append((step, sorted(needed, key=lambda name: (name[1], int(name[2:]))), own, reused))
-        needed.update(name for text in own.values() for name in _OWN_COLUMN.findall(text))
+        added = {name: text for name, text in step.columns.items() if name in needed}
+        reused = step.apart or (not step.cheap and any(needed[name] > 1 for name in added))
+        needed = Counter({name: count for name, count in needed.items() if name not in added and name in earlier})
+        selected.append((step, sorted(needed, key=lambda name: (name[1], int(name[2:]))), added, reused))
+        needed.update(name for text in added.values() for name in _GENERATED_COLUMN.findall(text))
 
     blocks = [Block(arrays.step_name(role), _POOL_NOTES[role], query) for role, query in pools.items()]
     origin, widest, names = f"{source} AS src", 0, Counter[str]()
-    for step, carried, own, reused in reversed(selected):
-        if not own and step is not steps[0]:
+    for step, carried, added, reused in reversed(selected):
+        if not added and step is not steps[0]:
             continue
-        if own and step is not steps[0] and step is not steps[-1]:
-            own[next(iter(own))] += dialect.step_addend
-        lines = [", ".join(carried)] * bool(carried) + [f"{text} AS {name}" for name, text in own.items()]
+        if added and step is not steps[0] and step is not steps[-1]:
+            added[next(iter(added))] += dialect.step_addend
+        lines = [", ".join(carried)] * bool(carried) + [f"{text} AS {name}" for name, text in added.items()]
         fence = dialect.fence if reused else ""
         if fence and view and dialect.view_fence_column:
             lines, fence = [*lines, dialect.view_fence_column], ""
@@ -90,5 +90,5 @@ def chain(steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arr
         names[step.name] += 1
         origin = prefix + step.name + (f"_{names[step.name]}" if names[step.name] > 1 else "")
         blocks.append(Block(origin, step.note, f"{query}\n  {fence}" if fence else query))
-        widest = max(widest, len(carried) + len(own) + 1)
+        widest = max(widest, len(carried) + len(added) + 1)
     return Chain(blocks, widest)

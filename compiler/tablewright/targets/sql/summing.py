@@ -88,7 +88,7 @@ class Summer:
             codes[grid.columns[0]] += 1 << shift
             for axis, stride in zip(grid.axes, grid.strides, strict=True):
                 codes[axis.column] += axis.levels.astype(np.int64) * stride << shift
-        parts = [self._share_of_word(column, own) for column, own in sorted(codes.items())]
+        parts = [self._share_of_word(column, by_bin) for column, by_bin in sorted(codes.items())]
         if shifts[-1] > 31 and self._dialect.widen:
             parts = list(map(self._dialect.widen.format, parts))
         word = balanced_sum(parts, self._dialect.flat_sum, " + " if self._arrays.has_records else NEW_TERM)
@@ -138,9 +138,9 @@ class Summer:
         terms = [[total, *self._terms.get(Channel(output), ())] for output, total in enumerate(totals)]
         for output, column in sorted({(c.output, c.column) for c in self._terms if c.part != "value"}):
             terms[output].append(self._slope_term(output, column))
-        sums = {f"_s{next(self._numbers)}": balanced_sum(own, flat) for own in terms}
+        sums = {f"_s{next(self._numbers)}": balanced_sum(addends, flat) for addends in terms}
         records = {
-            own: self._arrays.records("words", fields)(bin_name(c)) for c, (own, fields) in self._records.items()
+            record: self._arrays.records("words", fields)(bin_name(c)) for c, (record, fields) in self._records.items()
         }
         self._steps += [
             Step("shares", "What each feature adds to the row's positions in the tables.", records),
