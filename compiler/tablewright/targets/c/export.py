@@ -9,7 +9,7 @@ import numpy as np
 from tablewright.algebra.range_bins import with_range_bins
 from tablewright.targets.c.interface import call_of, fields_of
 from tablewright.targets.c.programs import program_of
-from tablewright.targets.c.spelling import Array, Texts, array, check_prefix
+from tablewright.targets.c.spelling import Array, Texts, array, check_prefix, comment, string_literal
 from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.templating import render
 from tablewright_runtime.features import Feature, TextFeature
@@ -19,6 +19,7 @@ from tablewright_runtime.layout.row_plan import TREES_AT_ONCE
 from tablewright_runtime.links import EXP_LIMIT
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS, with_refusal
+from tablewright_runtime.summary import prediction_meaning
 
 
 def export_c(
@@ -52,6 +53,9 @@ def export_c(
         "macro": prefix.upper(),
         "manifest": manifest,
         "build": sha256(manifest.line().encode()).hexdigest()[:8],  # ties the header to this source
+        "meaning": comment(prediction_meaning(model) or ""),
+        "classes": [string_literal(str(label)) for label in model.record.classes],
+        "binary": model.sums.n_outputs == 1,
         "fields": fields_of(model.features),
         "outputs": [(output, call_of(output, prefix, exposure), programs[output.sums]) for output in chosen],
         "refusal": next((programs[output.refusal.sums] for output in chosen if output.refusal), None),

@@ -83,6 +83,11 @@ def comment(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9 _.,:;()\[\]<>=+&%#@!'\"|-]", "~", text)
 
 
+def string_literal(text: str) -> str:
+    """Its UTF-8 bytes, in octal where they could end the literal or form a trigraph."""
+    return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in text.encode()) + '"'
+
+
 def check_prefix(prefix: str) -> None:
     if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix):
         raise TablewrightError(
