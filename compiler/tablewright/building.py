@@ -1,8 +1,8 @@
 """Writes a model with its C, ONNX and SQL, runs them, and keeps them only if they agree with it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,7 +11,7 @@ import msgspec
 
 import tablewright as tw
 from tablewright.verification import Verification
-from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.errors import TablewrightError, TooLargeToExport
 from tablewright_runtime.files import PathLike, check_no_unfinished_write, move_together, write_atomically
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
@@ -24,6 +24,11 @@ FILES = ("model.json", "model.h", *_ARTIFACTS, "verification.json", "report.html
 class Build:
     folder: Path
     verifications: tuple[Verification, ...]
+    left_out: Mapping[str, str] = field(default_factory=dict)  # each file that is too large for its engine, and why
+
+    @property
+    def files(self) -> list[str]:
+        return [name for name in FILES if name not in self.left_out]
 
     @property
     def failed(self) -> bool:
@@ -32,13 +37,15 @@ class Build:
 
     def __str__(self) -> str:
         lines = list(map(str, self.verifications))
+        lines += [f"{name} was left out. {reason}" for name, reason in self.left_out.items()]
         if self.failed:
             return "\n".join([*lines, f"Nothing was written to {self.folder}."])
         names = {"c": "C", "onnx": "ONNX", "sql": "SQL"}
         agreeing = " and ".join(", ".join(names[r.target] for r in self.verifications if r.passed).rsplit(", ", 1))
-        lines.append(f"{agreeing} agree with the model.")
+        if agreeing:
+            lines.append(f"{agreeing} {'agree' if ' ' in agreeing else 'agrees'} with the model.")
         lines += [f"The {names[result.target]} was not run." for result in self.verifications if not result.passed]
-        return "\n".join([*lines, f"Wrote {', '.join(FILES)} to {self.folder}."])
+        return "\n".join([*lines, f"Wrote {', '.join(self.files)} to {self.folder}."])
 
 
 def build(
@@ -62,17 +69,35 @@ def build(
         model.save(staging / "model.json")
         saved = tw.load(staging / "model.json")  # what is verified is what will be shipped
         shared: dict[str, Any] = {"outputs": outputs, "exposure": exposure_input}
-        write_atomically(staging / "model.sql", tw.export_sql(saved, "duckdb", "data", keys, **shared) + "\n")
-        tw.export_onnx(saved, staging / "model.onnx", **shared)
-        tw.export_c(saved, staging, **shared)
-        results = tuple(replace(tw.verify(saved, staging / name, data), artifact=name) for name in _ARTIFACTS)
-        outcome = Build(folder, results)
+        left_out = _export(saved, staging, keys, shared)
+        written = (name for name in _ARTIFACTS if name not in left_out)
+        results = tuple(replace(tw.verify(saved, staging / name, data), artifact=name) for name in written)
+        outcome = Build(folder, results, left_out)
         if not outcome.failed:
-            record = msgspec.json.encode({result.artifact: result.record() for result in results})
+            absent = {name: {"status": "left out", "passed": False, "problem": why} for name, why in left_out.items()}
+            record = msgspec.json.encode({result.artifact: result.record() for result in results} | absent)
             write_atomically(staging / "verification.json", msgspec.json.format(record) + b"\n")
             tw.report(saved, staging / "report.html", data, verifications=results, **report_options)
-            move_together({folder / name: staging / name for name in FILES})
+            move_together({folder / name: staging / name for name in outcome.files}, map(folder.joinpath, left_out))
     return outcome
+
+
+def _export(model: Model, folder: Path, keys: Sequence[str], options: dict[str, Any]) -> dict[str, str]:
+    """Writes the artifacts that fit their engines, and gives the reason for each that does not."""
+    writers: dict[str, Callable[[Path], object]] = {
+        "model.sql": lambda path: write_atomically(
+            path, tw.export_sql(model, "duckdb", "data", keys, **options) + "\n"
+        ),
+        "model.onnx": lambda path: tw.export_onnx(model, path, **options),
+        "model.c": lambda path: tw.export_c(model, path.parent, **options),
+    }
+    left_out = {}
+    for name, write in writers.items():
+        try:
+            write(folder / name)
+        except TooLargeToExport as error:
+            left_out[name] = str(error)
+    return left_out
 
 
 def check_folder(folder: Path) -> None:
@@ -90,8 +115,12 @@ def _staging(folder: Path) -> Iterator[Path]:
     existed = folder.exists()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".building-", dir=folder) as staging:
-            yield Path(staging)
+        with TemporaryDirectory(prefix=".building-", dir=folder.resolve()) as staging:
+            try:
+                yield Path(staging)
+            except TablewrightError as error:  # it names a file in a folder that the user never sees
+                error.args = (str(error).replace(staging, str(folder)),)
+                raise
     except OSError as error:
         raise TablewrightError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
     finally:

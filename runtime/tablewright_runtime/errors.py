@@ -8,6 +8,10 @@ class TablewrightError(ValueError):
     """Something is wrong with the user's input. The message names the cause and the remedy."""
 
 
+class TooLargeToExport(TablewrightError):
+    """The model passes a limit of one target's engine, and may still fit the others."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that points from a mistyped name to the nearest known one, or lists a few."""
     by_folded = {choice.strip().casefold(): choice for choice in known}

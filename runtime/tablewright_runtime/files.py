@@ -2,14 +2,25 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
 from tablewright_runtime.errors import TablewrightError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+class NoScratchSpace(TablewrightError):
+    """The temporary folder cannot be written, which is seldom on the disk of the user's output."""
+
+    def __init__(self, cause: OSError) -> None:
+        super().__init__(
+            f"Cannot write to {tempfile.tempdir or 'the temporary folder'}: {cause.strerror or cause}. "
+            "Free it, or name another in TMPDIR."
+        )
 
 
 @contextmanager
@@ -41,16 +52,17 @@ def write_together(texts: Mapping[Path, str]) -> None:
             move_together(staged)
 
 
-def move_together(staged: Mapping[Path, Path]) -> None:
+def move_together(staged: Mapping[Path, Path], dropped: Iterable[Path] = ()) -> None:
     """Moves each staged file (a value) to its target (the key), or else puts everything back.
 
     All the earlier files leave before a new one arrives, so even a crash cannot mix the two sets. The first target
-    is the first to leave and the last to arrive: where it exists, the set is whole.
+    is the first to leave and the last to arrive: where it exists, the set is whole. `dropped` are files of the
+    earlier set that have no successor.
     """
     first = next(iter(staged))
     check_no_unfinished_write(first)
     earlier = _earlier_folder(first)
-    moves = [(target, earlier / target.name) for target in staged if os.path.lexists(target)]
+    moves = [(target, earlier / target.name) for target in (*staged, *dropped) if os.path.lexists(target)]
     moves += [(source, target) for target, source in reversed(list(staged.items()))]
     earlier.mkdir()  # fails for the second of two writers
     begun = []
@@ -80,6 +92,15 @@ def check_no_unfinished_write(first: Path) -> None:
         )
 
 
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory() as name:
+            yield Path(name)
+    except OSError as error:
+        raise NoScratchSpace(error) from error
+
+
 def _earlier_folder(first: Path) -> Path:
     return first.with_name(f"{first.name}.earlier")
 
@@ -99,7 +120,7 @@ def _scratch_for(path: PathLike) -> Iterator[tuple[Path, Path]]:
             f"Cannot write {path}: {error.strerror or error}. Choose another place or free this one."
         ) from error
     finally:
-        if scratch.exists():
+        with suppress(OSError):
             scratch.unlink()
 
 

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -21,8 +21,8 @@ def kernel(function: Callable[Params, Result]) -> Callable[Params, Result]:
     # compiled in, so after an upgrade it could otherwise run old code on new arrays.
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # a read-only container has nowhere to cache, and compiles at each start
-        compiled.enable_caching()
+    with suppress(RuntimeError, OSError):  # a read-only container has nowhere to cache, and compiles at each start
+        compiled._cache = _DispensableCache(function)
     return cast(Callable[Params, Result], compiled)
 
 
@@ -31,9 +31,28 @@ def inline(function: Callable[Params, Result]) -> Callable[Params, Result]:
     return cast(Callable[Params, Result], numba.njit(forceinline=True, error_model="numpy")(function))
 
 
+class _DispensableCache(FunctionCache):  # type: ignore[misc]
+    """numba's own raises on a full disk or a damaged file. This one compiles instead, and starts afresh."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        return self._attempt(super().load_overload, *arguments)
+
+    def save_overload(self, *arguments: Any) -> None:
+        self._attempt(super().save_overload, *arguments)
+
+    def _attempt(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return step(*arguments)
+        except Exception:  # a damaged file can raise nearly anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+
 @cache
 def _source_digest(module: str) -> str:
     """Of a module that is being imported, and of all of ours that it has imported at its top."""
-    source = Path(str(sys.modules[module].__file__)).read_bytes()
+    loaded: Any = sys.modules[module]
+    source = loaded.__spec__.loader.get_data(loaded.__file__)  # which may be inside a zip
     imported = (name.decode() for name in re.findall(rb"^from (tablewright\w*\.[\w.]+) import", source, re.MULTILINE))
     return hashlib.sha256(source + "".join(map(_source_digest, imported)).encode()).hexdigest()[:12]

@@ -1,7 +1,5 @@
 """The `tablewright` command. Commands import what they need when they run, so that `--help` is quick."""
 
-import sys
-
 import typer
 
 from tablewright import __version__
@@ -19,7 +17,7 @@ from tablewright.cli import (
     verify,
     workbook,
 )
-from tablewright_runtime.errors import TablewrightError
+from tablewright.cli.stopping import reporting_errors, stopping_on_signals
 
 app = typer.Typer(
     help="Turn boosted trees into exact lookup tables, and export them as verified C, ONNX and SQL.",
@@ -42,8 +40,5 @@ for _command in (build, fit, compile, simplify, export, verify, score, scorecard
 
 
 def main() -> None:
-    try:
+    with stopping_on_signals(), reporting_errors():
         app(prog_name="tablewright")
-    except TablewrightError as error:
-        typer.echo(f"Error: {error}", err=True)
-        sys.exit(1)

@@ -1,8 +1,10 @@
 """Compiles an exported C file with the system's compiler, and runs it in a process of its own."""
 
 import os
+import re
 import shlex
 import shutil
+import signal
 import subprocess
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -18,10 +20,11 @@ from tablewright.targets.c.interface import call_of, fields_of
 from tablewright.targets.c.spelling import check_prefix
 from tablewright.targets.manifest import Manifest
 from tablewright.templating import render
-from tablewright.verification.outcome import NotRun
+from tablewright.verification.outcome import NotRun, engine_error
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, TextFeature
+from tablewright_runtime.files import NoScratchSpace, scratch_folder
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import Table
@@ -46,10 +49,10 @@ def _run(
     calls = [call_of(output, prefix, manifest.exposure) for output in outputs]
     driver = render("c/driver.c.jinja", prefix=prefix, fields=fields_of(model.features), calls=calls)
     program = _compiled(_compiler(), prefix, header.read_bytes(), artifact.read_bytes(), driver)
-    with TemporaryDirectory() as scratch:
-        rows, results = Path(scratch, "rows"), Path(scratch, "results")
+    with scratch_folder() as scratch:
+        rows, results = scratch / "rows", scratch / "results"
         rows.write_bytes(_packed(model.features, columns, exposure))
-        _call([str(Path(program.name, "driver.exe")), str(rows), str(results), route], scratch, "It stopped")
+        _call([str(Path(program.name, "driver.exe")), str(rows), str(results), route], str(scratch), "It stopped")
         return _unpacked(results.read_bytes(), outputs, len(columns[model.features[0].name]))
 
 
@@ -79,10 +82,13 @@ def _compiled(
     compiler: tuple[str, ...], prefix: str, header: bytes, source: bytes, driver: str
 ) -> TemporaryDirectory[str]:
     """The folder of the built program, kept for the next batch of rows."""
-    folder = TemporaryDirectory()
     files = {f"{prefix}.h": header, f"{prefix}.c": source, "verify-driver.c": driver.encode()}
-    for name, content in files.items():
-        Path(folder.name, name).write_bytes(content)
+    try:
+        folder = TemporaryDirectory()
+        for name, content in files.items():
+            Path(folder.name, name).write_bytes(content)
+    except OSError as error:
+        raise NoScratchSpace(error) from error
     command = [*compiler, "-std=c99", "-O2", f"{prefix}.c", "verify-driver.c", "-o", "driver.exe", "-lm"]
     _call(command, folder.name, "It did not compile")
     return folder
@@ -92,11 +98,14 @@ def _call(command: list[str], folder: str, failure: str) -> None:
     try:
         done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_SECONDS, check=False)
     except (subprocess.TimeoutExpired, OSError) as error:
-        raise TablewrightError(f"{failure}: {error}") from None
+        raise NotRun(f"{failure}: {error}") from None
     if done.returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
-        cause = next((line for line in lines if "error" in line.lower()), f"exit status {done.returncode}")
-        raise TablewrightError(f"{failure}: {cause[:300]}")
+        stopped = signal.strsignal(-done.returncode) if done.returncode < 0 else None
+        ending = [*lines[-1:], stopped or f"exit status {done.returncode}"]
+        cause = next((line for line in lines if "error" in line.lower()), ", ".join(ending))
+        # A complaint about a line of the file may quote the user's labels.
+        raise engine_error(f"{failure}: {cause[:300]}", "" if re.search(r":\d+:\d+: error", cause) else cause)
 
 
 def _packed(features: Sequence[Feature], columns: dict[str, NDArray[Any]], exposure: Floats | None) -> bytes:

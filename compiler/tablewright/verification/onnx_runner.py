@@ -14,8 +14,8 @@ from tablewright.targets.manifest import Manifest
 from tablewright.targets.onnx.exporting import MATRIX_INPUT
 from tablewright.targets.onnx.layout import lay_out_each
 from tablewright.targets.onnx.routes import FEW_ROWS
+from tablewright.verification.outcome import engine_error
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import Table
@@ -72,8 +72,11 @@ def _run(
             for start in range(0, n_rows, step)
         ]
         results = [np.concatenate(parts) for parts in zip(*calls, strict=True)]
+    except MemoryError:
+        raise
     except Exception as error:  # the errors of ONNX and of ONNX Runtime share no other base
-        raise TablewrightError(f"It does not load and run: {' '.join(str(error).split())[:300]}") from error
+        complaint = " ".join(str(error).split())
+        raise engine_error(f"It does not load and run: {complaint[:300]}", complaint) from error
     return {name: _replace(result, "", None) for name, result in zip(names, results, strict=True)}
 
 

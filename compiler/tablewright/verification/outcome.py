@@ -1,5 +1,6 @@
 """What a verification found, for people and as a JSON record."""
 
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -10,10 +11,23 @@ from tablewright_runtime.exact_sums import AGREEMENT
 from tablewright_runtime.files import PathLike, write_atomically
 
 _SHOWN_INPUTS = 40
+_EXHAUSTED = re.compile(
+    r"out of (\w+ )?memory|memory (limit|exhausted)|(cannot|could not|failed to) allocate|bad_alloc|OutOfMemoryError"
+    r"|no space left|disk is full|file (too large|size limit)|quota exceeded|killed"
+    r"|max expression depth|stack depth limit",
+    re.IGNORECASE,
+)
 
 
 class NotRun(TablewrightError):
     """This machine lacks what it takes to run the artifact, such as a C compiler or a database."""
+
+
+def engine_error(summary: str, complaint: str) -> TablewrightError:
+    """An engine that runs out of room, by its `complaint`, has found nothing wrong with the artifact."""
+    if _EXHAUSTED.search(complaint):
+        return NotRun(f"{summary.rstrip('.')}. Verify it where the engine has more room, or simplify the model.")
+    return TablewrightError(summary)
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,7 @@ import pyarrow as pa
 
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.dialects import DIALECTS
-from tablewright.verification.outcome import NotRun
-from tablewright_runtime.errors import TablewrightError
+from tablewright.verification.outcome import NotRun, engine_error
 
 _CONNECT_SECONDS = 20
 _LONGEST_MESSAGE = 300
@@ -57,6 +56,9 @@ class Session(ABC):
     def forbid_writes(self) -> None:  # noqa: B027
         """From here on, on a server."""
 
+    def interrupt(self) -> None:  # noqa: B027
+        """Asks an engine in this process, from another thread, to give up its query."""
+
     def _create_like(self, name: str, rows: pa.Table, end: str = "") -> None:
         dialect = self.dialect
         kinds = (dialect.text_type if field.type == pa.string() else dialect.double_type for field in rows.schema)
@@ -86,6 +88,9 @@ class DuckDB(_CursorSession):
         self.cursor = stack.enter_context(duckdb.connect(config={"enable_external_access": False}))
         self.version, self.errors = duckdb.__version__, (duckdb.Error,)
 
+    def interrupt(self) -> None:
+        self.cursor.interrupt()
+
     def fetch(self, query: str) -> tuple[list[str], Sequence[Any]]:
         return _arrow_columns(pa.table(self.cursor.sql(query)))
 
@@ -97,6 +102,9 @@ class SQLite(_CursorSession):
     def __init__(self, stack: ExitStack, _: str | None) -> None:
         self.cursor = stack.enter_context(closing(sqlite3.connect(":memory:", isolation_level=None))).cursor()
         self.version, self.errors = sqlite3.sqlite_version, (sqlite3.Error,)
+
+    def interrupt(self) -> None:
+        self.cursor.connection.interrupt()
 
     def _fill(self, name: str, rows: pa.Table) -> None:
         self._create_like(name, rows)
@@ -223,7 +231,8 @@ class Spark(Session):
         self._stack.callback(self._spark.catalog.dropTempView, name)
 
 
-_EMBEDDED: dict[str, Any] = {"duckdb": DuckDB, "sqlite": SQLite, "clickhouse": ClickHouse, "spark": Spark}
+IN_PROCESS: dict[str, Any] = {"duckdb": DuckDB, "sqlite": SQLite, "clickhouse": ClickHouse}
+_EMBEDDED = IN_PROCESS | {"spark": Spark}
 _SERVERS: dict[str, Any] = {"postgres": Postgres, "mysql": MySQL}
 
 
@@ -237,7 +246,8 @@ def open_session(dialect: Dialect, connection: str | None) -> Iterator[Session]:
         try:
             yield session
         except session.errors as error:
-            raise TablewrightError(f"{dialect.title} could not run it: {_message(error, connection)}") from None
+            complaint = _message(error, connection)
+            raise engine_error(f"{dialect.title} could not run it: {complaint}", complaint) from None
 
 
 def _check_connection(dialect: Dialect, connection: str | None) -> None:

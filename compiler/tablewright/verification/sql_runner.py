@@ -1,6 +1,7 @@
 """Executes an exported SQL file's own text, with only the name of its source swapped for a scratch table."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,9 @@ from tablewright.targets.sql.exporting import export_sql_tables
 from tablewright.targets.sql.request import Request
 from tablewright.targets.sql.self_check import holdable
 from tablewright.targets.sql.stored_tables import StoredTables
+from tablewright.verification.interrupting import interruptibly
 from tablewright.verification.outcome import NotRun
-from tablewright.verification.sql_engines import Session, open_session
+from tablewright.verification.sql_engines import IN_PROCESS, Session, open_session
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.model import Model
@@ -58,14 +60,26 @@ def run(
     filler = [request.spellings[key][0] for key in numbered] if inputs or numbered else ["tw_row"]
     inputs |= dict.fromkeys(filler, np.arange(n_rows, dtype=np.float64))
 
-    with open_session(request.dialect, connection) as session:
-        if form in ("tables", "load"):
-            text = _with_scratch_tables(session, StoredTables(request, name), text, is_load=form == "load")
-        select = _select(text, request, form, name, session.load(arrow_rows(inputs, request.dialect)))
-        session.forbid_writes()
-        names, found = session.fetch(f"SELECT * FROM (\n{select}\n) AS artifact")
-        _versions.clear()
-        _versions[request.dialect.name] = session.version
+    sessions: list[Session] = []
+
+    def query() -> tuple[list[str], Sequence[Any]]:
+        with open_session(request.dialect, connection) as session:
+            sessions.append(session)
+            script = text
+            if form in ("tables", "load"):
+                script = _with_scratch_tables(session, StoredTables(request, name), text, is_load=form == "load")
+            select = _select(script, request, form, name, session.load(arrow_rows(inputs, request.dialect)))
+            session.forbid_writes()
+            _versions.clear()
+            _versions[request.dialect.name] = session.version
+            return session.fetch(f"SELECT * FROM (\n{select}\n) AS artifact")
+
+    def stop() -> None:
+        for session in sessions:
+            with suppress(*session.errors):  # it has closed meanwhile
+                session.interrupt()
+
+    names, found = interruptibly(query, stop) if request.dialect.name in IN_PROCESS else query()
     return _results(request, names, found, numbered, n_rows)
 
 

@@ -22,7 +22,7 @@ from tablewright.verification.cell_probes import cell_probes
 from tablewright.verification.comparison import Comparison
 from tablewright.verification.outcome import Coverage, NotRun, Verification
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.files import PathLike
+from tablewright_runtime.files import NoScratchSpace, PathLike
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import with_refusal
 from tablewright_runtime.tables import GridTable, Table
@@ -103,7 +103,9 @@ def _run(
                 singly = [runner.run_singly] if hasattr(runner, "run_singly") and not on_data else []
                 comparison.add(batch, [run(*arguments, **options) for run in (runner.run, *singly)])
                 advance(len(batch.rows))
-    except NotRun as error:
+    except MemoryError:
+        return replace(result, status="not run", problem="The memory ran out. Verify it on a machine with more.")
+    except (NotRun, NoScratchSpace) as error:
         return replace(result, status="not run", problem=str(error))
     except TablewrightError as error:
         return replace(result, problem=str(error), problem_may_quote_data=on_data)

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from io import BytesIO
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,7 @@ from tablewright.review.workbook.calculator import Place, write_calculator
 from tablewright.review.workbook.original import BASE_HEADINGS, HIDDEN_SHEET, SUMMARY_SHEET, Original
 from tablewright.review.workbook.pages import Styled, add_styles, headings, new_sheet, write_rows
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.files import PathLike, replacing
+from tablewright_runtime.files import NoScratchSpace, PathLike, replacing
 from tablewright_runtime.summary import card_lines, prediction_meaning, unknown_rule_line
 from tablewright_runtime.tables import TableSum
 
@@ -59,8 +61,8 @@ def export_workbook(
     intercept, grids = plan.anchored
     original = Original(plan.model, replace(plan.model, sums=TableSum(intercept, tuple(grids))), titles)
 
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        book = openpyxl.Workbook(write_only=True)
+    content = BytesIO()
+    with _spooled_book() as book:
         book.properties.creator = f"Tablewright {__version__}"
         add_styles(book)
         write_rows(new_sheet(book, SUMMARY_SHEET), [36, 20, 20, 10, 48], _summary(plan, titles))
@@ -79,11 +81,28 @@ def export_workbook(
         hidden = _locked(book.create_sheet(HIDDEN_SHEET))
         hidden.sheet_state = "hidden"
         write_rows(hidden, [], ([text] for text in original.texts()))
-        book.save(file)
-        file.flush()
+        book.save(content)
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.getbuffer())
         seal(scratch)
         keep_if_changed(Path(path))
     return Path(path)
+
+
+@contextmanager
+def _spooled_book() -> Iterator[Any]:
+    """A workbook whose sheets openpyxl streams to temporary files."""
+    book = openpyxl.Workbook(write_only=True)
+    try:
+        yield book
+    except OSError as error:
+        raise NoScratchSpace(error) from error
+    finally:
+        # Left to the garbage collector, each unfinished stream would print a traceback.
+        for sheet in book.worksheets:
+            for stream in filter(None, (sheet._rows, sheet._writer)):
+                with suppress(Exception):
+                    stream.close()
 
 
 def _locked(sheet: Any) -> Any:

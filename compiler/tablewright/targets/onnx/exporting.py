@@ -14,7 +14,7 @@ from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.targets.onnx.finishing import texts_of, unless_refused
 from tablewright.targets.onnx.graph import ML_DOMAIN, Graph, Shared, Value, declare, int64
 from tablewright.targets.onnx.routes import Routes
-from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.errors import TablewrightError, TooLargeToExport, suggest
 from tablewright_runtime.features import UNSEEN_CODE, Feature, TextFeature
 from tablewright_runtime.files import PathLike, write_atomically
 from tablewright_runtime.model import Model
@@ -67,7 +67,7 @@ def export_onnx(
             result = graph("Mul", result, graph.reshape(exposure, -1, 1) if output.shape else exposure)
         graph.rename(result, output.name)
     if graph.shared.constant_bytes > _MOST_BYTES:
-        raise TablewrightError(
+        raise TooLargeToExport(
             f"The tables take {graph.shared.constant_bytes:,} bytes in ONNX, and the limit is {_MOST_BYTES:,}. "
             "Export fewer outputs, or simplify the model."
         )

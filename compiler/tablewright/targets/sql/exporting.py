@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tablewright.targets.sql.query import TooLarge, check_size
 from tablewright.targets.sql.request import Request, checked_name
 from tablewright.targets.sql.stored_tables import StoredTables
-from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.errors import TablewrightError, TooLargeToExport, suggest
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
@@ -75,7 +75,7 @@ def export_sql(
             remedy = "It fits as a query: use form='select' (--form select) to fill a table, or form='dbt'."
         else:
             remedy = what_would_fit(request)
-        raise TablewrightError(f"The query {error}. {remedy}") from None
+        raise TooLargeToExport(f"The query {error}. {remedy}") from None
 
 
 def export_sql_tables(
@@ -99,7 +99,7 @@ def export_sql_tables(
     try:
         query = _stored_query(tables)
     except TooLarge as error:
-        raise TablewrightError(f"The query {error}. {what_would_fit(request)}") from None
+        raise TooLargeToExport(f"The query {error}. {what_would_fit(request)}") from None
     return SqlTables(_load_script(tables), query)
 
 
