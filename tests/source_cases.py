@@ -8,6 +8,7 @@ import catboost
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
+import sklearn
 import treelite
 import xgboost as xgb
 from scipy.sparse import csr_matrix
@@ -28,6 +29,7 @@ from sklearn.preprocessing import (
 import tablewright as tw
 from tablewright.probes import probe_columns
 
+XGBOOST, SKLEARN = (tuple(map(int, library.__version__.split(".")[:2])) for library in (xgb, sklearn))
 NUMBERS = ["tenths", "gappy", "often zero", "eight digits"]
 
 
@@ -78,6 +80,8 @@ class Case:
 
     def expected(self, rows):
         with warnings.catch_warnings(action="ignore"):
+            if XGBOOST < (3, 1) and isinstance(self.source, xgb.XGBModel | xgb.Booster):
+                rows = in_codes_of(self.data, rows)
             if self.predict:
                 return self.predict(rows)
             if not hasattr(self.source, "predict_proba"):
@@ -137,6 +141,12 @@ class Case:
             expected = np.squeeze(self.expected(rows))
             np.testing.assert_allclose(model.predict(rows), expected, rtol=self.bound, atol=self.bound)
         return model, awkward
+
+
+def in_codes_of(training, rows):
+    """For an XGBoost that takes a category's codes as they come."""
+    dtypes = {name: dtype for name, dtype in dict(getattr(training, "dtypes", {})).items() if dtype == "category"}
+    return rows.astype(dict.fromkeys(dtypes, object)).astype(dtypes) if dtypes else rows
 
 
 def xgboost(target="real", data=X, kind=xgb.XGBRegressor, fit=None, **settings):
@@ -301,12 +311,7 @@ CASES = {
     "xgboost codes": lambda: xgboost(data=CODES, feature_types=["q", "c", "c"]),
     "xgboost non-ASCII labels": lambda: (
         (case := xgboost(data=UMLAUTS))
-        and changed(
-            case,
-            predict=lambda rows: case.source.predict(
-                rows.astype({"town": object}).astype({"town": UMLAUTS.town.dtype})
-            ),
-        )
+        and changed(case, predict=lambda rows: case.source.predict(in_codes_of(UMLAUTS, rows)))
     ),
     "xgboost ordered category": lambda: xgboost(data=RANKED),
     "xgboost sliced": xgboost_sliced,
@@ -325,7 +330,7 @@ CASES = {
     "xgboost two labels": lambda: xgboost("flags", kind=XGBC),
     "xgboost vector leaves": lambda: xgboost("pair", NUMERIC, multi_strategy="multi_output_tree"),
     "xgboost vector classes": lambda: xgboost("classes", NUMERIC, XGBC, multi_strategy="multi_output_tree"),
-    "xgboost quantiles": lambda: xgboost(objective="reg:quantileerror", quantile_alpha=[0.1, 0.5, 0.9]),
+    "xgboost one quantile": lambda: xgboost(objective="reg:quantileerror", quantile_alpha=0.9),
     "xgboost softprob": lambda: xgboost("classes", kind=XGBC),
     "xgboost softmax": xgboost_softmax,
     "xgboost base_score near 1": lambda: xgboost("binary", kind=XGBC, base_score=0.9999),
@@ -478,6 +483,25 @@ CASES = {
     ),
     "treelite float32": lambda: treelite_built("identity", "float32"),
 }
+if XGBOOST < (3, 4):
+    CASES["xgboost quantiles"] = lambda: xgboost(objective="reg:quantileerror", quantile_alpha=[0.1, 0.5, 0.9])
+else:
+    CASES["xgboost expectile"] = lambda: xgboost(objective="reg:expectileerror", expectile_alpha=0.2)
+    CASES["xgboost drops trees without dart"] = lambda: xgboost(rate_drop=0.5)
+if SKLEARN >= (1, 10):
+    _BY_DTYPE = {"categorical_features": "from_dtype"}
+    CASES |= {
+        "sklearn tree on categories": lambda: sk(tree.DecisionTreeClassifier(**_BY_DTYPE), "binary", X),
+        "sklearn forest on categories": lambda: sk(ensemble.RandomForestRegressor(**_BY_DTYPE), data=X),
+        "sklearn extra trees on categories": lambda: sk(ensemble.ExtraTreesClassifier(**_BY_DTYPE), "words", X),
+        "sklearn forest on codes": lambda: sk(ensemble.RandomForestRegressor(categorical_features=[1, 2]), data=CODES),
+        "pipeline into a forest on categories": lambda: prepared(
+            ensemble.RandomForestRegressor(categorical_features=[0]),
+            (OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan), ["town"]),
+            ("passthrough", NUMBERS),
+            data=GAPS,
+        ),
+    }
 for _name in (
     "sigmoid",
     "exponential",

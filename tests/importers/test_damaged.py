@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tablewright as tw
-from source_cases import CASES, TEXT
+from source_cases import CASES, CODES, TEXT, XGBOOST, xgboost
 from tablewright_runtime.limits import LIMITS
 from tablewright_runtime.validation import validate
 
@@ -17,7 +17,10 @@ from tablewright_runtime.validation import validate
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sound")
-    cases = {"x.json": "xgboost dart", "x.ubj": "xgboost partitions", "l.txt": "lightgbm", "c.cbm": "catboost"}
+    cases = {"l.txt": "lightgbm", "c.cbm": "catboost"}
+    on_codes = {"data": CODES, "feature_types": [*"qcc"]}  # which need no labels, on any release
+    xgboost(booster="dart", rate_drop=0.5, **on_codes).save(folder / "x.json")
+    xgboost(max_cat_to_onehot=1, **{} if XGBOOST >= (3, 1) else on_codes).save(folder / "x.ubj")
     for name, case in cases.items():
         CASES[case]().save(folder / name)
     pool = catboost.Pool(TEXT, cat_features=["town", "plan"])
@@ -66,7 +69,8 @@ def test_a_changed_number_or_byte_gives_an_error_or_a_sound_model(name, files, w
 
 def with_first_tree(content, **fields):
     document = json.loads(content)
-    tree = document["learner"]["gradient_booster"]["gbtree"]["model"]["trees"][0]
+    booster = document["learner"]["gradient_booster"]
+    tree = booster.get("gbtree", booster)["model"]["trees"][0]
     for name, change in fields.items():
         tree[name] = change(tree[name])
     return json.dumps(document).encode()
@@ -92,7 +96,6 @@ def test_an_inconsistent_xgboost_tree_is_named(field, change, cause, files, tmp_
     ("name", "pattern", "replacement", "cause"),
     [
         ("x.json", rb'"version":\[\d', b'"version":[9', "Upgrade"),
-        ("l.txt", rb"version=v\d", b"version=v9", "Upgrade"),
         ("l.txt", rb"left_child=-?\d+", b"left_child=0", "cycle"),
         ("l.txt", rb"split_feature=\d+", b"split_feature=99", "feature that it lacks"),
         ("l.txt", rb"num_leaves=\d+", b"num_leaves=2000000000", "unlike lengths"),

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import tablewright as tw
-from source_cases import CASES, CODED, TEXT, X
+from source_cases import CASES, CODED, TEXT, XGBOOST
 
 SOURCES = Path(__file__).parents[2] / "fixtures" / "sources"
 OLD_FILES = sorted(path for path in SOURCES.glob("xgboost-*/*") if path.name != "expected.json")
@@ -20,7 +20,8 @@ OLD_FILES = sorted(path for path in SOURCES.glob("xgboost-*/*") if path.name != 
 def compile_old(path):
     expected = json.loads(path.with_name("expected.json").read_text())
     rows = pd.DataFrame(expected["rows"], columns=expected["columns"])
-    model = tw.compile(path, labels={"town": expected["towns"]} if path.stem == "categories" else None)
+    labels = {"town": expected["towns"]} if path.stem == "categories" else None
+    model = tw.compile(path, labels=labels)
     wanted = np.array(expected["predictions"][path.stem])
     np.testing.assert_allclose(model.predict(rows), wanted[:, 1] if path.stem == "categories" else wanted, 1e-5, 1e-6)
     return model.record.settings["import_check"]
@@ -35,13 +36,21 @@ def test_a_file_predicts_as_the_release_that_wrote_it(path, without_libraries):
     assert compile_old(path).startswith("not run")
 
 
-@pytest.mark.parametrize("name", ["1.7.6/categories.json", "1.7.6/classes.ubj", "2.0.3/dart.json", "3.2.0/vectors.ubj"])
+@pytest.mark.parametrize("name", ["1.7.6/categories.json", "1.7.6/classes.ubj", "2.1.4/dart.json"])
 def test_the_installed_release_agrees_on_old_files(name):
     assert compile_old(SOURCES / f"xgboost-{name}") == "passed"
 
 
-def test_a_sound_file_that_the_installed_release_crashes_on_is_compiled_unchecked():
-    assert "cannot score" in compile_old(SOURCES / "xgboost-2.1.4" / "vectors.ubj")
+@pytest.mark.parametrize(
+    ("name", "readable"),
+    [
+        ("2.1.4/vectors.ubj", XGBOOST < (3, 2)),
+        ("3.2.0/vectors.ubj", XGBOOST >= (3, 2)),
+        ("2.0.3/dart.json", XGBOOST > (2, 1)),
+    ],
+)
+def test_a_sound_file_that_the_installed_release_cannot_read_is_compiled_unchecked(name, readable):
+    assert ("passed" if readable else "cannot score") in compile_old(SOURCES / f"xgboost-{name}")
 
 
 @pytest.mark.parametrize(
@@ -65,7 +74,7 @@ def test_a_file_predicts_as_its_object(name, suffix, tmp_path):
 
 
 def test_files_need_no_library_and_no_pandas(tmp_path):
-    cases = {"x.ubj": CASES["xgboost hist"](), "l.txt": CASES["lightgbm"]()}
+    cases = {"x.ubj": CASES["xgboost exact, pruned"](), "l.txt": CASES["lightgbm"]()}
     paths = [str(case.save(tmp_path / name)) for name, case in cases.items()]
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['xgboost', 'lightgbm', 'catboost', 'pandas', 'polars']))\n"
@@ -75,8 +84,8 @@ def test_files_need_no_library_and_no_pandas(tmp_path):
     subprocess.run([sys.executable, "-c", script, *paths], check=True)
     for path, case in zip(paths, cases.values(), strict=True):
         model = tw.load(f"{path}.json")
-        found = model.predict(X.set_axis(model.feature_names, axis=1))
-        np.testing.assert_allclose(found, case.expected(X), case.bound, case.bound)
+        found = model.predict(case.data.set_axis(model.feature_names, axis=1))
+        np.testing.assert_allclose(found, case.expected(case.data), case.bound, case.bound)
 
 
 def test_catboost_json_with_a_pool_needs_no_library_and_no_data(tmp_path, request):

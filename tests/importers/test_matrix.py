@@ -6,9 +6,18 @@ import tablewright as tw
 from source_cases import CASES
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_every_target_predicts_as_the_library_does(name, tmp_path):
-    model, rows = CASES[name]().check()
+@pytest.fixture(scope="module", params=CASES)
+def checked(request):
+    return request.param, *CASES[request.param]().check()
+
+
+def test_the_import_is_checked_on_generated_rows(checked):
+    _, model, _ = checked
+    assert model.record.settings["import_check_rows"] > 0
+
+
+def test_every_target_predicts_as_the_library_does(checked, tmp_path):
+    name, model, rows = checked
     model.save(tmp_path / "model.json")
     tw.export_c(model, tmp_path)
     tw.export_onnx(model, tmp_path / "model.onnx")

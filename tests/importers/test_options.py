@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,14 @@ from tablewright_runtime.features import bin_rows
 HUGE_LABELS = X.assign(plan=X.plan.cat.rename_categories({10: 2**53 + 1}))
 
 
+def without_labels():
+    """As XGBoost saved a model before 3.1."""
+    document = json.loads(cases.xgboost().source.get_booster().save_raw("json"))
+    no_labels = {"enc": [], "feature_segments": [], "sorted_idx": []}
+    document["learner"]["gradient_booster"]["model"]["cats"] = no_labels
+    return xgb.Booster(model_file=bytearray(json.dumps(document).encode()))
+
+
 def assert_agrees(model, case, rows=None):
     np.testing.assert_allclose(model.predict(case.data if rows is None else rows), case.expected(case.data), 1e-5, 1e-5)
 
@@ -43,13 +52,11 @@ def assert_agrees(model, case, rows=None):
     [
         (lambda: xgb.XGBRegressor(booster="gblinear", n_estimators=2).fit(FULL, SIGNAL), {}, "gblinear"),
         (lambda: cases.lightgbm(data=FULL, linear_tree=True).source, {}, "linear_tree"),
-        (lambda: CASES["xgboost custom objective"]().source, {}, "link="),
+        (lambda: CASES["xgboost custom objective"]().source, {"data": X}, "link="),
         (lambda: CASES["lightgbm custom objective"]().source, {}, "link="),
-        (lambda: CASES["xgboost non-ASCII labels"]().source, {}, "not ASCII"),
-        (lambda: CASES["xgboost non-ASCII labels"]().source, {"labels": {"town": [*"abcde"]}}, "not ASCII"),
-        (lambda: CASES["xgboost sliced"]().source, {}, "does not hold the labels of 'town'"),
-        (lambda: CASES["xgboost sliced"]().source, {"data": TEXT.assign(town=X.town)}, "labels of 'plan'"),
-        (lambda: CASES["xgboost sliced"]().source, {"data": X, "labels": {"town": ["Bern"]}}, "more labels of 'town'"),
+        (without_labels, {}, "does not hold the labels of 'town'"),
+        (without_labels, {"data": TEXT.assign(town=X.town)}, "labels of 'plan'"),
+        (without_labels, {"data": X, "labels": {"town": ["Bern"]}}, "more labels of 'town'"),
         (lambda: CASES["catboost counters"]().source, {}, "only hashes"),
         (lambda: CASES["catboost counters"]().source, {"data": TEXT[TEXT.town != "Oslo"]}, "only hashes"),
         (lambda: CASES["catboost combined counters"]().source, {"data": TEXT, "max_table_cells": 8}, "complexity=1"),
@@ -65,14 +72,14 @@ def assert_agrees(model, case, rows=None):
         (dict, {}, "not a model"),
         (lambda: cases.lightgbm(data=HUGE_LABELS).source, {}, "label 9007199254740993 of 'plan'"),
         (lambda: CASES["xgboost sparse"]().source, {"data": csr_matrix(FULL)}, "missing=0"),
-        (lambda: cases.xgboost().source, {"link": "logistic"}, "Did you mean 'logit'"),
-        (lambda: cases.xgboost().source, {"link": "softmax"}, "several outputs"),
-        (lambda: cases.xgboost().source, {"trained_with": "weight"}, "log link"),
-        (lambda: cases.xgboost().source, {"labels": {"twon": ["a"]}}, "Did you mean 'town'"),
-        (lambda: cases.xgboost().source, {"data": X[:0]}, "no rows"),
-        (lambda: cases.xgboost().source, {"data": NUMERIC}, "no column 'town'"),
-        (lambda: cases.xgboost().source, {"monotone_constraints": {"tenths": -1}}, "It is false"),
-        (lambda: cases.xgboost().source, {"allowed_interactions": []}, "mixes"),
+        (lambda: cases.xgboost(data=NUMERIC).source, {"link": "logistic"}, "Did you mean 'logit'"),
+        (lambda: cases.xgboost(data=NUMERIC).source, {"link": "softmax"}, "several outputs"),
+        (lambda: cases.xgboost(data=NUMERIC).source, {"trained_with": "weight"}, "log link"),
+        (lambda: cases.xgboost().source, {"data": X, "labels": {"twon": ["a"]}}, "Did you mean 'town'"),
+        (lambda: cases.xgboost(data=NUMERIC).source, {"data": X[:0]}, "no rows"),
+        (lambda: cases.xgboost(data=NUMERIC).source, {"data": X[NUMBERS[1:]]}, "no column 'tenths'"),
+        (lambda: cases.xgboost(data=NUMERIC).source, {"monotone_constraints": {"tenths": -1}}, "It is false"),
+        (lambda: cases.xgboost(data=NUMERIC).source, {"allowed_interactions": []}, "mixes"),
         (lambda: cases.xgboost(data=FULL.to_numpy()).source, {"data": X}, "4 features with no names"),
         (lambda: cases.lightgbm().source, {"missing": -999}, "XGBoost models only"),
     ],
@@ -96,7 +103,10 @@ def test_awkward_names_are_kept(train):
     assert tw.compile(train(data=NUMERIC.set_axis(names, axis=1)).source).feature_names == names
 
 
-@pytest.mark.parametrize("name", ["xgboost non-ASCII labels", "lightgbm ordered category", "catboost counters"])
+@pytest.mark.parametrize(
+    "name",
+    [*["xgboost non-ASCII labels"] * (cases.XGBOOST >= (3, 1)), "lightgbm ordered category", "catboost counters"],
+)
 @pytest.mark.parametrize("convert", [pa.table, pl.DataFrame])
 def test_plain_text_columns_of_any_library_give_the_labels(name, convert):
     case = CASES[name]()
@@ -106,7 +116,7 @@ def test_plain_text_columns_of_any_library_give_the_labels(name, convert):
 
 def test_garbled_labels_are_restored_whatever_order_they_are_scored_in():
     case = CASES["xgboost non-ASCII labels"]()
-    model = tw.compile(case.source, labels={"town": UMLAUTS.town.cat.categories})
+    model = tw.compile(case.source, labels={"town": UMLAUTS.town.cat.categories, "plan": X.plan.cat.categories})
     assert_agrees(model, case, UMLAUTS.astype({"town": object}))
 
 
@@ -150,18 +160,18 @@ def test_the_source_is_left_as_it_was(name):
 def test_rounds_overrides_what_the_object_would_use():
     case = CASES["xgboost wrapper stops early"]()
     booster = case.source.get_booster()
-    assert_agrees(tw.compile(booster, rounds="best"), case)
-    assert_agrees(tw.compile(case.source, rounds="all"), cases.changed(case, predict=booster.inplace_predict))
+    assert_agrees(tw.compile(booster, X, rounds="best"), case)
+    assert_agrees(tw.compile(case.source, X, rounds="all"), cases.changed(case, predict=booster.inplace_predict))
 
 
 def test_exposure_works_only_once_its_part_in_training_is_stated():
     exposure = np.random.default_rng(0).uniform(0.1, 1, len(X))
     source = CASES["xgboost offset"]().source
     with pytest.raises(tw.TablewrightError, match="trained_with"):
-        tw.compile(source).predict(X, exposure=exposure)
-    found = tw.compile(source, trained_with="offset").predict(X, exposure=exposure)
+        tw.compile(source, X, trained_with="none").predict(X, exposure=exposure)
+    found = tw.compile(source, X, trained_with="offset").predict(X, exposure=exposure)
     np.testing.assert_allclose(found, source.predict(X, base_margin=np.log(exposure)), 1e-5)
-    found = tw.compile(source, trained_with="weight").predict(X, exposure=exposure)
+    found = tw.compile(source, X, trained_with="weight").predict(X, exposure=exposure)
     np.testing.assert_allclose(found, source.predict(X) * exposure, 1e-5)
 
 
@@ -175,6 +185,23 @@ def test_constraints_are_recorded_when_the_trees_keep_them(tmp_path):
         assert model.record.monotone == {"tenths": 1}
         assert model.record.allowed_interactions == tuple(map(tuple, sets))
     assert tw.compile(cases.cat(monotone_constraints={"tenths": 1}).source).record.monotone == {"tenths": 1}
+
+
+@pytest.mark.parametrize(
+    ("asked", "report"),
+    [
+        ({"monotone": [-1, 0, 0, 0]}, "breaks its monotone constraint on 'tenths'. It is false"),
+        ({"interaction_sets": [[0], [1], [2], [3]]}, "breaks its interaction constraints"),
+    ],
+)
+def test_a_constraint_that_the_source_breaks_is_reported_and_not_recorded(asked, report, monkeypatch):
+    read, case = lightgbm_models.from_object, cases.lightgbm(data=NUMERIC)
+    monkeypatch.setattr(lightgbm_models, "from_object", lambda *arguments: replace(read(*arguments), **asked))
+    with pytest.warns(UserWarning, match=report):
+        model = tw.compile(case.source, NUMERIC)
+    assert report in model.record.settings["broken_constraints"]
+    assert not model.record.monotone and model.record.allowed_interactions is None
+    assert_agrees(model, case)
 
 
 BALANCING = 1 / cases.TARGETS["binary"].mean() - 1
@@ -198,7 +225,7 @@ BALANCING = 1 / cases.TARGETS["binary"].mean() - 1
     ],
 )
 def test_class_weights_are_recorded_for_a_refit(train, kind, settings, expected):
-    found = tw.compile(train("binary", kind=kind, **settings).source).record.settings
+    found = tw.compile(train("binary", kind=kind, **settings).source, X).record.settings
     assert found.get("scale_pos_weight", found.get("is_unbalance")) == expected
 
 
@@ -240,12 +267,12 @@ def test_a_wrong_link_is_caught(name, reader, objective, wrong, file, monkeypatc
     case = CASES[name]()
     monkeypatch.setitem(reader._LINKS, objective, wrong)
     with pytest.raises(tw.TablewrightError, match="link does not give"):
-        tw.compile(case.save(tmp_path / file) if file else case.source)
+        tw.compile(case.save(tmp_path / file) if file else case.source, case.data)
 
 
 def test_a_stated_link_replaces_the_librarys():
     case = CASES["xgboost binary:logitraw"]()
-    np.testing.assert_allclose(tw.compile(case.source, link="logit").predict(X), expit(case.expected(X)), 1e-5)
+    np.testing.assert_allclose(tw.compile(case.source, X, link="logit").predict(X), expit(case.expected(X)), 1e-5)
 
 
 @pytest.mark.parametrize("kind", [cases.GB, ensemble.RandomForestRegressor])
@@ -283,7 +310,7 @@ def test_scalers_are_folded_in_the_precision_of_the_data():
 def test_own_models_are_taken_as_they_are_or_cut_to_a_smaller_budget(tmp_path):
     estimator = tw.TableRegressor(n_estimators=20, n_jobs=1).fit(X, SIGNAL)
     assert tw.compile(estimator).hash == estimator.model_.hash
-    model = tw.compile(cases.xgboost(n_estimators=40, max_depth=2).source)
+    model = tw.compile(cases.xgboost(n_estimators=40, max_depth=2).source, X)
     model.save(tmp_path / "model.json")
     smaller = tw.compile(tmp_path / "model.json", X, max_table_cells=12)
     assert max(table.cells for table in model.tables if len(table.features) > 1) > 12

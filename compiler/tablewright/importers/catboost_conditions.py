@@ -128,12 +128,12 @@ class Conditions:
             grid = mixed(grid, np.reshape(part, [-1 if other == axis else 1 for other in axes]))
         table = self._tables[counter["identifier"]]
         keys, counts = counts_by_key(table)
-        if absent := len(np.setdiff1d(keys, grid)):
+        if absent := int(np.isin(keys, grid, invert=True, kind="sort").sum()):  # NumPy 2.0's other kind overflows
             owners = [self._categories[index] for index, border in axes if border is None]
             min(owners, key=lambda own: len(own.labels)).require_all(absent)
         if counter["ctr_type"] in ("Counter", "FeatureFreq"):
             counts = np.column_stack([counts, np.full(len(counts), table["counter_denominator"])])
-        rows = np.where(np.isin(grid, keys), np.searchsorted(keys, grid), -1)
+        rows = np.where(np.isin(grid, keys, kind="sort"), np.searchsorted(keys, grid), -1)
         return axes, np.vstack([counts, np.zeros(counts.shape[1])])[rows]
 
     def _nest(self, axes: list[_Axis], answers: Mask) -> Decision:

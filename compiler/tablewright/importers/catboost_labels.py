@@ -100,5 +100,5 @@ def _known_among(saved: dict[str, int], feature: dict[str, Any], document: dict[
     for identifier in {
         own["identifier"] for own in document["features_info"].get("ctrs", ()) if own["elements"] == alone
     }:
-        known |= np.isin(mixed(0, hashes), counts_by_key(document["ctr_data"][identifier])[0])
+        known |= np.isin(mixed(0, hashes), counts_by_key(document["ctr_data"][identifier])[0], kind="sort")
     return [text for text, is_known in zip(saved, known, strict=True) if is_known]

@@ -1,6 +1,7 @@
 """CatBoost models and files, read from the library's JSON export."""
 
 import json
+import re
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -19,6 +20,7 @@ from tablewright_runtime.links import Link
 from tablewright_runtime.record import ClassLabel, Record
 from tablewright_runtime.validation import require
 
+NEWEST_TESTED = (1, 2)
 _LOSSES: dict[Link, str] = {
     "identity": "RMSE MAE MAPE Quantile MultiQuantile Expectile LogLinQuantile Lq Huber LogCosh MultiRMSE Cox "
     "MultiRMSEWithMissingValues SurvivalAft PairLogit PairLogitPairwise YetiRank YetiRankPairwise LambdaMart "
@@ -51,6 +53,12 @@ def from_file(content: bytes, hints: Hints) -> Source:
     check_limit("features", text.count(b'"flat_feature_index"'))
     scores = partial(native.in_child, "catboost_scores", content, format="cbm" if binary else "json")
     return _read(json.loads(text), hints, scores if at_hand else None)
+
+
+def release_of(content: bytes) -> tuple[int, ...]:
+    """The release that trained a file's model, by the tag of its build, if it has one."""
+    stated = re.search(rb"Branch: [\w/]*?/v(\d{1,9})\.(\d{1,9})", content)
+    return tuple(map(int, stated.groups())) if stated else ()
 
 
 def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., native.Scores] | None) -> Source:

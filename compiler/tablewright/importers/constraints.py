@@ -1,5 +1,6 @@
 """Which constraints an imported ensemble is known to keep. Each is checked on the trees before it is recorded."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,7 +18,7 @@ from tablewright_runtime.grids import leaf_groups
 
 
 def with_constraints(ensemble: Ensemble, source: Source, inputs: Sequence[Input], stated: dict[str, Any]) -> Ensemble:
-    """One that the user states must hold. One that the library was asked for is recorded only if it does."""
+    """One that the user states must hold. One that the library was asked for is recorded if so, else reported."""
     features, multiclass = ensemble.features, len(ensemble.record.classes) > 2
     known = resolve_constraints(features, max_interaction_order=max(2, len(features)), multiclass=multiclass, **stated)
     if (mixed := _forbidden_path(ensemble, known)) is not None:
@@ -25,10 +26,15 @@ def with_constraints(ensemble: Ensemble, source: Source, inputs: Sequence[Input]
             f"A path of the model mixes {listed(features[column].name for column in mixed)}, against the stated "
             "constraints. Correct them, or leave them out."
         )
+    broken = []
     if known.allowed is None and source.interaction_sets is not None:
         sets = (frozenset(inputs[at].column for at in own if 0 <= at < len(inputs)) for own in source.interaction_sets)
         asked = replace(known, allowed=tuple(dict.fromkeys(own for own in sets if len(own) > 1)))
-        known = asked if _forbidden_path(ensemble, asked) is None else known
+        if (mixed := _forbidden_path(ensemble, asked)) is None:
+            known = asked
+        else:
+            names = listed(features[column].name for column in mixed)
+            broken.append(f"The source breaks its interaction constraints: a path mixes {names}.")
 
     monotone = dict(known.monotone)
     for column, direction in known.monotone.items():
@@ -38,10 +44,17 @@ def with_constraints(ensemble: Ensemble, source: Source, inputs: Sequence[Input]
         feature = features[own.column]
         open_question = direction in (-1, 1) and own.column not in monotone
         has_order = isinstance(feature, NumericFeature) and not feature.nominal
-        if open_question and has_order and check_sum(features, ensemble.sums, own.column, direction).proved:
-            monotone[own.column] = direction
-    facts = replace(known, monotone=monotone).for_record()
-    return replace(ensemble, record=msgspec.structs.replace(ensemble.record, **facts))
+        if open_question and has_order:
+            if (verdict := check_sum(features, ensemble.sums, own.column, direction)).proved:
+                monotone[own.column] = direction
+            elif verdict.status == "broken":
+                broken.append(f"The source breaks its monotone constraint on {feature.name!r}. {verdict}")
+    record = msgspec.structs.replace(ensemble.record, **replace(known, monotone=monotone).for_record())
+    if broken:
+        report = " ".join(broken)
+        record = msgspec.structs.replace(record, settings=record.settings | {"broken_constraints": report})
+        warnings.warn(f"{report} The tables score as the source does, so they break it too.", stacklevel=1)
+    return replace(ensemble, record=record)
 
 
 def _forbidden_path(ensemble: Ensemble, constraints: Constraints) -> Sequence[int] | None:

@@ -30,12 +30,12 @@ from tablewright_runtime.links import Link
 from tablewright_runtime.record import ClassLabel, Record
 from tablewright_runtime.validation import require
 
-_FORMATS = ("v2", "v3", "v4")
+NEWEST_TESTED = (4,)
 _OBJECTIVES: dict[Link, str] = {
     "identity": "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg",
-    "logit": "binary multiclassova cross_entropy",
+    "logit": "binary multiclassova cross_entropy xentropy",
     "softmax": "multiclass",
-    "softplus": "cross_entropy_lambda",
+    "softplus": "cross_entropy_lambda xentlambda",
     "log": "poisson gamma tweedie",
 }
 _LINKS = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
@@ -73,14 +73,32 @@ def from_file(content: bytes, hints: Hints) -> Source:
     return _read(text, hints, partial(native.in_child, "lightgbm_scores", unsized) if find_spec("lightgbm") else None)
 
 
+def release_of(content: bytes) -> tuple[int, ...]:
+    """A file names only the major release that wrote it, and the earliest name none."""
+    stated = re.search(rb"\nversion=v(\d{1,9})", content[:100])
+    return (int(stated[1]),) if stated else ()
+
+
+def _trees_and_footer(text: str) -> tuple[str, str]:
+    """The labels come last, so a file that stops early would pass for one whose categories are plain codes."""
+    body, ended, footer = text.partition("\nend of trees")
+    if not ended:  # files before mid-2018 have no such line, and no parameters
+        body, ended, footer = text.partition("\nfeature importances:")
+    if "\nparameters:" in footer or release_of(body[:100].encode()) > (2,):
+        _, ended, tail = footer.partition("\nend of parameters")
+        require(not tail.strip() or ":" in tail, "it is cut short")
+    require(ended, "it is cut short")
+    return body, footer
+
+
 def _read(text: str, hints: Hints, scores: Callable[[Floats], native.Scores] | None) -> Source:
-    body, _, footer = text.partition("\nend of trees")
-    # The labels come last, so a file that stops early would pass for one whose categories are plain codes.
-    _, ended, tail = footer.partition("\nend of parameters")
-    require(ended and (not tail.strip() or ":" in tail), "it is cut short")
+    body, footer = _trees_and_footer(text)
     header, *trees = map(_fields, body.split("\nTree="))
-    if header["version"] not in _FORMATS:
-        raise TablewrightError(f"LightGBM's format {header['version']!r} is new to this release. Upgrade Tablewright.")
+    if "version" not in header and not all("num_cat" in tree for tree in trees):
+        raise TablewrightError(
+            "This file is from a LightGBM before 2.0.5, whose trees its later releases do not read either. "
+            "Train the model again."
+        )
     if any(tree.get("is_linear", "0") != "0" for tree in trees):
         raise TablewrightError("LightGBM's linear_tree leaves are not supported. Train without, then use DirectRS.")
     n_inputs, n_outputs = int(header["max_feature_idx"]) + 1, int(header["num_tree_per_iteration"])
@@ -91,6 +109,11 @@ def _read(text: str, hints: Hints, scores: Callable[[Floats], native.Scores] | N
     require(whole and n_outputs > 0 and len(trees) % n_outputs == 0, "it has the wrong number of trees")
 
     objective, *modifiers = header.get("objective", "custom").split()
+    if objective == "poisson" and "version" not in header and hints.link is None:
+        raise TablewrightError(
+            "LightGBM changed the link of 'poisson' during 2.0, and this file does not say which release wrote it. "
+            "State link='log' (--link), or 'identity' if its raw scores are its predictions, as in 2.0.5."
+        )
     scale = float(dict(own.split(":") for own in modifiers if ":" in own).get("sigmoid", 1))
     if "average_output" in header:
         scale /= max(1, len(trees) // n_outputs)
@@ -111,15 +134,16 @@ def _read(text: str, hints: Hints, scores: Callable[[Floats], native.Scores] | N
     parameters = dict(re.findall(r"^\[(\w+): (.*)\]$", footer, re.MULTILINE))
     nominal = frozenset(position for position, info in enumerate(infos) if info != "none" and info[:1] != "[")
     names = restored_names(stored_names, hints)
+    link = _LINKS.get(objective, None if objective == "custom" else hints.link)  # a stated one is then checked
     sets = parameters.get("interaction_constraints")
     return Source(
         names=names,
         forest=forest.scaled(scale),
         intercept=np.zeros(n_outputs),
-        link="signed_square" if "sqrt" in modifiers else _LINKS.get(objective),
+        link="signed_square" if "sqrt" in modifiers else link,
         record=Record(
             objective=objective,
-            source=f"lightgbm, format {header['version']}",
+            source=f"lightgbm, format {header.get('version', 'v1')}",
             classes=numbered_classes(n_outputs) if objective.startswith(("binary", "multiclass")) else (),
             settings=_settings(objective, parameters),
         ),
@@ -134,7 +158,8 @@ def _read(text: str, hints: Hints, scores: Callable[[Floats], native.Scores] | N
 def _settings(objective: str, parameters: dict[str, str]) -> dict[str, ClassLabel | None]:
     if objective == "binary":
         return class_weighting(parameters.get("scale_pos_weight", 1), parameters.get("is_unbalance") == "1")
-    return {"tweedie_power": float(parameters["tweedie_variance_power"])} if objective == "tweedie" else {}
+    power = parameters.get("tweedie_variance_power")
+    return {"tweedie_power": float(power)} if objective == "tweedie" and power else {}
 
 
 def _fields(block: str) -> dict[str, str]:
@@ -178,6 +203,7 @@ def _forest(trees: list[dict[str, str]], n_outputs: int) -> Forest:
         (listing[owner], codes + 1),
     ).with_missing_band(-_ZERO, float(above(_ZERO)), ~categorical & (missing_type == 1))
     gains, covers = (field(name, np.float64)[splits] for name in ("split_gain", "internal_count"))
+    gains = np.maximum(gains, 0.0)  # early files keep the intercept in a split whose gain is -1
     return Forest(shape, tests, values[leaves, None], np.arange(len(trees)) % n_outputs, gains, covers)
 
 

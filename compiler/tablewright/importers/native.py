@@ -4,11 +4,15 @@ Their loaders can crash or hang on a damaged file, so a file is only ever opened
 which runs this module as a script. It therefore imports nothing of ours at the top.
 """
 
+import inspect
 import json
+import os
+import re
 import subprocess
 import sys
-import tempfile
+from contextlib import nullcontext, suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -20,6 +24,8 @@ LINK_ROWS = 100
 _OPTIONAL_MODULES = ("sklearn", "pyarrow", "matplotlib", "plotly", "ipywidgets", "graphviz")
 _PATIENCE_SECONDS = 60
 _SECONDS_PER_BYTE = 2e-6
+_TREELITE_MEMORY, _MEMORY_PER_BYTE = 2**32, 20
+_MACHINE_FAULT = 3  # the child's exit status when the file is not to blame
 
 
 def xgboost_scores(booster: Any, matrix: Any, rounds: int, missing: float, offset_width: int) -> Scores:
@@ -63,9 +69,22 @@ def catboost_scores(model: Any, matrix: Any, labels: dict[str, list[str]], class
 
 
 def catboost_export(model: Any, pool: Any = None) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        model.save_model(str(path := Path(folder, "model.json")), format="json", pool=pool)
-        return path.read_bytes()
+    from tablewright_runtime.files import scratch_folder
+
+    with scratch_folder() as folder:
+        return _catboost_json(model, folder / "model.json", pool)
+
+
+def _catboost_json(model: Any, path: Path, pool: Any = None) -> bytes:
+    import catboost
+
+    try:
+        model.save_model(str(path), format="json", pool=pool)
+    except catboost.CatBoostError as error:
+        if stated := re.search(r"\(Error (\d+): ", str(error)):  # of the operating system
+            raise OSError(int(stated[1]), os.strerror(int(stated[1]))) from error
+        raise
+    return path.read_bytes()
 
 
 def catboost_hashes(texts: list[str]) -> dict[str, int]:
@@ -81,24 +100,30 @@ def catboost_hashes(texts: list[str]) -> dict[str, int]:
 
 def in_child(job: str, content: bytes, matrix: Any = None, **arguments: Any) -> Any:
     """Runs one of the jobs of `_serve` on a model file's content."""
+    from tablewright_runtime.errors import TablewrightError
+    from tablewright_runtime.files import scratch_folder
     from tablewright_runtime.validation import Inconsistent
 
     library = job.split("_")[0]
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with scratch_folder() as folder:
         (folder / "model").write_bytes(content)
         (folder / "arguments").write_text(json.dumps(arguments))
         np.save(folder / "matrix.npy", np.empty(0) if matrix is None else matrix)
         patience = _PATIENCE_SECONDS + _SECONDS_PER_BYTE * len(content)
         try:
-            command = [sys.executable, "-P", __file__, job, name]
+            command = [sys.executable, "-P", "-c", inspect.getsource(sys.modules[__name__]), job, str(folder)]
             ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=patience)
         except subprocess.TimeoutExpired:
             raise Inconsistent(f"{library} hangs on it") from None
+        complaint = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        if ended.returncode == _MACHINE_FAULT:
+            raise TablewrightError(
+                f"The installed {library} cannot run here: {complaint}. "
+                f"Check that it imports, and that {folder.parent} has room."
+            )
         if ended.returncode:
-            complaint = folder / "complaint"
             raise Inconsistent(
-                f"{library} " + (complaint.read_text("utf-8") if complaint.exists() else "crashes on it")
+                f"{library} " + (f"refuses it ({complaint})" if ended.returncode == 1 else "crashes on it")
             )
         if matrix is None:
             return (folder / "result").read_bytes()
@@ -108,17 +133,30 @@ def in_child(job: str, content: bytes, matrix: Any = None, **arguments: Any) -> 
 def _serve(job: str, folder: Path) -> None:
     path, matrix = folder / "model", np.load(folder / "matrix.npy")
     arguments = json.loads((folder / "arguments").read_text())
-    # The libraries load these if they can, which takes longer than the job. Only CatBoost needs pandas.
-    for module in (*_OPTIONAL_MODULES, *(() if job.startswith("catboost") else ("pandas", "polars"))):
-        sys.modules[module] = None  # type: ignore[assignment]
+    if job == "treelite_export":
+        import treelite
+
+        with suppress(ImportError, ValueError):  # it follows a cycle in a tree until the memory runs out
+            import resource
+
+            most = _TREELITE_MEMORY + _MEMORY_PER_BYTE * path.stat().st_size
+            resource.setrlimit(resource.RLIMIT_DATA, (most, most))
+        (folder / "result").write_bytes(treelite.frontend.load_xgboost_model_legacy_binary(path).serialize_bytes())
+        return
     if job == "xgboost_scores":
         import xgboost
 
-        oldest, too_new = arguments.pop("readers")
+        (oldest, too_new), snapshot = arguments.pop("readers"), arguments.pop("snapshot")
+        installed = [int(part) for part in xgboost.__version__.split(".")[:2]]
         result: Scores = np.full(len(matrix), np.nan), ()
-        if oldest <= [int(part) for part in xgboost.__version__.split(".")[:2]] < too_new:
-            booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(path.read_bytes()))
-            result = xgboost_scores(booster, matrix, **arguments)
+        # Only the release that wrote a checkpoint reads it.
+        if (oldest == installed if snapshot else oldest <= installed) and (too_new is None or installed < too_new):
+            booster, content = xgboost.Booster(), bytearray(path.read_bytes())
+            # Some releases refuse sound files of earlier ones.
+            with suppress(xgboost.core.XGBoostError) if oldest < installed else nullcontext():
+                booster.__setstate__({"handle": content}) if snapshot else booster.load_model(content)
+                booster.set_param("nthread", 1)
+                result = xgboost_scores(booster, matrix, **arguments)
     elif job == "lightgbm_scores":
         import lightgbm
 
@@ -129,17 +167,26 @@ def _serve(job: str, folder: Path) -> None:
         kind = catboost.CatBoost if arguments.get("classifies", True) else catboost.CatBoostRegressor
         model = kind().load_model(str(path), format=arguments.pop("format"))
         if job == "catboost_export":
-            (folder / "result").write_bytes(catboost_export(model))
+            _catboost_json(model, folder / "result")
             return
         result = catboost_scores(model, matrix, **arguments)
     np.save(folder / "raw.npy", result[0])
     np.save(folder / "predictions.npy", result[1])
 
 
-if __name__ == "__main__":
+def _main(job: str, folder: Path) -> int:
+    # The libraries load these if they can, which takes longer than the job. Only CatBoost needs pandas.
+    for module in (*_OPTIONAL_MODULES, *(() if job.startswith("catboost") else ("pandas", "polars"))):
+        sys.modules[module] = None  # type: ignore[assignment]
+    library = None
     try:
-        _serve(sys.argv[1], Path(sys.argv[2]))
+        library = import_module(job.split("_")[0])
+        _serve(job, folder)
     except Exception as error:
-        first_line = str(error).strip().partition("\n")[0][:200]
-        Path(sys.argv[2], "complaint").write_text(f"refuses it ({first_line})", "utf-8")
-        raise
+        print("\n" + str(error).strip().partition("\n")[0][:200], file=sys.stderr)
+        return _MACHINE_FAULT if library is None or isinstance(error, OSError) else 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main(sys.argv[1], Path(sys.argv[2])))

@@ -77,7 +77,8 @@ def _check_link(ensemble: Ensemble, raw: Floats, theirs: Floats) -> None:
     if ours.shape != theirs.shape or (np.abs(ours - theirs) > _LINK_BOUND * (1 + np.abs(theirs))).any():
         raise TablewrightError(
             f"The {ensemble.link} link does not give {ensemble.record.source}'s predictions for the objective "
-            f"{ensemble.record.objective!r}, so the import is refused. If you know its link, state it with link=."
+            f"{ensemble.record.objective!r}, so the import is refused. "
+            "Correct link= if you gave one, or upgrade Tablewright."
         )
 
 

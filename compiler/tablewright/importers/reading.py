@@ -1,11 +1,8 @@
 """Finds the reader for a source, and turns what it finds into an `Ensemble`."""
 
 import codecs
-import re
 import struct
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from os import PathLike
@@ -18,18 +15,17 @@ import numpy as np
 from tablewright.ensemble import Ensemble
 from tablewright.importers.binning import over_bins
 from tablewright.importers.constraints import with_constraints
+from tablewright.importers.file_formats import OWN_HEADER, damaged, library_of_file
 from tablewright.importers.inputs import Wiring, wire_directly
 from tablewright.importers.parity import check_parity
 from tablewright.importers.source import Hints, Source
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import bin_rows, reference_of
-from tablewright_runtime.file_schema import FORMAT
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.links import Link
 from tablewright_runtime.validation import Inconsistent, require
 
-_OWN_HEADER = re.compile(rf'"format":\s*"{FORMAT}"'.encode())
 _LIBRARIES = ("xgboost", "lightgbm", "catboost", "treelite", "sklearn")
 # What reading a document of the wrong shape can raise.
 _MALFORMED = (
@@ -46,10 +42,7 @@ _MALFORMED = (
 
 def import_ensemble(model: Any, hints: Hints) -> Ensemble:
     if isinstance(model, str | PathLike):
-        content = _content(Path(model))
-        with _blaming(model):
-            source = _reader(_library_of_file(content, model), hints).from_file(content, hints)
-            return _assemble(source, None, hints)
+        return _import_file(model, hints)
     try:
         if any(kind.__module__ == "sklearn.pipeline" for kind in type(model).__mro__) and hasattr(model, "steps"):
             from tablewright.importers.pipelines import read_pipeline
@@ -61,7 +54,7 @@ def import_ensemble(model: Any, hints: Hints) -> Ensemble:
 
 
 def is_own_file(path: str | PathLike[str]) -> bool:
-    return _OWN_HEADER.search(_content(Path(path), 200)) is not None
+    return OWN_HEADER.search(_content(Path(path), 200)) is not None
 
 
 def read_object(model: Any, hints: Hints) -> Source:
@@ -98,42 +91,27 @@ def _content(path: Path, most: int = -1) -> bytes:
         raise TablewrightError(f"Cannot read {str(path)[:200]}: {error.strerror}. Check the path.") from None
 
 
-def _library_of_file(content: bytes, path: object) -> str:
-    if content.startswith((b"tree\n", b"tree\r\n")):
-        return "lightgbm"
-    if content.startswith(b"CBM1"):
-        return "catboost"
-    if content[:1000].lstrip().startswith(b"{"):
-        if b"learner" in content[:1000]:
-            return "xgboost"
-        if b'"features_info"' in content or b'"ctr_data"' in content:
-            return "catboost"
-        if b'"tree_info"' in content and b'"max_feature_idx"' in content:
-            raise TablewrightError(f"{path} is from LightGBM's dump_model, which loses precision. Use its save_model.")
-        if b'"gradient_booster"' in content:
-            return "xgboost"
-        if _OWN_HEADER.search(content[:200]):
-            raise TablewrightError(f"{path} is a compiled model, which has no trees. Pass the model that it came from.")
-    if content.startswith(b"\x80"):
-        raise TablewrightError(
-            f"{path} looks like a pickle, and opening one can run any code. If you trust it, load it in Python "
-            "and pass the model to tw.compile."
-        )
-    raise TablewrightError(
-        f"{path} is damaged, or is not a model file that can be compiled. Use the library's save_model: "
-        "JSON or UBJSON for XGBoost, text for LightGBM, JSON or cbm for CatBoost."
-    )
-
-
-@contextmanager
-def _blaming(path: object) -> Iterator[None]:
+def _import_file(path: str | PathLike[str], hints: Hints) -> Ensemble:
+    content = _content(Path(path))
+    library = library_of_file(content, path)
+    reader = _reader(library, hints)
+    release = reader.release_of(content)
+    untested, written_by = release > reader.NEWEST_TESTED, f"{library} {'.'.join(map(str, release))}"
+    too_new = f"{path} is from {written_by}, which is newer than any that this Tablewright was tested with"
     try:
-        yield
+        ensemble = _assemble(reader.from_file(content, hints), None, hints)
     except TablewrightError:
         raise
     except _MALFORMED as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:300]
-        raise TablewrightError(f"{path} is damaged: {fault}. Restore it, or save the model again.") from error
+        if untested:
+            raise TablewrightError(f"{too_new}, and cannot be read: {fault}. Upgrade Tablewright.") from error
+        raise damaged(path, fault) from error
+    if untested and ensemble.record.settings["import_check"] != "passed":
+        raise TablewrightError(
+            f"{too_new}. Upgrade Tablewright, or install {written_by} so that the import is checked."
+        )
+    return ensemble
 
 
 def _assemble(source: Source, wiring: Wiring | None, hints: Hints) -> Ensemble:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sklearn
@@ -13,7 +13,8 @@ from sklearn import ensemble, tree
 from tablewright.importers.forest import Forest, Tests, joined, set_bits, starts_of, walk
 from tablewright.importers.inputs import distinct_labels
 from tablewright.importers.native import LINK_ROWS, Scores
-from tablewright.importers.source import Hints, Source, plain, unfitted, with_class_weight
+from tablewright.importers.sklearn_categories import category_splits
+from tablewright.importers.source import Hints, Label, Source, plain, unfitted, with_class_weight
 from tablewright.importers.thresholds import above, float32_above
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
@@ -39,6 +40,7 @@ _LINKS: dict[str, tuple[Link | None, float]] = {
     "MultinomialLogit": ("softmax", 1.0),
 }
 _WORDS_IN_BITSET = 8
+_Labels: TypeAlias = dict[int, list[Label | None]]
 
 
 def from_object(model: Any, hints: Hints) -> Source:
@@ -81,8 +83,10 @@ def _average(model: Any, names: list[str], record: Record) -> Source:
         forest = replace(forest, values=shares[:, int(binary) :])
 
     intercept = np.zeros(forest.values.shape[1])
-    score = partial(_where_accepted, model, partial(_predict, model), len(intercept))
-    return Source(names, forest.scaled(1 / len(trees)), intercept, "identity", record, score, refuses_extremes=True)
+    labels = _labels(model, "categorical", names)
+    score = partial(_where_accepted, model, partial(_predict, model), len(intercept), labels)
+    source = Source(names, forest.scaled(1 / len(trees)), intercept, "identity", record, score, labels)
+    return replace(source, nominal=frozenset(labels), refuses_extremes=True)
 
 
 def _boosting(model: Any, names: list[str], record: Record) -> Source:
@@ -94,7 +98,7 @@ def _boosting(model: Any, names: list[str], record: Record) -> Source:
     intercept = scale * model._raw_predict_init(np.zeros((1, len(names)), np.float32))[0]
     forest = _forest([own.tree_ for own in model.estimators_.ravel()], len(intercept))
     raw = model.decision_function if record.classes else model.predict
-    score = partial(_where_accepted, model, lambda matrix: scale * raw(matrix), len(intercept))
+    score = partial(_where_accepted, model, lambda matrix: scale * raw(matrix), len(intercept), {})
     forest = forest.scaled(scale * model.learning_rate)
     return Source(names, forest, intercept, link, record, score, refuses_extremes=True)
 
@@ -110,10 +114,16 @@ def _forest(trees: Sequence[Any], trees_per_round: int) -> Forest:
     left, right = field("children_left", np.int64), field("children_right", np.int64)
     shape = walk(sizes, left, right)
     splits, first = shape.splits, np.repeat(starts_of(sizes)[:-1], np.diff(shape.split_start))
+    column = field("feature", np.int64)[splits]
+    listing, owner, codes = category_splits(trees, splits, column)
+    numeric = np.delete(np.arange(len(splits)), listing)
     tests = Tests.of(
-        field("feature", np.int64)[splits],
+        column,
         field("missing_go_to_left", np.int64)[splits] == 0,
-        (np.arange(len(splits)), float32_above(field("threshold", np.float64)[splits])),
+        (numeric, float32_above(field("threshold", np.float64)[splits[numeric]])),
+        (listing, -np.inf),  # the listed codes go left
+        (owner, codes),
+        (owner, codes + 1),
     )
     weights = field("weighted_n_node_samples", np.float64)
     impurity = weights * field("impurity", np.float64)
@@ -130,11 +140,8 @@ def _histogram_boosting(model: Any, names: list[str], record: Record) -> Source:
     splits = nodes[shape.splits]
 
     # The trees read a matrix in which the category columns come first.
-    inputs, labels = np.arange(len(names)), {}
-    if model.is_categorical_ is not None:
-        inputs = np.argsort(~model.is_categorical_, kind="stable")
-        found = model._preprocessor.named_transformers_["encoder"].categories_
-        labels = {int(at): distinct_labels(own, names[at]) for at, own in zip(inputs, found, strict=False)}
+    labels = _labels(model, "encoder", names)
+    inputs = np.argsort(~model.is_categorical_, kind="stable") if labels else np.arange(len(names))
     numeric, listing = np.flatnonzero(splits["is_categorical"] == 0), np.flatnonzero(splits["is_categorical"])
     bitsets = [own.raw_left_cat_bitsets for own in predictors]
     number = np.repeat(starts_of(list(map(len, bitsets)))[:-1], np.diff(shape.split_start)) + splits["bitset_idx"]
@@ -154,15 +161,30 @@ def _histogram_boosting(model: Any, names: list[str], record: Record) -> Source:
     forest = Forest(shape, tests, nodes["value"][shape.leaves, None], outputs, splits["gain"], splits["count"] * 1.0)
 
     def score(matrix: Floats) -> Scores:
-        table = matrix.astype(object) if labels else matrix
-        for at, own in labels.items():
-            table[:, at] = np.array([*own, np.nan], object)[np.nan_to_num(matrix[:, at], nan=-1).astype(int)]
+        table = _decoded(matrix, labels)
         with warnings.catch_warnings(action="ignore"):
             return scale * model._raw_predict(table, n_threads=1), _predict(model, table[:LINK_ROWS])
 
     source = Source(names, forest.scaled(scale), intercept, link, record, score, labels, nominal=frozenset(labels))
     groups = model._check_interaction_cst(len(names))
     return replace(source, interaction_sets=groups and [list(own) for own in groups])
+
+
+def _labels(model: Any, encoder: str, names: list[str]) -> _Labels:
+    """Of the category inputs. `encoder` is the estimator's name for the step that numbers them."""
+    if getattr(model, "is_categorical_", None) is None:
+        return {}
+    found = zip(
+        np.flatnonzero(model.is_categorical_), model._preprocessor.named_transformers_[encoder].categories_, strict=True
+    )
+    return {int(at): distinct_labels(categories, names[at]) for at, categories in found}
+
+
+def _decoded(matrix: Floats, labels: _Labels) -> Any:
+    table = matrix.astype(object) if labels else matrix
+    for at, known in labels.items():
+        table[:, at] = np.array([*known, np.nan], object)[np.nan_to_num(matrix[:, at], nan=-1).astype(int)]
+    return table
 
 
 def _link(model: Any) -> tuple[Link | None, float]:
@@ -175,7 +197,9 @@ def _predict(model: Any, matrix: Any) -> Any:
     return model.predict_proba(matrix)[:, int(len(model.classes_) == 2) :]
 
 
-def _where_accepted(model: Any, raw: Callable[[Floats], Any], n_outputs: int, matrix: Floats) -> Scores:
+def _where_accepted(
+    model: Any, raw: Callable[[Floats], Any], n_outputs: int, labels: _Labels, matrix: Floats
+) -> Scores:
     """These estimators refuse a value that overflows float32, and some refuse NaN."""
     takes_nan = sklearn.utils.get_tags(model).input_tags.allow_nan
     accepted = ((np.abs(matrix) <= np.finfo(np.float32).max) | (takes_nan & np.isnan(matrix))).all(axis=1)
@@ -183,7 +207,7 @@ def _where_accepted(model: Any, raw: Callable[[Floats], Any], n_outputs: int, ma
     def apply(predict: Callable[[Floats], Any], rows: Floats) -> Floats:
         scores = np.full((len(rows), n_outputs), np.nan)
         if (chosen := accepted[: len(rows)]).any():
-            scores[chosen] = predict(rows[chosen]).reshape(-1, n_outputs)
+            scores[chosen] = predict(_decoded(rows[chosen], labels)).reshape(-1, n_outputs)
         return scores
 
     with warnings.catch_warnings(action="ignore"):  # about the names that a matrix lacks

@@ -1,6 +1,7 @@
-"""The labels behind XGBoost's category codes. Files hold them since 3.1, and garble those that are not ASCII."""
+"""The labels behind XGBoost's category codes. Files hold them since 3.1, at first garbled unless ASCII."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -10,9 +11,11 @@ from tablewright.importers.source import Hints, Label
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.validation import require
 
+_WHOLE_SINCE = [3, 4]
+
 
 def category_labels(
-    model: dict[str, Any], names: Sequence[str], nominal: Sequence[int], named: bool, hints: Hints
+    model: dict[str, Any], names: Sequence[str], nominal: Sequence[int], named: bool, version: list[int], hints: Hints
 ) -> dict[int, list[Label]]:
     """By input. One that is left out takes the codes themselves."""
     stored = model.get("cats", {}).get("enc") or [{"values": ()}] * len(names)
@@ -20,7 +23,7 @@ def category_labels(
     for position in nominal:
         name, entry = names[position], stored[position]
         if len(entry.get("offsets", ())) > 1:
-            found[position] = _text_labels(entry, name, position, hints)
+            found[position] = _text_labels(entry, name, position, version >= _WHOLE_SINCE, hints)
         elif len(entry["values"]):
             found[position] = [int(label) for label in entry["values"]]
         elif (labels := hints.ordered_labels(name, position)) is not None:
@@ -40,7 +43,7 @@ def _takes_codes(observed: list[Label] | None, named: bool, hints: Hints) -> boo
     return from_array or observed == list(range(len(observed)))
 
 
-def _text_labels(entry: dict[str, Any], name: str, position: int, hints: Hints) -> list[Label]:
+def _text_labels(entry: dict[str, Any], name: str, position: int, whole: bool, hints: Hints) -> list[Label]:
     content = np.asarray(entry["values"], np.int64).astype(np.uint8).tobytes()
     offsets = [int(offset) for offset in entry["offsets"]]
     require(offsets == sorted(offsets) and offsets[0] == 0 and offsets[-1] == len(content), "its labels are cut short")
@@ -54,6 +57,9 @@ def _text_labels(entry: dict[str, Any], name: str, position: int, hints: Hints) 
         texts = list(map(str, candidate))
         if list(map(len, texts)) == list(map(len, pieces)) and "".join(texts).encode().startswith(content):
             return [*texts]
+    if whole:  # asked only now, since a later release saves an earlier one's labels as it finds them
+        with suppress(UnicodeDecodeError):
+            return [piece.decode() for piece in pieces]
     known = {str(label).encode() for label in (*observed, *hints.labels.get(name, ()))}
     if all(piece in known for piece in pieces):  # from Arrow or polars they are whole
         return [piece.decode() for piece in pieces]
