@@ -146,7 +146,7 @@ def test_amounts_held_as_text_in_a_frame_train_as_numbers(form):
     np.testing.assert_array_equal(fitted(text, amounts).predict(text), as_numbers)
 
 
-def test_codes_held_as_text_in_a_frame_stay_labels_or_are_asked_about():
+def test_codes_held_as_text_in_a_frame_stay_labels():
     def labels(values, **options):
         return (
             fitted(pd.DataFrame({"x": values}), np.arange(len(values)), n_estimators=1, **options)
@@ -157,10 +157,12 @@ def test_codes_held_as_text_in_a_frame_stay_labels_or_are_asked_about():
     scores = [str(number) for number in range(500, 600)] * 2
     assert len(labels([f"{number:03d}" for number in range(100)] * 2)) == 100
     assert labels(["1", "2", "3+"] * 30) == ("1", "2", "3+")
-    assert len(labels(scores, categorical_features=["x"])) == len(labels(pd.Categorical(scores))) == 100
-    for values in (scores, [f"{number / 4}" for number in range(100)] + ["lots"]):
-        with pytest.raises(tw.TablewrightError, match=r"'x' holds .* categorical_features"):
-            labels(values)
+    with pytest.warns(DataNote, match="'x' is stored as text, so its numbers are labels"):
+        assert len(labels(scores)) == 100
+    fractions = [f"{number / 4}" for number in range(100)] * 2
+    assert len(labels(fractions, categorical_features=["x"])) == len(labels(pd.Categorical(fractions))) == 100
+    with pytest.raises(tw.TablewrightError, match=r"'x' holds 'lots'.* categorical_features"):
+        labels([*fractions, "lots"])
 
 
 @given(st.floats(-1e9, 1e9), st.sampled_from(["{:.2f}", "{:,.2f}", "{:,.0f}"]))

@@ -21,7 +21,7 @@ def fitted(X, **options):
 def test_columns_named_by_integers_are_found_by_name(trained_on, scored_on):
     estimator = fitted(X[trained_on])
     np.testing.assert_array_equal(estimator.predict(X[scored_on]), estimator.predict(X[trained_on].to_numpy()))
-    with pytest.raises(tw.TablewrightError, match="no column '?0"):
+    with pytest.raises(tw.TablewrightError, match=r"no column '?0"):
         estimator.predict(X.set_axis([1, 2, 3], axis=1))
 
 

@@ -11,12 +11,12 @@ from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import TextColumn
 
 
-def numbers_in(column: TextColumn, name: str, *, declared: bool) -> tuple[Floats, Spellings] | None:
-    """The numbers and how they were written, or None for labels. `declared` says that they must be numbers."""
+def numbers_in(column: TextColumn, name: str) -> tuple[Floats, Spellings] | None:
+    """The numbers and how they were written, or None for labels."""
     text = pa.array(column.labels, pa.string()).take(pa.array(column.codes, mask=column.codes < 0))
     cells = Cells("X", name, text, np.arange(len(text)), None, typed=True, in_frame=True)
     reader = NumberReader(None, None)
-    if not declared and not holds_numbers(cells, reader):
+    if not holds_numbers(cells, reader):
         return None
     [numbers] = reader.read([cells])
     return np.asarray(numbers.to_numpy(zero_copy_only=False), np.float64), reader.spellings(cells)

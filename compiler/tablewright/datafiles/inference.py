@@ -10,6 +10,7 @@ from tablewright.datafiles.units import MOST_BANDS
 _CODE = r"^(0\d+|\d{17,})$"  # leading zeros, or more digits than a double keeps
 _AMOUNT = r"^[-+(]?(\p{Sc} ?|[a-z]{3} )?-?\d[\d.,' \x{a0}\x{202f}]*[^\d]{0,12}$"
 _MOST_CODES = 30  # more whole numbers than this may well be amounts
+_SPARSE = 10  # a range this many times wider than the count of its values is mostly gaps
 
 
 def holds_numbers(cells: Cells, reader: NumberReader) -> bool:
@@ -42,21 +43,23 @@ def holds_numbers(cells: Cells, reader: NumberReader) -> bool:
 
 
 def _are_amounts(cells: Cells, distinct: pa.Array) -> bool:
-    """Whether numbers that are stored as text are too many, or too finely written, to be codes."""
+    """Whether numbers that are stored as text are amounts. Codes are whole, recur, and have one length or few gaps."""
     if len(distinct) <= MOST_BANDS:
         return False
-    is_whole = pc.all(pc.utf8_is_digit(distinct)).as_py()
-    if not is_whole or (len(distinct) > _MOST_CODES and len(pc.utf8_length(distinct).unique()) > 1):
-        note(f"{cells.name!r} holds numbers stored as text, and was read as numbers.")
-        return True
-    if len(distinct) > _MOST_CODES:
-        raise cells.refusal(
-            cells.values.is_valid(),
-            "a number stored as text, which could be an amount or a code.",
-            f"Say which, with --numeric or --text {cells.name!r}.",
-        )
-    note(f"{cells.name!r} is stored as text, so its {len(distinct)} numbers are labels.")
-    return False
+    if pc.all(pc.ascii_is_decimal(distinct)).as_py():
+        n_values = len(cells.values) - cells.values.null_count
+        one_length = len(pc.utf8_length(distinct).unique()) == 1
+        ends = pc.min_max(distinct.cast(pa.float64())).as_py()
+        few_gaps = ends["max"] - ends["min"] < _SPARSE * len(distinct)
+        are_ids = one_length and len(distinct) == n_values and not cells.in_frame
+        recur = 2 * len(distinct) <= n_values
+        if are_ids or len(distinct) <= _MOST_CODES or (recur and (one_length or few_gaps)):
+            remedy = "Convert it if they are amounts" if cells.in_frame else f"--numeric {cells.name!r} changes that"
+            note(f"{cells.name!r} is stored as text, so its numbers are labels. {remedy}.")
+            return False
+    remedy = "categorical_features" if cells.in_frame else f"--text {cells.name!r}"
+    note(f"{cells.name!r} holds amounts stored as text, and was read as numbers. {remedy} changes that.")
+    return True
 
 
 def _holds_codes(cells: Cells) -> bool:

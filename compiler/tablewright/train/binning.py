@@ -55,9 +55,9 @@ def read_features(
             column, spellings = columns[position], Spellings.of(columns.metadata(position))
             if isinstance(column, TextColumn):
                 is_labels = spellings is not None or position in coded or columns.is_declared_categorical(position)
-                if (numeric or not is_labels) and (found := numbers_in(column, name, declared=numeric)):
+                if not is_labels and (found := numbers_in(column, name)):
                     column, spellings = found
-            labels = _labels(column) if isinstance(column, TextColumn) else None
+            labels = _labels(column) if isinstance(column, TextColumn) and not numeric else None
             feature = (spellings or Spellings()).feature(name, labels)
             values = rows[:, position] = encode_column(feature, column)
             if isinstance(feature, NumericFeature):
