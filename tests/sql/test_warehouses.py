@@ -33,7 +33,7 @@ def test_a_view_past_its_limit_is_refused_and_dbt_makes_a_table(name, limit):
     small, large = grids_of(1, 20), grids_of(1, 120)
     assert "CREATE VIEW" in tw.export_sql(small, name, form="view")
     assert "config(" not in tw.export_sql(small, name, form="dbt")
-    with pytest.raises(tw.TablewrightError, match=f"limit for a view on .* is {limit}.*form='select'"):
+    with pytest.raises(tw.TablewrightError, match=f"The view .* limit for .* is {limit}.*form='select'"):
         tw.export_sql(large, name, form="view")
     assert tw.export_sql(large, name, form="dbt").startswith("{{ config(materialized='table') }}")
 

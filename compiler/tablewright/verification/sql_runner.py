@@ -54,8 +54,10 @@ def run(
     if manifest.exposure and exposure is not None:
         inputs[manifest.exposure] = exposure
     n_rows = len(next(iter(inputs.values())))
-    # A file is given only the columns that it should read, under the names that its header gives them.
-    inputs = {request.column(name): inputs[name] for name in request.inputs}
+    read = {request.column(name): inputs[name] for name in request.inputs}
+    if manifest.model != model.hash:  # it may read features that this model does not use
+        read = {request.renamed.get(name, name): values for name, values in inputs.items()} | read
+    inputs = read
     numbered = [key for key in request.keys if request.spellings[key][0] not in inputs]
     filler = [request.spellings[key][0] for key in numbered] if inputs or numbered else ["tw_row"]
     inputs |= dict.fromkeys(filler, np.arange(n_rows, dtype=np.float64))

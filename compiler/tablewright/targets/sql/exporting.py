@@ -66,8 +66,7 @@ def export_sql(
         raise TablewrightError(f"The view and its source are both called {name!r}. Give the view another name.")
     limited, engine = request, request.dialect
     if form == "view" and engine.max_view_bytes:
-        title = f"a view on {engine.title}"
-        limited = replace(request, dialect=replace(engine, max_bytes=engine.max_view_bytes, title=title))
+        limited = replace(request, dialect=replace(engine, max_bytes=engine.max_view_bytes))
     try:
         return _statement(limited, form, name)
     except TooLarge as error:
