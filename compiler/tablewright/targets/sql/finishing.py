@@ -39,8 +39,11 @@ def linked(link: Link, sums: Sequence[str], dialect: Dialect, steps: list[Step])
     return [formulas[link].format(raw=raw) for raw in sums]
 
 
-def ranked(ranking: Ranking, sums: Sequence[str], dialect: Dialect, steps: list[Step]) -> list[str]:
-    """An expression for each place. A round finds the best score that is left, and the first entry that has it."""
+def ranked(ranking: Ranking, sums: Sequence[str], dialect: Dialect, steps: list[Step], gate: str) -> list[str]:
+    """An expression for each place. A round finds the best score that is left, and the first entry that has it.
+
+    `gate` is empty, or multiplies a number by NULL in the rows that get no reasons.
+    """
     if unwritable := [text for text in ranking.texts if not dialect.can_hold(text)]:
         raise TablewrightError(f"{dialect.title} cannot hold the NUL in the reason {unwritable[0]!r}. Reword it.")
     scores, codes = sums[: len(sums) // 2], sums[len(sums) // 2 :]
@@ -66,5 +69,6 @@ def ranked(ranking: Ranking, sums: Sequence[str], dialect: Dialect, steps: list[
             Step("shortfall", f"The shortfall in place {place}.", {best: call_on_all(dialect.greatest, left)}),
             Step("reason", f"The reason in place {place}. The earlier one wins a tie.", picked),
         ]
-        places.append(f"CASE WHEN {best} > 0 THEN {bisect(code, list(map(str, range(1, len(texts)))), texts)} END")
+        text = bisect(code, list(map(str, range(1, len(texts)))), texts)
+        places.append(f"CASE WHEN {best}{gate} > 0 THEN {text} END")
     return places + [f"NULLIF({dialect.string('')}, {dialect.string('')})"] * (ranking.count - len(places))

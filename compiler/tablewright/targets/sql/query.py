@@ -98,18 +98,19 @@ class QueryBuilder:
                 sums[output.sums] = summer.add(layout, "raw" if output.name == "prediction" else output.name)
         results: list[str] = []
         for output in self.outputs:
+            # A factor of NULL refuses a row. Inside a CASE, ClickHouse would evaluate each result many times over.
+            unknowns = output.refusal and sums[output.refusal.sums][0]
+            gate = f" * CASE WHEN {unknowns} = 0 THEN 1 END" if unknowns else ""
             if output.ranking:
-                found = ranked(output.ranking, sums[output.sums], dialect, steps)
-            else:
-                found = linked(output.link, sums[output.sums], dialect, steps)
+                results += ranked(output.ranking, sums[output.sums], dialect, steps, gate)
+                continue
+            found = linked(output.link, sums[output.sums], dialect, steps)
             if self.exposure and output.name == "prediction":
                 inputs.columns["_u1"] = dialect.number.format(x=self._column(self.exposure))
                 # A row with no valid exposure has no prediction. NaN fails one comparison or the other.
                 valid = f"_u1 >= 0 AND _u1 <= {dialect.double(1.7976931348623157e308)}"
                 found = [f"CASE WHEN {valid} THEN {rate} * _u1 END" for rate in found]
-            if output.refusal:
-                found = [f"CASE WHEN {sums[output.refusal.sums][0]} = 0 THEN {result} END" for result in found]
-            results += found
+            results += [f"({result}){gate}" for result in found] if gate else found
         named = {f"_r{number}": result for number, result in enumerate(results, 1)}
         steps.append(Step("results", "The outputs.", named))
         if dialect.max_operands:
