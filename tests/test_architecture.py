@@ -14,6 +14,7 @@ APPLICATIONS = {"review", "building", "spark", "cli"}
 MUST_NOT_IMPORT = {
     **dict.fromkeys(FRONT_ENDS, BACK_ENDS | APPLICATIONS),
     "lower": (FRONT_ENDS - {"ensemble"}) | BACK_ENDS | APPLICATIONS,
+    "algebra": FRONT_ENDS | BACK_ENDS | APPLICATIONS,
     "targets": FRONT_ENDS | APPLICATIONS | {"verification"},
     "verification": FRONT_ENDS | APPLICATIONS,
     "datafiles": BACK_ENDS | APPLICATIONS,
