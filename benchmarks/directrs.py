@@ -93,8 +93,10 @@ def _other_options(sets: list[DataSet]) -> Result:
         with patch.object(Geometry, "of", lambda trees, gains, n_features: Geometry(np.eye(n_features))):
             models.append(_refined(base, train).model_)
         models += [_refined(base, train, slopes).model_ for slopes in ("all", "global")]
-        models += [tw.compile(booster, train.X) for booster in (longer[: 2 * TREES], longer)]
-        base_loss = _loss(tw.compile(base, train.X), test)
+        models += [
+            tw.compile(booster, train.X, trained_with=_trained_with(train)) for booster in (longer[: 2 * TREES], longer)
+        ]
+        base_loss = _loss(tw.compile(base, train.X, trained_with=_trained_with(train)), test)
         rows.append([own.name, *(f"{_change(model, base_loss, test):+.1f}%" for model in models)])
     return Result(
         "DirectRS against training longer, and S' against the identity",
@@ -145,12 +147,16 @@ def _boosted(train: DataSet, rounds: int = TREES) -> xgboost.Booster:
 
 
 def _refined(base: xgboost.Booster, train: DataSet, slopes: str = "path") -> Any:
-    refiner = tw.DirectRS(base, slopes=slopes, trained_with=None if train.exposure is None else "weight")
+    refiner = tw.DirectRS(base, slopes=slopes, trained_with=_trained_with(train))
     return refiner.fit(train.X, train.y, sample_weight=train.weight, exposure=train.exposure)
 
 
 def _keep(made: dict[str, Any], name: str, make: Any, *arguments: Any, **options: Any) -> None:
     made[name] = make(*arguments, **options)
+
+
+def _trained_with(train: DataSet) -> str:
+    return "none" if train.exposure is None else "weight"
 
 
 def _loss(model: tw.Model, test: DataSet) -> float:

@@ -139,7 +139,8 @@ def test_compile_names_a_model_of_arrays_from_the_data_and_refines_it(cli):
     matrix = xgboost.DMatrix(motor[names].to_numpy(), motor["claims"], base_margin=np.log(motor["exposure"]))
     source = xgboost.train({"objective": "count:poisson", "max_depth": 2, "nthread": 1}, matrix, 20)
     source.save_model("source.json")
-    assert cli("compile", "source.json", "-o", "unsaid.json").code == 0
+    assert "--trained-with" in cli("compile", "source.json", "-o", "unsaid.json").err
+    assert cli("compile", "source.json", "-o", "unsaid.json", "--trained-with=none").code == 0
     assert "--trained-with" in cli("export", "unsaid.json", "--to", "sql", "--exposure", "exposure").err
 
     options = ["--trained-with=offset", "--target=claims", "--exposure=exposure", "--drop=area", "--drop=fuel"]
