@@ -74,7 +74,7 @@ def export_sql(
             remedy = "It fits as a query: use form='select' (--form select) to fill a table, or form='dbt'."
         else:
             remedy = what_would_fit(request)
-        raise TooLargeToExport(f"The query {error}. {remedy}") from None
+        raise TooLargeToExport(f"The {'view' if form == 'view' else 'query'} {error}. {remedy}") from None
 
 
 def export_sql_tables(
