@@ -56,12 +56,13 @@ def build(
     outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
     keys: Sequence[str] = (),
     exposure_input: str | None = None,
+    labels_as_written: Any = None,
     **report_options: Any,
 ) -> Build:
     """Writes `FILES` into `folder`, and verifies the three artifacts on generated rows and on `data`.
 
     `keys` pass through the SQL. `exposure_input` names an extra input of each artifact that multiplies the
-    prediction. `report_options`, such as `target=`, go to `report`.
+    prediction. `labels_as_written` goes to `verify`, and `report_options`, such as `target=`, to `report`.
     """
     folder = Path(folder)
     check_folder(folder)
@@ -71,7 +72,10 @@ def build(
         shared: dict[str, Any] = {"outputs": outputs, "exposure": exposure_input}
         left_out = _export(saved, staging, keys, shared)
         written = (name for name in _ARTIFACTS if name not in left_out)
-        results = tuple(replace(tw.verify(saved, staging / name, data), artifact=name) for name in written)
+        results = tuple(
+            replace(tw.verify(saved, staging / name, data, labels_as_written=labels_as_written), artifact=name)
+            for name in written
+        )
         outcome = Build(folder, results, left_out)
         if not outcome.failed:
             absent = {name: {"status": "left out", "passed": False, "problem": why} for name, why in left_out.items()}

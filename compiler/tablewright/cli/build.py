@@ -63,6 +63,7 @@ def build(
         rows = roles.read(data, reading, model)
         unseen = None if held_out is None else roles.read(held_out, reading, model)
     describe(model)
+    file = DataFile(data, model.features, **reading.options())
     result = building.build(
         model,
         folder,
@@ -70,6 +71,7 @@ def build(
         outputs=output_names(outputs),
         keys=keys,
         exposure_input=exposure_input,
+        labels_as_written=file.labels_as_written(file.read()),
         target=rows.y,
         sample_weight=rows.sample_weight,
         exposure=rows.exposure,

@@ -38,17 +38,22 @@ def verify(
     Exits with 1 if they disagree, and with 3 if this machine cannot run the file.
     """
     from tablewright.datafiles import check_not_input
+    from tablewright.datafiles.labels import takes_exact_labels
     from tablewright.datafiles.reader import DataFile
     from tablewright.verification.artifacts import find_artifact
 
     model, artifact = tw.load(model_path), find_artifact(artifact_path)
     check_not_input([record], [model_path, data, *map(artifact.path.with_name, artifact.file_hashes)])
-    table = None
+    table = written = None
     if data is not None:
-        file = DataFile(data, model.features, **reading.options())
+        file = DataFile(data, model.features, exact_labels=takes_exact_labels(model), **reading.options())
         exposure = artifact.manifest.exposure
-        table = file.convert(file.read(), amounts=[exposure] if exposure and file.has(exposure) else [])
-    result = tw.verify(model, artifact_path, table, connection=connection, max_probes=max_probes)
+        batch = file.read()
+        written = file.labels_as_written(batch)
+        table = file.convert(batch, amounts=[exposure] if exposure and file.has(exposure) else [])
+    result = tw.verify(
+        model, artifact_path, table, connection=connection, max_probes=max_probes, labels_as_written=written
+    )
     echo(result)
     if record is not None:
         result.save(record)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tablewright.datafiles.cells import Batch, Cells, ReadOptions, any_of, note
-from tablewright.datafiles.labels import DATE, LabelMatcher
+from tablewright.datafiles.labels import DATE, LabelMatcher, takes_exact_labels
 from tablewright.datafiles.numbers import is_number_type
 from tablewright.datafiles.reader import DataFile
 from tablewright.datafiles.spellings import Spellings
@@ -89,7 +89,13 @@ def read_labelled(
     Ids, dates and empty columns are left out with a `DataNote`, unless they are in `keep`.
     """
     roles = [name for name in (target, weight, exposure) if name is not None]
-    file = DataFile(path, model.features if model else (), [*roles, *features, *drop, *keep], **options)
+    file = DataFile(
+        path,
+        model.features if model else (),
+        [*roles, *features, *drop, *keep],
+        exact_labels=takes_exact_labels(model),
+        **options,
+    )
     batch = file.read()
     features, keep = file.titles(features), file.titles(keep)
     if target is not None and file.titles([target])[0] in (*features, *keep):

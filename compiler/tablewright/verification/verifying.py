@@ -41,11 +41,13 @@ def verify(
     *,
     connection: str | None = None,
     max_probes: int | None = None,
+    labels_as_written: Any = None,
 ) -> Verification:
     """Runs an exported C, ONNX or SQL file on generated rows and on `data`, and compares every output.
 
     `connection` names the database for SQL that needs a server. `max_probes` bounds the rows that are steered
     into cells and onto their borders; by default it follows from the target and the size of the model.
+    `labels_as_written` holds text columns as they were before `data` was cleaned, and the artifact is given those.
     """
     if not isinstance(model, Model):
         raise TablewrightError(
@@ -67,7 +69,7 @@ def verify(
         versions={"tablewright": __version__, "exported_by": manifest.version, "python": platform.python_version()},
         checked_at=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-    user_rows = [] if data is None else [Rows("data", model, manifest, data)]
+    user_rows = [] if data is None else [Rows("data", model, manifest, data, labels_as_written)]
     ran = _run(model, artifact, user_rows, connection, max_probes, result)
     if manifest.model == model.hash:
         return ran
