@@ -164,7 +164,7 @@ def xgboost_booster(settings, train=None, **labels):
 
 def xgboost_softmax():
     case = xgboost("classes", kind=xgb.XGBClassifier, objective="multi:softmax")
-    assert np.array_equal(tw.compile(case.source).predict(X).argmax(axis=1), case.source.predict(X))
+    assert np.array_equal(tw.compile(case.source, X).predict(X).argmax(axis=1), case.source.predict(X))
     return case
 
 

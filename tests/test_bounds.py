@@ -17,7 +17,7 @@ def pins(name):
     return dict(line.split("==") for line in lines if not line.startswith("#"))
 
 
-@pytest.mark.parametrize("requirement", map(Requirement, PROJECT["dependencies"] + EXTRAS), ids=str)
+@pytest.mark.parametrize("requirement", [*map(Requirement, PROJECT["dependencies"] + EXTRAS)], ids=str)
 def test_ci_runs_each_lower_bound_and_a_newest_version(requirement):
     (bound,) = requirement.specifier
     assert Version(pins("oldest.txt")[requirement.name]) == Version(bound.version)

@@ -37,6 +37,7 @@ def refusal(content, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["x.json", "x.ubj", "l.txt", "c.json"])
+@pytest.mark.any_release
 def test_a_truncated_file_is_refused(name, files, without_libraries, tmp_path):
     content = files[name].rstrip()
     ends = {*np.linspace(0, len(content) - 1, 40).astype(int), *range(len(content) - 100, len(content), 3)}
@@ -48,6 +49,7 @@ def test_a_truncated_file_is_refused(name, files, without_libraries, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["x.json", "x.ubj", "l.txt", "c.json"])
+@pytest.mark.any_release
 def test_a_changed_number_or_byte_gives_an_error_or_a_sound_model(name, files, without_libraries, tmp_path):
     rng, content, refused = np.random.default_rng(0), files[name], 0
     numbers = list(re.finditer(rb"-?\d[\d.E-]*", content.partition(b"parameters:")[0]))
@@ -104,6 +106,7 @@ def test_an_inconsistent_xgboost_tree_is_named(field, change, cause, files, tmp_
         ("c.cbm", rb"(?s)(?<=CBM1....).{400}", b"\xff" * 400, "catboost (refuses|crashes on) it"),
     ],
 )
+@pytest.mark.any_release
 def test_a_wrong_header_or_index_is_named(name, pattern, replacement, cause, files, tmp_path):
     assert re.search(cause, refusal(re.sub(pattern, replacement, files[name], count=1), tmp_path))
 

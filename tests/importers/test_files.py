@@ -32,6 +32,7 @@ def test_files_of_several_xgboost_releases_are_kept():
 
 
 @pytest.mark.parametrize("path", OLD_FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.any_release
 def test_a_file_predicts_as_the_release_that_wrote_it(path, without_libraries):
     assert compile_old(path).startswith("not run")
 
@@ -73,6 +74,7 @@ def test_a_file_predicts_as_its_object(name, suffix, tmp_path):
     np.testing.assert_allclose(model.predict(rows), case.expected(rows), case.bound, case.bound)
 
 
+@pytest.mark.any_release
 def test_files_need_no_library_and_no_pandas(tmp_path):
     cases = {"x.ubj": CASES["xgboost exact, pruned"](), "l.txt": CASES["lightgbm"]()}
     paths = [str(case.save(tmp_path / name)) for name, case in cases.items()]

@@ -40,7 +40,7 @@ def from_catboost(kind):
         (lambda path: path.write_bytes(pickle.dumps(booster(), protocol=0)), "pickle"),
         (lambda path: cases.FROM_LIGHTGBM(cases.lightgbm(data=NUMERIC).source).serialize(path), "treelite checkpoint"),
         (lambda path: tw.export_onnx(tw.compile(booster()), path.with_suffix(".onnx")), "is ONNX"),
-        (from_catboost("onnx"), "is ONNX"),
+        (from_catboost("onnx"), "ONNX"),
         (from_catboost("coreml"), "Core ML"),
         (from_catboost("pmml"), "PMML"),
         (from_catboost("python"), "source code"),

@@ -16,6 +16,7 @@ def test_the_import_is_checked_on_generated_rows(checked):
     assert model.record.settings["import_check_rows"] > 0
 
 
+@pytest.mark.any_release
 def test_every_target_predicts_as_the_library_does(checked, tmp_path):
     name, model, rows = checked
     model.save(tmp_path / "model.json")

@@ -49,6 +49,7 @@ def test_a_model_of_plain_counts_needs_no_option(settings):
     np.testing.assert_allclose(tw.compile(source).predict(NUMERIC), source.predict(NUMERIC), 1e-5)
 
 
+@pytest.mark.any_release
 def test_weights_that_are_no_exposure_are_stated_as_none(cli, tmp_path):
     source = train({"objective": "count:poisson"}, sample_weight=EXPOSURES["any"])
     source.save_model(tmp_path / "source.json")

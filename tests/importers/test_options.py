@@ -28,6 +28,7 @@ from tablewright.importers import (
     sklearn_models,
     treelite_models,
     xgboost_models,
+    xgboost_trees,
 )
 from tablewright.importers.native import catboost_export
 from tablewright_runtime.features import bin_rows
@@ -246,7 +247,7 @@ def test_the_reference_is_the_share_of_the_data_in_each_bin():
 
 
 def test_a_wrong_import_is_caught_without_any_data(monkeypatch):
-    monkeypatch.setattr(xgboost_models, "float32_at_least", lambda thresholds: np.asarray(thresholds, np.float64))
+    monkeypatch.setattr(xgboost_trees, "float32_at_least", lambda thresholds: np.asarray(thresholds, np.float64))
     with pytest.raises(tw.TablewrightError, match=r"where xgboost .* gives"):
         tw.compile(cases.xgboost(data=FULL).source)
 
@@ -263,6 +264,7 @@ def test_a_wrong_import_is_caught_without_any_data(monkeypatch):
         ("treelite exponential", treelite_models, "exponential", "softplus", None),
     ],
 )
+@pytest.mark.any_release
 def test_a_wrong_link_is_caught(name, reader, objective, wrong, file, monkeypatch, tmp_path):
     case = CASES[name]()
     monkeypatch.setitem(reader._LINKS, objective, wrong)
@@ -282,6 +284,7 @@ def test_a_wide_model_is_checked_though_its_library_refuses_infinities(kind):
 
 
 @pytest.mark.parametrize("options", [{"data": X}, {"max_table_cells": 12}])
+@pytest.mark.any_release
 def test_a_scorecard_never_loses_its_points_silently(options):
     card = tw.scorecard(tw.compile(cases.xgboost("binary", kind=cases.XGBC, n_estimators=20).source, X))
     np.testing.assert_array_equal(tw.compile(card).points(X), card.points(X))
@@ -290,6 +293,7 @@ def test_a_scorecard_never_loses_its_points_silently(options):
 
 
 @pytest.mark.parametrize("target", [SIGNAL * 1e9, SIGNAL + 1e7])
+@pytest.mark.any_release
 def test_float32_rounding_in_a_long_sum_raises_no_alarm(target):
     source = xgb.XGBRegressor(n_estimators=1500, max_depth=2, learning_rate=0.01, n_jobs=1).fit(FULL, target)
     assert read_ensemble(source, FULL).record.settings["import_check"] == "passed"
@@ -307,6 +311,7 @@ def test_scalers_are_folded_in_the_precision_of_the_data():
     assert_agrees(tw.compile(case.source, rows), case)
 
 
+@pytest.mark.any_release
 def test_own_models_are_taken_as_they_are_or_cut_to_a_smaller_budget(tmp_path):
     estimator = tw.TableRegressor(n_estimators=20, n_jobs=1).fit(X, SIGNAL)
     assert tw.compile(estimator).hash == estimator.model_.hash
@@ -319,6 +324,7 @@ def test_own_models_are_taken_as_they_are_or_cut_to_a_smaller_budget(tmp_path):
     np.testing.assert_allclose(smaller.predict(X), model.predict(X), 1e-12, 1e-12)
 
 
+@pytest.mark.any_release
 def test_directrs_refines_a_catboost_model():
     case = cases.cat_labels()
     refined = tw.DirectRS(case.source).fit(TEXT, SIGNAL).model_
@@ -341,6 +347,7 @@ def test_counters_that_would_multiply_the_leaves_past_the_limit_are_refused(monk
         tw.compile(case.source, TEXT)
 
 
+@pytest.mark.any_release
 def test_5000_trees_and_a_fully_grown_forest_compile():
     many = cases.xgboost(data=FULL, n_estimators=5000, learning_rate=0.01, max_bin=16)
     assert_agrees(tw.compile(many.source), many)

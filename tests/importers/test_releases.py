@@ -16,7 +16,11 @@ from tablewright.importers import catboost_models, lightgbm_models, xgboost_mode
 
 ROOT = Path(__file__).parents[2]
 EARLY = ROOT / "fixtures" / "sources" / "early"
-EARLY_FILES = sorted(path for path in EARLY.glob("*/*") if path.name != "expected.json")
+EARLY_FILES = [
+    pytest.param(path, marks=() if path.stem == "classes" else pytest.mark.any_release)
+    for path in sorted(EARLY.glob("*/*"))
+    if path.name != "expected.json"
+]
 
 
 def as_written_by(release, case, path, change=lambda learner: None):

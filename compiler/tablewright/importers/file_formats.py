@@ -21,12 +21,12 @@ _HEAD_BYTES = 4096
 # How a file starts, what it then is, and the remedy. The first match counts.
 _NOT_READ = (
     (rb"\x80|ccopy_reg\n", "a pickle, and opening one can run any code", f"If you trust it, {_IN_PYTHON}"),
-    (rb"booster\[\d+\]|0:(\[|leaf=)|\[\s*\"?\{\s*\\?\"nodeid", "from XGBoost's dump_model, which leaves out the "
-     "intercept and the objective", "Use its save_model."),
+    (rb"booster\[\d+\]|0:(\[|leaf=)|\[[\s\"]*(\{\s*\\?\"nodeid|0:(\[|leaf=))",
+     "from XGBoost's dump_model, which leaves out the intercept and the objective", "Use its save_model."),
     (rb"\s*<.*<(\w+:)?PMML\b|\s*<(\w+:)?PMML\b", "PMML", _FROM_ORIGINAL),
-    (rb"\x08[\x01-\x20]\x12.*?(onnx|ONNX|Onnx|pytorch|CatBoost|[Tt]ablewright)|\x08[\x01-\x20][\x1a\x22\x28\x32\x3a]",
+    (rb"\x08[\x01-\x20]\x12.*?(onnx|ONNX|Onnx|pytorch|[Tt]ablewright)|\x08[\x01-\x20][\x1a\x22\x28\x32\x3a]",
      "ONNX", _FROM_ORIGINAL),
-    (rb"\x08[\x01-\x20]\x12", "a protocol buffer, such as ONNX or Core ML", _FROM_ORIGINAL),
+    (rb"\x08[\x01-\x20]\x12", "ONNX or Core ML", _FROM_ORIGINAL),
     (rb".*(class catboost_model|struct CatboostModel)", "CatBoost's export as source code", _FROM_ORIGINAL),
     (rb"[\x03\x04]\0\0\0.\0\0\0.\0\0\0[\x02\x03]{2}", "a treelite checkpoint",
      "Open it with treelite.Model.deserialize, and pass the model to tw.compile."),

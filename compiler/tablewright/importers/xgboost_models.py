@@ -145,6 +145,7 @@ def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., native.S
             rounds = int(best) + 1
             trees = trees[: _trees_in(rounds, model, n_outputs)]
     forest, nominal = forest_of(trees, model["tree_info"], weights, n_outputs)
+    require(all(0 <= position < n_inputs for position in nominal), "a split tests a feature that it lacks")
     nominal |= {position for position, kind in enumerate(learner.get("feature_types") or ()) if kind == "c"}
     missing = np.nan if hints.missing is None else float(hints.missing)
     if not np.isnan(missing):
