@@ -1,6 +1,6 @@
 """From the source's columns to bins. In SQL, `_x3` is the third feature and `_b3` its bin, counted from 1."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -31,11 +31,10 @@ def is_compared_by_value(feature: Feature, dialect: Dialect) -> bool:
     return dialect.compares_values and isinstance(feature, NumericFeature) and not len(feature.points)
 
 
-def _read_input(model: Model, feature: Feature, dialect: Dialect) -> str:
-    column = f"src.{dialect.quote(feature.name)}"
+def _read_input(model: Model, feature: Feature, source: str, dialect: Dialect) -> str:
     if isinstance(feature, NumericFeature):
-        return (dialect.flag if dialect.flag and _may_be_boolean(model, feature) else dialect.number).format(x=column)
-    return dialect.text.format(x=column)
+        return (dialect.flag if dialect.flag and _may_be_boolean(model, feature) else dialect.number).format(x=source)
+    return dialect.text.format(x=source)
 
 
 def _may_be_boolean(model: Model, feature: NumericFeature) -> bool:
@@ -48,19 +47,18 @@ def _may_be_boolean(model: Model, feature: NumericFeature) -> bool:
     return feature.n_bins <= _FLAG_BINS and (len(feature.cuts) <= 2 or len(set(feature.bin(np.array([0.0, 1.0])))) == 2)
 
 
-def binning_steps(model: Model, columns: Sequence[int], inputs: Step, arrays: Arrays) -> list[Step]:
-    """Adds these features to `inputs`, and gives the steps that follow it."""
+def binning_steps(model: Model, sources: Mapping[int, str], inputs: Step, arrays: Arrays) -> list[Step]:
+    """Adds features to `inputs`, each from its column of the source, and gives the steps that follow."""
     dialect, searches = arrays.dialect, []
     digits = Step("digits", "Numbers held as text, without the units, separators and words that training met.")
     numbers = Step("numbers", "Those numbers as doubles. Any other text is an error.")
     bins = Step(
         "bins", "Each feature's bin: 1 is missing, then come special codes and intervals, or labels and unseen."
     )
-    for column in columns:
+    for column, source in sources.items():
         feature, x = model.features[column], value_name(column)
-        inputs.columns[x] = _read_input(model, feature, dialect)
+        inputs.columns[x] = _read_input(model, feature, source, dialect)
         if isinstance(feature, NumericFeature) and feature.notation and dialect.text_as_number:
-            source = f"src.{dialect.quote(feature.name)}"
             stored, text, plain = (f"_{letter}{column + 1}" for letter in "qtd")
             value = dialect.text_as_number.format(x=source)
             inputs.columns[stored] = f"CASE WHEN {value} IS NOT NULL THEN {inputs.columns.pop(x)} END"
@@ -68,7 +66,7 @@ def binning_steps(model: Model, columns: Sequence[int], inputs: Step, arrays: Ar
             digits.columns[plain] = plain_digits(text, feature.notation, dialect)
             numbers.columns[x] = f"COALESCE({stored}, {dialect.number.format(x=plain)})"
         if isinstance(feature, TextFeature):
-            found = _text_bin(feature, column, inputs, dialect)
+            found = _text_bin(feature, column, source, inputs, dialect)
         else:
             found, search = _numeric_bin(feature, column, arrays)
             searches.append(search)
@@ -81,7 +79,7 @@ def binning_steps(model: Model, columns: Sequence[int], inputs: Step, arrays: Ar
     return [digits, numbers, *rounds, bins]
 
 
-def _text_bin(feature: TextFeature, column: int, inputs: Step, dialect: Dialect) -> str:
+def _text_bin(feature: TextFeature, column: int, source: str, inputs: Step, dialect: Dialect) -> str:
     x = value_name(column)
     every_bin = zip(feature.codes, feature.bin(np.array([*feature.codes.values()])).tolist(), strict=True)
     bins = {text: number + 1 for text, number in every_bin if dialect.can_hold(text)}
@@ -94,7 +92,7 @@ def _text_bin(feature: TextFeature, column: int, inputs: Step, dialect: Dialect)
     if dialect.text_as_number and (numbered := _labels_by_number(feature)):
         # A loader may have taken the labels for numbers or booleans, so that '007' is 7 and 'yes' is true.
         number = f"_n{column + 1}"
-        inputs.columns[number] = dialect.text_as_number.format(x=f"src.{dialect.quote(feature.name)}")
+        inputs.columns[number] = dialect.text_as_number.format(x=source)
         results = [str(bins[label]) for label in numbered.values()]
         choices.append(match(number, list(map(dialect.double, numbered)), results, ordered=True, by_value=False))
     return f"COALESCE({', '.join(choices)}, CASE WHEN {x} IS NULL THEN 1 ELSE {feature.unseen_bin + 1} END)"

@@ -16,6 +16,10 @@ _AWKWARD = re.compile(r"([\x00-\x1f\x7f\\$])")
 _AWKWARD_OR_QUOTE = re.compile(r"([\x00-\x1f\x7f\\$'])")
 
 
+class TooLarge(TablewrightError):
+    """The query would pass a limit of its engine. The message says only which; callers add what would fit."""
+
+
 class Costs(NamedTuple):
     """Measured nanoseconds, for each row and for planning. They choose between forms that give the same result."""
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tablewright.targets.sql.query import TooLarge, check_size
+from tablewright.targets.sql.dialect import TooLarge
+from tablewright.targets.sql.query import check_size
 from tablewright.targets.sql.request import Request, checked_name
 from tablewright.targets.sql.stored_tables import StoredTables
 from tablewright_runtime.errors import TablewrightError, TooLargeToExport, suggest

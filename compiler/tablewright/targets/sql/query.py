@@ -1,23 +1,23 @@
 """Puts the steps of a scoring query together."""
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from tablewright.targets.sql.arrays import Arrays, TableNames
 from tablewright.targets.sql.binning import binning_steps
-from tablewright.targets.sql.dialect import Dialect
-from tablewright.targets.sql.expressions import count_operands
+from tablewright.targets.sql.dialect import Dialect, TooLarge
 from tablewright.targets.sql.finishing import linked, ranked
 from tablewright.targets.sql.layout import Layout, estimate, fast_layout, plain_layout
-from tablewright.targets.sql.steps import Block, Step, chain, divided
-from tablewright.targets.sql.summing import Summer
-from tablewright_runtime.errors import TablewrightError
+from tablewright.targets.sql.steps import Block, Step, chain
+from tablewright.targets.sql.summing import MOST_SHARED_COLUMNS, Summer
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output, with_refusal
 from tablewright_runtime.tables import TableSum
 
+# Rough sizes, which choose forms that will fit. Only the written text is held against a limit.
+_BYTES_FOR_A_COMPARISON = 100  # of a split on a value, with its leaf
 _BYTES_FOR_A_BIN = 40
 _BYTES_FOR_A_USE = 20  # of a stored table, or of a split
 _BYTES_FOR_A_FEATURE = 600
@@ -30,10 +30,6 @@ _LEAF_TOKEN = re.compile(r"\b(?:_\w+|\d+)\b")
 _CALL_TOKEN = re.compile(r"\bCASE\b|\b(?:AND|OR|NOT|IN|BETWEEN)\b|\w\(|\[|[<>=]+| [-+*/] ")
 
 
-class TooLarge(TablewrightError):
-    """The query would pass a limit of its engine. The message says only which; callers add what would fit."""
-
-
 @dataclass(frozen=True)
 class Query:
     blocks: list[Block]
@@ -42,60 +38,55 @@ class Query:
     arrays: Arrays
 
 
+@dataclass(frozen=True)
 class QueryBuilder:
-    def __init__(
-        self,
-        model: Model,
-        dialect: Dialect,
-        outputs: Sequence[Output],
-        exposure: str | None,
-        columns: Mapping[str, str] | None = None,
-    ) -> None:
-        """`columns` has the source's name for each input that it calls otherwise."""
-        self.model, self.dialect, self.outputs, self.exposure = model, dialect, outputs, exposure
-        self._columns = columns or {}
+    model: Model
+    dialect: Dialect
+    outputs: Sequence[Output]
+    exposure: str | None
+    columns: Mapping[str, str] = field(default_factory=dict)  # the source's name for an input, where it differs
 
     def build(
-        self,
-        source: str,
-        keys: Sequence[str],
-        prefix: str,
-        *,
-        view: bool = False,
-        stored: TableNames | None = None,
+        self, source: str, keys: Sequence[str], prefix: str, *, view: bool = False, stored: TableNames | None = None
     ) -> Query:
         """`source` is SQL, and `keys` are names of its columns."""
-        dialect = self.dialect
-        # The fastest forms take more text, or more columns for each feature.
-        compact = replace(
-            dialect, search=dialect.terse_search or dialect.search, compares_values=False, guard_nesting=0
-        )
-        if compact != dialect:
-            with suppress(TooLarge):
-                query = self._written(dialect, source, keys, prefix, view, stored)
-                check_size("".join(block.query for block in query.blocks), dialect, _SHARE_FOR_STEPS)
-                return query
-        return self._written(compact, source, keys, prefix, view, stored)
-
-    def _written(
-        self, dialect: Dialect, source: str, keys: Sequence[str], prefix: str, view: bool, stored: TableNames | None
-    ) -> Query:
-        model = self.model
+        model, dialect, sums = self.model, self.dialect, self._sums
+        sources = {column: self._column(model.features[column].name) for column in used_columns(self.outputs)}
+        # Comparing values takes longer constants, and up to four columns for a feature: value, bin and two copies.
+        width = 4 * len(sources) + len(keys) + MOST_SHARED_COLUMNS + sum(part.n_outputs for part in sums)
+        if width > dialect.max_columns or _BYTES_FOR_A_COMPARISON * _numbers(sums) > dialect.max_bytes:
+            dialect = replace(dialect, compares_values=False, guard_nesting=0)
         arrays = Arrays(dialect, prefix, stored)
+        key_columns = {f"_k{number}": f"src.{dialect.quote(key)}" for number, key in enumerate(keys, 1)}
         # A search function reads a value once, where nested CASE reads it at every level.
-        inputs = Step("inputs", "The source's columns, as doubles or as exact text.", cheap=bool(dialect.search))
-        inputs.columns = {f"_k{number}": f"src.{dialect.quote(key)}" for number, key in enumerate(keys, 1)}
-        key_names = list(inputs.columns)
-        steps = [inputs, *binning_steps(model, used_columns(self.outputs), inputs, arrays)]
-        for name in inputs.columns.keys() - key_names:
-            feature = model.features[int(name[2:]) - 1].name
-            inputs.columns[name] = inputs.columns[name].replace(f"src.{dialect.quote(feature)}", self._column(feature))
-        summer = Summer(model.features, arrays, steps)
-        sums: dict[TableSum, list[str]] = {}
+        note = "The source's columns, as doubles or as exact text."
+        inputs = Step("inputs", note, dict(key_columns), cheap=bool(dialect.search))
+        binning, steps = binning_steps(model, sources, inputs, arrays), list[Step]()
+        summer, totals = Summer(model.features, arrays, steps), {}
+        for part, name in sums.items():
+            totals[part] = summer.add(self._plain_layout(part) if stored else self._fast_layout(part, dialect), name)
+        results = self._results(totals, inputs, steps)
+        steps.append(Step("results", "The outputs.", results))
+
+        def chained(binning: list[Step]) -> list[Block]:
+            return chain([inputs, *binning, *steps], source, [*key_columns, *results], arrays, prefix, view)
+
+        blocks = chained(binning)
+        if dialect.terse_search and size_problem("".join(block.query for block in blocks), dialect, _SHARE_FOR_STEPS):
+            arrays.dialect = replace(dialect, search=dialect.terse_search)
+            blocks = chained(binning_steps(model, sources, inputs, arrays))
+        return Query(blocks, list(key_columns), list(results), arrays)
+
+    @cached_property
+    def _sums(self) -> dict[TableSum, str]:
+        """Each sum that the outputs need, with the name of its step."""
+        names: dict[TableSum, str] = {}
         for output in with_refusal(self.outputs):
-            if output.sums not in sums:
-                layout = self._plain_layout(output.sums) if stored else self._fast_layout(output.sums, dialect)
-                sums[output.sums] = summer.add(layout, "raw" if output.name == "prediction" else output.name)
+            names.setdefault(output.sums, "raw" if output.name == "prediction" else output.name)
+        return names
+
+    def _results(self, sums: Mapping[TableSum, list[str]], inputs: Step, steps: list[Step]) -> dict[str, str]:
+        dialect = self.dialect
         results: list[str] = []
         for output in self.outputs:
             # A factor of NULL refuses a row. Inside a CASE, ClickHouse would evaluate each result many times over.
@@ -111,32 +102,17 @@ class QueryBuilder:
                 valid = f"_u1 >= 0 AND _u1 <= {dialect.double(1.7976931348623157e308)}"
                 found = [f"CASE WHEN {valid} THEN {rate} * _u1 END" for rate in found]
             results += [f"({result}){gate}" for result in found] if gate else found
-        named = {f"_r{number}": result for number, result in enumerate(results, 1)}
-        steps.append(Step("results", "The outputs.", named))
-        if dialect.max_operands:
-            room = dialect.max_operands - dialect.max_columns  # for the columns that a step carries on
-            steps = [inputs, *(part for step in steps[1:] for part in divided(step, room))]
-            inputs.apart = True
-        blocks, widest = chain(steps, source, [*key_names, *named], arrays, prefix, view)
-        if widest > dialect.max_columns:
-            raise TooLarge(f"needs {widest:,} columns in one step, and {dialect.title} allows {dialect.max_columns:,}")
-        if dialect.max_operands and (most := max(count_operands(b.query) for b in blocks)) > dialect.max_operands:
-            raise TooLarge(
-                f"needs {most:,} identifiers and constants in one step, and {dialect.title} allows "
-                f"{dialect.max_operands:,}"
-            )
-        return Query(blocks, key_names, list(named), arrays)
+        return {f"_r{number}": result for number, result in enumerate(results, 1)}
 
     def _column(self, name: str) -> str:
-        return f"src.{self.dialect.quote(self._columns.get(name, name))}"
+        return f"src.{self.dialect.quote(self.columns.get(name, name))}"
 
     def _fast_layout(self, sums: TableSum, dialect: Dialect) -> Layout:
         features = self.model.features
-        count = sum(table.values.size for table in sums.tables)
+        count = _numbers([sums])
         self._refuse_if_hopeless(_BYTES_FOR_A_FUSED_NUMBER * count)
         binning = sum(_BYTES_FOR_A_FEATURE + _BYTES_FOR_A_BIN * features[c].n_bins for c in used_columns(self.outputs))
-        total = sum(table.values.size for own in {output.sums for output in self.outputs} for table in own.tables)
-        room = (dialect.max_bytes - binning) * _SHARE_FOR_TABLES * (1 + count) / (1 + total)
+        room = (dialect.max_bytes - binning) * _SHARE_FOR_TABLES * (1 + count) / (1 + _numbers(self._sums))
         layout = fast_layout(features, sums, dialect, room, self.model.reference)
         self._refuse_if_hopeless(estimate(features, layout, dialect).size)
         return layout
@@ -159,11 +135,21 @@ def used_columns(outputs: Sequence[Output]) -> list[int]:
     return sorted(indexed | {column for output in outputs for _, column in output.sums.slopes})
 
 
-def check_size(text: str, dialect: Dialect, share: float = 1) -> None:
+def _numbers(sums: Iterable[TableSum]) -> int:
+    return sum(table.values.size for part in sums for table in part.tables)
+
+
+def size_problem(text: str, dialect: Dialect, share: float = 1) -> str | None:
     if (size := len(text.encode())) > share * dialect.max_bytes:
-        raise TooLarge(f"is {size:,} bytes of SQL, and the limit for {dialect.title} is {dialect.max_bytes:,}")
+        return f"is {size:,} bytes of SQL, and the limit for {dialect.title} is {dialect.max_bytes:,}"
     if dialect.max_tokens:
         bare = _LITERAL_OR_COMMENT.sub(" 0 ", text)
         tokens = len(_LEAF_TOKEN.findall(bare)) + 2 * len(_CALL_TOKEN.findall(bare))
         if tokens > share * dialect.max_tokens:
-            raise TooLarge(f"has about {tokens:,} syntax elements, and {dialect.title} allows {dialect.max_tokens:,}")
+            return f"has about {tokens:,} syntax elements, and {dialect.title} allows {dialect.max_tokens:,}"
+    return None
+
+
+def check_size(text: str, dialect: Dialect) -> None:
+    if problem := size_problem(text, dialect):
+        raise TooLarge(problem)

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from tablewright.probes import RawColumns, probe_columns
 from tablewright.targets.answered_rows import with_answered_rows
-from tablewright.targets.sql.dialect import Dialect
+from tablewright.targets.sql.dialect import Dialect, TooLarge
 from tablewright.targets.sql.exporting import what_would_fit
 from tablewright.targets.sql.expressions import balanced_sum
 from tablewright.targets.sql.names import result_name
-from tablewright.targets.sql.query import TooLarge, check_size
+from tablewright.targets.sql.query import check_size
 from tablewright.targets.sql.request import Request
 from tablewright.targets.sql.steps import Block
 from tablewright.targets.sql.stored_tables import StoredTables

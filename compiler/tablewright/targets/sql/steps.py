@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tablewright.targets.sql.arrays import Arrays, Role
+from tablewright.targets.sql.dialect import TooLarge
 from tablewright.targets.sql.expressions import count_operands
 
 _GENERATED_COLUMN = re.compile(r"_[a-z]\d+\b")
@@ -39,12 +40,7 @@ class Block(NamedTuple):
     query: str
 
 
-class Chain(NamedTuple):
-    blocks: list[Block]
-    widest: int  # the most columns in a step
-
-
-def divided(step: Step, most_operands: int) -> Iterator[Step]:
+def _divided(step: Step, most_operands: int) -> Iterator[Step]:
     """As several steps with short select lists, which the planner must not merge again."""
     columns: dict[str, str] = {}
     total = 0
@@ -57,9 +53,14 @@ def divided(step: Step, most_operands: int) -> Iterator[Step]:
     yield replace(step, columns=columns, apart=True)
 
 
-def chain(steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arrays, prefix: str, view: bool) -> Chain:
+def chain(
+    steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arrays, prefix: str, view: bool
+) -> list[Block]:
     """The steps as queries. The first reads `source`, and the last one gives the columns in `wanted`."""
     dialect, steps = arrays.dialect, [step for step in steps if step.columns]
+    if dialect.max_operands:
+        room = dialect.max_operands - dialect.max_columns  # for the columns that a step carries on
+        steps = [replace(steps[0], apart=True), *(part for step in steps[1:] for part in _divided(step, room))]
     pools = arrays.list_queries()
     needed, selected = Counter(wanted), []
     for position in reversed(range(len(steps))):
@@ -71,7 +72,7 @@ def chain(steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arr
         needed.update(name for text in added.values() for name in _GENERATED_COLUMN.findall(text))
 
     blocks = [Block(arrays.step_name(role), _POOL_NOTES[role], query) for role, query in pools.items()]
-    origin, widest, names = f"{source} AS src", 0, Counter[str]()
+    origin, names = f"{source} AS src", Counter[str]()
     for step, carried, added, reused in reversed(selected):
         if not added and step is not steps[0]:
             continue
@@ -90,5 +91,10 @@ def chain(steps: Sequence[Step], source: str, wanted: Sequence[str], arrays: Arr
         names[step.name] += 1
         origin = prefix + step.name + (f"_{names[step.name]}" if names[step.name] > 1 else "")
         blocks.append(Block(origin, step.note, f"{query}\n  {fence}" if fence else query))
-        widest = max(widest, len(carried) + len(added) + 1)
-    return Chain(blocks, widest)
+        for count, most, kind in (
+            (len(carried) + len(added) + 1, dialect.max_columns, "columns"),
+            (count_operands(query) if dialect.max_operands else 0, dialect.max_operands, "identifiers and constants"),
+        ):
+            if most and count > most:
+                raise TooLarge(f"needs {count:,} {kind} in one step, and {dialect.title} allows {most:,}")
+    return blocks

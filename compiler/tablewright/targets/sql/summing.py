@@ -20,7 +20,7 @@ from tablewright.targets.sql.steps import Step
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.tables import Channel, GridTable, Table
 
-_MOST_SHARED_COLUMNS = 500  # in one step, which leaves room below every engine's limit
+MOST_SHARED_COLUMNS = 500  # in one step, which leaves room below every engine's limit
 _MOST_ROUNDS_FOR_SPEED = 20
 _NEAR_ZERO = 1e-150
 
@@ -46,7 +46,7 @@ class Summer:
         most_branches = max(self._dialect.branches_in_a_step, all_branches / _MOST_ROUNDS_FOR_SPEED)
         most_operands = (self._dialect.max_operands or inf) / 4  # leaves room for a large table to end the round
         for part in (*layout.words, *layout.branched):
-            crowded = len(self._positions) + len(self._leaves) >= _MOST_SHARED_COLUMNS
+            crowded = len(self._positions) + len(self._leaves) >= MOST_SHARED_COLUMNS
             if crowded or self._branches >= most_branches or self._operands >= most_operands:
                 totals = self._finish_round(totals, name)
                 self._steps[-1].apart = True
