@@ -28,7 +28,9 @@ def case(request):
 def test_mean_loss_is_that_of_scikit_learn(case):
     objective, y, raw, weights, exposure = case
     metric, inverse = PEERS[objective.name]
-    expected = metric(y, inverse(raw) * (1 if exposure is None else exposure), sample_weight=weights)
+    sizes = np.ones(len(y)) if exposure is None else exposure
+    rates = y if exposure is None else y / exposure
+    expected = metric(rates, inverse(raw), sample_weight=weights * sizes) * np.average(sizes, weights=weights)
     assert objective.mean_loss(y, raw, weights, exposure) == pytest.approx(expected, rel=1e-12)
 
 

@@ -10,7 +10,15 @@ from tablewright.cli.command import add_command
 from tablewright.cli.model_options import Constraints, Refining, Selection, describe
 from tablewright.cli.options import DataArgument, Outputs, Reading, Roles, output_names
 from tablewright.cli.report import HeldOut
-from tablewright.cli.training import Positive, Training, Validation, read_training_rows, read_validation_rows, train
+from tablewright.cli.training import (
+    GroupBy,
+    Positive,
+    Training,
+    Validation,
+    read_training_rows,
+    read_validation_rows,
+    train,
+)
 from tablewright_runtime.errors import TablewrightError, suggest
 
 
@@ -34,6 +42,7 @@ def build(
     exposure_input: Annotated[
         str | None, Option(metavar="NAME", help="An input of the exports that multiplies the rate.")
     ] = None,
+    group_by: GroupBy = None,
     selection: Selection,
     constraints: Constraints,
     training: Training,
@@ -49,13 +58,16 @@ def build(
     check_not_input([folder / name for name in building.FILES], [data, validation, held_out, model_path])
     keys = DataFile(data, columns=key, **reading.options()).titles(key) if key else []
     if model_path is None:
-        rows = read_training_rows(data, roles, selection, reading)
+        rows = read_training_rows(data, roles, selection, reading, group_by)
         checking, unseen = (read_validation_rows(path, rows, roles, reading) for path in (validation, held_out))
         estimator = training.estimator(rows, roles, constraints)
         _check_before_training(output_names(outputs), exposure_input, estimator.objective)
         model, refiner = train(rows, checking, positive, estimator, refining)
     elif (
-        positive or validation or any(group != type(group)() for group in (selection, constraints, training, refining))
+        positive
+        or validation
+        or group_by
+        or any(group != type(group)() for group in (selection, constraints, training, refining))
     ):
         raise TablewrightError("--model is trained already, so options for training do nothing. Remove them.")
     else:

@@ -90,7 +90,9 @@ class Refining:
         if validation is not None:
             checking = {"X_val": validation.X, "y_val": validation.y}
             checking |= {"sample_weight_val": validation.sample_weight, "exposure_val": validation.exposure}
-        refiner.fit(rows.X, rows.y, sample_weight=rows.sample_weight, exposure=rows.exposure, **checking)
+        refiner.fit(
+            rows.X, rows.y, sample_weight=rows.sample_weight, exposure=rows.exposure, groups=rows.groups, **checking
+        )
         if refiner.step_:  # a step of 0 comes as a warning
             echo(refiner.summary())
         return refiner

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 Validation = Annotated[
     Path | None, Option(metavar="DATA", help="Rows that choose when to stop. By default, some are held out.")
 ]
+GroupBy = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="An id, such as the customer's. Rows that share one are held out together."),
+]
 Positive = Annotated[str | None, Option(metavar="CLASS", help="Of two classes, the one whose chance is predicted.")]
 
 
@@ -101,10 +105,12 @@ class Training(Unknowns):
         return estimator
 
 
-def read_training_rows(data: Path, roles: Roles, selection: Selection, reading: Reading) -> "LabelledRows":
+def read_training_rows(
+    data: Path, roles: Roles, selection: Selection, reading: Reading, group_by: str | None
+) -> "LabelledRows":
     if roles.target is None:
         raise TablewrightError("Training needs a target. Name the column to predict with --target.")
-    return roles.read(data, reading, **selection.options())
+    return roles.read(data, reading, group_by=group_by, **selection.options())
 
 
 def train(
@@ -119,11 +125,12 @@ def train(
     classes = None if positive is None else _negative_and_positive(rows, positive, estimator)
     if classes:  # an estimator sorts its classes, so it is given their positions
         rows, validation = _by_position(rows, classes), validation and _by_position(validation, classes)
-    estimator.fit(*rows.as_tuple(), eval_set=validation and validation.as_tuple())
+    estimator.fit(*rows.as_tuple(), eval_set=validation and validation.as_tuple(), groups=rows.groups)
     refiner = None
     if refining.directrs:
         refiner = refining.refine(estimator, rows, validation, random_state=estimator.random_state)
     model: Model = (refiner or estimator).model_
+    _print_totals(model, rows)
     return replace(model, record=replace_fields(model.record, classes=classes)) if classes else model, refiner
 
 
@@ -132,6 +139,26 @@ def read_validation_rows(
 ) -> "LabelledRows | None":
     """Rows with the columns, types and labels of the training rows."""
     return None if path is None else roles.read(path, reading, like.outline())
+
+
+def _print_totals(model: "Model", rows: "LabelledRows") -> None:
+    import numpy as np
+
+    assert rows.y is not None
+    if n_capped := model.record.settings.get("capped_targets"):
+        tell(f"Note: {n_capped} target(s) lie far from all the others, and were capped while the effects were learned.")
+    if model.link == "identity":
+        return
+    weights = np.ones(len(rows.y)) if rows.sample_weight is None else rows.sample_weight
+    classes = model.record.classes
+    outcomes = np.column_stack([rows.y == label for label in classes[-model.sums.n_outputs :]] if classes else [rows.y])
+    means = model.predict(rows.X, exposure=rows.exposure).reshape(len(weights), -1)
+    scored = ~np.isnan(means[:, 0])  # a model may refuse rows outside the ranges that it was given
+    actual, expected = (weights[scored] @ values[scored] for values in (outcomes, means))
+    if expected.all():
+        ratios = actual / expected
+        which = " (the class furthest from 1)" if len(ratios) > 1 else ""
+        echo(f"Actual over expected on the training rows: {ratios[np.abs(ratios - 1).argmax()]:.3f}{which}.")
 
 
 def _negative_and_positive(rows: "LabelledRows", positive: str, estimator: Any) -> tuple[Any, Any]:

@@ -25,6 +25,9 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|ref|no|nr)$|^id[\W_]|[\W_](number|num)$|^(index|row|unnamed: 0|__index_level.*)$)"
     r"|[a-z](ID|Id|No|Number)$|^ID[a-z]"
 )
+_PARTY_ID_NAME = re.compile(
+    r"(?i)^(cust(omer)?|client|account|borrower|member|policy|loan|contract)[\W_]?(id|no|number)$"
+)
 _FEWEST_IDS = 20  # a column with fewer distinct values than this identifies nobody
 
 
@@ -49,6 +52,7 @@ class LabelledRows:
     y: NDArray[Any] | None
     sample_weight: Floats | None
     exposure: Floats | None
+    groups: pa.Array | None = None  # ids of rows that belong together
 
     @property
     def amounts(self) -> Floats | None:
@@ -82,13 +86,15 @@ def read_labelled(
     features: Sequence[str] = (),
     drop: Sequence[str] = (),
     keep: Sequence[str] = (),
+    group_by: str | None = None,
     **options: Unpack[ReadOptions],
 ) -> LabelledRows:
     """Reads the features of `model`, or the named `features`, or else every column that is fit to train on.
 
-    Ids, dates and empty columns are left out with a `DataNote`, unless they are in `keep`.
+    Ids, dates and empty columns are left out with a `DataNote`, unless they are in `keep`. The rows' `groups` are the
+    column `group_by` or else an id that was left out and whose values repeat.
     """
-    roles = [name for name in (target, weight, exposure) if name is not None]
+    roles = [name for name in (target, weight, exposure, group_by) if name is not None]
     file = DataFile(
         path,
         model.features if model else (),
@@ -117,7 +123,13 @@ def read_labelled(
         [cells] = file.cells(batch, [target])
         y = _target(cells, LabelMatcher(TextFeature(target, classes), None).read(cells) if classes else table[target])
     weights, exposures = (None if name is None else file.amounts(batch, table, name) for name in (weight, exposure))
-    return LabelledRows(table.select(names), y, weights, exposures)
+    groups = None
+    if group_by is not None:
+        groups = file.cells(batch, [group_by])[0].values
+    elif model is None and target is not None:
+        unused = [name for name in file.names if name not in {*names, *file.titles(roles)}]
+        groups = _repeating_id(file.cells(batch, unused))
+    return LabelledRows(table.select(names), y, weights, exposures, groups)
 
 
 def _other_columns(file: DataFile, batch: Batch, taken: Sequence[str]) -> list[str]:
@@ -126,6 +138,41 @@ def _other_columns(file: DataFile, batch: Batch, taken: Sequence[str]) -> list[s
         if not title.strip() and column.null_count < len(column):
             note(f"Left out column {position + 1}, which has no name.")
     return [name for name, position in file.find(file.names).items() if position not in positions]
+
+
+def _repeating_id(unused: Sequence[Cells]) -> pa.Array | None:
+    """Of several, the one with the largest groups: a customer's accounts belong together too."""
+    repeats = {}
+    for cells in unused:
+        values = cells.values.drop_null()
+        if cells.is_text or is_number_type(values.type):
+            distinct = values.unique()
+            # Unless it is named so, text with many labels may as well be amounts that were dropped.
+            is_id = _is_named_id(cells.name, distinct, len(values)) or (
+                cells.is_text and _holds_codes(distinct, len(values))
+            )
+            if is_id and len(distinct) < len(values):
+                repeats[cells] = len(values) - len(distinct)
+    if not repeats:
+        return None
+    chosen = max(repeats, key=repeats.__getitem__)
+    note(f"Rows with the same {chosen.name!r} are held out together, since it repeats. --group-by names another id.")
+    return chosen.values
+
+
+def _is_named_id(name: str, distinct: pa.Array, n_values: int) -> bool:
+    """A branch's id may be a feature, but a customer's is none, however many rows each customer has."""
+    fewest = _FEWEST_IDS if _PARTY_ID_NAME.search(name) else max(_FEWEST_IDS, n_values / 10)
+    if not _ID_NAME.search(name) or len(distinct) < fewest:
+        return False
+    return not any_of(pc.match_substring_regex(distinct.cast(pa.string()), r"^-?\d*[.,]\d*[1-9]\d*$"))
+
+
+def _holds_codes(distinct: pa.Array, n_values: int) -> bool:
+    if len(distinct) < _FEWEST_IDS or 2 * len(distinct) <= n_values:
+        return False
+    wordy, dates = (pc.match_substring_regex(distinct, pattern).true_count for pattern in (r"\pL", DATE))
+    return bool(2 * (wordy - dates) > len(distinct))
 
 
 def _left_out(name: str, reason: str | None) -> bool:
@@ -144,10 +191,7 @@ def _unfit(cells: Cells) -> str | None:
     distinct = values.unique()
     if cells.is_text and 2 * pc.match_substring_regex(distinct, DATE).true_count > len(distinct):
         return "holds dates. Convert them to ages, say, to train on them"
-    if _ID_NAME.search(cells.name) and len(distinct) >= max(_FEWEST_IDS, len(values) / 10):
-        has_fractions = any_of(pc.match_substring_regex(distinct.cast(pa.string()), r"^-?\d*[.,]\d*[1-9]\d*$"))
-        return None if has_fractions else "is named like an id. --keep trains on it"
-    return None
+    return "is named like an id. --keep trains on it" if _is_named_id(cells.name, distinct, len(values)) else None
 
 
 def _identifies_rows(column: pa.Array) -> str | None:

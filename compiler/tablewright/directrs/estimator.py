@@ -62,8 +62,12 @@ class DirectRS:
         exposure: Any = None,
         sample_weight_val: Any = None,
         exposure_val: Any = None,
+        groups: Any = None,
     ) -> Self:
-        """Fits on the base's training rows. The step is chosen on `X_val`, or else on a fifth of `X`."""
+        """Fits on the base's training rows. The step is chosen on `X_val`, or else on a fifth of `X`.
+
+        Rows that share an id in `groups` are held out together.
+        """
         if self.slopes not in SLOPES:
             raise TablewrightError(f"slopes={self.slopes!r} is not known. {suggest(str(self.slopes), SLOPES)}")
         if not isinstance(self.ridge_alpha, Real) or not 0 < float(self.ridge_alpha) < np.inf:
@@ -81,7 +85,7 @@ class DirectRS:
         objective = base.objective(self.objective)
         if "trained_with" in base.outline.record.settings and exposure is None and sample_weight is None:
             raise TablewrightError("The base was trained with an exposure. Pass the same as exposure= (--exposure).")
-        training, validation = labelled_rows(base.outline, objective, X, y, sample_weight, exposure), None
+        training, validation = labelled_rows(base.outline, objective, X, y, sample_weight, exposure, groups), None
         if X_val is not None:
             validation = labelled_rows(base.outline, objective, X_val, y_val, sample_weight_val, exposure_val)
             refuse_overlap(training, validation)

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from tablewright.algebra.unknown_inputs import with_rule_of
-from tablewright.directrs.balance import imbalance, with_class_weights
+from tablewright.directrs.balance import imbalance
 from tablewright.directrs.base import Base
 from tablewright.directrs.geometry import Geometry, Replay
 from tablewright.directrs.ridge import Correction, Ridge
@@ -14,7 +14,9 @@ from tablewright.directrs.sample import Sample, Standardised
 from tablewright.directrs.step import Check, flattery_of
 from tablewright.lower import lower_sum
 from tablewright.objectives import Objective, with_exposure
+from tablewright.train.observations import observations
 from tablewright.train.samples import Sample as Rows
+from tablewright.train.totals import shift_to_total, shifted, with_class_weights
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature, NumericFeature, bin_rows, reference_of
@@ -24,7 +26,7 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Channel, TableSum, TreeTable
 from tablewright_runtime.trees import Tree
 
-_HELD_OUT_SHARE = 0.2
+_FOLDS = 5  # of which one is held out
 _ROWS_KEPT = 10_000
 _MOST_SLOPES_IN_A_LEAF = 256  # each leaf solves a system of this size
 
@@ -45,7 +47,9 @@ def fit(
     base: Base, objective: Objective, training: Rows, validation: Rows | None, alpha: float, slopes: str, seed: int
 ) -> Fit:
     ensemble, record = base.ensemble, base.outline.record
-    parts = [with_class_weights(own, record, training.y) for own in (training, validation) if own is not None]
+    given, training = training, observations(training, objective, seed)[0]
+    parts = [with_class_weights(own, record, given.y) for own in (training, validation) if own is not None]
+    parts = [replace(part, weights=part.weights * objective.exposure_weights(part.exposure)) for part in parts]
     rows = training.rows if validation is None else np.concatenate([part.rows for part in parts])
     weights = np.zeros(len(rows))
     weights[: len(training)] = parts[0].weights / parts[0].weights.mean()
@@ -78,12 +82,14 @@ def fit(
         corrections = [Correction.zero(table, usable, slopes == "path") for table in tables]
         luck = [replay.luck[number] for number in free]
         if validation is None:
-            step, n_checking = _fit_holding_out(ridge, corrections, raw, luck, seed)
+            step, n_checking = _fit_holding_out(ridge, corrections, raw, luck, training, seed)
         else:
             step, n_checking = _fit_with_validation(ridge, corrections, raw, luck, parts[1]), len(validation)
         if step:
             folded = [own.folded(scale, step) for own in corrections]
             model = base.plus(folded, _with_clips(ensemble.features, scale))
+            if base.fitted and model.link != "identity":
+                model = shifted(model, shift_to_total(model, with_class_weights(training, record, given.y)))
         else:
             model = base.model
 
@@ -91,7 +97,7 @@ def fit(
         model = with_rule_of(base.fitted, model)
     if not base.fitted:
         reference = reference_of(model.features, bins[:, : len(training)], training.amounts)
-        model = replace(model, reference=reference, record=model.record.noting_weights(training.amounts))
+        model = replace(model, reference=reference, record=model.record.noting_weights(given.amounts))
     settings = model.record.settings | {"directrs_slopes": slopes, "directrs_ridge_alpha": alpha, "directrs_step": step}
     model = replace(model, record=msgspec.structs.replace(model.record, settings=settings))
     kept = training.take(np.random.default_rng(seed).permutation(len(training))[:_ROWS_KEPT])
@@ -99,15 +105,19 @@ def fit(
 
 
 def _fit_holding_out(
-    ridge: Ridge, corrections: list[Correction], raw: Floats, luck: list[Floats], seed: int
+    ridge: Ridge, corrections: list[Correction], raw: Floats, luck: list[Floats], training: Rows, seed: int
 ) -> tuple[float, int]:
     """One sweep without the held-out rows, which choose the step, and then one with them."""
-    sample, n_rows = ridge.sample, raw.shape[1]
-    held = np.sort(np.random.default_rng(seed).permutation(n_rows)[: int(_HELD_OUT_SHARE * n_rows)])
+    sample, rng = ridge.sample, np.random.default_rng(seed)
+    if training.groups is None:
+        held = np.sort(rng.permutation(len(training))[: len(training) // _FOLDS])
+    else:
+        held = np.sort(training.folds(_FOLDS, False, rng)[0])
     weights = sample.weights.copy()
     weights[held] = 0.0
     refined = ridge.sweep(corrections, weights, raw)
-    step = Check(sample, held, sample.weights[held]).best_step(raw, refined, flattery_of(corrections, luck, sample))
+    check = Check(sample, held, sample.weights[held], None if training.groups is None else training.groups[held])
+    step = check.best_step(raw, refined, flattery_of(corrections, luck, sample))
     if step:
         ridge.sweep(corrections, sample.weights, refined)
     return step, len(held)

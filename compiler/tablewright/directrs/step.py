@@ -22,6 +22,7 @@ class Check:
     sample: Sample
     rows: NDArray[np.intp]
     weights: Floats
+    groups: NDArray[np.intp] | None = None  # rows that share one err together
 
     def losses(self, raw: Floats) -> Floats:
         """Each row's loss, given raw scores [K, len(rows)]."""
@@ -30,7 +31,8 @@ class Check:
     def mean_and_error(self, values: Floats) -> tuple[float, float]:
         shares = self.weights / self.weights.sum()
         mean = float(shares @ values)
-        return mean, float(np.linalg.norm(shares * (values - mean)))
+        errors = shares * (values - mean)
+        return mean, float(np.linalg.norm(errors if self.groups is None else np.bincount(self.groups, errors)))
 
     def new_to_the_base(self, base: Floats, training: "Check") -> bool:
         """Whether the base does clearly worse here than on its training rows, as it would on rows it never saw."""

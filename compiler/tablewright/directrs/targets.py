@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tablewright.objectives import Objective
 from tablewright.train.samples import Sample as Rows
+from tablewright.train.samples import fingerprints
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import TextColumn, column_of
 from tablewright_runtime.encoding import encode_column
@@ -15,7 +15,9 @@ from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.model import Model
 
 
-def labelled_rows(model: Model, objective: Objective, X: Any, y: Any, weights: Any, exposure: Any) -> Rows:
+def labelled_rows(
+    model: Model, objective: Objective, X: Any, y: Any, weights: Any, exposure: Any, groups: Any = None
+) -> Rows:
     if y is None:
         raise TablewrightError("DirectRS needs the target of each row. Pass y with X, and y_val with X_val.")
     if exposure is not None:
@@ -23,12 +25,12 @@ def labelled_rows(model: Model, objective: Objective, X: Any, y: Any, weights: A
     rows = model.encode(X)
     if not len(rows):
         raise TablewrightError("The data has no rows. Pass at least one.")
-    return Rows.checked(rows, _targets(model, objective, y), weights, exposure, objective)
+    return Rows.checked(rows, _targets(model, objective, y), weights, exposure, objective, groups)
 
 
 def refuse_overlap(training: Rows, validation: Rows) -> None:
     """A step that is chosen on the rows that fitted the correction is always too long."""
-    keys, others = (fingerprints(own) for own in (training, validation))
+    keys, others = (fingerprints([*rows.rows.T, rows.y]) for rows in (training, validation))
     rows_rarely_repeat = len(np.unique(keys)) > 0.9 * len(keys)
     if rows_rarely_repeat and np.isin(others, keys).mean() > 0.5:
         raise TablewrightError("Most rows of X_val are also in X. Pass rows that were kept apart, or leave X_val out.")
@@ -56,10 +58,3 @@ def _targets(model: Model, objective: Objective, y: Any) -> Floats:
             f"y is {labels[codes[row]]!r} in row {row}, which is not a class of the model. Use {listed(classes)}."
         )
     return found
-
-
-def fingerprints(own: Rows) -> NDArray[np.uint64]:
-    """A number for each row, equal for equal features and target."""
-    bits = np.column_stack([own.rows, own.y]).view(np.uint64)
-    multipliers = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
-    return np.asarray((bits ^ (bits >> np.uint64(32))) @ multipliers)

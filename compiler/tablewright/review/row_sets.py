@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tablewright.directrs.targets import fingerprints, labelled_rows
+from tablewright.directrs.targets import labelled_rows
 from tablewright.objectives import LINKS, Objective
-from tablewright.train.samples import Sample
-from tablewright_runtime.arrays import Floats
+from tablewright.train.samples import Sample, fingerprints
 from tablewright_runtime.columns import Columns, TextColumn
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.model import Model
@@ -79,12 +78,7 @@ def parts_of(rows: Any, name: str) -> tuple[Any, Any, Any, Any]:
     return X, y, weights, exposure
 
 
-def raw_scores(model: Model, rows: Floats) -> Floats:
-    """[N, K], from encoded rows. None is refused."""
-    return model.scorer(model.output("raw").sums)(rows)
-
-
 def mostly_within(rows: Sample, others: Sample) -> bool:
     """Equal rows prove nothing where the features are so coarse that rows often repeat by chance."""
-    own, theirs = (fingerprints(Sample(s.rows, np.zeros(len(s)), s.weights, None)) for s in (rows, others))
+    own, theirs = (fingerprints(s.rows.T) for s in (rows, others))
     return bool(len(np.unique(theirs)) > 0.9 * len(theirs) and np.isin(own, theirs).mean() > 0.5)

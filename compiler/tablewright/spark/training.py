@@ -15,6 +15,7 @@ from tablewright.importers import read_ensemble
 from tablewright.lower import lower
 from tablewright.objectives import Objective
 from tablewright.spark.frames import column, require_columns
+from tablewright.spark.holding_out import as_lists, balanced_in_spark, with_hold_out
 from tablewright.spark.survey import (
     check_rows,
     distinct_values,
@@ -36,9 +37,7 @@ from tablewright.train.outside import (
     refuse_reserved,
     target_scale,
 )
-from tablewright.train.samples import FEW_ROWS
 from tablewright.train.settings import Settings, whole_number
-from tablewright.train.stopping import FOLDS
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
@@ -58,14 +57,15 @@ def fit_spark(
     features: Sequence[str] | None = None,
     weight: str | None = None,
     exposure: str | None = None,
+    groups: str | None = None,
     num_workers: int = 2,
 ) -> Model:
     """Trains on a Spark DataFrame with the settings of `estimator`, which has engine="xgboost" and stays unfitted.
 
-    `target`, `weight` and `exposure` name columns. The features are by default all the others.
+    `target`, `weight`, `exposure` and `groups` name columns. The features are by default all the others.
     """
     settings, workers = _settings(estimator), whole_number("num_workers", num_workers, 1)
-    roles = [target, *filter(None, [weight, exposure])]
+    roles = [target, *filter(None, [weight, exposure, groups])]
     require_columns(frame, roles)
     names = [name for name in frame.columns if name not in roles] if features is None else list(features)
     require_columns(frame, names)
@@ -79,7 +79,8 @@ def fit_spark(
 
     weights, exposures = (column(frame, n).cast("double") if n else functions.lit(1.0) for n in (weight, exposure))
     renamed = (column(frame, name).alias(f"f{position}") for position, name in enumerate(names))
-    rows = frame.select(*renamed, y.alias("y"), weights.alias("weight"), exposures.alias("exposure"))
+    ids = [column(frame, groups).cast("string").alias("id")] if groups else []
+    rows = frame.select(*renamed, y.alias("y"), weights.alias("weight"), exposures.alias("exposure"), *ids)
     check_rows(rows, objective)
     coded = estimator.categorical_features
     coded = [coded] if isinstance(coded, str | int) else () if coded is None else coded
@@ -110,6 +111,8 @@ def fit_spark(
         **constraints.for_record(),
     ).noting_weights(weight_summary(rows) if weight or exposure else None)
     model = lower(replace(ensemble, record=record), settings.max_table_cells, settings.max_interaction_order)
+    if model.link != "identity":
+        model = balanced_in_spark(model, rows)
     model = replace(model, reference=reference_in_spark(model.features, frame, weights * exposures))
     return with_unknown_rule(model, rule, training_ranges(kinds, extremes_in_spark(kinds, rows)) | stated)
 
@@ -158,20 +161,24 @@ def _train(
 
     by_position = [replace(feature, name=f"f{position}") for position, feature in enumerate(kinds)]
     labels = {f.name: own for f in by_position if (own := _labels(f))}
-    n_rows, mean_weight, rate, spread = rows.selectExpr(
-        "count(*)", "avg(weight)", "sum(weight * y) / sum(weight * exposure)", "stddev_pop(y)"
+    n_rows, rate, spread = rows.selectExpr(
+        "count(*)", "sum(weight * y) / sum(weight * exposure)", "stddev_pop(y)"
     ).first()
-    stops = settings.early_stopping and n_rows > FEW_ROWS
+    schema = "x array<float>, y double, weight double, exposure double" + ", id string" * ("id" in rows.columns)
+    encoded = rows.mapInArrow(lambda batches: _matrices(batches, by_position), schema)
+    marked = with_hold_out(encoded, len(kinds), objective, settings.seed)
+    mean_amount, n_held, n_marked = marked.selectExpr(
+        "avg(weight * exposure)", "count_if(held_out)", "count(*)"
+    ).first()
+    stops = settings.early_stopping and workers <= n_held <= n_marked - workers
     intercept = math.log(max(rate, 1e-300)) if objective.link == "log" else 0.0
     origin, unit = target_scale(objective, settings, rate, spread)
-    training = rows.mapInArrow(
-        lambda batches: _matrices(batches, by_position), "x array<float>, y double, weight double, exposure double"
-    ).selectExpr(
+    training = marked.selectExpr(
         "x",
-        f"(y - {origin!r}D) / {float(unit)!r}D AS y",
-        f"weight / {mean_weight!r}D AS weight",
-        f"ln(exposure) + {intercept!r}D AS margin",
-        f"rand({settings.seed}) < {1 / FOLDS} AS held_out",
+        f"(y / exposure - {origin!r}D) / {float(unit)!r}D AS y",
+        f"weight * exposure / {mean_amount!r}D AS weight",
+        f"{intercept!r}D AS margin",
+        "held_out",
     )
     parameters: dict[str, Any] = {
         "n_estimators": settings.n_estimators or (ROUNDS if stops else ROUNDS_UNCHECKED),
@@ -212,6 +219,4 @@ def _matrices(batches: Iterator[pa.RecordBatch], features: Sequence[Feature]) ->
             if isinstance(feature, NumericFeature) and feature.nominal:
                 bins = feature.bin(matrix[:, position])
                 matrix[:, position] = np.where((bins > 0) & (bins < feature.first_interval), bins - 1, np.nan)
-        ends = np.arange(0, matrix.size + 1, len(features), dtype=np.int32)
-        x = pa.ListArray.from_arrays(ends, matrix.astype(np.float32).ravel())
-        yield batch.select(["y", "weight", "exposure"]).add_column(0, "x", x)
+        yield batch.select(batch.column_names[len(features) :]).add_column(0, "x", as_lists(matrix))

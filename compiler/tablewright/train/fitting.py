@@ -21,7 +21,7 @@ from tablewright.train.outliers import capped
 from tablewright.train.outside import fit_outside
 from tablewright.train.samples import Sample
 from tablewright.train.settings import Settings, whole_number
-from tablewright.train.totals import raw_scores, shift_to_total
+from tablewright.train.totals import raw_scores, shift_to_total, with_class_weights
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError
@@ -97,10 +97,11 @@ def _balanced_fit(job: Job) -> Fitted:
     if job.objective.name in ("gamma", "tweedie"):  # for Poisson, an offset is the same thing
         learned, validation = learned.as_rates(), validation and validation.as_rates()
     fitted = _screened_fit(replace(job, sample=learned, validation=validation))
+    weighted = with_class_weights(sample, job.record, sample.y)
     if link == "identity" and totalled is sample:
         return fitted
     return fitted.shifted(
-        shift_to_total(fitted.model, totalled if link == "identity" else sample, job.settings.threads)
+        shift_to_total(fitted.model, totalled if link == "identity" else weighted, job.settings.threads)
     )
 
 

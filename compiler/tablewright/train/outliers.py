@@ -14,7 +14,10 @@ _TOP_SHARE = 0.02
 
 
 def capped(sample: Sample, bins: Bins) -> tuple[Sample, Sample]:
-    """The rows with wild targets winsorised, and the same with only the wildest. Both are `sample` if it has none."""
+    """The rows with wild targets winsorised, and with only those that are too wild to count in a mean.
+
+    Both are `sample` itself if it has none.
+    """
     exposure = 1.0 if sample.exposure is None else sample.exposure
     rates = sample.y / exposure
     centre = np.median(rates)
@@ -25,12 +28,14 @@ def capped(sample: Sample, bins: Bins) -> tuple[Sample, Sample]:
     if np.abs(deviations).max() <= _WILD * cap:
         return sample, sample
 
-    def within(limits: Floats | float) -> Sample:
+    def within(limits: Floats) -> Sample:
         limited = (centre + np.clip(deviations, -limits, limits) / sizes) * exposure
         return replace(sample, y=np.where(np.abs(deviations) > limits, limited, sample.y))
 
+    is_wildest = np.abs(deviations) > _LENIENCY * cap
     foreseen = _foreseen(deviations, np.abs(deviations) > cap, bins)
-    return within(np.where(foreseen, _LENIENCY * cap, cap)), within(_LENIENCY * cap)
+    learned = within(np.where(foreseen, _LENIENCY * cap, cap))
+    return learned, within(np.where(is_wildest & ~foreseen, cap, _LENIENCY * cap))
 
 
 def _huber_threshold(deviations: Floats) -> float:

@@ -13,8 +13,9 @@ from tablewright.train.samples import Sample
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.links import INVERSE_LINKS, Link
 from tablewright_runtime.model import Model
+from tablewright_runtime.record import Record
 
-_MOST_STEPS, _TOLERANCE = 50, 1e-9
+_MOST_STEPS, _TOLERANCE = 50, 1e-6
 
 
 def totals(link: Link, raw: Floats, rows: Sample) -> Floats:
@@ -50,6 +51,17 @@ def shift_to_total(model: Model, rows: Sample, n_jobs: int | None = None) -> Flo
     """The balancing shift for rows that are in memory."""
     raw = raw_scores(model, rows.rows, n_jobs)
     return balancing_shift(model.link, raw.shape[1], lambda shift: totals(model.link, raw + shift, rows))
+
+
+def with_class_weights(rows: Sample, record: Record, training_y: Floats) -> Sample:
+    """The rows, weighted by class as the base's library recorded."""
+    if len(record.classes) != 2:
+        return rows
+    settings = {name.removeprefix("engine_params."): value for name, value in record.settings.items()}
+    positive = float(settings.get("scale_pos_weight") or 1.0)
+    if str(settings.get("is_unbalance")).lower() == "true" and 0 < training_y.mean() < 1:
+        positive = 1 / training_y.mean() - 1
+    return replace(rows, weights=rows.weights * np.where(rows.y == 1, positive, 1.0))
 
 
 def shifted(model: Model, shift: Floats) -> Model:

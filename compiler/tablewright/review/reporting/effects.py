@@ -25,8 +25,8 @@ from tablewright.review.reporting.measures import Outcomes
 from tablewright.review.reporting.page import Block, Cell, Charts, Section, Table, Text, counted, number, percent
 from tablewright.review.reporting.performance import outcome_name
 from tablewright.review.reporting.populations import Population
-from tablewright.review.row_sets import raw_scores
 from tablewright.train.binning import first_ordered
+from tablewright.train.totals import raw_scores
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature, bin_rows
 from tablewright_runtime.model import Model

@@ -15,12 +15,14 @@ from tablewright.anova_view import anova
 from tablewright.lower.rebinning import drop_unused_cuts
 from tablewright.monotone import check_monotone
 from tablewright.review.arguments import model_of
-from tablewright.review.row_sets import checked_rows, mostly_within, parts_of, raw_scores
+from tablewright.review.row_sets import checked_rows, mostly_within, objective_of, parts_of
 from tablewright.review.simplification.cost import cost_of
 from tablewright.review.simplification.growth import grown
 from tablewright.review.simplification.teaching import job_of, lessons_from
+from tablewright.train.observations import observations
 from tablewright.train.samples import Sample
 from tablewright.train.settings import whole_number
+from tablewright.train.totals import raw_scores
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.errors import TablewrightError
@@ -73,9 +75,7 @@ def simplify(
     if len(sample) < _FEWEST_ROWS:
         raise TablewrightError(f"The data has {len(sample)} rows, too few to refit on. Pass {_FEWEST_ROWS} or more.")
     if held_out is None:
-        checking, fitting = map(
-            sample.take, np.split(rng.permutation(len(sample)), [int(_HELD_OUT_SHARE * len(sample))])
-        )
+        checking, fitting = _split(parent, sample, seed, rng)
     else:
         X, target, weights, exposure = parts_of(held_out, "held_out")
         checking, fitting = checked_rows(parent, X, target, weights, exposure), sample
@@ -95,6 +95,15 @@ def simplify(
     if parent.card:
         warnings.warn("The simpler model has no points or reasons. Make its scorecard afresh.", stacklevel=2)
     return replace(simple, record=_record(parent, simple, settings)).with_encoded_reference(sample.rows, sample.amounts)
+
+
+def _split(parent: Model, sample: Sample, seed: int, rng: np.random.Generator) -> tuple[Sample, Sample]:
+    """Rows to measure the cost on, and rows to refit on, with no copy of a row among both."""
+    rows, _ = observations(sample, objective_of(parent), seed)
+    if len(rows) < _FEWEST_ROWS:  # every new row will be one of these few, so none is held back from the refit
+        return rows, rows
+    checking, fitting = np.split(rng.permutation(len(rows)), [int(_HELD_OUT_SHARE * len(rows))])
+    return rows.take(checking), rows.take(fitting)
 
 
 def _is_simple(model: Model, max_order: int, max_cells: int) -> bool:

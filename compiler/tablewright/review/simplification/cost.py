@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tablewright.review.row_sets import has_own_loss, objective_of, raw_scores
+from tablewright.review.row_sets import has_own_loss, objective_of
 from tablewright.train.samples import Sample
+from tablewright.train.totals import raw_scores
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.model import Model

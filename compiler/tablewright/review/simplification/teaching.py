@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tablewright.review.row_sets import has_own_loss, objective_of, raw_scores
+from tablewright.review.row_sets import has_own_loss, objective_of
 from tablewright.train.binning import MAX_BINS, Bins, first_ordered, small_bins
 from tablewright.train.constraints import Constraints
 from tablewright.train.estimators import TableRegressor
@@ -12,6 +12,7 @@ from tablewright.train.job import Job
 from tablewright.train.lessons import Lessons, neighbours
 from tablewright.train.samples import Sample
 from tablewright.train.settings import Settings
+from tablewright.train.totals import raw_scores
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature, reference_of
 from tablewright_runtime.model import Model
