@@ -1,8 +1,5 @@
 """What the reader accepted in training scores alike in `score`, `predict` and every export."""
 
-from pathlib import Path
-
-import duckdb
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -14,7 +11,6 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import tablewright as tw
-from synthetic_models import random_rows
 from tablewright.cli import app
 from tablewright.datafiles import DataNote
 from tablewright_runtime.encoding import encode
@@ -67,29 +63,18 @@ def test_every_spelling_of_training_scores_as_it_trained(tmp_path):
     assert_exports_agree(model, RAW, tmp_path)
 
 
-def test_a_spelling_that_training_never_saw_scores_as_in_the_exports(tmp_path):
-    model = fitted({"home": ["own", "rent"] * 50, "code": ["007", "012"] * 50}, [1.0, 3.0] * 50).model_
-    (path := tmp_path / "new.csv").write_text("home,code\nrent,7\nRENT,12\n own,7.0\nNA,8\n")
-    with pytest.warns(DataNote, match="'RENT' is unseen, here and in every export, though the model knows 'rent'"):
-        scored = tw.score_file(model, path, tmp_path / "scores.parquet")
-    database = duckdb.connect()
-    database.read_csv(path).create_view("data")
-    in_sql = database.sql(tw.export_sql(model, "duckdb")).fetchnumpy()["prediction"]
-    np.testing.assert_allclose(pq.read_table(tmp_path / "scores.parquet")["prediction"], in_sql, rtol=1e-12)
-    assert scored.unseen_by_feature["home"] == 3
-
-
-def test_a_model_of_format_1_is_scored_as_it_was_and_its_export_fails_on_labels_that_need_mending(tmp_path):
-    model = tw.load(saved := Path(__file__).parents[2] / "fixtures" / "models" / "grids.json")
-    clean = pd.DataFrame(random_rows(model.features, 200))
-    clean["home"] = np.resize(model.features[model.position("home")].labels, 200)
+@pytest.mark.parametrize(("typed", "meant"), [("rent", "rent"), (" rent", "rent"), ("RENT", "rent"), ("NA", None)])
+def test_verify_fails_on_a_spelling_that_score_mends_and_the_export_does_not(tmp_path, typed, meant):
+    model = fitted({"home": ["own", "rent", None] * 40}, [1.0, 3.0, 8.0] * 40).model_
+    model.save(saved := tmp_path / "model.json")
     (sql := tmp_path / "model.sql").write_text(tw.export_sql(model, "duckdb"))
-    for frame, exit_code in ((clean, 0), (clean.assign(home=" " + clean["home"]), 1)):
-        frame.to_parquet(path := tmp_path / "book.parquet")
-        tw.score_file(model, path, tmp_path / "scores.parquet")
-        np.testing.assert_array_equal(pq.read_table(tmp_path / "scores.parquet")["prediction"], model.predict(clean))
-        result = CliRunner().invoke(app, ["verify", str(saved), str(sql), "--data", str(path), "--max-probes", "9"])
-        assert result.exit_code == exit_code, result.output
+    (path := tmp_path / "new.csv").write_text(f"id,home\n1,own\n2,{typed}\n")
+    tw.score_file(model, path, tmp_path / "scores.parquet")
+    scores = pq.read_table(tmp_path / "scores.parquet")["prediction"]
+    np.testing.assert_array_equal(scores, model.predict({"home": ["own", meant]}))
+    result = CliRunner().invoke(app, ["verify", str(saved), str(sql), "--data", str(path)])
+    assert result.exit_code == (typed != meant), result.output
+    assert typed == meant or repr(typed) in result.stdout
 
 
 def test_the_model_remembers_what_was_declared_missing(tmp_path):

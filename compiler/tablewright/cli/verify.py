@@ -38,7 +38,6 @@ def verify(
     Exits with 1 if they disagree, and with 3 if this machine cannot run the file.
     """
     from tablewright.datafiles import check_not_input
-    from tablewright.datafiles.labels import takes_exact_labels
     from tablewright.datafiles.reader import DataFile
     from tablewright.verification.artifacts import find_artifact
 
@@ -46,7 +45,7 @@ def verify(
     check_not_input([record], [model_path, data, *map(artifact.path.with_name, artifact.file_hashes)])
     table = written = None
     if data is not None:
-        file = DataFile(data, model.features, exact_labels=takes_exact_labels(model), **reading.options())
+        file = DataFile(data, model.features, **reading.options())
         exposure = artifact.manifest.exposure
         batch = file.read()
         written = file.labels_as_written(batch)

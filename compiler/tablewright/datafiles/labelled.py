@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tablewright.datafiles.cells import Batch, Cells, ReadOptions, any_of, note
-from tablewright.datafiles.labels import DATE, LabelMatcher, takes_exact_labels
+from tablewright.datafiles.labels import DATE, LabelMatcher
 from tablewright.datafiles.numbers import is_number_type
 from tablewright.datafiles.reader import DataFile
 from tablewright.datafiles.spellings import Spellings
@@ -95,13 +95,7 @@ def read_labelled(
     column `group_by` or else an id that was left out and whose values repeat.
     """
     roles = [name for name in (target, weight, exposure, group_by) if name is not None]
-    file = DataFile(
-        path,
-        model.features if model else (),
-        [*roles, *features, *drop, *keep],
-        exact_labels=takes_exact_labels(model),
-        **options,
-    )
+    file = DataFile(path, model.features if model else (), [*roles, *features, *drop, *keep], **options)
     batch = file.read()
     features, keep = file.titles(features), file.titles(keep)
     if target is not None and file.titles([target])[0] in (*features, *keep):

@@ -13,7 +13,6 @@ from tablewright.datafiles.cells import Cells, note
 from tablewright.datafiles.spellings import Spellings
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import TextFeature
-from tablewright_runtime.model import Model
 
 MISSING_LABELS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ](\d\d|\d{4}))([ T]\d\d?:\d\d.*)?$"
@@ -62,19 +61,11 @@ def read_labels(cells: Cells, missing: Sequence[str] | None, *, declared: bool) 
     )
 
 
-def takes_exact_labels(model: object) -> bool:
-    """Whether a model's data is read as its exports read it. A file of format 1 lacks its training's spellings."""
-    return isinstance(model, Model) and model.older_file is None
-
-
 class LabelMatcher:
-    """Reads a column as the labels that a model knows, batch after batch.
+    """Reads a column as the labels that a model knows, batch after batch."""
 
-    It mends a near miss, such as RENT for rent. If it is `exact`, it leaves that unseen as exports do, and says so.
-    """
-
-    def __init__(self, feature: TextFeature, missing: Sequence[str] | None, exact: bool = False) -> None:
-        self._feature, self._missing, self._exact = feature, missing, exact
+    def __init__(self, feature: TextFeature, missing: Sequence[str] | None) -> None:
+        self._feature, self._missing = feature, missing
         self._by_key: dict[str, list[str]] = {}
         self._aliases = dict(feature.aliases)
         for label in feature.labels:
@@ -84,63 +75,42 @@ class LabelMatcher:
 
     def read(self, cells: Cells) -> pa.Array:
         text = _as_text(cells)
-        # Any loader makes numbers of a column that has nothing else, and SQL and `predict` match those by value.
-        by_value = self._exact and all(_value_of(label) is not None for label in text.unique().drop_null().to_pylist())
 
         def meant(label: str) -> str | None:
             try:
-                if label in self._feature.codes:
-                    return self._aliases.get(label, label)
-                missing = (self._missing or ()) if cells.typed else self._missing
-                return self._left_unseen(label, missing, by_value) if self._exact else self._mended(label, missing)
+                return self._match(label, (self._missing or ()) if cells.typed else self._missing)
             except TablewrightError as complaint:
                 raise cells.refusal(pc.equal(text, label), str(complaint)) from None
 
         return _translated(text, meant)
 
-    def _left_unseen(self, label: str, missing: Sequence[str] | None, by_value: bool) -> str | None:
-        if self._missing and is_missing(label, self._missing):
-            return None
-        if by_value and len(same := self._feature.labels_by_value.get(_value_of(label) or 0.0, [])) == 1:
-            return self._aliases.get(same[0], same[0])
-        self._check_date(label.strip())
-        if near := self._by_key.get(label_key(label)):
-            self._note(label, f"is unseen, here and in every export, though the model knows {near[0]!r}. Write it so.")
-        elif is_missing(label, missing):
-            self._note(label, "is an unseen label, here and in every export. For missing, leave the cell empty.")
-        return label
-
-    def _mended(self, label: str, missing: Sequence[str] | None) -> str | None:
+    def _match(self, label: str, missing: Sequence[str] | None) -> str | None:
+        if label in self._feature.codes:
+            return self._aliases.get(label, label)
         trimmed = label.strip()
         candidates = self._by_key.get(label_key(label))
         candidates = [trimmed] if trimmed in (candidates or ()) else candidates
         if not candidates and is_missing(label, missing):
+            self._note(label, "missing")
             return None
-        with suppress(ValueError):  # a spreadsheet turns 007 into 7, and a data frame 7 into 7.0
-            candidates = candidates or self._feature.numbered_labels.get(float(label))
+        with suppress(ValueError):  # a spreadsheet turns 007 into 7, and a loader 7 into 7.0 and yes into true
+            value = float({"true": "1", "false": "0"}.get(trimmed.lower(), label))
+            candidates = candidates or self._feature.labels_by_value.get(value)
         if not candidates:
-            self._check_date(trimmed)
+            if self._date_forms and re.match(DATE, trimmed) and _form(trimmed) not in self._date_forms:
+                raise TablewrightError(
+                    f"a date written unlike the model's {self._feature.labels[0]!r}. Write it alike."
+                )
             return label
         if len(candidates) > 1:
             raise TablewrightError(f"which could be any of the labels {listed(candidates)}. Write it as one of them.")
-        self._note(label, f"was read as {candidates[0]!r}. Exports match labels exactly.")
-        return candidates[0]
+        self._note(label, repr(candidates[0]))
+        return self._aliases.get(candidates[0], candidates[0])
 
-    def _check_date(self, label: str) -> None:
-        if self._date_forms and re.match(DATE, label) and _form(label) not in self._date_forms:
-            raise TablewrightError(f"a date written unlike the model's {self._feature.labels[0]!r}. Write it alike.")
-
-    def _note(self, label: str, outcome: str) -> None:
+    def _note(self, label: str, meaning: str) -> None:
         if label not in self._respelled and len(self._respelled) < _EXAMPLES_KEPT:
             self._respelled.add(label)
-            note(f"In {self._feature.name!r}, {label!r} {outcome}")
-
-
-def _value_of(text: str) -> float | None:
-    try:
-        return float({"true": "1", "false": "0"}.get(text.lower(), text))
-    except ValueError:
-        return None
+            note(f"In {self._feature.name!r}, {label!r} was read as {meaning}. Exports do not know that spelling.")
 
 
 def _as_text(cells: Cells) -> pa.Array:

@@ -52,16 +52,12 @@ class DataFile:
         path: PathLike,
         features: Sequence[Feature] = (),
         columns: Sequence[str] = (),
-        *,
-        exact_labels: bool = False,
         **options: Unpack[ReadOptions],
     ) -> None:
         self.path, self._features, self._missing = Path(path), features, options.get("missing")
         notations = {f.name: f.notation or Notation() for f in features if isinstance(f, NumericFeature)}
         self._numbers = NumberReader(options.get("decimal"), self._missing, notations)
-        self._matchers = {
-            f.name: LabelMatcher(f, self._missing, exact_labels) for f in features if isinstance(f, TextFeature)
-        }
+        self._matchers = {f.name: LabelMatcher(f, self._missing) for f in features if isinstance(f, TextFeature)}
         needed = [*(feature.name for feature in features), *columns]
         with self._reading():
             self.source = _open(self.path, needed, options)

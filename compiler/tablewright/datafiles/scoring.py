@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from tablewright.datafiles.cells import Batch, ReadOptions, note
-from tablewright.datafiles.labels import takes_exact_labels
 from tablewright.datafiles.numbers import is_number_type
 from tablewright.datafiles.reader import DataFile
 from tablewright.datafiles.writing import check_not_input, table_writer
@@ -60,7 +59,7 @@ def score_file(
     check_not_input([output], [data])
     chosen = model.outputs(outputs, exposure)
     amounts = [] if exposure is None else [exposure]
-    file = DataFile(data, model.features, [*(keys or ()), *amounts], exact_labels=takes_exact_labels(model), **options)
+    file = DataFile(data, model.features, [*(keys or ()), *amounts], **options)
     if exposure is None and "prediction" in outputs and model.record.settings.get("trained_with") == "offset":
         note("The predictions are rates per unit of exposure. For totals, name its column with --exposure.")
     fields = [(name, _type_of(part)) for part in chosen for name in part.columns]

@@ -126,6 +126,9 @@ def _key(spelling: Intervals | Labels, one_way: Place, value: str, refuses: bool
     ends = zip((">=", "<="), (refuses and spelling.feature.valid_range) or (None, None), strict=True)
     valid = ",".join(f"{value}{test}{end!r}" for test, end in ends if end is not None)
     number = f'IF(AND({valid}),"number",NA())' if valid else '"number"'
+    for alias, code in spelling.feature.aliases:
+        if code is None:
+            number = f'IF({value}={alias!r},"{MISSING}",{number})'
     return f'IF({value}="","{MISSING}",IF(ISNUMBER({value}),IF({is_code},"{CODE}",{number}),NA()))'
 
 
