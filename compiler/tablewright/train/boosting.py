@@ -43,6 +43,7 @@ class Boosted:
     trial: Trial | None  # None if no rows were held out
     interacts: bool  # False if held-out rows show that the forest's interactions buy nothing
     idle: frozenset[int]  # the features whose main effects buy nothing on held-out rows
+    effective_rows: float  # fewer than the rows, where those of a group err together
 
 
 def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None]) -> Boosted:
@@ -71,6 +72,7 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
     rounds = best_rounds = 0
     while rounds < most and (not stops or rounds < 1.1 * best_rounds + _PATIENCE):
         rates = _rates(job, np.arange(rounds, min(rounds + _BATCH * min(1 + rounds // 100, 5), most)))
+        rules = rules._replace(design_effect=jury.design_effect([bag.unseen for bag in bags]))
         list(pool.map(partial(_Bag.grow, layout=layout, rules=rules, rates=rates), bags))
         rounds += len(rates)
         advance(len(rates))
@@ -95,7 +97,8 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
         trial = Trial(jury, forest, [bag.unseen for bag in bags], best_loss, margin)
         idle = jury.idle_features(trial.unseen, [bag.main_effects(layout) for bag in bags], layout.starts)
         interacts = interacts and trial.needs_more_than([], range(len(intercept)), _STANDARD_ERRORS)
-    return Boosted(forest, best_rounds, totals / n_bags, max(best_loss, 0.0), first_loss, trial, interacts, idle)
+    scores, effective_rows = totals / n_bags, len(job.sample) / jury.design_effect([bag.unseen for bag in bags])
+    return Boosted(forest, best_rounds, scores, max(best_loss, 0.0), first_loss, trial, interacts, idle, effective_rows)
 
 
 class _Bag:

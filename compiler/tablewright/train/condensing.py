@@ -62,7 +62,7 @@ class Condenser:
         n_outputs, explained = len(boosted.forest.intercept), max(boosted.first_loss - boosted.loss, 0.0)
         # Nearly all of a faint signal's loss is noise, and a noiseless fit has none: neither is a yardstick alone.
         self._stake = max(min(boosted.loss, 4 * explained), 1e-3 * explained) / n_outputs
-        self._chance = boosted.loss / n_outputs / len(job.sample)
+        self._chance = boosted.loss / n_outputs / boosted.effective_rows
         self._takes_faint: bool | None = None
 
     def run(self, stop: Event) -> Condensed:

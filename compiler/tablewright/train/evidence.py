@@ -44,6 +44,17 @@ class Jury:
         gain, error = self.gain(scores, simpler)
         return gain > standard_errors * error
 
+    def design_effect(self, unseen: Sequence[Rows]) -> float:
+        """Kish's: the variance of the summed residuals, over what it would be if groups did not err together."""
+        if self.groups is None:
+            return 1.0
+        by_group = by_row = 1e-290
+        for index, rows in zip(self.unseen, unseen, strict=True):
+            for gradients in self.objective.derivatives(rows.y, rows.scores.T, rows.weights)[0].T:
+                by_group += float((np.bincount(self.groups[index], gradients) ** 2).sum())
+                by_row += float(gradients @ gradients)
+        return max(by_group / by_row, 1.0)
+
     def idle_features(self, unseen: Sequence[Rows], effects: Sequence[Floats], starts: Ints) -> frozenset[int]:
         """Those whose main effect gains the mean of the bags no more than chance would, to second order.
 
@@ -62,6 +73,7 @@ class Jury:
             gradients, hessians = (np.array([by_slot(rows.bins, amounts) for amounts in own.T]) for own in by_row)
             gains += (hessians * effect - gradients) * effect - hessians * mean**2 / 2
             chance += (by_row[0] ** 2).sum() / (by_row[1].sum() + 1e-290) * len(rows.y) / len(self.rows.y)
+        chance *= self.design_effect(unseen)
         gains = np.add.reduceat(gains.sum(axis=0), starts[:-1])
         idle = np.flatnonzero(gains <= chance).tolist()
         if not idle or gains[gains < _FAINT * chance].sum() > chance:

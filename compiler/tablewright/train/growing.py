@@ -68,13 +68,13 @@ def _grow(
     columns, gains, values, covers = trees.columns[tree], trees.gains[tree], trees.values[tree], trees.covers[tree]
     depth, to_value = len(columns), units[0] / units[1]
     to_gain = units[0] * to_value
-    chance_gain, youth = units[2] / to_gain, 1 / (1 + (search.rates_so_far[0] / _YOUTH) ** 2)
+    chance_gain, youth = rules.design_effect * units[2] / to_gain, 1 / (1 + (search.rates_so_far[0] / _YOUTH) ** 2)
     totals, directions, tops = np.zeros(len(values), np.int64), np.zeros(depth, np.int32), np.zeros(depth)
     total = 0
     for row in range(len(packed)):
         leaves[row] = 0
         total += packed[row]
-    ridge = max(_RIDGE_ROWS * (total & LOW) / len(packed), rules.least_ridge / units[1], 1.0)
+    ridge = max(rules.design_effect * max(_RIDGE_ROWS * (total & LOW) / len(packed), rules.least_ridge / units[1]), 1.0)
     totals[0], values[0] = total, -(total >> 32) / ((total & LOW) + ridge)
     fill_root(histograms[0], bins, layout.starts, search.features, packed)
     n_levels = 0

@@ -40,6 +40,7 @@ class Rules(NamedTuple):
     budget_shrink: float
     least_ridge: float
     largest_step: float
+    design_effect: float = 1.0  # how many rows say as much as one independent row
 
 
 class Search(NamedTuple):
