@@ -106,6 +106,17 @@ def test_a_classifier_with_text_classes(spark):
     assert model.predict({"x": [3, 13, 23]}).argmax(axis=1).tolist() == [2, 0, 1]
 
 
+def test_unknown_inputs_are_refused_as_null(spark):
+    rows = spark.range(300).selectExpr("18 + id % 60 AS age", "IF(id % 2 = 0, 'a', 'b') AS area", "id % 60 AS y")
+    estimator = tw.TableRegressor(engine="xgboost", n_estimators=3, early_stopping=False, unknown="refuse")
+    model = tw.fit_spark(estimator, rows, "y")
+    assert model.features[0].valid_range == (10, 80)
+    new = spark.createDataFrame([(30, "a"), (None, "a"), (81, "c")], "age int, area string")
+    for method in ("runtime", "sql"):
+        found = tw.score_spark(model, new, outputs=["prediction", "unknowns"], method=method).collect()
+        assert [(row.prediction is None, row.unknowns) for row in found] == [(False, 0), (True, 1), (True, 2)]
+
+
 def test_mistakes_are_caught_on_the_driver(spark):
     frame = spark.sql("SELECT 1 AS x, -1 AS y, current_date() AS day")
     poisson = tw.TableRegressor("poisson", engine="xgboost")

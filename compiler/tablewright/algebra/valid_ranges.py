@@ -62,7 +62,7 @@ def has_range(feature: Feature) -> bool:
 
 def _checked(name: str, ends: Any) -> Range:
     try:
-        low, high = () if isinstance(ends, str | set | Mapping) else ends
+        low, high = (math.nan, math.nan) if isinstance(ends, str | set | Mapping) else ends
         low, high = -math.inf if low is None else float(low), math.inf if high is None else float(high)
     except (TypeError, ValueError):
         low = high = math.nan

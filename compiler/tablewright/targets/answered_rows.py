@@ -17,7 +17,8 @@ def with_answered_rows(model: Model, columns: RawColumns) -> RawColumns:
         values, mask = columns[feature.name], unknown_mask(feature)
         copy, unknown = values.copy(), mask[feature.bin(encoded)]
         if isinstance(feature, NumericFeature) and feature.valid_range and values.dtype != object:
-            copy[unknown] = values[unknown].clip(*feature.valid_range)
+            low, high = feature.valid_range
+            copy[unknown] = values[unknown].clip(-np.inf if low is None else low, np.inf if high is None else high)
             unknown = mask[feature.bin(copy)]
         if not unknown.all():
             copy[unknown] = np.resize(copy[~unknown], unknown.sum())

@@ -117,7 +117,8 @@ def _refitted(parent: Model, rows: Sample, max_order: int, max_cells: int, rng: 
         even = tuple(np.full(feature.n_bins, 1 / feature.n_bins) for feature in parent.features)
         pairs = [tuple(map(parent.position, names)) for names in anova(replace(parent, reference=even)).feature_sets(2)]
     sums = grown(job, lessons_from(parent, job, rng), [*filter(job.constraints.permits, pairs)], max_cells)
-    simple = with_rule_of(parent, Model(job.features, sums, parent.link, parent.record, job.reference))
+    record = replace_fields(parent.record, lowering=None, settings={})  # without the parent's budget for a table
+    simple = with_rule_of(parent, Model(job.features, sums, parent.link, record, job.reference))
     return _balanced(drop_unused_cuts(simple), parent, rows)
 
 
