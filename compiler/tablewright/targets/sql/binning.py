@@ -7,7 +7,7 @@ import numpy as np
 from tablewright.targets.sql.arrays import Arrays
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.expressions import bisect, match, plus
-from tablewright.targets.sql.guided_search import best_guide, guided_search
+from tablewright.targets.sql.interpolation_search import best_buckets, interpolation_search
 from tablewright.targets.sql.notation import plain_digits
 from tablewright.targets.sql.steps import Step
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
@@ -113,8 +113,8 @@ def _numeric_bin(feature: NumericFeature, column: int, arrays: Arrays) -> tuple[
         interval = plus(dialect.search.format(x=x, cuts=dialect.list_of(cuts.tolist())), first)
         if dialect.search_keeps_null and not keys:
             return f"COALESCE({interval}, 1)", search
-    elif dialect.to_integer and len(cuts) > _FEW_CUTS and (guide := best_guide(cuts, arrays)):
-        search = guided_search(x, f"_p{column + 1}", first, guide, arrays)
+    elif dialect.to_integer and len(cuts) > _FEW_CUTS and (buckets := best_buckets(cuts, arrays)):
+        search = interpolation_search(x, f"_p{column + 1}", first, buckets, arrays)
         not_finite = f"CASE WHEN {missing} THEN 1 WHEN {x} < 0 THEN {first} ELSE {first + len(cuts)} END"
         return f"COALESCE({', '.join([*special, search.popitem()[1], not_finite])})", search
     else:

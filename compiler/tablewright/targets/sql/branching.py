@@ -37,7 +37,7 @@ Node: TypeAlias = Branch | str
 Namer: TypeAlias = Callable[[str], str]
 
 
-class Brancher:
+class CaseWriter:
     """`shared` names an expression that is worked out in the step before, and `copied` one that all sums can use."""
 
     def __init__(self, features: Sequence[Feature], arrays: Arrays, shared: Namer, copied: Namer) -> None:

@@ -1,6 +1,7 @@
 """A sum of tables, rewritten as its value for a typical row plus corrections for the ways in which a row differs.
 
-Boosted splits are lopsided, so few of the corrections apply to any one row, and one test can rule out many of them.
+This is the anchored ANOVA decomposition. Boosted splits are lopsided, so few corrections apply to any one row, and one
+test rules out many. On SQLite, 500 trees of depth 2 took 1.8x as long without it, in 8x the text.
 """
 
 from collections import defaultdict

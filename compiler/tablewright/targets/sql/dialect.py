@@ -77,16 +77,18 @@ class Dialect:
     clamp: str = "LEAST(GREATEST({x}, {low}), {high})"
     ln: str = "LN"
     search: str | None = None  # the number of {cuts} that are <= {x}
-    terse_search: str | None = None  # a slow `search`, for a query that has no room for the guided one
+    terse_search: str | None = None  # a slow `search`, for a query that has no room for interpolation search
     search_keeps_null: bool = False  # and so gives NULL for just the missing values
-    to_integer: str | None = None  # gives NULL for NaN. It enables the guided search
+    to_integer: str | None = None  # gives NULL for NaN. It enables the interpolation search
     truth_as_integer: str = "CAST({} AS BIGINT)"  # keeps NULL
     rounds_to_nearest: bool = False  # or else down
     narrow_bin: str = "{}"
     array: str | None = None  # entry {index} of the list {values}
     lists_hold_doubles: bool = True  # with no exponent on each entry
     names_lists: bool = False  # lists, also of records, are cast from text in a step of one row, which is joined
-    ballast: str = ""  # ends the first step when lists are joined. It adds no row, only to the planner's estimate
+    estimate_padding: str = (
+        ""  # ends the first step when lists are joined. It adds no row, only to the planner's estimate
+    )
     word_bits: int = 0  # of an integer into which the positions in several grids are packed
     widen: str | None = None  # makes a 64-bit integer
     compares_values: bool = False  # a CASE tests the inputs themselves, which can spare finding their bins
@@ -105,8 +107,7 @@ class Dialect:
     # Lookup tables as real tables: entry {index} of the positions {first} to {last}, or else all of them as a pool.
     stored_entry: str | None = None
     stored_pool: str | None = None
-    pool_entry: str = "{name}[{index}]"
-    joins_pools: bool = True
+    pool_entry: str = "{name}[{index}]"  # the pool is joined, unless this reads it from its {step}
     table_columns_end: str = ", PRIMARY KEY (pos))"
     transaction: tuple[str, str] | None = ("BEGIN", "COMMIT")
     creates_in_transaction: bool = True

@@ -20,10 +20,11 @@ DUCKDB = Dialect(
     names_lists=True,
     # A source of unknown size, such as a stream, counts as one row. It could then be the side of a join that is
     # gathered in memory, in any order.
-    ballast=(
+    estimate_padding=(
         "\n  -- Adds no row. It makes the planner stream the source, which keeps the order of its rows.\n"
-        f"  UNION ALL BY NAME FROM (VALUES {','.join(['(1)'] * 20)}) AS ballast(tw_none) WHERE random() < 0"
+        f"  UNION ALL BY NAME FROM (VALUES {','.join(['(1)'] * 20)}) AS padding(tw_none) WHERE random() < 0"
     ),
+    # With a position for each grid by itself, 1.2x slower.
     word_bits=53,  # words are added as doubles, since a check for overflow makes adding integers several times slower
     stored_pool="SELECT list(val ORDER BY pos) AS {name} FROM {table}",
     quick_bytes=2.5e6,
@@ -51,9 +52,9 @@ SQLITE = Dialect(
     text_as_number="CASE WHEN typeof({x}) IN ('integer', 'real') THEN {x} END",
     greatest="max",
     clamp="min(max({x}, {low}), {high})",
-    compares_values=True,
+    compares_values=True,  # 1.4x slower without
     guard_nesting=8,
-    flat_sum=32,
+    flat_sum=32,  # no faster than 8, but parentheses and CASE share the parser's small stack
     fence="LIMIT -1 OFFSET 0",
     stored_entry=KEYED_ENTRY,
     max_columns=2000,
@@ -89,13 +90,14 @@ POSTGRES = Dialect(
         "WHEN pg_typeof({x}) = ANY ('{{int2,int4,int8,numeric,float4,float8}}'::regtype[]) THEN {x}::text::float8 END"
     ),
     search="width_bucket({x}, '{{{cuts}}}'::float8[])",
-    search_keeps_null=True,
+    search_keeps_null=True,  # up to 1.2x slower without
     array="('{{{values}}}'::{type}[])[{index}]",
     word_bits=63,
     widen="{}::bigint",
     compares_values=True,
-    branches_in_a_step=600,
+    branches_in_a_step=600,  # in one step, depth 6 was 1.2x slower on a million rows
     guard_nesting=40,
+    # Up to 1.6x slower without.
     # The JIT would take seconds over code that few rows run. It leaves alone a row of VALUES that holds a subquery,
     # and the planner does not count that row's cost. Without the subquery, the row would be set up anew each time.
     uncompiled=(
@@ -182,11 +184,10 @@ CLICKHOUSE = Dialect(
     to_integer="accurateCastOrNull(floor({}), 'Int32')",
     truth_as_integer="toInt32({})",
     narrow_bin="toInt32(assumeNotNull({}))",
-    conditional="if({},{},{})",
+    conditional="if({},{},{})",  # CASE was 1.4x to 1.6x slower
     array="[{values}][{index}]",
-    numbers_leaves=True,
+    numbers_leaves=True,  # 1.6x to 2.7x slower without
     pool_entry="assumeNotNull((SELECT {name} FROM {step}))[{index}]",
-    joins_pools=False,
     stored_pool="SELECT arrayMap(pair -> pair.2, arraySort(groupArray((pos, val)))) AS {name} FROM {table}",
     table_columns_end=") ENGINE = MergeTree ORDER BY pos",
     transaction=None,
@@ -219,7 +220,6 @@ SPARK = Dialect(
     # with a function that has no generated code is compiled in small methods instead.
     step_addend=" + size(map_filter(map(0, 0), (k, v) -> false))",
     pool_entry="element_at((SELECT {name} FROM {step}), CAST({index} AS INT))",
-    joins_pools=False,
     stored_pool="SELECT sort_array(collect_list(struct(pos, val))).val AS {name} FROM {table}",
     table_columns_end=")",  # the default format, since Databricks' Unity Catalog refuses Parquet
     transaction=None,

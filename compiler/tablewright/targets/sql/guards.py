@@ -20,7 +20,7 @@ from tablewright_runtime.features import Feature, Reference
 _FEWEST_FOR_A_LOOKUP = 3
 _COMMON = 0.2  # of the rows. Compiling the corrections under a rarer condition takes longer than it saves
 _PRICE_OF_UNCOMPILED = 2
-_PARENTS_TRIED = 200
+_PARENTS_TRIED = 200  # with no guard inside a wider one, up to 1.5x slower on SQLite
 _NARROW = 2**31
 
 Terms: TypeAlias = list[tuple[tuple[Condition, ...], int]]
@@ -49,7 +49,7 @@ class GuardedSum(NamedTuple):
     steps: float  # the tests and lookups that an average row needs, with rare ones at their higher price
 
 
-class Arranger:
+class GuardBuilder:
     def __init__(self, features: Sequence[Feature], shares: Reference, dialect: Dialect) -> None:
         self._shares, self._dialect, self._steps = shares, dialect, 0.0
         self._binned = {column for column, feature in enumerate(features) if not is_compared_by_value(feature, dialect)}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tablewright.lower.lowering import lower_sum
 from tablewright.targets.sql.corrections import corrections_of
 from tablewright.targets.sql.dialect import Dialect
-from tablewright.targets.sql.guards import Arranger, GuardedSum
+from tablewright.targets.sql.guards import GuardBuilder, GuardedSum
 from tablewright.targets.sql.likely_rows import guessed_shares
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
@@ -20,17 +20,18 @@ from tablewright_runtime.grids import axes_of_splits, cells_of, grid_of_leaves
 from tablewright_runtime.tables import Channel, GridTable, Table, TableSum, TreeTable
 
 _GRID_SIZES = (32, 256, 1024, 4096, 16384)
-_SMALL_TREE_CELLS = 128
+_SMALL_TREE_CELLS = 128  # with no small trees as whole grids, depth 4 was up to 1.2x slower on DuckDB
 _GRID_ORDER = 3
-_MOST_LEAVES_TO_REGRID = 20_000
+_MOST_LEAVES_TO_REGRID = 20_000  # with no trees as grids, depth 3 was 1.3x to 2.9x slower on DuckDB
 # The rows over which planning is spread, and the power of the size by which the time is multiplied. A model of few
-# tables stays short and quick to plan. One of many is slow enough that speed comes first.
+# tables stays short and quick to plan. One of many is slow enough that speed comes first. Priced like the many, a few
+# tables took up to 8x the text, to save an estimated 4% to 28% of the time.
 _FEW_TABLES = 120
 _FOR_FEW_TABLES, _FOR_MANY_TABLES = (100_000, 0.12), (500_000, 0.03)
 # Up to this many tables a model can score one row quickly, and a batch may take this much longer to keep it so.
 _MOST_QUICK_TABLES, _PRICE_OF_SLOW_PLAN = 400, 1.5
-_LOOKUPS_FOR_A_BIN = 6
-_WORD_CANDIDATES = 400
+_LOOKUPS_FOR_A_BIN = 6  # left out of the ranking, small savings bought up to 2.3x the text
+_WORD_CANDIDATES = 400  # keeps packing linear in the number of grids
 # Corrections multiply with a table's order and cells, and pay only when there are many tables to share their tests.
 _CORRECTED_ORDER, _CORRECTED_LEAVES, _CORRECTED_CELLS = 4, 32, 256
 _FEWEST_CORRECTED_TABLES, _MOST_CORRECTED_NUMBERS = 32, 100_000
@@ -150,11 +151,11 @@ def _guarded(
     for table in tables:
         for channel, values in zip(table.channels, table.values.T, strict=True):
             by_channel[channel][table] = values
-    arranger, guarded = Arranger(features, shares, dialect), {}
+    builder, guarded = GuardBuilder(features, shares, dialect), {}
     for channel, cells in by_channel.items():
         if (corrections := corrections_of(cells, features, shares)) is None:
             return None
-        guarded[channel] = arranger.arrange(corrections)
+        guarded[channel] = builder.arrange(corrections)
     return guarded
 
 

@@ -12,7 +12,7 @@ from tablewright.targets.sql.dialect import Dialect
 from tablewright_runtime.arrays import Floats
 
 _ENTRIES_ON_A_LINE = 64
-_MANY_NUMBERS = 20_000  # fewer are quick to parse, and are left as a reader would expect them
+_MANY_NUMBERS = 20_000  # in whole units they take a third less text. Fewer are left as a reader would expect them
 _DOUBLE_BITS = 53
 
 

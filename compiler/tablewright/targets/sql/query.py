@@ -11,7 +11,7 @@ from tablewright.targets.sql.dialect import Dialect, TooLarge
 from tablewright.targets.sql.finishing import linked, ranked
 from tablewright.targets.sql.layout import Layout, estimate, fast_layout, plain_layout
 from tablewright.targets.sql.steps import Block, Step, chain
-from tablewright.targets.sql.summing import MOST_SHARED_COLUMNS, Summer
+from tablewright.targets.sql.summing import MOST_SHARED_COLUMNS, SumWriter
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output, with_refusal
 from tablewright_runtime.tables import TableSum
@@ -60,11 +60,11 @@ class QueryBuilder:
         key_columns = {f"_k{number}": f"src.{dialect.quote(key)}" for number, key in enumerate(keys, 1)}
         # A search function reads a value once, where nested CASE reads it at every level.
         note = "The source's columns, as doubles or as exact text."
-        inputs = Step("inputs", note, dict(key_columns), cheap=bool(dialect.search))
+        inputs = Step("inputs", note, dict(key_columns), inlinable=bool(dialect.search))
         binning, steps = binning_steps(model, sources, inputs, arrays), list[Step]()
-        summer, totals = Summer(model.features, arrays, steps), {}
+        writer, totals = SumWriter(model.features, arrays, steps), {}
         for part, name in sums.items():
-            totals[part] = summer.add(self._plain_layout(part) if stored else self._fast_layout(part, dialect), name)
+            totals[part] = writer.add(self._plain_layout(part) if stored else self._fast_layout(part, dialect), name)
         results = self._results(totals, inputs, steps)
         steps.append(Step("results", "The outputs.", results))
 
@@ -110,20 +110,20 @@ class QueryBuilder:
     def _fast_layout(self, sums: TableSum, dialect: Dialect) -> Layout:
         features = self.model.features
         count = _numbers([sums])
-        self._refuse_if_hopeless(_BYTES_FOR_A_FUSED_NUMBER * count)
+        self._check_estimate(_BYTES_FOR_A_FUSED_NUMBER * count)
         binning = sum(_BYTES_FOR_A_FEATURE + _BYTES_FOR_A_BIN * features[c].n_bins for c in used_columns(self.outputs))
         room = (dialect.max_bytes - binning) * _SHARE_FOR_TABLES * (1 + count) / (1 + _numbers(self._sums))
         layout = fast_layout(features, sums, dialect, room, self.model.reference)
-        self._refuse_if_hopeless(estimate(features, layout, dialect).size)
+        self._check_estimate(estimate(features, layout, dialect).size)
         return layout
 
     def _plain_layout(self, sums: TableSum) -> Layout:
         layout = plain_layout(sums)
         splits = sum(table.cells - 1 for table in layout.branched)
-        self._refuse_if_hopeless(_BYTES_FOR_A_USE * (splits + sum(len(table.channels) for table in sums.tables)))
+        self._check_estimate(_BYTES_FOR_A_USE * (splits + sum(len(table.channels) for table in sums.tables)))
         return layout
 
-    def _refuse_if_hopeless(self, size: float) -> None:
+    def _check_estimate(self, size: float) -> None:
         """Spares the time to write a query whose estimated size is far past the limit."""
         if size > 2 * (limit := self.dialect.max_bytes):
             raise TooLarge(f"would be over {size / 2:,.0f} bytes, and the limit for {self.dialect.title} is {limit:,}")

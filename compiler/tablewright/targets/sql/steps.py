@@ -28,8 +28,8 @@ class Step:
     name: str
     note: str
     columns: dict[str, str] = field(default_factory=dict)
-    cheap: bool = False  # the planner may copy its expressions to where they are used
-    apart: bool = False  # the planner must not
+    inlinable: bool = False  # the planner may copy its expressions to where they are used
+    fenced: bool = False  # the planner must not
 
 
 class Block(NamedTuple):
@@ -47,10 +47,10 @@ def _divided(step: Step, most_operands: int) -> Iterator[Step]:
     for name, text in step.columns.items():
         operands = count_operands(text) + 1
         if columns and total + operands > most_operands:
-            yield replace(step, columns=columns, apart=True)
+            yield replace(step, columns=columns, fenced=True)
             columns, total = {}, 0
         columns[name], total = text, total + operands
-    yield replace(step, columns=columns, apart=True)
+    yield replace(step, columns=columns, fenced=True)
 
 
 def chain(
@@ -60,13 +60,13 @@ def chain(
     dialect, steps = arrays.dialect, [step for step in steps if step.columns]
     if dialect.max_operands:
         room = dialect.max_operands - dialect.max_columns  # for the columns that a step carries on
-        steps = [replace(steps[0], apart=True), *(part for step in steps[1:] for part in _divided(step, room))]
+        steps = [replace(steps[0], fenced=True), *(part for step in steps[1:] for part in _divided(step, room))]
     pools = arrays.list_queries()
     needed, selected = Counter(wanted), []
     for position in reversed(range(len(steps))):
         step, earlier = steps[position], {name for before in steps[:position] for name in before.columns}
         added = {name: text for name, text in step.columns.items() if name in needed}
-        reused = step.apart or (not step.cheap and any(needed[name] > 1 for name in added))
+        reused = step.fenced or (not step.inlinable and any(needed[name] > 1 for name in added))
         needed = Counter({name: count for name, count in needed.items() if name not in added and name in earlier})
         selected.append((step, sorted(needed, key=lambda name: (name[1], int(name[2:]))), added, reused))
         needed.update(name for text in added.values() for name in _GENERATED_COLUMN.findall(text))
@@ -83,11 +83,11 @@ def chain(
         if fence and view and dialect.view_fence_column:
             lines, fence = [*lines, dialect.view_fence_column], ""
         listed = ",\n    ".join(lines or ["1 AS one"])
-        reads_lists = dialect.joins_pools and step is not steps[0]  # the source may have a column like `n_cells`
+        reads_lists = "{step}" not in dialect.pool_entry and step is not steps[0]  # the source may have an `n_cells`
         joined = [arrays.step_name(role) for role in pools if reads_lists and f"_{role}" in listed]
         query = f"SELECT\n    {listed}\n  FROM {' CROSS JOIN '.join([origin, *joined])}"
         if pools and step is steps[0]:
-            query += dialect.ballast
+            query += dialect.estimate_padding
         names[step.name] += 1
         origin = prefix + step.name + (f"_{names[step.name]}" if names[step.name] > 1 else "")
         blocks.append(Block(origin, step.note, f"{query}\n  {fence}" if fence else query))

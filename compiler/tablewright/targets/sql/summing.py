@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tablewright.targets.sql.arrays import Arrays, field_of
 from tablewright.targets.sql.binning import bin_name, value_name
-from tablewright.targets.sql.branching import Brancher
+from tablewright.targets.sql.branching import CaseWriter
 from tablewright.targets.sql.expressions import NEW_TERM, balanced_sum, count_operands
 from tablewright.targets.sql.guards import guarded_sql
 from tablewright.targets.sql.layout import Layout, field_bits
@@ -27,12 +27,12 @@ _NEAR_ZERO = 1e-150
 Codes: TypeAlias = NDArray[np.int64]  # a number for each bin
 
 
-class Summer:
+class SumWriter:
     """Adds the steps of each sum to `steps`. A sum with many tables takes several rounds of them."""
 
     def __init__(self, features: Sequence[Feature], arrays: Arrays, steps: list[Step]) -> None:
         self._features, self._arrays, self._dialect, self._steps = features, arrays, arrays.dialect, steps
-        self._brancher = Brancher(features, arrays, self._shared, self._copied)
+        self._case_writer = CaseWriter(features, arrays, self._shared, self._copied)
         self._copies: dict[str, str] = {}
         self._sides = Step("sides", "Copies of inputs, in which a missing value lies at the end that it goes with.")
         steps.append(self._sides)
@@ -49,12 +49,12 @@ class Summer:
             crowded = len(self._positions) + len(self._leaves) >= MOST_SHARED_COLUMNS
             if crowded or self._branches >= most_branches or self._operands >= most_operands:
                 totals = self._finish_round(totals, name)
-                self._steps[-1].apart = True
+                self._steps[-1].fenced = True
             if isinstance(part, list):
                 self._add_word(part, name)
             else:
                 self._add_branched(part, name)
-        holds = cache(self._brancher.holds)
+        holds = cache(self._case_writer.holds)
         for channel, guarded in layout.guarded.items():
             self._terms[channel].append(guarded_sql(guarded, self._arrays, holds))
         totals = self._finish_round(totals, name)
@@ -115,13 +115,13 @@ class Summer:
         arrays = self._arrays
         self._branches += table.cells - 1
         if arrays.stored or (arrays.available and (len(table.channels) > 1 or self._dialect.numbers_leaves)):
-            (leaf,) = self._brancher.cases(table, [[str(cell + 1) for cell in range(table.cells)]])
+            (leaf,) = self._case_writer.cases(table, [[str(cell + 1) for cell in range(table.cells)]])
             if len(table.channels) > 1:
                 leaf = self._leaves.setdefault(leaf, f"_i{next(self._numbers)}")
             self._look_up(table, leaf, name)
             return
         results = [list(map(self._dialect.double, values)) for values in table.values.T.tolist()]
-        for channel, case in zip(table.channels, self._brancher.cases(table, results), strict=True):
+        for channel, case in zip(table.channels, self._case_writer.cases(table, results), strict=True):
             self._add_term(channel, case)
 
     def _look_up(self, table: Table, position: str, name: str) -> None:
