@@ -461,3 +461,13 @@ def test_the_commands(plan, cli, tmp_path, monkeypatch):
     assert "Wrote 4 files" in cli("workbook", "export", "new.json", "--csv", "-o", "tables").out
     assert "or a folder with --csv" in cli("workbook", "export", "new.json", "-o", "tables.csv").err
     assert "Pass data=" in cli("workbook", "export", "new.json", "--target", "claims", "-o", "x.xlsx").err
+
+
+def test_the_calculator_takes_a_code_that_training_read_as_missing(tmp_path):
+    model = plan_of((NumericFeature("age", np.array([30.0]), aliases=((-999.0, None),)),), ([0], np.array([3.0, 1, 2])))
+    path = tw.export_workbook(model, tmp_path / "plan.xlsx")
+    add_cases(path, model, cases := {"age": [-999.0, np.nan, -998.0], "Exposure of the case": [1, 1, 1]})
+    [saved] = saved_by_libreoffice([path], tmp_path / "saved")
+    found = results(saved, "Prediction")[1:4]
+    assert_agree(found, model.predict(cases))
+    assert found[0] == found[1] != found[2]
