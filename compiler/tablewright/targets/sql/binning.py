@@ -63,7 +63,10 @@ def binning_steps(model: Model, sources: Mapping[int, str], inputs: Step, arrays
             value = dialect.text_as_number.format(x=source)
             inputs.columns[stored] = f"CASE WHEN {value} IS NOT NULL THEN {inputs.columns.pop(x)} END"
             inputs.columns[text] = f"CASE WHEN {value} IS NULL THEN TRIM({dialect.text.format(x=source)}) END"
-            digits.columns[plain] = plain_digits(text, feature.notation, dialect)
+            if dialect.step_addend:  # it would be added to the text, so the digits have no step to themselves
+                plain = plain_digits(text, feature.notation, dialect)
+            else:
+                digits.columns[plain] = plain_digits(text, feature.notation, dialect)
             numbers.columns[x] = f"COALESCE({stored}, {dialect.number.format(x=plain)})"
         if isinstance(feature, TextFeature):
             found = _text_bin(feature, column, source, inputs, dialect)
