@@ -211,7 +211,11 @@ def test_an_outside_model_is_exactly_its_trees_and_scores_as_the_engine_does(eng
     X = X.assign(a=X.a.mask(X.b > 0.9).mask(X.b < 0.1, -1), e=X.e.mask(X.c > 0.9))
     fitted = regressor(engine, special_values={"a": [-1, -2]}, n_estimators=30).fit(X, y)
     ensemble, ((library, run, booster),) = fitted.ensemble_, runs
-    rows = random_rows(ensemble.features, 300)
+    rows, model = random_rows(ensemble.features, 1000), fitted.model_
+    # What training never saw follows the model's own rule, and not the engine's.
+    columns = zip(model.features, model.encode(rows).T, strict=True)
+    unknown = np.any([np.isin(feature.bin(values), feature.unknown_bins) for feature, values in columns], axis=0)
+    rows = {name: values[~unknown][:300] for name, values in rows.items()}
     assert_agree(fitted.predict(rows), naive_sums(ensemble.features, ensemble.sums, rows)[:, 0])
     matrix = run.matrix(replace(run.samples[0], rows=fitted.model_.encode(rows), y=np.zeros(300)))
     if engine == "lightgbm":
