@@ -114,9 +114,8 @@ class Dialect:
 
     null_double: str = "NULL"
     null_text: str = "NULL"
-    more_rows: str = "VALUES {rows}"  # follows UNION ALL
-    row: str = "({})"
-    row_separator: str = ",\n"
+    more_rows: str = "VALUES ({rows})"  # follows UNION ALL
+    row_separator: str = "),\n("
 
     quick_bytes: float = math.inf  # past this, planning makes scoring one row slow
     comfortable_bytes: int = 14 * 2**20  # a query does not grow past this for the sake of speed
@@ -183,5 +182,4 @@ class Dialect:
         return self.infinity[value > 0] if self.infinity and math.isinf(value) else self.double(value)
 
     def rows(self, rows: Iterable[str], columns: Iterable[str]) -> str:
-        listed = self.row_separator.join(map(self.row.format, rows))
-        return self.more_rows.format(rows=listed, columns=", ".join(columns))
+        return self.more_rows.format(rows=self.row_separator.join(rows), columns=", ".join(columns))

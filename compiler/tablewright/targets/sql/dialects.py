@@ -149,9 +149,8 @@ MYSQL = Dialect(
     stored_entry=KEYED_ENTRY,
     table_columns_end=", PRIMARY KEY (pos)) CHARACTER SET utf8mb4",
     creates_in_transaction=False,
-    more_rows="{rows}",
-    row="SELECT {}",
-    row_separator="\nUNION ALL ",
+    more_rows="SELECT {rows}",
+    row_separator="\nUNION ALL SELECT ",
     comfortable_bytes=2**20,  # each entry of a list is a large object, so more of them miss the cache
     max_bytes=16 * 2**20 - 1024,
     max_columns=2000,
@@ -191,7 +190,7 @@ CLICKHOUSE = Dialect(
     stored_pool="SELECT arrayMap(pair -> pair.2, arraySort(groupArray((pos, val)))) AS {name} FROM {table}",
     table_columns_end=") ENGINE = MergeTree ORDER BY pos",
     transaction=None,
-    more_rows="SELECT * FROM values({rows})",
+    more_rows="SELECT * FROM values(({rows}))",
     max_bytes=2**18 - 1024,
     max_tokens=50_000,
 )

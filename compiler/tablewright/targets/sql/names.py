@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from tablewright.targets.sql.dialect import Dialect
 from tablewright_runtime.errors import TablewrightError
 
+_NEXT = ",\n    "
 _QUOTED = re.compile(r'"(.+)"', re.DOTALL)
 _NEEDS_NO_QUOTES = {"upper": re.compile(r"[A-Za-z_][A-Za-z0-9_$]*"), "lower": re.compile(r"[^\W\d][\w$]*")}
 
@@ -79,15 +80,11 @@ def in_either_case(table: str, spellings: Mapping[str, list[str]], dialect: Dial
             absent.append(f"{problem}::text::integer AS {quote(lower)}")
             fallbacks.append(f"{quote(lower)} AS {quote(exact)}")
     return (
-        f"SELECT found.* FROM (SELECT\n    {_lines(absent)}\n  ) AS absent, LATERAL (SELECT picked.*\n"
+        f"SELECT found.* FROM (SELECT\n    {_NEXT.join(absent)}\n  ) AS absent, LATERAL (SELECT picked.*\n"
         f"  FROM {table} AS src,\n"
-        f"  LATERAL (SELECT\n    {_lines(fallbacks)}\n  ) AS lower_case,\n"
+        f"  LATERAL (SELECT\n    {_NEXT.join(fallbacks)}\n  ) AS lower_case,\n"
         f"  LATERAL (SELECT {', '.join(picked.values())} FROM (SELECT src.*) AS as_written) AS picked) AS found"
     )
-
-
-def _lines(entries: Iterable[str]) -> str:
-    return ",\n    ".join(entries)
 
 
 def _legal(name: str, dialect: Dialect) -> str:

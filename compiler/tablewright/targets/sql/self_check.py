@@ -75,14 +75,8 @@ def export_sql_check(
 
 def holdable(columns: Mapping[str, NDArray[Any]], dialect: Dialect) -> dict[str, NDArray[Any]]:
     """Values that the engine cannot hold, replaced by ones in the same bin."""
-    held = {}
-    for name, values in columns.items():
-        if values.dtype == object:
-            held[name] = values
-            continue
-        largest = np.inf if dialect.infinity else np.finfo(np.float64).max
-        held[name] = np.clip(values, -largest, largest)
-    return held
+    largest = np.inf if dialect.infinity else np.finfo(np.float64).max
+    return {name: x if x.dtype == object else np.clip(x, -largest, largest) for name, x in columns.items()}
 
 
 def _probes(request: Request) -> tuple[RawColumns, RawColumns]:

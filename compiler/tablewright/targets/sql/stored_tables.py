@@ -47,11 +47,8 @@ class StoredTables:
         if dialect.transaction is None:
             return creates + inserts
         begin, commit = dialect.transaction
-        return (
-            [begin, *creates, *inserts, commit]
-            if dialect.creates_in_transaction
-            else [*creates, begin, *inserts, commit]
-        )
+        before = [begin, *creates] if dialect.creates_in_transaction else [*creates, begin]
+        return [*before, *inserts, commit]
 
     def _create(self, role: Role) -> str:
         dialect = self.request.dialect

@@ -40,7 +40,7 @@ BIGQUERY = Dialect(
     transaction=None,
     null_double="CAST(NULL AS FLOAT64)",
     null_text="CAST(NULL AS STRING)",
-    more_rows="SELECT * FROM UNNEST([{rows}])",
+    more_rows="SELECT * FROM UNNEST([({rows})])",
     max_bytes=1_000_000,
     max_view_bytes=256_000,
     max_script_bytes=1_000_000,
@@ -62,7 +62,7 @@ SNOWFLAKE = Dialect(
     pool_entry="CAST(GET({name}, {index} - 1) AS {type})",
     stored_pool="SELECT ARRAY_AGG(val) WITHIN GROUP (ORDER BY pos) AS {name} FROM {table}",
     creates_in_transaction=False,
-    more_rows="SELECT * FROM (VALUES {rows})",
+    more_rows="SELECT * FROM (VALUES ({rows}))",
     max_bytes=1_000_000,
     max_view_bytes=95_000,
 )
@@ -93,7 +93,7 @@ SQLSERVER = Dialect(
     fence="ORDER BY (SELECT NULL) OFFSET 0 ROWS FETCH NEXT 9223372036854775807 ROWS ONLY",  # OFFSET 0 alone is dropped
     stored_entry=KEYED_ENTRY,
     transaction=("SET XACT_ABORT ON BEGIN TRANSACTION", "COMMIT"),
-    more_rows="SELECT * FROM (VALUES {rows}) AS given({columns})",
+    more_rows="SELECT * FROM (VALUES ({rows})) AS given({columns})",
     max_bytes=16 * 2**20,
     max_operands=65_535,
 )
