@@ -62,8 +62,11 @@ def fit_model(
         raise TablewrightError("groups has one id for all the rows, so none can be held out. Leave it out.")
     amounts = sample.amounts
     sample, _ = observations(sample, objective, settings.seed)
+    weighs_rates = objective.name in ("gamma", "tweedie")  # for Poisson, an offset is the same thing
+    sample = sample.as_rates() if weighs_rates else sample
     features, sample = choose_bins(features, sample, own_cuts, max_bin)
     validation = None if eval_set is None else _validation(eval_set, features, columns, target, exposure is not None)
+    validation = validation.as_rates() if validation and weighs_rates else validation
     tweedie = {"tweedie_power": float(objective.tweedie_power)} if objective.name == "tweedie" else {}
     offset = {} if exposure is None else {"trained_with": "offset"}
     record = Record(
@@ -94,8 +97,6 @@ def _balanced_fit(job: Job) -> Fitted:
         job = replace(job, record=msgspec.structs.replace(job.record, settings=noted))
     if validation and not job.record.classes:
         validation = capped(validation, small_bins(job.features, validation.rows))[0]
-    if job.objective.name in ("gamma", "tweedie"):  # for Poisson, an offset is the same thing
-        learned, validation = learned.as_rates(), validation and validation.as_rates()
     fitted = _screened_fit(replace(job, sample=learned, validation=validation))
     weighted = with_class_weights(sample, job.record, sample.y)
     if link == "identity" and totalled is sample:

@@ -241,6 +241,8 @@ def _train_lightgbm(lightgbm: Any, run: _Run) -> Any:
         "deterministic": True,
         "force_col_wise": True,
     }
+    if not any(name.startswith(("min_data", "min_child_samples", "min_samples")) for name in run.parameters):
+        defaults["min_data_in_leaf"] = min(20, 1 + len(run.job.sample) // 10)  # the usual 20 leave few rows no split
     train = dataset(run.samples[0])
     held = [dataset(sample, train) for sample in run.samples[1:]]
     callbacks = [lambda _: run.advance(1), *([lightgbm.early_stopping(run.patience, verbose=False)] if held else [])]
