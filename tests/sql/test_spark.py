@@ -54,6 +54,19 @@ def test_training_finds_the_rates_and_keeps_the_constraints(frequency):
     assert check_sum(frequency.features, frequency.sums, 0, -1).proved
 
 
+def test_training_keeps_the_total(frequency, policies):
+    rows = policies.toArrow()
+    assert frequency.predict(rows, exposure=rows["years"]).sum() == pytest.approx(np.sum(rows["claims"]), rel=1e-6)
+
+
+def test_grouped_rows_are_learned_and_keep_their_total(spark):
+    cells = spark.createDataFrame([(0, 0, 900), (0, 1, 100), (1, 0, 600), (1, 1, 400)], "x int, bad int, n int")
+    estimator = tw.TableClassifier(engine="xgboost", n_estimators=12, learning_rate=0.5)
+    risks = tw.fit_spark(estimator, cells, "bad", weight="n", num_workers=1).predict({"x": [0, 1]})
+    assert risks == pytest.approx([0.1, 0.4], abs=0.04)
+    assert risks.sum() == pytest.approx(0.5, rel=1e-5)
+
+
 def test_a_target_with_a_huge_mean_and_a_tiny_spread_is_learned(spark):
     rows = spark.range(2000, numPartitions=2).selectExpr("id % 2 AS x", "1e6 + id % 2 * 1e-5 AS y")
     model = tw.fit_spark(tw.TableRegressor(engine="xgboost", n_estimators=12, learning_rate=0.5), rows, "y")

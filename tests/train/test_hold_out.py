@@ -70,6 +70,12 @@ def test_counts_are_told_from_copies_and_from_sampling_weights(shape):
     assert 2000 < n_observations(X, y, np.random.default_rng(1).integers(5000, 20_000, 3000)) < 3500
 
 
+def test_one_clash_does_not_turn_amounts_into_counts():
+    X, y = applicants(100)
+    X[1], y[:2] = X[0], (0, 1)
+    assert n_observations(X, y, np.random.default_rng(1).integers(5000, 20_000, 100)) <= 102
+
+
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.integers(0, 999), st.integers(1, 300), st.integers(1, 40), st.sampled_from(["poisson", "tweedie"]))
 def test_observations_keep_every_total(seed, n_rows, n_levels, name):

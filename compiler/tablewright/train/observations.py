@@ -86,12 +86,16 @@ def _counts_where_cells_disagree(
     for stratum in np.unique(strata[may_tie]):
         rows = may_tie & (strata == stratum)
         filled = rows.sum() / (n_cells * len(np.unique(outcome[rows])))
-        counts[rows] = np.maximum(claimed[rows] / _unit(claimed[rows], filled), 1.0)
+        is_rare = rows.sum() < min(_ENOUGH_ROWS, len(y) / 8)  # too few to show a unit of their own
+        unit = _unit(claimed, 0.5) if is_rare else _unit(claimed[rows], filled)
+        counts[rows] = np.maximum(claimed[rows] / unit, 1.0)
     is_mixed, sizes = np.bincount(cell) > 1, np.bincount(cell, np.rint(counts))
     commonest = np.bincount(outcome, counts).max() / counts.sum()
     would_be_mixed = (1 - commonest ** (sizes - 1)).sum()
-    repeat_by_nature = is_mixed.sum() >= _LEAST_DISAGREEMENT * would_be_mixed
-    return counts if repeat_by_nature else np.where(is_mixed[cell], counts, 1.0)
+    if is_mixed.sum() >= _LEAST_DISAGREEMENT * would_be_mixed:
+        return counts
+    # Most cells are one observation. The few that are many, such as applicants with no history, are heavier.
+    return np.where(is_mixed[cell], np.clip(claimed / np.median(claimed), 1.0, counts), 1.0)
 
 
 def _unit(weights: Floats, filled: float) -> float:
