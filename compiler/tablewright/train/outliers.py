@@ -32,10 +32,11 @@ def capped(sample: Sample, bins: Bins) -> tuple[Sample, Sample]:
         limited = (centre + np.clip(deviations, -limits, limits) / sizes) * exposure
         return replace(sample, y=np.where(np.abs(deviations) > limits, limited, sample.y))
 
-    is_wildest = np.abs(deviations) > _LENIENCY * cap
-    foreseen = _foreseen(deviations, np.abs(deviations) > cap, bins)
-    learned = within(np.where(foreseen, _LENIENCY * cap, cap))
-    return learned, within(np.where(is_wildest & ~foreseen, cap, _LENIENCY * cap))
+    distances = np.abs(deviations)
+    foreseen = _foreseen(deviations, distances > cap, bins) & (distances <= _LENIENCY**2 * cap)
+    is_mistake = (distances > _LENIENCY * cap) & ~foreseen
+    lenient = np.where(is_mistake, distances[distances <= cap].max(), _LENIENCY * cap)
+    return within(np.where(foreseen | is_mistake, lenient, cap)), within(lenient)
 
 
 def _huber_threshold(deviations: Floats) -> float:
