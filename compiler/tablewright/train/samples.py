@@ -17,7 +17,7 @@ from tablewright_runtime.errors import TablewrightError
 Positions = NDArray[np.intp]
 
 FEW_ROWS = 256  # up to here, one hold-out is too small to stop on, and a gain on it may well be luck
-LUCK = 1.0  # standard errors by which trees on so few rows must beat a constant
+LUCK = 1.5  # standard errors by which trees on so few rows must beat a constant
 MANY_ROWS = 100_000  # from here on, half of them are enough for a bag
 FEW_CLASSES = 4  # each class has its own trees and tables, so past this many the work on each is cut down
 
