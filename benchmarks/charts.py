@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tablewright.drawing import canvas
+from tablewright.display.drawing import canvas
 
 _DOCS = Path(__file__).parents[1] / "docs"
 

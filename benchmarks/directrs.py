@@ -12,8 +12,8 @@ import xgboost
 
 import tablewright as tw
 from benchmarks.harness import DataSet, Result, best_seconds, load_set, verdict
+from tablewright.data.objectives import Objective
 from tablewright.directrs.geometry import Geometry
-from tablewright.objectives import Objective
 
 TREES, LONGER = 200, 1000
 GAIN_TARGETS = {"path": -15.0, "all": -20.0}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tablewright.ensemble import Ensemble
+from tablewright.algebra.ensemble import Ensemble
 from tablewright_runtime.features import TextFeature
 from tablewright_runtime.tables import TreeTable
 from tablewright_runtime.trees import mask_of

@@ -17,10 +17,10 @@ import pyarrow as pa
 import tablewright as tw
 from benchmarks.harness import DataSet, Result, best_seconds, load_set, verdict
 from benchmarks.models import SHAPES, TUNED_SETS, scoring_rows, xgboost_model
-from tablewright.ensemble import Ensemble
+from tablewright.algebra.ensemble import Ensemble
+from tablewright.algebra.lowering import lower
+from tablewright.algebra.probes import decode
 from tablewright.importers import read_ensemble
-from tablewright.lower import lower
-from tablewright.probes import decode
 from tablewright.targets.sql import DIALECTS
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.expressions import balanced_sum

@@ -19,7 +19,7 @@ import numpy as np
 
 import tablewright as tw
 from benchmarks.harness import DataSet, Result, geometric_mean, load_set, verdict
-from tablewright.objectives import Objective
+from tablewright.data.objectives import Objective
 
 
 class Peers(NamedTuple):

@@ -27,7 +27,7 @@ from sklearn.preprocessing import (
 )
 
 import tablewright as tw
-from tablewright.probes import probe_columns
+from tablewright.algebra.probes import probe_columns
 
 XGBOOST, SKLEARN = (tuple(map(int, library.__version__.split(".")[:2])) for library in (xgb, sklearn))
 NUMBERS = ["tenths", "gappy", "often zero", "eight digits"]

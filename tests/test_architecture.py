@@ -8,18 +8,17 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FRONT_ENDS = {"train", "importers", "compiling", "directrs", "ensemble"}
+FRONT_ENDS = {"train", "importers", "directrs"}
 BACK_ENDS = {"targets", "verification"}
-APPLICATIONS = {"review", "building", "spark", "cli"}
+APPLICATIONS = {"review", "deployment", "spark", "cli"}
 MUST_NOT_IMPORT = {
     **dict.fromkeys(FRONT_ENDS, BACK_ENDS | APPLICATIONS),
-    "lower": (FRONT_ENDS - {"ensemble"}) | BACK_ENDS | APPLICATIONS,
     "algebra": FRONT_ENDS | BACK_ENDS | APPLICATIONS,
     "targets": FRONT_ENDS | APPLICATIONS | {"verification"},
     "verification": FRONT_ENDS | APPLICATIONS,
     "datafiles": BACK_ENDS | APPLICATIONS,
-    "review": {"building", "spark", "cli"},
-    "building": {"cli"},
+    "review": {"deployment", "spark", "cli"},
+    "deployment": {"cli"},
     "spark": {"cli"},
 }
 

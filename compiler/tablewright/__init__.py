@@ -4,23 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tablewright.anova_view import anova as anova
-    from tablewright.building import build as build
-    from tablewright.compiling import compile as compile
+    from tablewright.algebra.anova import anova as anova
     from tablewright.datafiles import read_labelled as read_labelled
     from tablewright.datafiles import read_table as read_table
     from tablewright.datafiles import score_file as score_file
+    from tablewright.deployment.building import build as build
     from tablewright.directrs.estimator import DirectRS as DirectRS
     from tablewright.directrs.formulas import formula as formula
     from tablewright.directrs.importance_comparison import compare_importance as compare_importance
+    from tablewright.importers.compiling import compile as compile
     from tablewright.review.difference import diff as diff
     from tablewright.review.plotting import plot as plot
     from tablewright.review.rating_csv import export_csv as export_csv
     from tablewright.review.reporting import report as report
     from tablewright.review.scorecards import scorecard as scorecard
-    from tablewright.review.simplification import simplify as simplify
     from tablewright.review.workbook import export_workbook as export_workbook
     from tablewright.review.workbook import import_workbook as import_workbook
+    from tablewright.simplification import simplify as simplify
     from tablewright.spark import fit_spark as fit_spark
     from tablewright.spark import score_spark as score_spark
     from tablewright.targets.c import export_c as export_c
@@ -45,11 +45,11 @@ _HOMES = {
     "TableClassifier": "tablewright.train.estimators",
     "TableRegressor": "tablewright.train.estimators",
     "TablewrightError": "tablewright_runtime.errors",
-    "anova": "tablewright.anova_view",
-    "build": "tablewright.building",
+    "anova": "tablewright.algebra.anova",
+    "build": "tablewright.deployment.building",
     "compare_importance": "tablewright.directrs.importance_comparison",
     "compare_interactions": "tablewright.train.comparison",
-    "compile": "tablewright.compiling",
+    "compile": "tablewright.importers.compiling",
     "diff": "tablewright.review.difference",
     "export_c": "tablewright.targets.c",
     "export_csv": "tablewright.review.rating_csv",
@@ -69,7 +69,7 @@ _HOMES = {
     "score_file": "tablewright.datafiles",
     "score_spark": "tablewright.spark",
     "scorecard": "tablewright.review.scorecards",
-    "simplify": "tablewright.review.simplification",
+    "simplify": "tablewright.simplification",
     "verify": "tablewright.verification",
 }
 __all__ = list(_HOMES)

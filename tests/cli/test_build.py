@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import tablewright as tw
-from tablewright.building import FILES
-from tablewright.objective_choice import choose_objective
+from tablewright.data.objective_choice import choose_objective
+from tablewright.deployment.building import FILES
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 LOANS, MOTOR = FIXTURES / "loan_book.csv", FIXTURES / "motor_policies.csv"

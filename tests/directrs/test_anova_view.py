@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tablewright as tw
 from synthetic_models import assert_agree, naive_sums, random_model, random_rows
-from tablewright.lower import lower_sum
+from tablewright.algebra.lowering import lower_sum
 from tablewright_runtime.features import bin_rows
 from tablewright_runtime.tables import TableSum
 

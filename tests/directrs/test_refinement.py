@@ -11,10 +11,10 @@ from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingReg
 import tablewright as tw
 from directrs_cases import XGBOOST_OBJECTIVES, boosted, case, problem
 from synthetic_models import assert_agree, naive_bin, naive_cell, random_features, random_tree
+from tablewright.algebra.packing import cell_weight
+from tablewright.data.objectives import Objective
 from tablewright.directrs.kernels import sort_by_leaf
 from tablewright.importers import read_ensemble
-from tablewright.lower.packing import cell_weight
-from tablewright.objectives import Objective
 from tablewright_runtime.validation import validate
 
 NUMERIC = ["a", "b", "c", "idle"]

@@ -19,7 +19,6 @@ from sklearn.pipeline import make_pipeline
 import source_cases as cases
 import tablewright as tw
 from source_cases import CASES, FULL, NUMBERS, NUMERIC, SIGNAL, TEXT, UMLAUTS, X
-from tablewright.compiling import option_names
 from tablewright.importers import (
     catboost_models,
     catboost_trees,
@@ -30,6 +29,7 @@ from tablewright.importers import (
     xgboost_models,
     xgboost_trees,
 )
+from tablewright.importers.compiling import option_names
 from tablewright.importers.native import catboost_export
 from tablewright_runtime.features import bin_rows
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import tablewright as tw
 from synthetic_models import assert_agree, naive_sums, random_rows
+from tablewright.data.binning import _roundest
 from tablewright.monotone import check_monotone
 from tablewright.train import native
-from tablewright.train.binning import _roundest
 from tablewright.train.histograms import LOW, descend, fill_root, pack
 from tablewright_runtime.validation import validate
 

@@ -11,8 +11,8 @@ import pytest
 
 import tablewright as tw
 from synthetic_models import assert_agree, naive_sums, random_rows
+from tablewright.data.constraints import check_trees, resolve_constraints, xgboost_parameters
 from tablewright.monotone import check_monotone
-from tablewright.train.constraints import check_trees, resolve_constraints, xgboost_parameters
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.grids import leaf_groups
 from tablewright_runtime.validation import validate

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tablewright.train.cells import smoothed
+from tablewright.fitting.cells import smoothed
 from tablewright.train.forest import FEW_BINS, MANY_BINS, Trees, add_trees
 from tablewright.train.tree_parts import negate_the_rest
 

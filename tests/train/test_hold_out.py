@@ -9,9 +9,9 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import tablewright as tw
-from tablewright.objectives import Objective
-from tablewright.train.observations import observations
-from tablewright.train.samples import Sample
+from tablewright.data.objectives import Objective
+from tablewright.data.observations import observations
+from tablewright.data.samples import Sample
 
 every_engine = pytest.mark.parametrize("engine", ["native", "xgboost", "lightgbm"])
 

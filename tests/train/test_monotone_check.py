@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from synthetic_models import random_axis, random_model, random_tree
 from tablewright import monotone
+from tablewright.fitting.isotonic import make_monotone
 from tablewright.monotone import check_monotone, check_sum
-from tablewright.train.isotonic import make_monotone
 from tablewright_runtime.features import NumericFeature, TextFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import Record

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn import metrics
 
-from tablewright.objectives import LINKS, Objective
+from tablewright.data.objectives import LINKS, Objective
 
 PEERS = {
     "squared_error": (metrics.mean_squared_error, lambda raw: raw[:, 0]),

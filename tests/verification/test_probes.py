@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from synthetic_models import random_model
-from tablewright.probes import decode, probe_columns
+from tablewright.algebra.probes import decode, probe_columns
 from tablewright.verification.cell_probes import cell_probes
 from tablewright_runtime.features import NumericFeature, TextFeature, bin_rows
 from tablewright_runtime.tables import Axis, Channel, GridTable, TreeTable

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tablewright.lower.rebinning import rebin
+from tablewright.algebra.rebinning import rebin
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.model import Model

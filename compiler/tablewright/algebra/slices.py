@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tablewright.lower.packing import fits
+from tablewright.algebra.packing import fits
 from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.grids import axis_of, sample_bins
 from tablewright_runtime.tables import Axis, GridTable, Table

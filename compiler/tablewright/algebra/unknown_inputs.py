@@ -9,9 +9,9 @@ import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from tablewright.algebra.bin_effects import bin_effects, slope_terms_at_ends
+from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, lower_sum
 from tablewright.algebra.slices import averaged, scoring_as
 from tablewright.algebra.valid_ranges import Range, stated_ranges, training_ranges, with_ranges
-from tablewright.lower import DEFAULT_MAX_TABLE_CELLS, lower_sum
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.contributions import by_table
 from tablewright_runtime.errors import TablewrightError, suggest

@@ -50,9 +50,9 @@ def build(
     reading: Reading,
 ) -> None:
     """Train a model, and export it as verified C, ONNX and SQL."""
-    from tablewright import building
     from tablewright.datafiles import check_not_input
     from tablewright.datafiles.reader import DataFile
+    from tablewright.deployment import building
 
     building.check_folder(folder)
     check_not_input([folder / name for name in building.FILES], [data, validation, held_out, model_path])
@@ -97,7 +97,7 @@ def build(
 
 def _check_before_training(outputs: list[str], exposure_input: str | None, objective: str) -> None:
     """The exports would refuse these too, but only once the time had been spent and the model lost."""
-    from tablewright.objectives import Objective
+    from tablewright.data.objectives import Objective
     from tablewright_runtime.model_outputs import OUTPUT_NAMES
 
     for name in outputs:

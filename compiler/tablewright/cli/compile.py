@@ -65,8 +65,8 @@ def compile_model(
 
     --data gives the rows that contributions are measured against. Constraints are checked on the trees, and recorded.
     """
-    from tablewright.compiling import with_unknowns
     from tablewright.datafiles import check_not_input
+    from tablewright.importers.compiling import with_unknowns
 
     check_not_input([output], [source, data, validation])
     if refining.directrs and (data is None or roles.target is None):

@@ -76,8 +76,8 @@ class Training(Unknowns):
 
     def estimator(self, rows: "LabelledRows", roles: Roles, constraints: Constraints) -> Any:
         """Says what it is about to learn, and from what."""
-        from tablewright.objective_choice import choose_objective
-        from tablewright.objectives import Objective
+        from tablewright.data.objective_choice import choose_objective
+        from tablewright.data.objectives import Objective
 
         assert rows.y is not None
         objective, why = self.objective, ""

@@ -18,7 +18,7 @@ from tablewright.datafiles.inference import holds_numbers
 from tablewright.datafiles.labels import LabelMatcher, read_labels
 from tablewright.datafiles.numbers import NumberReader, is_number_type
 from tablewright.datafiles.spellings import Spellings
-from tablewright.progress import progress
+from tablewright.display.progress import progress
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature

@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import msgspec
 
-from tablewright.ensemble import Ensemble, Member
-from tablewright.grid_trees import as_tree
+from tablewright.algebra.ensemble import Ensemble, Member
+from tablewright.algebra.grid_trees import as_tree
+from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, lower, lower_sum
+from tablewright.algebra.rebinning import drop_unused_cuts
+from tablewright.data.objectives import LINKS, SOURCE_OBJECTIVES, Objective
 from tablewright.importers import read_ensemble
 from tablewright.importers.reading import is_own_file
-from tablewright.lower import DEFAULT_MAX_TABLE_CELLS, lower, lower_sum
-from tablewright.lower.rebinning import drop_unused_cuts
-from tablewright.objectives import LINKS, SOURCE_OBJECTIVES, Objective
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature

@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from tablewright import compiling
-from tablewright.analysis import Analysis
 from tablewright.directrs import fitting, importance, stretch_analyses
 from tablewright.directrs.base import Base
 from tablewright.directrs.local_explanation import Decomposition, LocalExplanation, explain
 from tablewright.directrs.step import FEWEST_ROWS
 from tablewright.directrs.targets import labelled_rows, refuse_overlap
+from tablewright.display.analysis import Analysis
+from tablewright.importers import compiling
 from tablewright.train.settings import whole_number
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, suggest

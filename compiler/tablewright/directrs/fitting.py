@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
+from tablewright.algebra.lowering import lower_sum
 from tablewright.algebra.unknown_inputs import with_rule_of
+from tablewright.data.objectives import Objective, with_exposure
+from tablewright.data.observations import observations
+from tablewright.data.samples import Sample as Rows
 from tablewright.directrs.balance import imbalance
 from tablewright.directrs.base import Base
 from tablewright.directrs.geometry import Geometry, Replay
 from tablewright.directrs.ridge import Correction, Ridge
 from tablewright.directrs.sample import Sample, Standardised
 from tablewright.directrs.step import Check, flattery_of
-from tablewright.lower import lower_sum
-from tablewright.objectives import Objective, with_exposure
-from tablewright.train.observations import observations
-from tablewright.train.samples import Sample as Rows
-from tablewright.train.totals import shift_to_total, shifted, with_class_weights
+from tablewright.fitting.totals import shift_to_total, shifted, with_class_weights
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature, NumericFeature, bin_rows, reference_of

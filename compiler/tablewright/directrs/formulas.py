@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from tablewright.anova_view import anova
+from tablewright.algebra.anova import anova
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.contributions import by_feature
 from tablewright_runtime.errors import TablewrightError

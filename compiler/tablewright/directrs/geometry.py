@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from tablewright.algebra.ensemble import Ensemble
 from tablewright.directrs.kernels import judge_splits, path_totals, replay_tree
 from tablewright.directrs.sample import Sample, Walk
-from tablewright.ensemble import Ensemble
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.trees import Tree
 

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.sparse import csc_array, hstack
 from scipy.sparse.linalg import lsqr
 
-from tablewright.analysis import Analysis, bars_of, ranked, shares_of
-from tablewright.anova_view.bands import Bands, Margin
+from tablewright.algebra.anova.bands import Bands, Margin
 from tablewright.directrs.local_explanation import Decomposition, some_rows
 from tablewright.directrs.ridge import Correction
+from tablewright.display.analysis import Analysis, bars_of, ranked, shares_of
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature, bin_rows
 from tablewright_runtime.model import Model

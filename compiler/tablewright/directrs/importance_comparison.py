@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from scipy.stats import rankdata, spearmanr
 
-from tablewright.analysis import Analysis, bars_of, ranked, shares_of
-from tablewright.anova_view import anova
+from tablewright.algebra.anova import anova
 from tablewright.directrs.estimator import DirectRS
+from tablewright.display.analysis import Analysis, bars_of, ranked, shares_of
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pyarrow as pa
 
-from tablewright.analysis import Analysis
+from tablewright.display.analysis import Analysis
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import Feature, TextFeature
 from tablewright_runtime.model import Model
 
 if TYPE_CHECKING:
-    from tablewright.drawing import Plot
+    from tablewright.display.drawing import Plot
 
 _MOST_STEPS = 12
 
@@ -80,7 +80,7 @@ def explain(parts: Decomposition, names: list[str]) -> LocalExplanation:
 
 
 def _waterfall(parts: Decomposition, names: list[str], row: int, output: int | None) -> "Plot":
-    from tablewright.drawing import BLUE, GREY, INK, ORANGE, canvas, height_for, label_rows, shortened
+    from tablewright.display.drawing import BLUE, GREY, INK, ORANGE, canvas, height_for, label_rows, shortened
 
     model, totals = parts.model, parts.base + parts.values[row].sum(axis=0)
     output = int(totals.argmax()) if output is None else output

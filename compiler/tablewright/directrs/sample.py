@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from tablewright.data.objectives import Objective, fill_derivatives
 from tablewright.directrs.kernels import RowNumbers, sort_by_leaf
-from tablewright.objectives import Objective, fill_derivatives
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.trees import Tree

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from tablewright.analysis import Analysis, bars_of, ranked, shares_of
 from tablewright.directrs.geometry import Geometry
+from tablewright.display.analysis import Analysis, bars_of, ranked, shares_of
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 
 if TYPE_CHECKING:
-    from tablewright.drawing import Plot
+    from tablewright.display.drawing import Plot
 
 _SMALLEST_EIGENVALUE = 1e-3  # as a share of the largest; keeps log S' finite when S' is singular
 _LONGEST_WALK = 32
@@ -91,13 +91,13 @@ def off_diagonal_analysis(geometry: Geometry, names: list[str], top_k: int) -> A
 
 
 def _matrix_plot(title: str, measure: str, names: list[str], matrix: Floats) -> "Plot":
-    from tablewright.drawing import matrix_chart
+    from tablewright.display.drawing import matrix_chart
 
     return matrix_chart(title, measure, names, matrix)
 
 
 def _eigenvalue_plot(eigenvalues: Floats, dimension: float) -> "Plot":
-    from tablewright.drawing import ORANGE, column_chart
+    from tablewright.display.drawing import ORANGE, column_chart
 
     with column_chart("Spectrum of S'", "Rank", "Eigenvalue", eigenvalues) as (figure, axes):
         label = f"Effective dimension: {dimension:.1f} of {len(eigenvalues)}"
@@ -107,7 +107,7 @@ def _eigenvalue_plot(eigenvalues: Floats, dimension: float) -> "Plot":
 
 
 def _energy_plot(energy: Floats, gamma: float) -> "Plot":
-    from tablewright.drawing import column_chart
+    from tablewright.display.drawing import column_chart
 
     measure = f"Energy, damped by {gamma:g} a step"
     with column_chart("Interaction energy by order", "Length of the walk, k", measure, energy) as (figure, _):

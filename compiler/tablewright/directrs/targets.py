@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tablewright.objectives import Objective
-from tablewright.train.samples import Sample as Rows
-from tablewright.train.samples import fingerprints
+from tablewright.data.objectives import Objective
+from tablewright.data.samples import Sample as Rows
+from tablewright.data.samples import fingerprints
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import TextColumn, column_of
 from tablewright_runtime.encoding import encode_column

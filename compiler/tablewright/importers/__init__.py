@@ -5,10 +5,10 @@ from dataclasses import fields, replace
 from numbers import Real
 from typing import Any, get_args
 
-from tablewright.ensemble import Ensemble
+from tablewright.algebra.ensemble import Ensemble
+from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, check_budget
 from tablewright.importers.reading import import_ensemble
 from tablewright.importers.source import Hints, Label, plain
-from tablewright.lower import DEFAULT_MAX_TABLE_CELLS, check_budget
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.links import Link
 

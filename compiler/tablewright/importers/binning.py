@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tablewright.ensemble import Member
+from tablewright.algebra.ensemble import Member
 from tablewright.importers.forest import Forest, Indices, Tests
 from tablewright.importers.inputs import Input, Wiring
 from tablewright.importers.thresholds import through

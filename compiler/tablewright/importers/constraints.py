@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from tablewright.ensemble import Ensemble
+from tablewright.algebra.ensemble import Ensemble
+from tablewright.data.constraints import Constraints, resolve_constraints
 from tablewright.importers.inputs import Input
 from tablewright.importers.source import Source
 from tablewright.monotone import check_sum
-from tablewright.train.constraints import Constraints, resolve_constraints
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.grids import leaf_groups

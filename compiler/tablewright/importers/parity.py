@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tablewright.ensemble import Ensemble
+from tablewright.algebra.ensemble import Ensemble
+from tablewright.algebra.probes import probe_columns
 from tablewright.importers.inputs import Wiring
 from tablewright.importers.source import Source
-from tablewright.probes import probe_columns
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
+from tablewright.algebra.probes import decode
 from tablewright.importers.inputs import Input, Wiring, codes_of, labelled_feature, wire_directly
 from tablewright.importers.pipeline_precision import check_precision_is_known
 from tablewright.importers.pipeline_steps import Flow, RawColumn, quietly, trace, unsupported
 from tablewright.importers.source import Hints, Source, unfitted
 from tablewright.importers.thresholds import above
-from tablewright.probes import decode
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import TextColumn
 from tablewright_runtime.errors import TablewrightError

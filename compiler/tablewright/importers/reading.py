@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tablewright.ensemble import Ensemble
+from tablewright.algebra.ensemble import Ensemble
 from tablewright.importers.binning import over_bins
 from tablewright.importers.constraints import with_constraints
 from tablewright.importers.file_formats import OWN_HEADER, damaged, library_of_file

@@ -9,9 +9,9 @@ import msgspec
 import narwhals as nw
 import numpy as np
 
+from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS
 from tablewright.importers.forest import Forest
 from tablewright.importers.native import Scores
-from tablewright.lower import DEFAULT_MAX_TABLE_CELLS
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Column, Columns, TextColumn
 from tablewright_runtime.errors import TablewrightError

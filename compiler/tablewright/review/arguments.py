@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tablewright.data.samples import Sample
 from tablewright.review.row_sets import checked_rows
-from tablewright.train.samples import Sample
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.model import Model
 

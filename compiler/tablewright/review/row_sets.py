@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tablewright.data.objectives import LINKS, Objective
+from tablewright.data.samples import Sample, fingerprints
 from tablewright.directrs.targets import labelled_rows
-from tablewright.objectives import LINKS, Objective
-from tablewright.train.samples import Sample, fingerprints
 from tablewright_runtime.columns import Columns, TextColumn
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.model import Model

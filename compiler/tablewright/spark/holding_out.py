@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tablewright.objectives import Objective
-from tablewright.train.observations import observations
-from tablewright.train.samples import Sample
+from tablewright.data.objectives import Objective
+from tablewright.data.observations import observations
+from tablewright.data.samples import Sample
+from tablewright.fitting.totals import balancing_shift, raw_scores, shifted, totals
 from tablewright.train.stopping import FOLDS
-from tablewright.train.totals import balancing_shift, raw_scores, shifted, totals
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.model import Model

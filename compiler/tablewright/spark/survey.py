@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from tablewright.algebra.valid_ranges import has_range
-from tablewright.objectives import Objective
+from tablewright.data.binning import MAX_BINS
+from tablewright.data.objectives import Objective
 from tablewright.spark.frames import column, is_text, numbered
-from tablewright.train.binning import MAX_BINS
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tablewright.algebra.ensemble import Ensemble
+from tablewright.algebra.lowering import lower
 from tablewright.algebra.unknown_inputs import checked_rule, with_unknown_rule
 from tablewright.algebra.valid_ranges import stated_ranges, training_ranges
-from tablewright.ensemble import Ensemble
+from tablewright.data.constraints import Constraints, check_trees, position_of, resolve_constraints, xgboost_parameters
+from tablewright.data.inputs import class_target
+from tablewright.data.objectives import Objective
 from tablewright.importers import read_ensemble
-from tablewright.lower import lower
-from tablewright.objectives import Objective
 from tablewright.spark.frames import column, require_columns
 from tablewright.spark.holding_out import as_lists, balanced_in_spark, with_hold_out
 from tablewright.spark.survey import (
@@ -24,9 +26,7 @@ from tablewright.spark.survey import (
     reference_in_spark,
     weight_summary,
 )
-from tablewright.train.constraints import Constraints, check_trees, position_of, resolve_constraints, xgboost_parameters
 from tablewright.train.estimators import TableClassifier, TableRegressor
-from tablewright.train.inputs import class_target
 from tablewright.train.outside import (
     ENGINE_OBJECTIVES,
     PATIENCE,

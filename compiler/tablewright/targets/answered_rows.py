@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tablewright.probes import RawColumns
+from tablewright.algebra.probes import RawColumns
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.unknowns import unknown_mask

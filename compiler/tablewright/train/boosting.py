@@ -13,13 +13,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from tablewright.objectives import with_exposure
-from tablewright.train.binning import Bins, first_ordered, small_bins
+from tablewright.data.binning import Bins, first_ordered, small_bins
+from tablewright.data.objectives import with_exposure
+from tablewright.data.samples import FEW_CLASSES, FEW_ROWS, LUCK, MANY_ROWS, Sample
 from tablewright.train.evidence import Jury, Trial
 from tablewright.train.forest import Forest, Trees, add_trees
 from tablewright.train.growing import Rows, grow_rounds
 from tablewright.train.job import Job
-from tablewright.train.samples import FEW_CLASSES, FEW_ROWS, LUCK, MANY_ROWS, Sample
 from tablewright.train.splitting import Layout, Rules, Search
 from tablewright.train.tree_parts import add_main_effects
 from tablewright_runtime.arrays import Floats

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from tablewright.progress import progress
+from tablewright.data.inputs import plain_columns, training_columns
+from tablewright.data.observations import observations
+from tablewright.data.samples import Positions, Sample
+from tablewright.display.progress import progress
 from tablewright.train.estimators import TableClassifier, TableRegressor
-from tablewright.train.inputs import plain_columns, training_columns
-from tablewright.train.observations import observations
-from tablewright.train.samples import Positions, Sample
 from tablewright.train.settings import Settings, whole_number
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns, TextColumn

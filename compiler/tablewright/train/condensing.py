@@ -11,13 +11,13 @@ from threading import Event
 
 import numpy as np
 
+from tablewright.algebra.slabs import can_store
+from tablewright.fitting.drafts import Draft, Scale, levels_from
+from tablewright.fitting.lessons import Lessons
+from tablewright.fitting.main_effects import fit_main_effects, merge_bands
 from tablewright.train.boosting import Boosted
 from tablewright.train.candidates import Candidate, candidates_of
-from tablewright.train.drafts import Draft, Scale, levels_from
 from tablewright.train.job import Job
-from tablewright.train.lessons import Lessons
-from tablewright.train.main_effects import fit_main_effects, merge_bands
-from tablewright.train.slabs import can_store
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.tables import GridTable
 

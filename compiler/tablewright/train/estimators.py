@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from tablewright.lower import DEFAULT_MAX_TABLE_CELLS
-from tablewright.objectives import Objective
+from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS
+from tablewright.data.inputs import Target, class_target, numeric_target, rows_for, training_columns
+from tablewright.data.objectives import Objective
 from tablewright.train.fitting import fit_model
-from tablewright.train.inputs import Target, class_target, numeric_target, rows_for, training_columns
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, suggest
 

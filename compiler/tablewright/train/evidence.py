@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from tablewright.objectives import Objective
-from tablewright.train.binning import Bins
-from tablewright.train.cells import totals_by_cell
+from tablewright.data.binning import Bins
+from tablewright.data.objectives import Objective
+from tablewright.fitting.cells import totals_by_cell
 from tablewright.train.forest import Forest, add_trees
 from tablewright.train.growing import Rows
 from tablewright.train.tree_parts import negate_the_rest

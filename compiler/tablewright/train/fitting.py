@@ -10,18 +10,18 @@ import numpy as np
 from tablewright import __version__
 from tablewright.algebra.unknown_inputs import checked_rule, with_unknown_rule
 from tablewright.algebra.valid_ranges import stated_ranges, training_ranges
-from tablewright.train.binning import MAX_BINS, choose_bins, read_features, small_bins
-from tablewright.train.constraints import resolve_constraints
-from tablewright.train.inputs import Target, rows_for
+from tablewright.data.binning import MAX_BINS, choose_bins, read_features, small_bins
+from tablewright.data.constraints import resolve_constraints
+from tablewright.data.inputs import Target, rows_for
+from tablewright.data.observations import observations
+from tablewright.data.outliers import capped
+from tablewright.data.samples import Sample
+from tablewright.fitting.totals import raw_scores, shift_to_total, with_class_weights
 from tablewright.train.job import Fitted, Job
 from tablewright.train.label_screening import uninformative, with_many_labels
 from tablewright.train.native import fit_native
-from tablewright.train.observations import observations
-from tablewright.train.outliers import capped
 from tablewright.train.outside import fit_outside
-from tablewright.train.samples import Sample
 from tablewright.train.settings import Settings, whole_number
-from tablewright.train.totals import raw_scores, shift_to_total, with_class_weights
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from tablewright.ensemble import Member
-from tablewright.train.binning import Bins
+from tablewright.algebra.ensemble import Member
+from tablewright.data.binning import Bins
 from tablewright.train.histograms import Bytes
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.jit import kernel

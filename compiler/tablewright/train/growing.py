@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tablewright.objectives import fill_derivatives
-from tablewright.train.binning import Bins
+from tablewright.data.binning import Bins
+from tablewright.data.objectives import fill_derivatives
+from tablewright.fitting.isotonic import make_monotone
 from tablewright.train.forest import FEW_BINS, MANY_BINS, Trees, add_leaves, route
 from tablewright.train.histograms import LOW, Bytes, Packed, descend, fill_root, pack
-from tablewright.train.isotonic import make_monotone
 from tablewright.train.splitting import Layout, Level, Rules, Search, best_split, holds, plan_search
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.jit import kernel

@@ -7,7 +7,7 @@ value and its subtraction is exact. A *slot* is a bin's place among those of all
 import numpy as np
 from numpy.typing import NDArray
 
-from tablewright.train.binning import Bins
+from tablewright.data.binning import Bins
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.jit import kernel
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tablewright.ensemble import Ensemble
-from tablewright.objectives import Objective
-from tablewright.train.binning import Bins
-from tablewright.train.constraints import Constraints
-from tablewright.train.samples import Sample
+from tablewright.algebra.ensemble import Ensemble
+from tablewright.data.binning import Bins
+from tablewright.data.constraints import Constraints
+from tablewright.data.objectives import Objective
+from tablewright.data.samples import Sample
+from tablewright.fitting.totals import shifted
 from tablewright.train.settings import Settings
-from tablewright.train.totals import shifted
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import Feature, Reference
 from tablewright_runtime.model import Model

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tablewright.objectives import Objective
-from tablewright.train.binning import Bins, first_ordered
-from tablewright.train.samples import Sample
+from tablewright.data.binning import Bins, first_ordered
+from tablewright.data.objectives import Objective
+from tablewright.data.samples import Sample
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import Feature
 

@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 from numba.core import event
 
-from tablewright.ensemble import Ensemble
-from tablewright.lower.rebinning import drop_unused_cuts
-from tablewright.progress import progress
+from tablewright.algebra.ensemble import Ensemble
+from tablewright.algebra.rebinning import drop_unused_cuts
+from tablewright.data.samples import FEW_CLASSES, MANY_ROWS
+from tablewright.display.progress import progress
+from tablewright.fitting.lessons import lessons_of
 from tablewright.train.boosting import boost
 from tablewright.train.condensing import Condenser
 from tablewright.train.job import Fitted, Job
-from tablewright.train.lessons import lessons_of
-from tablewright.train.samples import FEW_CLASSES, MANY_ROWS
 from tablewright.train.settings import whole_number
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.model import Model

@@ -13,15 +13,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tablewright.ensemble import Ensemble, Member
-from tablewright.lower import lower
-from tablewright.lower.rebinning import drop_unused_cuts
-from tablewright.objectives import Objective, with_exposure
-from tablewright.progress import progress
-from tablewright.train.binning import first_ordered
-from tablewright.train.constraints import check_trees, lightgbm_parameters, xgboost_parameters
+from tablewright.algebra.ensemble import Ensemble, Member
+from tablewright.algebra.lowering import lower
+from tablewright.algebra.rebinning import drop_unused_cuts
+from tablewright.data.binning import first_ordered
+from tablewright.data.constraints import check_trees, lightgbm_parameters, xgboost_parameters
+from tablewright.data.objectives import Objective, with_exposure
+from tablewright.data.samples import Sample
+from tablewright.display.progress import progress
 from tablewright.train.job import Fitted, Job
-from tablewright.train.samples import Sample
 from tablewright.train.settings import Settings
 from tablewright.train.stopping import stopped_early
 from tablewright_runtime.arrays import Floats

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from tablewright.lower import check_budget
+from tablewright.algebra.lowering import check_budget
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.record import ClassLabel
 from tablewright_runtime.threads import thread_count

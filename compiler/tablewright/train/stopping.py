@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tablewright.ensemble import Member
+from tablewright.algebra.ensemble import Member
+from tablewright.data.samples import FEW_ROWS, LUCK, Positions, Sample
 from tablewright.train.job import Job
-from tablewright.train.samples import FEW_ROWS, LUCK, Positions, Sample
 from tablewright_runtime.arrays import Floats
 
 FOLDS = 8  # of which one is held out

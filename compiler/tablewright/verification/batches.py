@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tablewright.probes import RawColumns, decode
+from tablewright.algebra.probes import RawColumns, decode
 from tablewright.targets.manifest import Manifest
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.columns import Columns, TextColumn

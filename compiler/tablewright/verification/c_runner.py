@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tablewright.display.templating import render
 from tablewright.targets.c.interface import call_of, fields_of
 from tablewright.targets.c.spelling import check_prefix
 from tablewright.targets.manifest import Manifest
-from tablewright.templating import render
 from tablewright.verification.outcome import NotRun, engine_error
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError

@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
-from tablewright.probes import RawColumns
+from tablewright.algebra.probes import RawColumns
 from tablewright.targets.manifest import Manifest
 from tablewright.targets.onnx.exporting import MATRIX_INPUT
 from tablewright.targets.onnx.layout import lay_out_each

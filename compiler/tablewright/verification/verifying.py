@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from tablewright import __version__
+from tablewright.algebra.probes import RawColumns, decode, probe_columns
 from tablewright.algebra.range_bins import with_range_bins
-from tablewright.probes import RawColumns, decode, probe_columns
-from tablewright.progress import progress
+from tablewright.display.progress import progress
 from tablewright.targets.answered_rows import with_answered_rows
 from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.verification.artifacts import Artifact, find_artifact

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tablewright.drawing import Plot
+from tablewright.display.drawing import Plot
 from tablewright.review.arguments import model_of
 from tablewright.review.plotting.figures import as_figure
 from tablewright.review.plotting.outlook import Outlook

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tablewright.drawing import shortened
-from tablewright.train.binning import first_ordered
+from tablewright.data.binning import first_ordered
+from tablewright.display.drawing import shortened
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 from tablewright_runtime.record import FEWEST_ROWS

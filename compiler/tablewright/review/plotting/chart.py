@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from tablewright.drawing import BLUE, GREY, ORANGE
+from tablewright.display.drawing import BLUE, GREY, ORANGE
 from tablewright_runtime.arrays import Floats
 
 SERIES_COLOURS = (BLUE, ORANGE, "#3a9a5c", "#8a5cb8", "#c9484f", "#7a6248")

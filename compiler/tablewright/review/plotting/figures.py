@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.patches import Patch
 
-from tablewright.drawing import Plot, canvas, shortened
+from tablewright.display.drawing import Plot, canvas, shortened
 from tablewright.review.plotting.chart import Chart
 
 _STYLES = {"solid": "-", "dashed": "--", "dots": "o"}

@@ -7,11 +7,11 @@ from fractions import Fraction
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from tablewright.anova_view import anova
-from tablewright.lower.rebinning import rebin
+from tablewright.algebra.anova import anova
+from tablewright.algebra.rebinning import rebin
+from tablewright.data.binning import first_ordered
+from tablewright.data.samples import Sample
 from tablewright.review.plotting.banding import Support, totals_by
-from tablewright.train.binning import first_ordered
-from tablewright.train.samples import Sample
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature, bin_rows, reference_of
 from tablewright_runtime.model import Model

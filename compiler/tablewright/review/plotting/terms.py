@@ -9,8 +9,8 @@ import matplotlib
 import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 
-from tablewright.anova_view import Term
-from tablewright.drawing import DIVERGING, shortened
+from tablewright.algebra.anova import Term
+from tablewright.display.drawing import DIVERGING, shortened
 from tablewright.review.plotting.banding import Banding, banding_of
 from tablewright.review.plotting.chart import LIGHT_BLUE, PALE, SERIES_COLOURS, Boxes, Chart, Line, Ruler, guide
 from tablewright.review.plotting.outlook import Outlook

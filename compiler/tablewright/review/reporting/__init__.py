@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from tablewright.display.templating import render
 from tablewright.review.arguments import model_of
 from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.reporting.effects import Effects
@@ -18,7 +19,6 @@ from tablewright.review.reporting.provenance import (
 )
 from tablewright.review.reporting.slopes import directrs_section
 from tablewright.review.reporting.stability import stability_section
-from tablewright.templating import render
 from tablewright.verification import Verification
 from tablewright_runtime.files import PathLike, write_atomically
 from tablewright_runtime.record import FEWEST_ROWS

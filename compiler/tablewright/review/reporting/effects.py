@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from tablewright.anova_view import Term
-from tablewright.anova_view.bands import bin_distances
-from tablewright.drawing import BLUE, ORANGE
+from tablewright.algebra.anova import Term
+from tablewright.algebra.anova.bands import bin_distances
+from tablewright.data.binning import first_ordered
+from tablewright.display.drawing import BLUE, ORANGE
+from tablewright.fitting.totals import raw_scores
 from tablewright.review.plotting.banding import banding_of, totals_by
 from tablewright.review.plotting.chart import LIGHT_BLUE, Boxes, Chart, Line, Ruler
 from tablewright.review.plotting.outlook import Outlook
@@ -25,8 +27,6 @@ from tablewright.review.reporting.measures import Outcomes
 from tablewright.review.reporting.page import Block, Cell, Charts, Section, Table, Text, counted, number, percent
 from tablewright.review.reporting.performance import outcome_name
 from tablewright.review.reporting.populations import Population
-from tablewright.train.binning import first_ordered
-from tablewright.train.totals import raw_scores
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature, bin_rows
 from tablewright_runtime.model import Model

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tablewright.drawing import BLUE, GREY, ORANGE
+from tablewright.display.drawing import BLUE, GREY, ORANGE
 from tablewright.review.plotting.chart import Chart, Line, Ruler, guide
 from tablewright.review.plotting.svg import Svg
 from tablewright.review.reporting.measures import Outcomes, class_separation, is_classifier, measures_of

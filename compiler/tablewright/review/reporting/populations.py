@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tablewright.data.samples import Sample
+from tablewright.fitting.totals import raw_scores
 from tablewright.review.reporting.page import Cell
 from tablewright.review.row_sets import checked_rows, mostly_within, parts_of
-from tablewright.train.samples import Sample
-from tablewright.train.totals import raw_scores
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.errors import TablewrightError

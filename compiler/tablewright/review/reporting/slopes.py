@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tablewright.drawing import Plot
+from tablewright.display.drawing import Plot
 from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.plotting.svg import data_address
 from tablewright.review.reporting.page import Block, Charts, Picture, Section, Table, Text, counted, number

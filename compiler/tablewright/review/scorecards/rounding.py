@@ -9,8 +9,8 @@ from itertools import islice
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
+from tablewright.data.samples import Sample
 from tablewright.monotone import check_sum
-from tablewright.train.samples import Sample
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.card import Rounding, Scale
 from tablewright_runtime.contributions import cell_shares

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from tablewright.data.samples import Sample
 from tablewright.review.scorecards.reason_codes import Coding
-from tablewright.train.samples import Sample
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.card import Baseline, BaselineKind, Reasons
 from tablewright_runtime.contributions import by_feature

@@ -9,7 +9,7 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
-from tablewright.lower.rebinning import rebin
+from tablewright.algebra.rebinning import rebin
 from tablewright.monotone import check_monotone
 from tablewright.review.arguments import lifted_constraints, sample_of
 from tablewright.review.rating.bands import spelling_of

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from tablewright.algebra.range_bins import with_range_bins
+from tablewright.display.templating import render
 from tablewright.targets.c.interface import call_of, fields_of
 from tablewright.targets.c.programs import program_of
 from tablewright.targets.c.spelling import Array, Texts, array, check_prefix, comment, string_literal
 from tablewright.targets.manifest import Manifest, chosen_outputs
-from tablewright.templating import render
 from tablewright_runtime.features import Feature, TextFeature
 from tablewright_runtime.files import PathLike, write_together
 from tablewright_runtime.layout.block_plan import FEWEST_BLOCK_ROWS, STAGE_LOOKUPS

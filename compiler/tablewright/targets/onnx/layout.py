@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from tablewright.lower.lowering import lower_sum
-from tablewright.lower.tree_splitting import split_tree
+from tablewright.algebra.lowering import lower_sum
+from tablewright.algebra.tree_splitting import split_tree
 from tablewright.targets.onnx.byte_trees import BYTE_VALUES, packs_of
 from tablewright.targets.onnx.reshaping import tree_of_grid, tree_of_sum
 from tablewright_runtime.arrays import Floats

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from math import inf, log2
 from typing import NamedTuple
 
-from tablewright.lower.lowering import lower_sum
+from tablewright.algebra.lowering import lower_sum
 from tablewright.targets.sql.corrections import corrections_of
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.guards import GuardBuilder, GuardedSum

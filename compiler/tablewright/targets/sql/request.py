@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from tablewright import __version__
 from tablewright.algebra.range_bins import with_range_bins
+from tablewright.display.templating import render
 from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.targets.sql.arrays import TableNames
 from tablewright.targets.sql.dialect import Dialect
@@ -22,7 +23,6 @@ from tablewright.targets.sql.names import (
 )
 from tablewright.targets.sql.query import Query, QueryBuilder, used_columns
 from tablewright.targets.sql.steps import Block
-from tablewright.templating import render
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.model import Model

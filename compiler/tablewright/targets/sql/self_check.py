@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tablewright.probes import RawColumns, probe_columns
+from tablewright.algebra.probes import RawColumns, probe_columns
 from tablewright.targets.answered_rows import with_answered_rows
 from tablewright.targets.sql.dialect import Dialect, TooLarge
 from tablewright.targets.sql.exporting import what_would_fit

@@ -1,5 +1,0 @@
-"""The functional ANOVA view: any model as an intercept plus centred terms, one for each set of features."""
-
-from tablewright.anova_view.view import AnovaView, Term, anova
-
-__all__ = ["AnovaView", "Term", "anova"]

@@ -1,0 +1,1 @@
+"""What a fit is given: rows, targets, weights, objectives and constraints."""

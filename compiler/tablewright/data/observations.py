@@ -1,0 +1,161 @@
+"""Which rows are independent observations, and so may fall on both sides of a hold-out.
+
+Equal rows are merged, so that copies and weights are one thing. A merged row is then either one observation that was
+duplicated, oversampled or weighted, or the count of many that happen to be equal. The outcomes tell which: independent
+rows that share their features (a *cell*) often differ in outcome, and copies never do.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from tablewright.data.objectives import Objective
+from tablewright.data.samples import Positions, Sample, fingerprints, numbered
+from tablewright_runtime.arrays import Floats, Mask
+
+_MOST_ROWS = 500_000  # to which counts are expanded; past that, each row stands for several
+_THINNED_ROWS = 20_000
+_FEW_CELLS, _SOME_CELLS = 64, 512
+_LEAST_DISAGREEMENT = 0.25  # of what independent rows would show if the features told nothing
+_LARGE_COUNT = 8
+_ENOUGH_ROWS = 16  # for a pattern in their weights to be no accident
+
+
+def observations(sample: Sample, objective: Objective, seed: int) -> tuple[Sample, Positions]:
+    """The same data with one row for each observation, and the row of `sample` that each came from."""
+    outcomes = fingerprints([sample.y, *([] if sample.exposure is None else [sample.exposure])])
+    cells = fingerprints(sample.rows.T)
+    keys = fingerprints([cells, outcomes])
+    first, merged_row = numbered(keys if sample.groups is None else fingerprints([keys, sample.groups]))
+    weights = np.bincount(merged_row, sample.weights).astype(np.float64)
+    merged = replace(sample if len(first) == len(sample) else sample.take(first), weights=weights)
+    if merged.groups is not None:
+        return replace(merged, groups=_joined_by_copies(merged.groups, keys[first], cells[first])), first
+
+    cell, outcome = numbered(cells[first])[1], numbered(outcomes[first])[1]
+    claimed = _claimed_counts(sample.weights, merged_row, weights)
+    thins = False
+    if cell.max() + 1 < len(merged):
+        counts = _counts_where_cells_disagree(claimed, cell, outcome, merged.y, objective)
+    elif not _is_cross_table(merged.rows):
+        counts = np.ones(len(merged))
+    elif thins := objective.name == "poisson" and _holds_grouped_events(merged):
+        expected = merged.amounts * (merged.weights @ merged.y) / merged.amounts.sum()
+        counts = 4 * expected * min(1.0, _THINNED_ROWS / (4 * expected.sum()))
+    elif np.median(np.bincount(merged_row)) >= _LARGE_COUNT or (
+        len(merged) <= _FEW_CELLS and np.median(merged.amounts) >= 4 * _LARGE_COUNT
+    ):
+        counts = merged.amounts  # a small table of means, or a target with no noise
+    else:
+        counts = np.ones(len(merged))
+
+    counts *= min(1.0, max(_MOST_ROWS, len(sample)) / counts.sum())
+    pieces = np.maximum(np.rint(counts), 1).astype(np.intp)
+    if pieces.max() == 1 and len(merged) > _FEW_CELLS:
+        return merged, first
+    # In an order of its own, so that grouped data gives the very model that its rows do.
+    order = np.argsort(keys[first])
+    index = np.repeat(order, pieces[order])
+    expanded = replace(merged.take(index), weights=(weights / pieces)[index])
+    if thins:
+        expanded = _thinned(expanded, pieces[order], np.random.default_rng([seed, 3]))
+    return expanded, first[index]
+
+
+def _claimed_counts(weights: Floats, merged_row: Positions, totals: Floats) -> Floats:
+    """The summed weights or, where rows came one by one with sampling weights, Kish's effective number of them."""
+    copies = np.bincount(merged_row)
+    if 1.25 * len(totals) > len(weights) or not np.ptp(weights):
+        return totals
+    if _is_whole(weights) and np.log(totals / copies).var() > np.log(copies).var():
+        return totals  # counts, grouped by more columns than the features
+    return np.asarray(1 / np.bincount(merged_row, (weights / totals[merged_row]) ** 2))
+
+
+def _counts_where_cells_disagree(
+    claimed: Floats, cell: Positions, outcome: Positions, y: Floats, objective: Objective
+) -> Floats:
+    counts, n_cells = np.ones(len(y)), int(cell.max()) + 1
+    # Oversampling and class weights give each class a unit of its own.
+    strata = y.astype(np.intp) if objective.link in ("logit", "softmax") else (y != 0).astype(np.intp)
+    # An amount that no other cell has is from a continuum, where rows are not equal by chance.
+    may_tie = (np.bincount(outcome)[outcome] > 1) | (objective.link in ("logit", "softmax")) | (n_cells < 4)
+    for stratum in np.unique(strata[may_tie]):
+        rows = may_tie & (strata == stratum)
+        filled = rows.sum() / (n_cells * len(np.unique(outcome[rows])))
+        is_rare = rows.sum() < min(_ENOUGH_ROWS, len(y) / 8)  # too few to show a unit of their own
+        unit = _unit(claimed, 0.5) if is_rare else _unit(claimed[rows], filled)
+        counts[rows] = np.maximum(claimed[rows] / unit, 1.0)
+    is_mixed, sizes = np.bincount(cell) > 1, np.bincount(cell, np.rint(counts))
+    commonest = np.bincount(outcome, counts).max() / counts.sum()
+    would_be_mixed = (1 - commonest ** (sizes - 1)).sum()
+    if is_mixed.sum() >= _LEAST_DISAGREEMENT * would_be_mixed:
+        return counts
+    # Most cells are one observation. The few that are many, such as applicants with no history, are heavier.
+    return np.where(is_mixed[cell], np.clip(claimed / np.median(claimed), 1.0, counts), 1.0)
+
+
+def _unit(weights: Floats, filled: float) -> float:
+    """The weight of one observation. `filled` is the share of the possible cells and outcomes that have a row."""
+    distinct, frequencies = np.unique(weights, return_counts=True)
+    if len(weights) < _ENOUGH_ROWS and _is_whole(distinct):
+        return 1.0
+    divisor = _common_divisor(distinct)
+    if filled > 0.8 or len(weights) < 4 * _ENOUGH_ROWS:
+        # Where even the lightest row is sure to be there, it stands for several.
+        return divisor or float(distinct[0]) / (_LARGE_COUNT if filled == 1 else 1)
+    # Where many have no row, the commonest count is one. Uneven copies spread as far above it as below.
+    if divisor and frequencies.max() >= len(weights) / 10:
+        return float(2 * distinct[frequencies.argmax()] - distinct[0])
+    return float(np.quantile(weights, (1 - filled) / 2))
+
+
+def _common_divisor(ascending: Floats) -> float | None:
+    """The greatest, whatever the scale: counts may come as shares, or times a class weight."""
+    if _is_whole(ascending) and ascending[-1] < 2**53:
+        return float(np.gcd.reduce(np.rint(ascending).astype(np.int64)))
+    multiples = np.outer(np.arange(1, 10_001), ascending[:: 1 + len(ascending) // 32] / ascending[0])
+    fits = (np.abs(multiples - np.rint(multiples)) < 1e-6).all(axis=1)
+    return float(ascending[0] / (1 + fits.argmax())) if fits.any() else None
+
+
+def _is_whole(values: Floats) -> bool:
+    return bool(np.allclose(values, np.rint(values), rtol=1e-9, atol=0))
+
+
+def _is_cross_table(rows: Floats) -> bool:
+    """Whether the rows are a good part of all the combinations of their values, and too few to predict each other."""
+    if len(rows) > _SOME_CELLS:
+        return False
+    levels = np.array([len(np.unique(column)) for column in rows.T], np.float64)
+    if len(rows) <= _FEW_CELLS and levels.max() <= len(rows) / 4 and len(levels) <= 8:
+        return True  # nested or one-hot columns leave most combinations out
+    return bool(np.log(levels).sum() <= np.log(4 * len(rows)))
+
+
+def _holds_grouped_events(cells: Sample) -> bool:
+    """Counts with an exposure, or rates with the exposure as their weight."""
+    events = cells.weights * cells.y
+    has_sizes = cells.exposure is not None or np.ptp(cells.weights) > 0
+    return bool(has_sizes and events.mean() >= 2 and events.max() < 2**53 and _is_whole(events))
+
+
+def _thinned(rows: Sample, pieces: Positions, rng: np.random.Generator) -> Sample:
+    """Poisson thinning: a cell's events, dealt at random among equal parts of its exposure, are independent counts."""
+    events = np.rint((rows.weights * rows.y)[np.cumsum(pieces) - 1] * pieces).astype(np.int64)
+    dealt = [rng.multinomial(total, np.full(parts, 1 / parts)) for total, parts in zip(events, pieces, strict=True)]
+    return Sample(rows.rows, np.concatenate(dealt).astype(np.float64), np.ones(len(rows)), rows.amounts)
+
+
+def _joined_by_copies(groups: Positions, keys: NDArray[np.uint64], cells: NDArray[np.uint64]) -> Positions:
+    """A customer copied under a new id is the same customer, unless rows are so coarse that many are equal."""
+    first, row = numbered(keys)
+    cell = numbered(cells)[1]
+    is_copy: Mask = (np.bincount(cell[first]) == 1)[cell]
+    n_groups, ends = int(groups.max()) + 1, (groups[is_copy], groups[first[row[is_copy]]])
+    joined = connected_components(coo_array((np.ones(len(ends[0])), ends), (n_groups, n_groups)), directed=False)[1]
+    chained = np.bincount(joined).max() > n_groups / 10
+    return numbered(groups if chained else joined[groups])[1]

@@ -1,0 +1,1 @@
+"""Builds a folder of verified exports, with their report."""

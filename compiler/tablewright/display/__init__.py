@@ -1,0 +1,1 @@
+"""What people are shown: result tables, plots, progress bars and filled templates."""

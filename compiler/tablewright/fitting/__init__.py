@@ -1,0 +1,1 @@
+"""Fits tables to scores or to targets, for training, simplifying and refitting."""

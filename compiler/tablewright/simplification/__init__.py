@@ -1,0 +1,158 @@
+"""From any model to one that is small enough to read."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace as replace_fields
+from scipy.special import logit
+
+from tablewright import __version__
+from tablewright.algebra.anova import anova
+from tablewright.algebra.rebinning import drop_unused_cuts
+from tablewright.algebra.unknown_inputs import with_rule_of
+from tablewright.data.observations import observations
+from tablewright.data.samples import Sample
+from tablewright.fitting.totals import raw_scores
+from tablewright.monotone import check_monotone
+from tablewright.review.arguments import model_of
+from tablewright.review.row_sets import checked_rows, mostly_within, objective_of, parts_of
+from tablewright.simplification.cost import cost_of
+from tablewright.simplification.growth import grown
+from tablewright.simplification.teaching import job_of, lessons_from
+from tablewright.train.settings import whole_number
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.columns import Columns
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.links import INVERSE_LINKS
+from tablewright_runtime.model import Model
+from tablewright_runtime.record import ClassLabel, Record
+
+_MOST_ORDER = 4
+_FEWEST_ROWS = 20
+_HELD_OUT_SHARE = 0.2
+_BALANCING_STEPS = 25
+_LINKS: dict[str, Callable[[Floats], Any]] = {
+    "identity": lambda mean: mean,
+    "log": np.log,
+    "softmax": np.log,
+    "logit": lambda mean: logit(np.clip(mean, 1e-15, 1 - 1e-15)),
+}
+_STILL_TRUE = ("tweedie_power", "trained_with")  # of the parent's settings
+
+
+def simplify(
+    model: Any,
+    data: Any = None,
+    max_order: int = 2,
+    max_cells: int = 2000,
+    *,
+    target: Any = None,
+    exposure: Any = None,
+    sample_weight: Any = None,
+    held_out: Any = None,
+    random_state: int = 0,
+) -> Model:
+    """A few small grids, fitted to the model's scores. Its summary marks an approximation, and gives its cost.
+
+    Args:
+        model: A model, or a fitted estimator of ours.
+        data: Rows like those that will be scored. They also become the reference.
+        max_order: The most features in a table.
+        max_cells: The most cells in all tables together.
+        target: With the next two, a value for each row or the name of a column. It serves only to measure the cost.
+        held_out: Rows for the cost, as X or `(X, y)`, which may go on with weights and an exposure. By default,
+            a fifth of `data` is kept from the refit.
+    """
+    parent = model_of(model, "simplify")
+    max_order, max_cells = whole_number("max_order", max_order, 1, _MOST_ORDER), whole_number("max_cells", max_cells, 1)
+    rng = np.random.default_rng(seed := whole_number("random_state", random_state, 0))
+    if data is None:
+        raise TablewrightError("Simplifying refits the tables on rows. Pass some as data= (--data).")
+    sample = checked_rows(parent, data, target, sample_weight, exposure)
+    if len(sample) < _FEWEST_ROWS:
+        raise TablewrightError(f"The data has {len(sample)} rows, too few to refit on. Pass {_FEWEST_ROWS} or more.")
+    if held_out is None:
+        checking, fitting = _split(parent, sample, seed, rng)
+    else:
+        X, target, weights, exposure = parts_of(held_out, "held_out")
+        checking, fitting = checked_rows(parent, X, target, weights, exposure), sample
+        if mostly_within(checking, fitting):
+            raise TablewrightError("Most held-out rows are also in the data. Pass rows that were kept apart.")
+
+    simple = (
+        parent if _is_simple(parent, max_order, max_cells) else _refitted(parent, fitting, max_order, max_cells, rng)
+    )
+    settings: dict[str, ClassLabel | None] = {
+        "simplify_max_order": max_order,
+        "simplify_max_cells": max_cells,
+        "simplify_seed": seed,
+        "training_rows": Columns(data).n_rows,
+        **cost_of(parent, simple, checking, target is not None, held_out is not None),
+    }
+    if parent.card:
+        warnings.warn("The simpler model has no points or reasons. Make its scorecard afresh.", stacklevel=2)
+    return replace(simple, record=_record(parent, simple, settings)).with_encoded_reference(sample.rows, sample.amounts)
+
+
+def _split(parent: Model, sample: Sample, seed: int, rng: np.random.Generator) -> tuple[Sample, Sample]:
+    """Rows to measure the cost on, and rows to refit on, with no copy of a row among both."""
+    rows, _ = observations(sample, objective_of(parent), seed)
+    if len(rows) < _FEWEST_ROWS:  # every new row will be one of these few, so none is held back from the refit
+        return rows, rows
+    checking, fitting = np.split(rng.permutation(len(rows)), [int(_HELD_OUT_SHARE * len(rows))])
+    return rows.take(checking), rows.take(fitting)
+
+
+def _is_simple(model: Model, max_order: int, max_cells: int) -> bool:
+    small = all(table.kind == "grid" and len(table.features) <= max_order for table in model.tables)
+    return small and model.sums.cells <= max_cells and not model.sums.slopes
+
+
+def _refitted(parent: Model, rows: Sample, max_order: int, max_cells: int, rng: np.random.Generator) -> Model:
+    job, pairs = job_of(parent, rows, max_order), []
+    if max_order > 1:
+        even = tuple(np.full(feature.n_bins, 1 / feature.n_bins) for feature in parent.features)
+        pairs = [tuple(map(parent.position, names)) for names in anova(replace(parent, reference=even)).feature_sets(2)]
+    sums = grown(job, lessons_from(parent, job, rng), [*filter(job.constraints.permits, pairs)], max_cells)
+    record = replace_fields(parent.record, lowering=None, settings={})  # without the parent's budget for a table
+    simple = with_rule_of(parent, Model(job.features, sums, parent.link, record, job.reference))
+    return _balanced(drop_unused_cuts(simple), parent, rows)
+
+
+def _balanced(simple: Model, parent: Model, rows: Sample) -> Model:
+    """Moves the intercept until the mean prediction is the parent's. Under a curved link, close scores miss that."""
+    if parent.link not in _LINKS:
+        return simple
+
+    def linked_mean(raw: Floats) -> Floats:
+        mean = np.average(INVERSE_LINKS[parent.link](raw), axis=0, weights=rows.amounts)
+        return np.asarray(_LINKS[parent.link](mean))
+
+    wanted, raw = linked_mean(raw_scores(parent, rows.rows)), raw_scores(simple, rows.rows)
+    shift = np.zeros(raw.shape[1])
+    for _ in range(_BALANCING_STEPS):
+        shift += wanted - linked_mean(raw + shift)
+    return replace(simple, sums=replace(simple.sums, intercept=simple.sums.intercept + shift))
+
+
+def _record(parent: Model, simple: Model, settings: dict[str, ClassLabel | None]) -> Record:
+    """No table is opened outside the allowed interactions, and a monotone constraint is kept only if proved again."""
+    monotone = {}
+    for verdict in check_monotone(simple):
+        if verdict.proved:
+            monotone[verdict.feature] = verdict.direction
+        else:
+            warnings.warn(f"The monotone constraint on {verdict.feature!r} is dropped. {verdict}", stacklevel=3)
+    inherited = {name if name in _STILL_TRUE else f"parent.{name}": own for name, own in parent.record.settings.items()}
+    return replace_fields(
+        parent.record,
+        source=f"tablewright {__version__}, simplified from {parent.record.source}",
+        monotone=monotone,
+        settings=settings | inherited,
+        lowering=None,
+        parent=parent.hash,
+        approximation=True,
+    )
