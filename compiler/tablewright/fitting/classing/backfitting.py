@@ -1,0 +1,102 @@
+"""Smooth effects, each fitted in turn to what the others leave (local scoring), and the choice among them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tablewright.fitting.cells import Cells, subtract, totals_by_cell
+from tablewright.fitting.likelihood import Likelihood
+from tablewright_runtime.arrays import Floats
+
+# Short steps at first, so that correlated features share an effect and the first does not take it all.
+_FIRST_STEPS = (0.3, 0.5, 0.8, 1.0)
+_LARGEST_STEP = 2.0
+# Where a feature's own evidence is faint, what it shows alone counts too, which steadies the choice on few rows.
+_FAINT, _WEIGHT_ALONE = 5.0, 0.6
+_BAR = 3.5  # the evidence that a feature needs where half of them are noise: about one noise column in 700 has it
+
+
+class Smoother:
+    """An effect on the cells of one or two features."""
+
+    def __init__(self, cells: Cells, n_cells: int, columns: tuple[int, ...]) -> None:
+        self.cells, self.columns = cells, columns
+        self.values = np.zeros(n_cells)  # in the sum
+        self.evidence = -np.inf  # the log of a Bayes factor, when last smoothed
+
+    def smooth(self, residuals: Floats, hessians: Floats) -> Floats:
+        """The effects, given the totals in each cell of what all other effects leave."""
+        raise NotImplementedError
+
+
+class Backfitting:
+    def __init__(self, likelihood: Likelihood) -> None:
+        self._likelihood = likelihood
+        self.raw = np.full(len(likelihood.y), likelihood.best_constant())
+        self._largest_step = np.inf if likelihood.objective.link == "identity" else _LARGEST_STEP
+        self._renew()
+
+    def totals(self, cells: Cells, n_cells: int) -> tuple[Floats, Floats]:
+        """Of the residuals and the hessians. An empty cell has a trace of weight, so that one may divide by it."""
+        hessians = totals_by_cell(cells, self._hessians, n_cells)
+        return totals_by_cell(cells, self._residuals, n_cells), hessians + 1e-9 * hessians.mean()
+
+    def look_at(self, effect: Smoother) -> Floats:
+        """Smooths the effect, and returns the step to it."""
+        residuals, hessians = self.totals(effect.cells, len(effect.values))
+        step = effect.smooth(residuals + hessians * effect.values, hessians) - effect.values
+        return np.asarray(step - step @ hessians / hessians.sum())
+
+    def sweep(self, effects: Sequence[Smoother], rate: float = 1.0) -> None:
+        for effect in effects:
+            self._move(effect, np.clip(rate * self.look_at(effect), -self._largest_step, self._largest_step))
+        self._renew()
+
+    def select(self, effects: Sequence[Smoother], max_features: int, wanted: Sequence[Smoother]) -> list[Smoother]:
+        """Backward elimination. The `wanted` effects need no evidence, and are the last to go."""
+        alone = {}
+        for effect in effects:
+            self.look_at(effect)
+            alone[effect] = effect.evidence
+        effects = [effect for effect in effects if np.isfinite(alone[effect]) or effect in wanted]
+
+        def evidence(effect: Smoother) -> float:
+            if effect in wanted or effect.evidence == -np.inf:
+                return np.inf if effect in wanted else -np.inf
+            return effect.evidence + _WEIGHT_ALONE * (min(alone[effect], _FAINT) - min(effect.evidence, _FAINT))
+
+        chosen = sorted(effects, key=lambda effect: -alone[effect])
+        for rate in _FIRST_STEPS:
+            self.sweep(chosen, rate)
+        while chosen:
+            chosen.sort(key=evidence, reverse=True)
+            bar = _bar(np.array([evidence(effect) for effect in effects if effect not in wanted]))
+            has_room = np.cumsum([len(effect.columns) for effect in chosen]) <= max_features
+            if not (n_too_many := len(chosen) - int((has_room & [evidence(e) >= bar for e in chosen]).sum())):
+                break
+            # A quarter at a time: an effect grows when one that stood in for it has gone.
+            for _ in range(-(-n_too_many // 4)):
+                dropped = chosen.pop()
+                self._move(dropped, -dropped.values)
+            self._renew()
+            self.sweep(chosen)
+        return chosen
+
+    def _move(self, effect: Smoother, step: Floats) -> None:
+        subtract(effect.cells, step, self._hessians, self._residuals)
+        self.raw += step[effect.cells]
+        effect.values = effect.values + step
+
+    def _renew(self) -> None:
+        self._residuals, self._hessians = self._likelihood.derivatives(self.raw)
+        shift = np.clip(self._residuals.sum() / self._hessians.sum(), -self._largest_step, self._largest_step)
+        self.raw += shift
+        self._residuals -= shift * self._hessians
+
+
+def _bar(evidence: Floats) -> float:
+    """The evidence that a feature needs. It rises with the share of features that are noise (empirical Bayes)."""
+    shares = np.linspace(0.025, 0.975, 20)
+    log_chances = np.logaddexp(np.log(shares)[:, None] + evidence, np.log1p(-shares)[:, None]).sum(axis=1)
+    real = np.average(shares, weights=np.exp(log_chances - log_chances.max()))
+    return max(_BAR + 2 * float(np.log((1 - real) / real)), 0.0)

@@ -1,0 +1,96 @@
+"""A feature's fine classes, from which its bands are put together."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from tablewright.data.rules import BandRules
+from tablewright.fitting.cells import Cells, totals_by_cell
+from tablewright.fitting.classing.partitions import running
+from tablewright.fitting.classing.round_cuts import round_cuts
+from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.features import Feature, NumericFeature
+
+# Bands end best just where the limits allow, so classes are much finer than those: on spambase this gains 3% of loss.
+_CLASSES_IN_A_BAND, _FINEST, _COARSEST = 8, 0.005, 0.0125
+_WIGGLE = 0.6  # of a random walk, beside a straight trend
+
+
+@dataclass(frozen=True, eq=False)
+class FineClasses:
+    """Missing and each special code come first, and are never merged. Then come the intervals or the labels."""
+
+    column: int
+    feature: Feature  # with the cuts between its classes
+    of_bin: Ints  # a bin with no rows borrows a class
+    of_row: Cells
+    n_special: int
+    sizes: Floats  # [classes, 3]: the share of the weight, the events and the other outcomes
+    least: Floats  # that a band must have of each
+    max_bands: int
+    trend: str | None  # None for labels, which have no order
+    is_fixed: bool  # the user chose its bands
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def shares(self) -> Floats:
+        return self.sizes[:, 0]
+
+    @property
+    def shortfall(self) -> int | None:
+        """Which of the sizes, if any, is too small for the feature to have two bands."""
+        totals = self.sizes[self.n_special :].sum(axis=0)
+        lacking = totals < self.least * (1 if self.n_special else 2)
+        return int(lacking.argmax()) if lacking.any() and len(self) > self.n_special else None
+
+    @cached_property
+    def kernels(self) -> list[Floats]:
+        """A trend in normal scores that wiggles a little, and a random walk. Both run along the ordinary classes."""
+        shares = self.shares[self.n_special :]
+        # Half by rank and half by position, so that the rare values of a count have room to differ.
+        widths = (shares / shares.sum() + 1 / len(shares)) / 2
+        positions = np.cumsum(widths) - widths / 2
+        walk, scores = -np.abs(positions - positions[:, None]), ndtri(positions)
+        return [np.outer(scores, scores) + _WIGGLE * walk, walk]
+
+
+def fine_classes(
+    column: int, feature: Feature, values: Floats, sizes: Floats, rules: BandRules, is_ordered: bool, is_fixed: bool
+) -> FineClasses:
+    """`sizes` is [3, rows]."""
+    share, events = rules.min_band_share or 0.0, rules.min_band_events or 0
+    # A hair over the limits, so that they hold however the rows are added up.
+    least = np.zeros(3) if is_fixed else np.array([share * (1 + 1e-9), events - 1e-9, events - 1e-9])
+    is_number = isinstance(feature, NumericFeature) and not feature.nominal
+    first = feature.first_interval if isinstance(feature, NumericFeature) and is_number else 1
+    if isinstance(feature, NumericFeature) and is_number and not is_fixed:
+        ordinary = feature.bin(values) >= first
+        finest = float(np.clip(share / _CLASSES_IN_A_BAND, _FINEST, _COARSEST))
+        feature = replace(feature, cuts=round_cuts(values[ordinary], sizes[0, ordinary], finest))
+    bins = feature.bin(values).astype(np.uint16)
+    by_bin = np.column_stack([totals_by_cell(bins, size, feature.n_bins) for size in sizes])
+    starts = by_bin[:, 0] > 0
+    if is_ordered:  # no band could end within the thin tails
+        below = running(by_bin[first:])
+        can_start = (np.minimum(below, below[-1] - below)[:-1] >= least).all(axis=1)
+        starts[first:] &= can_start | (below[:-1, 0] == 0)
+    n_special = int(starts[:first].sum())
+    of_bin = np.maximum(np.cumsum(starts) - 1, 0)
+    of_bin[first:] = np.maximum(of_bin[first:], min(n_special, of_bin[-1]))
+    by_class = np.column_stack([np.bincount(of_bin, size) for size in by_bin.T])
+    return FineClasses(
+        column,
+        feature,
+        of_bin.astype(np.int32),
+        of_bin.astype(np.uint16)[bins],
+        n_special,
+        by_class,
+        least,
+        rules.max_bands or len(by_class),
+        rules.trends if is_ordered else None,
+        is_fixed,
+    )
