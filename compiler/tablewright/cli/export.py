@@ -10,12 +10,11 @@ import tablewright as tw
 from tablewright.cli.command import add_command, given
 from tablewright.cli.options import ModelArgument, Outputs, output_names
 from tablewright.cli.values import assignments
+from tablewright.targets.registry import SUFFIXES, TARGETS, recognised
 from tablewright_runtime.errors import TablewrightError, suggest
 
 if TYPE_CHECKING:
     from tablewright_runtime.model import Model
-
-_TARGET_OF_SUFFIX = {".c": "c", ".h": "c", ".onnx": "onnx", ".sql": "sql"}
 
 
 def register(app: Typer) -> None:
@@ -74,10 +73,10 @@ def export(
     *,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="PATH", help="A .c, .onnx or .sql file. SQL may go to standard output."),
+        Option("--output", "-o", metavar="PATH", help=f"A {SUFFIXES} file. SQL may go to standard output."),
     ] = None,
     to: Annotated[
-        str | None, Option(metavar="TARGET", help="c, onnx or sql, if the name does not say. C then takes a folder.")
+        str | None, Option(metavar="TARGET", help="The target, if the name does not say. C then takes a folder.")
     ] = None,
     outputs: Outputs = None,
     exposure: Annotated[str | None, Option(metavar="NAME", help="An input that multiplies the prediction.")] = None,
@@ -85,12 +84,12 @@ def export(
     inputs: Annotated[str | None, Option(metavar="FORM", help="ONNX: columns (the default) or matrix.")] = None,
     sql: Sql,
 ) -> None:
-    """Write a model as C, ONNX or SQL."""
+    """Write a model as code, a query or a graph that scores it."""
     from tablewright.datafiles import check_not_input
     from tablewright_runtime.files import write_together
 
-    own_options = {"c": given(prefix=prefix), "onnx": given(inputs=inputs), "sql": given(**asdict(sql))}
-    target = _target(output, to, own_options)
+    target_options = {"c": given(prefix=prefix), "onnx": given(inputs=inputs), "sql": given(**asdict(sql))}
+    target = _target(output, to, target_options)
     model = tw.load(model_path)
     shared: dict[str, Any] = {"outputs": output_names(outputs), "exposure": exposure}
     if output is None:
@@ -98,40 +97,33 @@ def export(
             raise TablewrightError("Only a single SQL query can go to standard output. Name a file with -o.")
         echo(sql.texts(model, shared)[0].encode())
         return
-    texts = sql.texts(model, shared) if target == "sql" else []
-    paths = _paths(target, output, prefix, len(texts))
-    check_not_input(paths, [model_path])
-    if target == "c":
-        tw.export_c(model, paths[0].parent, paths[0].stem, **shared)
-    elif target == "onnx":
-        tw.export_onnx(model, output, **own_options["onnx"], **shared)
-    else:
+    if target == "sql":
+        texts = sql.texts(model, shared)
+        numbers = ["" if number == 1 else f"-{number}" for number in range(1, len(texts))]
+        paths = [output, *(output.with_name(f"{output.stem}.load{number}.sql") for number in numbers)]
+        check_not_input(paths, [model_path])
         write_together({path: text + "\n" for path, text in zip(paths, texts, strict=True)})
+    else:
+        if target == "c" and not recognised(output)[0]:
+            output /= f"{prefix or 'model'}.c"
+        if prefix not in (None, output.stem):
+            raise TablewrightError(f"C files are named after their prefix, {prefix!r}. Give -o a folder.")
+        paths = TARGETS[target].files(recognised(output)[1])
+        check_not_input(paths, [model_path])
+        TARGETS[target].write(model, paths[0], **given(inputs=inputs), **shared)
     echo(f"Wrote {' and '.join(map(str, paths))}.")
 
 
-def _target(output: Path | None, to: str | None, own_options: dict[str, dict[str, Any]]) -> str:
-    by_name = output and _TARGET_OF_SUFFIX.get(output.suffix.lower())
-    target = to or by_name or next((name for name, options in own_options.items() if options), None)
-    if target not in own_options:
-        raise TablewrightError("Say what to export: end the name after -o in .c, .onnx or .sql, or pass one to --to.")
+def _target(output: Path | None, to: str | None, target_options: dict[str, dict[str, Any]]) -> str:
+    by_name = output and recognised(output)[0]
+    target = to or by_name or next((name for name, options in target_options.items() if options), None)
+    if target not in TARGETS:
+        raise TablewrightError(f"Say what to export: end the name after -o in {SUFFIXES}, or pass one to --to.")
     if by_name not in (None, target):
         raise TablewrightError(f"--to {target} does not suit the name {output}. Change one of them.")
-    for other, options in own_options.items():
+    for other, options in target_options.items():
         if options and other != target:
             option = min(options).replace("keys", "key").replace("columns", "column")
-            raise TablewrightError(
-                f"--{option} is for {other.upper()}, and this export is {target.upper()}. Remove it."
-            )
+            titles = TARGETS[other].title, TARGETS[target].title
+            raise TablewrightError(f"--{option} is for {titles[0]}, and this export is {titles[1]}. Remove it.")
     return target
-
-
-def _paths(target: str, output: Path, prefix: str | None, n_texts: int) -> list[Path]:
-    if target != "c":
-        numbers = ["" if number == 1 else f"-{number}" for number in range(1, n_texts)]
-        return [output, *(output.with_name(f"{output.stem}.load{number}.sql") for number in numbers)]
-    if output.suffix.lower() not in _TARGET_OF_SUFFIX:
-        output /= f"{prefix or 'model'}.c"
-    if prefix not in (None, output.stem):
-        raise TablewrightError(f"C files are named after their prefix, {prefix!r}. Give -o a folder.")
-    return [output.with_suffix(".c"), output.with_suffix(".h")]

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option, Typer, echo
 import tablewright as tw
 from tablewright.cli.command import add_command
 from tablewright.cli.options import DataOption, ModelArgument, Reading
+from tablewright.targets.registry import SUFFIXES
 
 _EXIT_CODES = {"passed": 0, "failed": 1, "not run": 3}
 
@@ -18,7 +19,7 @@ def register(app: Typer) -> None:
 
 def verify(
     model_path: ModelArgument,
-    artifact_path: Annotated[Path, Argument(metavar="ARTIFACT", help="An exported .c, .onnx or .sql file.")],
+    artifact_path: Annotated[Path, Argument(metavar="ARTIFACT", help=f"An exported {SUFFIXES} file.")],
     *,
     data: DataOption = None,
     connection: Annotated[

@@ -1,6 +1,6 @@
 """Writes a model with its C, ONNX and SQL, runs them, and keeps them only if they agree with it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,13 +10,14 @@ from typing import Any
 import msgspec
 
 import tablewright as tw
+from tablewright.targets.registry import TARGETS
 from tablewright.verification import Verification
 from tablewright_runtime.errors import TablewrightError, TooLargeToExport
 from tablewright_runtime.files import PathLike, check_no_unfinished_write, move_together, write_atomically
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
-_ARTIFACTS = ("model.c", "model.onnx", "model.sql")
+_ARTIFACTS = {f"model.{name}": TARGETS[name] for name in ("c", "onnx", "sql")}
 FILES = ("model.json", "model.h", *_ARTIFACTS, "verification.json", "report.html")
 
 
@@ -40,11 +41,11 @@ class Build:
         lines += [f"{name} was left out. {reason}" for name, reason in self.left_out.items()]
         if self.failed:
             return "\n".join([*lines, f"Nothing was written to {self.folder}."])
-        names = {"c": "C", "onnx": "ONNX", "sql": "SQL"}
-        agreeing = " and ".join(", ".join(names[r.target] for r in self.verifications if r.passed).rsplit(", ", 1))
+        titles = [TARGETS[result.target].title for result in self.verifications if result.passed]
+        agreeing = " and ".join(", ".join(titles).rsplit(", ", 1))
         if agreeing:
             lines.append(f"{agreeing} {'agree' if ' ' in agreeing else 'agrees'} with the model.")
-        lines += [f"The {names[result.target]} was not run." for result in self.verifications if not result.passed]
+        lines += [f"The {TARGETS[result.target].title} was not run." for result in self.verifications if not result]
         return "\n".join([*lines, f"Wrote {', '.join(self.files)} to {self.folder}."])
 
 
@@ -69,8 +70,13 @@ def build(
     with _staging(folder) as staging:
         model.save(staging / "model.json")
         saved = tw.load(staging / "model.json")  # what is verified is what will be shipped
-        shared: dict[str, Any] = {"outputs": outputs, "exposure": exposure_input}
-        left_out = _export(saved, staging, keys, shared)
+        left_out = {}
+        for name, target in reversed(_ARTIFACTS.items()):  # SQL first, which refuses a mistaken key
+            options = {"keys": keys} if target is TARGETS["sql"] else {}
+            try:
+                target.write(saved, staging / name, outputs=outputs, exposure=exposure_input, **options)
+            except TooLargeToExport as error:
+                left_out[name] = str(error)
         written = (name for name in _ARTIFACTS if name not in left_out)
         results = tuple(
             replace(tw.verify(saved, staging / name, data, labels_as_written=labels_as_written), artifact=name)
@@ -84,24 +90,6 @@ def build(
             tw.report(saved, staging / "report.html", data, verifications=results, **report_options)
             move_together({folder / name: staging / name for name in outcome.files}, map(folder.joinpath, left_out))
     return outcome
-
-
-def _export(model: Model, folder: Path, keys: Sequence[str], options: dict[str, Any]) -> dict[str, str]:
-    """Writes the artifacts that fit their engines, and gives the reason for each that does not."""
-    writers: dict[str, Callable[[Path], object]] = {
-        "model.sql": lambda path: write_atomically(
-            path, tw.export_sql(model, "duckdb", "data", keys, **options) + "\n"
-        ),
-        "model.onnx": lambda path: tw.export_onnx(model, path, **options),
-        "model.c": lambda path: tw.export_c(model, path.parent, **options),
-    }
-    left_out = {}
-    for name, write in writers.items():
-        try:
-            write(folder / name)
-        except TooLargeToExport as error:
-            left_out[name] = str(error)
-    return left_out
 
 
 def check_folder(folder: Path) -> None:

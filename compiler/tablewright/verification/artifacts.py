@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tablewright.targets.manifest import Manifest
+from tablewright.targets.registry import TARGETS, recognised
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.files import PathLike
-
-TARGETS = ("c", "onnx", "sql")
 
 
 @dataclass(frozen=True)
@@ -19,18 +18,13 @@ class Artifact:
 
 
 def find_artifact(given: PathLike) -> Artifact:
-    """A C artifact may be named by its source, its header or its folder."""
-    path = Path(given)
-    if path.is_dir():
-        path = _source_in(path)
-    elif path.suffix == ".h":
-        path = path.with_suffix(".c")
+    """An artifact may be named by any of its files, and C by its folder too."""
+    path = _source_in(Path(given)) if Path(given).is_dir() else recognised(Path(given))[1]
     contents = {path.name: _read(path)}
     manifest = Manifest.find(contents[path.name].decode(errors="replace"), str(path))
     if manifest.target not in TARGETS:
         raise TablewrightError(f"{path} is for the unknown target {manifest.target!r}. Export it again.")
-    if manifest.target == "c" and (header := path.with_suffix(".h")).exists():
-        contents[header.name] = _read(header)
+    contents |= {file.name: _read(file) for file in TARGETS[manifest.target].files(path)[1:] if file.exists()}
     return Artifact(path, manifest, {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()})
 
 

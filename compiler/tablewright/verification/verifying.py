@@ -16,6 +16,7 @@ from tablewright.algebra.range_bins import with_range_bins
 from tablewright.display.progress import progress
 from tablewright.targets.answered_rows import with_answered_rows
 from tablewright.targets.manifest import Manifest, chosen_outputs
+from tablewright.targets.registry import TARGETS
 from tablewright.verification.artifacts import Artifact, find_artifact
 from tablewright.verification.batches import Rows
 from tablewright.verification.cell_probes import cell_probes
@@ -28,8 +29,6 @@ from tablewright_runtime.outputs import with_refusal
 from tablewright_runtime.tables import GridTable, Table
 
 _NUMBERS_IN_A_BATCH = 8_000_000
-# The most steered rows by default, and the most table look-ups that they may cost.
-_PROBE_BUDGETS = {"c": (250_000, 2 * 10**8), "onnx": (250_000, 10**8), "sql": (50_000, 2 * 10**7)}
 _FEWEST_PROBES = 2_000
 _MOST_PROBE_VALUES = 10**8
 
@@ -43,7 +42,7 @@ def verify(
     max_probes: int | None = None,
     labels_as_written: Any = None,
 ) -> Verification:
-    """Runs an exported C, ONNX or SQL file on generated rows and on `data`, and compares every output.
+    """Runs an exported file on generated rows and on `data`, and compares every output.
 
     `connection` names the database for SQL that needs a server. `max_probes` bounds the rows that are steered
     into cells and onto their borders; by default it follows from the target and the size of the model.
@@ -88,7 +87,7 @@ def _run(
     result: Verification,
 ) -> Verification:
     manifest, on_data = artifact.manifest, False
-    runner = import_module(f"tablewright.verification.{manifest.target}_runner")
+    runner = import_module(f"tablewright.verification.{TARGETS[manifest.target].runner}")
     options = {"connection": connection} if manifest.target == "sql" else {}
     try:
         outputs = chosen_outputs(model, manifest.outputs, manifest.exposure)
@@ -137,7 +136,7 @@ def _generate(
     own = set(map(_partition, tables))
     fused = [table for table in stored if _partition(table) not in own]
     if max_probes is None:
-        most_rows, look_ups = _PROBE_BUDGETS[manifest.target]
+        most_rows, look_ups = TARGETS[manifest.target].probe_budget
         max_probes = min(most_rows, batch_rows, max(_FEWEST_PROBES, look_ups // max(1, len(tables))))
     rows, coverage = cell_probes(model.features, tables, fused, max_probes)
     steered = decode(model.features, rows)

@@ -1,0 +1,55 @@
+"""The list of targets, which `export`, `build`, `verify` and the command all read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+import tablewright as tw
+from tablewright_runtime.files import write_atomically
+
+if TYPE_CHECKING:
+    from tablewright_runtime.model import Model
+
+
+@dataclass(frozen=True)
+class Target:
+    """The writer and the runner are given by name, so that only the one in use is imported."""
+
+    title: str
+    suffixes: tuple[str, ...]  # of the file that runs, then of any that are written beside it
+    writer: str  # a function (model, path, *, outputs, exposure, **options) in `targets`
+    runner: str  # a module in `verification` with `run` and `versions`
+    probe_budget: tuple[int, int]  # the most rows that `verify` steers by default, and the look-ups they may cost
+
+    def files(self, path: Path) -> list[Path]:
+        return [path, *map(path.with_suffix, self.suffixes[1:])]
+
+    def write(self, model: "Model", path: Path, **options: Any) -> None:
+        resolve_name(f"tablewright.targets.{self.writer}")(model, path, **options)
+
+
+TARGETS = {
+    "c": Target("C", (".c", ".h"), "registry:_write_c", "c_runner", (250_000, 2 * 10**8)),
+    "onnx": Target("ONNX", (".onnx",), "onnx:export_onnx", "onnx_runner", (250_000, 10**8)),
+    "sql": Target("SQL", (".sql",), "registry:_write_sql", "sql_runner", (50_000, 2 * 10**7)),
+}
+SUFFIXES = " or ".join(", ".join(target.suffixes[0] for target in TARGETS.values()).rsplit(", ", 1))
+
+
+def recognised(path: Path) -> tuple[str | None, Path]:
+    """The target that a file's name points to, and the file of that export which runs."""
+    for name, target in TARGETS.items():
+        for suffix in target.suffixes:
+            if path.name.lower().endswith(suffix):
+                main = target.suffixes[0]
+                return name, path if suffix == main else path.with_name(path.name[: -len(suffix)] + main)
+    return None, path
+
+
+def _write_c(model: "Model", path: Path, **options: Any) -> None:
+    tw.export_c(model, path.parent, path.stem, **options)
+
+
+def _write_sql(model: "Model", path: Path, **options: Any) -> None:
+    write_atomically(path, tw.export_sql(model, **options) + "\n")
