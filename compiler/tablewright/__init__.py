@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tablewright.spark import score_spark as score_spark
     from tablewright.targets.c import export_c as export_c
     from tablewright.targets.onnx import export_onnx as export_onnx
+    from tablewright.targets.registry import export as export
     from tablewright.targets.sql import export_sql as export_sql
     from tablewright.targets.sql import export_sql_check as export_sql_check
     from tablewright.targets.sql import export_sql_tables as export_sql_tables
@@ -51,6 +52,7 @@ _HOMES = {
     "compare_interactions": "tablewright.train.comparison",
     "compile": "tablewright.importers.compiling",
     "diff": "tablewright.review.difference",
+    "export": "tablewright.targets.registry",
     "export_c": "tablewright.targets.c",
     "export_csv": "tablewright.review.rating_csv",
     "export_onnx": "tablewright.targets.onnx",

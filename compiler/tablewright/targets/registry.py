@@ -6,7 +6,8 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import tablewright as tw
-from tablewright_runtime.files import write_atomically
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.files import PathLike, write_atomically
 
 if TYPE_CHECKING:
     from tablewright_runtime.model import Model
@@ -45,6 +46,22 @@ def recognised(path: Path) -> tuple[str | None, Path]:
                 main = target.suffixes[0]
                 return name, path if suffix == main else path.with_name(path.name[: -len(suffix)] + main)
     return None, path
+
+
+def export(model: "Model", path: PathLike, **options: Any) -> Path:
+    """Writes the model for the target that the path's suffix names, and returns the file to give to `verify`.
+
+    Args:
+        model: The model to write.
+        path: The file to write. C also gets a header beside it.
+        **options: `outputs`, the results to give, such as "prediction" (the default) and "reasons"; `exposure`, the
+            name of an input that multiplies the prediction; and the other options of `export_onnx` or `export_sql`.
+    """
+    name, path = recognised(Path(path))
+    if name is None:
+        raise TablewrightError(f"The name {path} does not say what to export. End it in {SUFFIXES}.")
+    TARGETS[name].write(model, path, **options)
+    return path
 
 
 def _write_c(model: "Model", path: Path, **options: Any) -> None:

@@ -1,0 +1,24 @@
+"""`tw.export` chooses the target by the suffix."""
+
+import pytest
+
+import tablewright as tw
+from synthetic_models import random_model
+from tablewright.targets.registry import TARGETS
+
+MODEL = random_model(0, "log", n_grids=2, n_trees=1, depth=2)
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_each_target_is_written_by_its_suffix_and_verifies(tmp_path, name):
+    suffixes = TARGETS[name].suffixes
+    path = tw.export(MODEL, tmp_path / f"Tariff{suffixes[-1]}", outputs=["prediction", "raw"], exposure="years")
+    assert sorted(file.name for file in tmp_path.iterdir()) == sorted(f"Tariff{suffix}" for suffix in suffixes)
+    result = tw.verify(MODEL, path, max_probes=50)
+    assert result.passed, str(result)
+    assert (result.target, result.outputs, len(result.file_hashes)) == (name, ("prediction", "raw"), len(suffixes))
+
+
+def test_an_unknown_suffix_is_refused_with_the_known_ones(tmp_path):
+    with pytest.raises(tw.TablewrightError, match=r"End it in \.c, \.onnx"):
+        tw.export(MODEL, tmp_path / "model.txt")
