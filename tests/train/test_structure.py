@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 
 from tablewright import TableClassifier, TableRegressor, compare_interactions
 from tablewright.monotone import check_monotone
-from tablewright.train.splitting import Rules, hurdle_gain
+from tablewright.train.splitting import TreeSettings, hurdle_gain
 
 
 def planted(effect, n_rows=2000, n_features=5, noise=0.5, seed=0):
@@ -201,7 +201,7 @@ def test_the_adaptive_hurdle_relaxes_and_the_fixed_one_does_not():
     ],
 )
 def test_the_hurdle_schedule(adaptive, order, faded, expected):
-    rules = Rules(0, 1.5, 6, 2.0, adaptive, 1.0, 1.0, 1.0, 1.0)
+    rules = TreeSettings(0, 1.5, 6, 2.0, adaptive, 1.0, 1.0, 1.0, 1.0)
     assert hurdle_gain(rules, order, faded, np.array([10.0, 30.0])) == expected
 
 

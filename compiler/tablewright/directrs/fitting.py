@@ -15,7 +15,7 @@ from tablewright.directrs.base import Base
 from tablewright.directrs.geometry import Geometry, Replay
 from tablewright.directrs.ridge import Correction, Ridge
 from tablewright.directrs.sample import Sample, Standardised
-from tablewright.directrs.step import Check, flattery_of
+from tablewright.directrs.step import Check, optimism_of
 from tablewright.fitting.totals import shift_to_total, shifted, with_class_weights
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.errors import TablewrightError, listed
@@ -117,7 +117,7 @@ def _fit_holding_out(
     weights[held] = 0.0
     refined = ridge.sweep(corrections, weights, raw)
     check = Check(sample, held, sample.weights[held], None if training.groups is None else training.groups[held])
-    step = check.best_step(raw, refined, flattery_of(corrections, luck, sample))
+    step = check.best_step(raw, refined, optimism_of(corrections, luck, sample))
     if step:
         ridge.sweep(corrections, sample.weights, refined)
     return step, len(held)
@@ -132,7 +132,7 @@ def _fit_with_validation(
     check = Check(sample, others, validation.weights)
     # Users also split X_val off after training the base, so it has to show that it is new.
     new = check.new_to_the_base(raw, Check(sample, own, sample.weights[own]))
-    return check.best_step(raw, refined, 0.0 if new else flattery_of(corrections, luck, sample))
+    return check.best_step(raw, refined, 0.0 if new else optimism_of(corrections, luck, sample))
 
 
 def _surrogate(base: Base, ridge: Ridge, raw: Floats, usable: Mask) -> tuple[Model, list[Correction]]:

@@ -39,12 +39,12 @@ class Check:
         (own, error), (usual, _) = (rows.mean_and_error(rows.losses(base[:, rows.rows])) for rows in (self, training))
         return own > usual + _STANDARD_ERRORS * error
 
-    def best_step(self, base: Floats, refined: Floats, flattery: float) -> float:
+    def best_step(self, base: Floats, refined: Floats, optimism: float) -> float:
         """The step with the lowest loss, among those whose gain is clear of its sampling error."""
         start, move = base[:, self.rows], refined[:, self.rows] - base[:, self.rows]
         before, best, lowest = self.losses(start), 0.0, 0.0
         for step in _STEPS.tolist() if len(self.rows) >= FEWEST_ROWS else ():
-            changes = self.losses(start + step * move) - before + step * flattery
+            changes = self.losses(start + step * move) - before + step * optimism
             change, _ = self.mean_and_error(changes)
             # One huge gain swells the error. Cutting the largest gains down can only understate the rest.
             clear = self._is_fall(changes) or self._is_fall(changes.clip(np.quantile(changes, 0.02)))
@@ -58,7 +58,7 @@ class Check:
         return change + _STANDARD_ERRORS * error < 0
 
 
-def flattery_of(corrections: Sequence[Correction], luck: Sequence[Floats], sample: Sample) -> float:
+def optimism_of(corrections: Sequence[Correction], luck: Sequence[Floats], sample: Sample) -> float:
     """The fall in mean loss, for each unit of step, that rows seen by the base show and new rows would not.
 
     The base chose its splits to fit the noise in all its rows, so pushing a lucky split further also

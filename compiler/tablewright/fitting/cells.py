@@ -18,9 +18,9 @@ def locate(places: Bins, columns: Ints, offsets: Bins, cells: Cells) -> None:
     for row in range(len(cells)):
         cells[row] = 0
     for axis in range(len(columns)):
-        own, offset = places[columns[axis]], offsets[axis]
+        axis_places, offset = places[columns[axis]], offsets[axis]
         for row in range(len(cells)):
-            cells[row] += offset[own[row]]
+            cells[row] += offset[axis_places[row]]
 
 
 @kernel
@@ -35,17 +35,17 @@ def totals_by_cell(cells: Cells, amounts: Floats, n_cells: int) -> Floats:
 
 
 @kernel
-def subtract(cells: Cells, changes: Floats, weights: Floats, pulls: Floats) -> None:
-    """A row's pull is its weight times what the tables still miss of its score."""
+def subtract(cells: Cells, changes: Floats, weights: Floats, residuals: Floats) -> None:
+    """Residuals are weighted: a row's weight times what the tables still miss of its score."""
     for row in range(len(cells)):
-        pulls[row] -= weights[row] * changes[cells[row]]
+        residuals[row] -= weights[row] * changes[cells[row]]
 
 
 @kernel
-def smoothed(values: Floats, weights: Floats, pulls: Floats, shape: Ints, stiffness: float) -> Floats:
+def smoothed(values: Floats, weights: Floats, residuals: Floats, shape: Ints, stiffness: float) -> Floats:
     """A few Jacobi steps toward the best cells, where the squared step between neighbours costs `stiffness`.
 
-    So a cell with few rows follows its neighbours.
+    This is Laplacian smoothing: a cell with few rows follows its neighbours.
     """
     result, around, n_around = values.copy(), np.empty(len(values)), np.empty(len(values))
     for _ in range(_JACOBI_STEPS):
@@ -62,24 +62,31 @@ def smoothed(values: Floats, weights: Floats, pulls: Floats, shape: Ints, stiffn
                     n_around[low] += 1.5
                     n_around[low + stride] += 1.5
         for cell in range(len(values)):
-            wanted = pulls[cell] + weights[cell] * values[cell] + stiffness * around[cell]
+            wanted = residuals[cell] + weights[cell] * values[cell] + stiffness * around[cell]
             result[cell] = wanted / (weights[cell] + stiffness * n_around[cell])
     return result
 
 
 @kernel
 def best_cuts(
-    places: Cells, cells: Cells, lines: Cells, n_lines: int, levels: Ints, weights: Floats, pulls: Floats, ridge: float
+    places: Cells,
+    cells: Cells,
+    lines: Cells,
+    n_lines: int,
+    levels: Ints,
+    weights: Floats,
+    residuals: Floats,
+    ridge: float,
 ) -> tuple[Ints, Floats]:
     """For each band of one axis, the place at which a new band would best start, and what that gains.
 
     `lines` gives each cell's number among the cells of its band.
     """
-    sums = np.zeros((len(levels), n_lines, 2))
+    residual_sums, weight_sums = np.zeros((len(levels), n_lines)), np.zeros((len(levels), n_lines))
     for row in range(len(places)):
         place, line = places[row], lines[cells[row]]
-        sums[place, line, 0] += pulls[row]
-        sums[place, line, 1] += weights[row]
+        residual_sums[place, line] += residuals[row]
+        weight_sums[place, line] += weights[row]
     starts, gains = np.zeros(levels[-1] + 1, np.int32), np.zeros(levels[-1] + 1)
     first = 0
     while first < len(levels):
@@ -87,17 +94,17 @@ def best_cuts(
         while last + 1 < len(levels) and levels[last + 1] == band:
             last += 1
             for line in range(n_lines):
-                sums[last, line, 0] += sums[last - 1, line, 0]
-                sums[last, line, 1] += sums[last - 1, line, 1]
+                residual_sums[last, line] += residual_sums[last - 1, line]
+                weight_sums[last, line] += weight_sums[last - 1, line]
         whole = 0.0
         for line in range(n_lines):
-            whole += sums[last, line, 0] ** 2 / (sums[last, line, 1] + ridge)
+            whole += residual_sums[last, line] ** 2 / (weight_sums[last, line] + ridge)
         for place in range(first, last):
             gain = -whole
             for line in range(n_lines):
-                pull, weight = sums[place, line, 0], sums[place, line, 1]
-                rest_pull, rest_weight = sums[last, line, 0] - pull, sums[last, line, 1] - weight
-                gain += pull**2 / (weight + ridge) + rest_pull**2 / (rest_weight + ridge)
+                residual, weight = residual_sums[place, line], weight_sums[place, line]
+                rest_residual, rest_weight = residual_sums[last, line] - residual, weight_sums[last, line] - weight
+                gain += residual**2 / (weight + ridge) + rest_residual**2 / (rest_weight + ridge)
             if gain > gains[band]:
                 starts[band], gains[band] = place + 1, gain
         first = last + 1

@@ -12,8 +12,8 @@ _SWEEPS = 6
 def make_monotone(values: Floats, weights: Floats, shape: Ints, directions: Ints, firsts: Ints) -> None:
     """In place, on flat cells with positive weights. Levels before `firsts[axis]` are exempt along that axis.
 
-    Along one axis this is weighted isotonic regression. Several take turns, and a last sweep that only raises
-    cells makes the result exact: the larger of two monotone lines is monotone.
+    Along one axis this is weighted isotonic regression, by pool-adjacent-violators. Several take turns, and a last
+    sweep that only raises cells makes the result exact: the larger of two monotone lines is monotone.
     """
     n_constrained = longest = 0
     for axis in range(len(shape)):

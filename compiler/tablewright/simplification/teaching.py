@@ -7,7 +7,7 @@ import numpy as np
 from tablewright.data.binning import MAX_BINS, Bins, first_ordered, small_bins
 from tablewright.data.constraints import Constraints
 from tablewright.data.samples import Sample
-from tablewright.fitting.lessons import Lessons, neighbours
+from tablewright.fitting.distillation_set import DistillationSet, neighbours
 from tablewright.fitting.totals import raw_scores
 from tablewright.review.row_sets import has_own_loss, objective_of
 from tablewright.train.estimators import TableRegressor
@@ -30,7 +30,7 @@ def job_of(parent: Model, sample: Sample, max_order: int) -> Job:
     sloped = {column for _, column in parent.sums.slopes}
     features = tuple(_without_slope(f, sample, c, c in sloped) for c, f in enumerate(parent.features))
     sets = record.allowed_interactions
-    allowed = None if sets is None else tuple(frozenset(map(parent.position, own)) for own in sets)
+    allowed = None if sets is None else tuple(frozenset(map(parent.position, group)) for group in sets)
     monotone = {parent.position(name): direction for name, direction in record.monotone.items()}
     constraints = Constraints(names, max_order, max_order, allowed, monotone)
     bins, settings = small_bins(features, sample.rows), Settings.of(TableRegressor().get_params())
@@ -38,7 +38,7 @@ def job_of(parent: Model, sample: Sample, max_order: int) -> Job:
     return Job(features, set(), sample, bins, None, objective_of(parent), constraints, settings, record, reference)
 
 
-def lessons_from(parent: Model, job: Job, rng: np.random.Generator) -> Lessons:
+def lessons_from(parent: Model, job: Job, rng: np.random.Generator) -> DistillationSet:
     """The sample's rows and synthetic neighbours of them, which show what the parent does where new rows fall."""
     sample = job.sample
     most = max(min(_MOST_NUMBERS // (len(job.features) * parent.sums.n_outputs), _MOST_ROWS), 20_000)
@@ -49,10 +49,10 @@ def lessons_from(parent: Model, job: Job, rng: np.random.Generator) -> Lessons:
     order = rng.permutation(bins.shape[1])
     origins, bins = np.concatenate([real, extra])[order], np.ascontiguousarray(bins[:, order])
     rows = sample.rows[origins]
-    for column, (feature, own) in enumerate(zip(job.features, job.bins, strict=True)):
+    for column, (feature, real_bins) in enumerate(zip(job.features, job.bins, strict=True)):
         # A value that moved to another bin becomes one that some row has there.
-        values, moved = feature.examples(), bins[column] != own[origins]
-        values[own] = sample.rows[:, column]
+        values, moved = feature.examples(), bins[column] != real_bins[origins]
+        values[real_bins] = sample.rows[:, column]
         rows[moved, column] = values[bins[column, moved]]
     scores, curvature = raw_scores(parent, rows), np.ones((1, len(rows)))
     if has_own_loss(parent):
@@ -60,7 +60,7 @@ def lessons_from(parent: Model, job: Job, rng: np.random.Generator) -> Lessons:
         curvature = job.objective.curvature(scores + offsets).T
     weights = (curvature + _FLOOR * curvature.mean(axis=1, keepdims=True)) * sample.weights[origins]
     weights = np.broadcast_to(weights / sample.weights[origins].sum(), scores.T.shape)
-    return Lessons(bins, np.array(scores.T, order="C"), np.array(weights, order="C"))
+    return DistillationSet(bins, np.array(scores.T, order="C"), np.array(weights, order="C"))
 
 
 def _show_absent_bins(job: Job, synthetic: Bins, rng: np.random.Generator) -> None:

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from tablewright.data.binning import Bins, first_ordered, small_bins
 from tablewright.data.objectives import with_exposure
 from tablewright.data.samples import FEW_CLASSES, FEW_ROWS, LUCK, MANY_ROWS, Sample
-from tablewright.train.evidence import Jury, Trial
 from tablewright.train.forest import Forest, Trees, add_trees
 from tablewright.train.growing import Rows, grow_rounds
 from tablewright.train.job import Job
-from tablewright.train.splitting import Layout, Rules, Search
+from tablewright.train.out_of_bag import Ablation, OutOfBag
+from tablewright.train.splitting import Layout, Search, TreeSettings
 from tablewright.train.tree_parts import add_main_effects
 from tablewright_runtime.arrays import Floats
 
@@ -28,7 +28,7 @@ _BATCH, _PATIENCE = 10, 40  # rounds between looks at the held-out loss, at firs
 _MOST_ROUNDS, _ROUNDS_UNCHECKED = 10_000, 200
 _RATE, _RATE_DOUBLED, _TOP_RATE = 0.07, 300, 0.6
 _MOST_RIDGE_ROWS = 200.0
-_LOG_EFFECT = 0.3  # how large an effect on a log scale usually is
+_LOG_EFFECT = 0.3  # how large an effect on a log order usually is
 _STANDARD_ERRORS = 0.5  # by which interactions must win
 _LEAST_GAIN = 1e-3  # of what the forest explains or else leaves, for interactions to be worth any table
 
@@ -40,7 +40,7 @@ class Boosted:
     scores: Floats  # [K, N] of the training rows, with any exposure in them
     loss: float  # held out, where there are such rows
     first_loss: float  # the same for the best constant
-    trial: Trial | None  # None if no rows were held out
+    ablation: Ablation | None  # None if no rows were held out
     interacts: bool  # False if held-out rows show that the forest's interactions buy nothing
     idle: frozenset[int]  # the features whose main effects buy nothing on held-out rows
     effective_rows: float  # fewer than the rows, where those of a group err together
@@ -52,33 +52,38 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
     everyone, held = _rows(job.sample, job.bins, intercept), _held_rows(job, n_bags)
     if job.validation and settings.early_stopping:
         watched = _rows(job.validation, small_bins(job.features, job.validation.rows), intercept)
-        jury = Jury(objective, watched, [np.arange(len(watched.y))] * n_bags)
+        out_of_bag = OutOfBag(objective, watched, [np.arange(len(watched.y))] * n_bags)
     else:
-        unseen_rows = [own if len(own) else np.arange(len(everyone.y)) for own in held]
-        jury = Jury(objective, everyone, unseen_rows, job.sample.groups)
-    stops = job.holds_out or jury.rows is not everyone
-    layout, rules = _layout(job), _rules(job, everyone)
+        unseen_rows = [fold if len(fold) else np.arange(len(everyone.y)) for fold in held]
+        out_of_bag = OutOfBag(objective, everyone, unseen_rows, job.sample.groups)
+    stops = job.holds_out or out_of_bag.rows is not everyone
+    layout, tuning = _layout(job), _tree_settings(job, everyone)
     bags = [
         _Bag(
-            job, np.delete(np.arange(len(everyone.y)), held[number]), everyone, _take(jury.rows, unseen), number, layout
+            job,
+            np.delete(np.arange(len(everyone.y)), held[number]),
+            everyone,
+            _take(out_of_bag.rows, unseen),
+            number,
+            layout,
         )
-        for number, unseen in enumerate(jury.unseen)
+        for number, unseen in enumerate(out_of_bag.unseen)
     ]
     most = settings.n_estimators or (_MOST_ROUNDS if stops else _ROUNDS_UNCHECKED)
 
     constant = [bag.unseen.scores.copy() for bag in bags]
-    first_loss = best_loss = jury.loss(constant)
+    first_loss = best_loss = out_of_bag.loss(constant)
     least_errors = LUCK if job.holds_out and job.sample.n_independent <= FEW_ROWS else None
     rounds = best_rounds = 0
     while rounds < most and (not stops or rounds < 1.1 * best_rounds + _PATIENCE):
         rates = _rates(job, np.arange(rounds, min(rounds + _BATCH * min(1 + rounds // 100, 5), most)))
-        rules = rules._replace(design_effect=jury.design_effect([bag.unseen for bag in bags]))
-        list(pool.map(partial(_Bag.grow, layout=layout, rules=rules, rates=rates), bags))
+        tuning = tuning._replace(design_effect=out_of_bag.design_effect([bag.unseen for bag in bags]))
+        list(pool.map(partial(_Bag.grow, layout=layout, tuning=tuning, rates=rates), bags))
         rounds += len(rates)
         advance(len(rates))
-        loss = jury.loss([bag.unseen.scores for bag in bags])
+        loss = out_of_bag.loss([bag.unseen.scores for bag in bags])
         if not stops or best_loss - loss > 2e-5 * first_loss:
-            if least_errors and not jury.is_clear([bag.unseen.scores for bag in bags], constant, least_errors):
+            if least_errors and not out_of_bag.is_clear([bag.unseen.scores for bag in bags], constant, least_errors):
                 continue
             best_loss, best_rounds = loss, rounds
             for bag in bags:
@@ -86,47 +91,49 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
 
     forest = Forest(intercept, [bag.rewind() for bag in bags])
     totals = np.zeros_like(everyone.scores)
-    for bag, own_held in zip(bags, held, strict=True):
-        totals[:, bag.index] += bag.own.scores
-        if len(own_held):
-            rows = bag.unseen if jury.rows is everyone else bag.scored(_take(everyone, own_held))
-            totals[:, own_held] += rows.scores
-    trial, interacts, idle = None, job.constraints.allowed != (), frozenset[int]()
-    if jury.rows is not everyone or len(held[0]):
+    for bag, fold in zip(bags, held, strict=True):
+        totals[:, bag.index] += bag.in_bag.scores
+        if len(fold):
+            rows = bag.unseen if out_of_bag.rows is everyone else bag.scored(_take(everyone, fold))
+            totals[:, fold] += rows.scores
+    ablation, interacts, idle = None, job.constraints.allowed != (), frozenset[int]()
+    if out_of_bag.rows is not everyone or len(held[0]):
         margin = _LEAST_GAIN * min(first_loss - best_loss, max(best_loss, _LEAST_GAIN * first_loss))
-        trial = Trial(jury, forest, [bag.unseen for bag in bags], best_loss, margin)
-        idle = jury.idle_features(trial.unseen, [bag.main_effects(layout) for bag in bags], layout.starts)
-        interacts = interacts and trial.needs_more_than([], range(len(intercept)), _STANDARD_ERRORS)
-    scores, effective_rows = totals / n_bags, len(job.sample) / jury.design_effect([bag.unseen for bag in bags])
-    return Boosted(forest, best_rounds, scores, max(best_loss, 0.0), first_loss, trial, interacts, idle, effective_rows)
+        ablation = Ablation(out_of_bag, forest, [bag.unseen for bag in bags], best_loss, margin)
+        idle = out_of_bag.idle_features(ablation.unseen, [bag.main_effects(layout) for bag in bags], layout.starts)
+        interacts = interacts and ablation.needs_more_than([], range(len(intercept)), _STANDARD_ERRORS)
+    scores, effective_rows = totals / n_bags, len(job.sample) / out_of_bag.design_effect([bag.unseen for bag in bags])
+    return Boosted(
+        forest, best_rounds, scores, max(best_loss, 0.0), first_loss, ablation, interacts, idle, effective_rows
+    )
 
 
 class _Bag:
     def __init__(
         self, job: Job, index: NDArray[np.intp], everyone: Rows, unseen: Rows, number: int, layout: Layout
     ) -> None:
-        self.index, self.own, self.unseen = index, _take(everyone, index), unseen
+        self.index, self.in_bag, self.unseen = index, _take(everyone, index), unseen
         self._depth, self._search = job.settings.max_depth, _new_search(job, number, layout, len(everyone.scores))
         self._batches: list[Trees] = []
         self.keep()
 
-    def grow(self, layout: Layout, rules: Rules, rates: Floats) -> None:
-        trees = Trees.blank(len(rates) * len(self.own.scores), self._depth, len(self._search.gains))
-        grow_rounds(self.own, layout, rules, self._search, rates, trees)
+    def grow(self, layout: Layout, tuning: TreeSettings, rates: Floats) -> None:
+        trees = Trees.blank(len(rates) * len(self.in_bag.scores), self._depth, len(self._search.gains))
+        grow_rounds(self.in_bag, layout, tuning, self._search, rates, trees)
         add_trees(trees, self.unseen.bins, self.unseen.scores)
         self._batches.append(trees.packed())
 
     def keep(self) -> None:
         """Marks the state to which `rewind` returns."""
-        self._kept = len(self._batches), self.own.scores.copy(), self.unseen.scores.copy()
+        self._kept = len(self._batches), self.in_bag.scores.copy(), self.unseen.scores.copy()
 
     def rewind(self) -> list[Trees]:
-        n_batches, self.own.scores[:], self.unseen.scores[:] = self._kept
+        n_batches, self.in_bag.scores[:], self.unseen.scores[:] = self._kept
         del self._batches[n_batches:]
         return self._batches
 
     def main_effects(self, layout: Layout) -> Floats:
-        effects = np.zeros((len(self.own.scores), layout.starts[-1]))
+        effects = np.zeros((len(self.in_bag.scores), layout.starts[-1]))
         for batch in self._batches:
             add_main_effects(batch.unpacked(), layout.starts, effects)
         return effects
@@ -167,9 +174,9 @@ def _rates(job: Job, rounds: NDArray[np.int_]) -> Floats:
     return np.asarray(np.minimum(first * (1 + rounds / _RATE_DOUBLED), _TOP_RATE))
 
 
-def _rules(job: Job, rows: Rows) -> Rules:
+def _tree_settings(job: Job, rows: Rows) -> TreeSettings:
     settings, objective = job.settings, job.objective
-    return Rules(
+    return TreeSettings(
         objective=objective.code,
         tweedie_power=float(objective.tweedie_power),
         max_order=job.constraints.max_order,
@@ -197,8 +204,8 @@ def _least_ridge(job: Job, rows: Rows) -> float:
 def _layout(job: Job) -> Layout:
     columns, sets = range(len(job.features)), job.constraints.allowed
     allowed = np.ones((1, len(columns)), np.bool_) if sets is None else np.zeros((len(sets), len(columns)), np.bool_)
-    for row, own in zip(allowed, sets or (), strict=False):
-        row[list(own)] = True
+    for row, members in zip(allowed, sets or (), strict=False):
+        row[list(members)] = True
     return Layout(
         np.cumsum([0, *(feature.n_bins for feature in job.features)]).astype(np.int32),
         np.array([first_ordered(feature) for feature in job.features], np.int32),
@@ -222,7 +229,7 @@ def _new_search(job: Job, number: int, layout: Layout, n_outputs: int) -> Search
         pool=pool,
         order=np.zeros(n_slots, np.uint32),
         n_front=np.zeros(n_features, np.int32),
-        whims=np.random.default_rng(job.settings.seed).gumbel(size=most_bins + 4096).astype(np.float32),
+        gumbel_noise=np.random.default_rng(job.settings.seed).gumbel(size=most_bins + 4096).astype(np.float32),
         gains=np.zeros(most_bins, np.float32),
         keys=np.zeros(most_bins),
         lefts=np.zeros(most_bins, np.int64),

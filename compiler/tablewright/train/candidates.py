@@ -33,16 +33,16 @@ def candidates_of(forest: Forest, output: int) -> list[Candidate]:
     found: dict[tuple[int, ...], Candidate] = {}
     subsets = cache(_subsets)
     for strength, columns, sides in sorted(_trees(forest, output), key=lambda tree: -tree[0]):
-        for own in subsets(frozenset(columns)):
-            if own not in found:
-                found[own] = Candidate(own, columns, sides)
-            found[own].strength += strength / len(forest.bags)
+        for subset in subsets(frozenset(columns)):
+            if subset not in found:
+                found[subset] = Candidate(subset, columns, sides)
+            found[subset].strength += strength / len(forest.bags)
     return sorted(found.values(), key=lambda candidate: -candidate.strength)[:_MOST]
 
 
 def _subsets(columns: frozenset[int]) -> list[tuple[int, ...]]:
     distinct = sorted(columns - {-1})
-    return [own for size in {2, 3, len(distinct)} - {0, 1} for own in combinations(distinct, size)]
+    return [subset for size in {2, 3, len(distinct)} - {0, 1} for subset in combinations(distinct, size)]
 
 
 def _trees(forest: Forest, output: int) -> Iterator[tuple[float, list[int], Bytes]]:

@@ -96,8 +96,8 @@ def compare_interactions(
                 rest = np.delete(np.arange(len(sample)), fold)
                 ids = None if sample.groups is None else sample.groups[rest]
                 model = clone(estimator).set_params(**variants[name], **answering).fit(*part(rest), groups=ids).model_
-                rows, observed, *own_amounts = part(fold)
-                loss = target.objective.mean_loss(observed, model.predict_raw(rows, estimator.n_jobs), *own_amounts)
+                rows, observed, *fold_amounts = part(fold)
+                loss = target.objective.mean_loss(observed, model.predict_raw(rows, estimator.n_jobs), *fold_amounts)
                 figures.append((loss, len(model.tables), model.sums.cells))
                 advance(1)
             results[name] = Variant(name, *np.array(figures).T)

@@ -109,15 +109,15 @@ def add_trees(trees: Trees, bins: Bins, scores: Floats) -> None:
             if first // n_outputs % 4:
                 continue
             for lane in range(4):
-                tree, own = first + lane * n_outputs, leaves[lane, :n_rows]
+                tree, lane_leaves = first + lane * n_outputs, leaves[lane, :n_rows]
                 for row in range(n_rows):
-                    own[row] = 0
+                    lane_leaves[row] = 0
                 for leaf in range(1 << depth):
                     values[lane, leaf] = trees.values[tree, leaf] if tree < n_trees else 0.0
                 for level in range(depth if tree < n_trees else 0):
                     column, threshold = trees.columns[tree, level], trees.thresholds[tree, level]
                     if column >= 0:
-                        route(bins[column, start:], threshold, trees.sides[tree, level], level, own)
+                        route(bins[column, start:], threshold, trees.sides[tree, level], level, lane_leaves)
             totals = scores[first % n_outputs, start:]
             for row in range(n_rows):
                 pair = values[0, leaves[0, row]] + values[1, leaves[1, row]]
@@ -133,8 +133,8 @@ def route(bins: NDArray[np.uint16], threshold: int, sides: Bytes, level: int, le
             leaves[row] |= bit if bins[row] >= lowest else np.uint8(0)
     elif threshold == FEW_BINS:
         word = np.uint32(0)
-        for own_bin in range(min(len(sides), 32)):
-            word = np.uint32(word | np.uint32(sides[own_bin]) << own_bin)
+        for bin_number in range(min(len(sides), 32)):
+            word = np.uint32(word | np.uint32(sides[bin_number]) << bin_number)
         for row in range(len(leaves)):
             leaves[row] |= bit if np.uint32(np.uint32(1) << np.uint32(bins[row] & 31)) & word else np.uint8(0)
     else:

@@ -4,6 +4,8 @@ A row's gradient and hessian are rounded to integers and packed in one int64, so
 value and its subtraction is exact. A *slot* is a bin's place among those of all features.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,9 +22,14 @@ _PACKED_TOTAL = 2.0**29  # of the rounded values, leaving room for what rounding
 _BLOCK_ROWS = 1024
 
 
+class Units(NamedTuple):
+    gradient: float  # what a packed 1 stands for
+    hessian: float
+    chance_gain: float  # of a split on noise
+
+
 @kernel
-def pack(gradients: Floats, hessians: Floats, packed: Packed) -> tuple[float, float, float]:
-    """Returns what one unit of gradient and of hessian stands for, and the gain that a split has by chance."""
+def pack(gradients: Floats, hessians: Floats, packed: Packed) -> Units:
     size = hessian = 1e-290
     squares = 0.0
     for row in range(len(packed)):
@@ -33,7 +40,7 @@ def pack(gradients: Floats, hessians: Floats, packed: Packed) -> tuple[float, fl
     for row in range(len(packed)):
         high, low = np.int32(np.rint(gradients[row] * per_gradient)), np.int32(np.rint(hessians[row] * per_hessian))
         packed[row] = (np.int64(high) << 32) + low
-    return 1 / per_gradient, 1 / per_hessian, squares / hessian
+    return Units(1 / per_gradient, 1 / per_hessian, squares / hessian)
 
 
 @kernel
@@ -42,16 +49,16 @@ def fill_root(histogram: Packed, bins: Bins, starts: Ints, features: Indices, pa
     for slot in range(len(histogram)):
         histogram[slot] = 0
     for first in range(0, len(features), 4):
-        bins_a, own_a = _lane(histogram, bins, starts, features, first)
-        bins_b, own_b = _lane(histogram, bins, starts, features, first + 1)
-        bins_c, own_c = _lane(histogram, bins, starts, features, first + 2)
-        bins_d, own_d = _lane(histogram, bins, starts, features, first + 3)
+        bins_a, slots_a = _lane(histogram, bins, starts, features, first)
+        bins_b, slots_b = _lane(histogram, bins, starts, features, first + 1)
+        bins_c, slots_c = _lane(histogram, bins, starts, features, first + 2)
+        bins_d, slots_d = _lane(histogram, bins, starts, features, first + 3)
         for row in range(len(packed)):
             amount = packed[row]
-            own_a[bins_a[row]] += amount
-            own_b[bins_b[row]] += amount
-            own_c[bins_c[row]] += amount
-            own_d[bins_d[row]] += amount
+            slots_a[bins_a[row]] += amount
+            slots_b[bins_b[row]] += amount
+            slots_c[bins_c[row]] += amount
+            slots_d[bins_d[row]] += amount
 
 
 @kernel
@@ -73,29 +80,29 @@ def descend(
     counted = histograms[n_leaves : 2 * n_leaves].reshape(n_leaves * n_slots)
     for leaf in range(n_leaves):
         for column in features:
-            own = histograms[leaf + n_leaves, starts[column] : starts[column + 1]]
-            for slot in range(len(own)):
-                own[slot] = 0
+            slots = histograms[leaf + n_leaves, starts[column] : starts[column + 1]]
+            for slot in range(len(slots)):
+                slots[slot] = 0
     rows, offsets = np.empty(_BLOCK_ROWS + 1, np.uint32), np.empty(_BLOCK_ROWS, np.uint32)
     amounts = np.empty(_BLOCK_ROWS, np.int64)
     for block in range(0, len(packed), _BLOCK_ROWS):
-        count, own_leaves = np.uint64(0), leaves[block:]
+        count, block_leaves = np.uint64(0), leaves[block:]
         for row in range(min(_BLOCK_ROWS, len(packed) - block)):
             rows[count] = block + row
-            count += np.uint64(own_leaves[row] >> level == lighter)
+            count += np.uint64(block_leaves[row] >> level == lighter)
         for place in range(count):
             amounts[place], offsets[place] = packed[rows[place]], (leaves[rows[place]] & n_leaves - 1) * n_slots
         for first in range(0, len(features), 4):
-            bins_a, own_a = _lane(counted, bins, starts, features, first)
-            bins_b, own_b = _lane(counted, bins, starts, features, first + 1)
-            bins_c, own_c = _lane(counted, bins, starts, features, first + 2)
-            bins_d, own_d = _lane(counted, bins, starts, features, first + 3)
+            bins_a, slots_a = _lane(counted, bins, starts, features, first)
+            bins_b, slots_b = _lane(counted, bins, starts, features, first + 1)
+            bins_c, slots_c = _lane(counted, bins, starts, features, first + 2)
+            bins_d, slots_d = _lane(counted, bins, starts, features, first + 3)
             for place in range(count):
                 row, offset, amount = rows[place], offsets[place], amounts[place]
-                own_a[offset + bins_a[row]] += amount
-                own_b[offset + bins_b[row]] += amount
-                own_c[offset + bins_c[row]] += amount
-                own_d[offset + bins_d[row]] += amount
+                slots_a[offset + bins_a[row]] += amount
+                slots_b[offset + bins_b[row]] += amount
+                slots_c[offset + bins_c[row]] += amount
+                slots_d[offset + bins_d[row]] += amount
     for leaf in range(n_leaves):
         for column in features:
             start, stop = starts[column], starts[column + 1]

@@ -1,4 +1,4 @@
-"""The native engine: boost a bagged forest, then condense it into tables."""
+"""The native engine: boost a bagged forest, then distil it into tables."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +13,9 @@ from tablewright.algebra.ensemble import Ensemble
 from tablewright.algebra.rebinning import drop_unused_cuts
 from tablewright.data.samples import FEW_CLASSES, MANY_ROWS
 from tablewright.display.progress import progress
-from tablewright.fitting.lessons import lessons_of
+from tablewright.fitting.distillation_set import distillation_set
 from tablewright.train.boosting import boost
-from tablewright.train.condensing import Condenser
+from tablewright.train.distillation import Distiller
 from tablewright.train.job import Fitted, Job
 from tablewright.train.settings import whole_number
 from tablewright_runtime.errors import TablewrightError, suggest
@@ -43,9 +43,11 @@ def fit_native(job: Job) -> Fitted:
             boosted = boost(job, n_bags, pool, advance)
         forest = boosted.forest
         with progress("Fitting tables", len(forest.intercept)) as advance:
-            lessons = lessons_of(job, boosted, pool)
+            examples = distillation_set(job, boosted, pool)
             parts = []
-            for part in pool.map(lambda k: Condenser(job, boosted, lessons, k).run(stop), range(len(forest.intercept))):
+            for part in pool.map(
+                lambda k: Distiller(job, boosted, examples, k).run(stop), range(len(forest.intercept))
+            ):
                 parts.append(part)
                 advance(1)
     finally:

@@ -18,8 +18,8 @@ Singles = NDArray[np.float32]
 
 _CHANCE_SPREAD = 0.7  # in chance gains: how far below the best a drawn cut may be, even late in training
 _STEP_SHARE, _TREND_SHARE = 0.25, 0.55  # the mean gain of a feature's cuts over the best, for a step and for a trend
-_LUCK_PER_LABEL = 1.0  # chance gains that sorting one more label adds to a split
-_FREE_LABELS = 3.0  # as lucky as the choice of a numeric cut
+_OPTIMISM_PER_LABEL = 1.0  # chance gains that sorting one more label adds to a split
+_FREE_LABELS = 3.0  # as optimistic as the choice of a numeric cut
 
 
 class Layout(NamedTuple):
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     allowed: Mask  # [sets, F]: a path fits inside one
 
 
-class Rules(NamedTuple):
+class TreeSettings(NamedTuple):
     objective: int
     tweedie_power: float
     max_order: int
@@ -55,7 +55,7 @@ class Search(NamedTuple):
     pool: Indices  # every feature, of which `features` is the start
     order: Indices  # by slot: a feature's bins in the order in which they are cut
     n_front: Ints  # by feature: how many missing and special bins come before the intervals
-    whims: Singles  # Gumbel noise, of which each choice of a cut reads a stretch
+    gumbel_noise: Singles  # Gumbel noise, of which each choice of a cut reads a stretch
     gains: Singles  # scratch, as long as the most bins
     keys: Floats  # likewise
     lefts: Packed  # likewise
@@ -69,8 +69,8 @@ class Level(NamedTuple):
     values: Floats
     ridge: float
     chance_gain: float  # of a split on noise
-    faded: float  # sqrt(the tree's first gain / that at the start of training), up to 1
-    youth: float  # falls from 1 to 0 as the learning rates add up
+    gain_decay: float  # sqrt(the tree's first gain / that at the start of training), up to 1
+    temperature: float  # annealed: falls from 1 to 0 as the learning rates add up
     columns: Ints  # of the levels above
     gains: Floats  # likewise, at their best cuts: a poor draw must not lower the hurdle
 
@@ -112,7 +112,7 @@ def plan_search(layout: Layout, search: Search) -> None:
 
 @kernel
 def best_split(
-    level: Level, features: Indices, noise: float, layout: Layout, rules: Rules, search: Search
+    level: Level, features: Indices, noise: float, layout: Layout, tuning: TreeSettings, search: Search
 ) -> tuple[int, int, float, float]:
     """The feature, the cut in its order, its gain and that of its best cut. The feature is -1 if no split helps.
 
@@ -123,8 +123,8 @@ def best_split(
     for above in range(len(used)):
         if not holds(used[:above], used[above]):
             order, cells = order + 1, cells * bands_in_use[used[above]]
-    may_join = _may_join(used, layout.allowed, order < rules.max_order)
-    least_gain = hurdle_gain(rules, order + 1, level.faded, level.gains) + noise if order else 0.0
+    may_join = _may_join(used, layout.allowed, order < tuning.max_order)
+    least_gain = hurdle_gain(tuning, order + 1, level.gain_decay, level.gains) + noise if order else 0.0
     best_column, best_cut, best_gain, best_top, best_score, best_is_new = -1, 0, 0.0, 0.0, 0.0, False
     for column in features:
         is_new = not holds(used, column)
@@ -135,16 +135,16 @@ def best_split(
             excess = _order_labels(level, column, layout, search)
         gains = _fill_gains(level, column, layout, search)
         top, breadth = _peak(gains)
-        cut, gain = _drawn_cut(gains, _CHANCE_SPREAD * chance_gain + level.youth * breadth * top, search)
+        cut, gain = _drawn_cut(gains, _CHANCE_SPREAD * chance_gain + level.temperature * breadth * top, search)
         if gain <= 1e-9 * chance_gain or (is_new and gain < least_gain):
             continue
-        budget = rules.budget / rules.budget_shrink ** max(order + is_new - 3, 0)
-        score = max(gain + level.youth * (top - gain) - _LUCK_PER_LABEL * excess * chance_gain, 1e-3 * gain)
+        budget = tuning.budget / tuning.budget_shrink ** max(order + is_new - 3, 0)
+        score = max(gain + level.temperature * (top - gain) - _OPTIMISM_PER_LABEL * excess * chance_gain, 1e-3 * gain)
         # A random bonus about the size of a chance gain makes the bags differ wherever the data cannot choose.
         score -= chance_gain * math.log((draw(search.random) + 1) * 2.0**-53)
         score *= math.sqrt(budget / max(budget, cells * (bands_in_use[column] if is_new else 1.0)))
         better = score > best_score
-        if rules.hurdle == 0.0 and is_new != best_is_new:
+        if tuning.hurdle == 0.0 and is_new != best_is_new:
             better = is_new or best_column < 0
         if better:
             best_column, best_cut, best_gain, best_top = int(column), cut, gain, top
@@ -153,11 +153,11 @@ def best_split(
 
 
 @kernel
-def hurdle_gain(rules: Rules, order: int, faded: float, gains: Floats) -> float:
+def hurdle_gain(tuning: TreeSettings, order: int, gain_decay: float, gains: Floats) -> float:
     """What a split must gain to bring a tree to this many features."""
-    if not rules.adaptive:
-        return rules.hurdle * (2.0 if order > 3 else 1.0) * float(gains[0])
-    pair_hurdle = rules.hurdle * (0.25 + 0.75 * faded)
+    if not tuning.adaptive:
+        return tuning.hurdle * (2.0 if order > 3 else 1.0) * float(gains[0])
+    pair_hurdle = tuning.hurdle * (0.25 + 0.75 * gain_decay)
     least = pair_hurdle * 2.0 ** (order - 2) * float(gains[0])
     return max(least, pair_hurdle * float(gains[1])) if order > 2 else least
 
@@ -165,8 +165,8 @@ def hurdle_gain(rules: Rules, order: int, faded: float, gains: Floats) -> float:
 @kernel
 def holds(columns: Ints, column: int) -> bool:
     found = False
-    for own in columns:
-        found |= own == column
+    for other in columns:
+        found |= other == column
     return found
 
 
@@ -175,18 +175,18 @@ def _may_join(used: Ints, allowed: Mask, has_room: bool) -> Mask:
     may_join = np.empty(allowed.shape[1], np.bool_)
     for column in range(len(may_join)):
         may_join[column] = len(used) == 0
-    for own in range(len(allowed) if has_room else 0):
+    for group in range(len(allowed) if has_room else 0):
         fits = True
         for column in used:
-            fits &= allowed[own, column]
+            fits &= allowed[group, column]
         for column in range(len(may_join) if fits else 0):
-            may_join[column] |= allowed[own, column]
+            may_join[column] |= allowed[group, column]
     return may_join
 
 
 @kernel
 def _order_labels(level: Level, column: int, layout: Layout, search: Search) -> float:
-    """Sorts by the step that each label asks for in one leaf. Returns how many labels' worth of luck that adds."""
+    """Sorts by the step that each label asks for in one leaf. Returns how many labels' worth of optimism that adds."""
     start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]
     histograms, totals, values, ridge = level.histograms, level.totals, level.values, level.ridge
     leaf = hessian = 0
@@ -224,22 +224,26 @@ def _fill_gains(level: Level, column: int, layout: Layout, search: Search) -> Si
     for cut in range(len(gains)):
         gains[cut] = 0.0
     for leaf in range(len(histograms)):
-        own, hessian, value = histograms[leaf, start:], np.float32(totals[leaf] & LOW), np.float32(level.values[leaf])
+        histogram, hessian, value = (
+            histograms[leaf, start:],
+            np.float32(totals[leaf] & LOW),
+            np.float32(level.values[leaf]),
+        )
         if hessian == 0.0:
             continue
         gradient = np.float32(totals[leaf] >> 32) + value * hessian
         unsplit, left = gradient * gradient / (hessian + ridge), 0
         for cut in range(len(gains)):
-            left += own[order[cut]]
+            left += histogram[order[cut]]
             lefts[cut] = left
         for cut in range(len(gains)):
             left_hessian = np.float32(np.int32(lefts[cut]))
             left_gradient = np.float32(np.int32(lefts[cut] >> 32)) + value * left_hessian
             right_gradient = gradient - left_gradient
             left_weight, right_weight = left_hessian + ridge, hessian - left_hessian + ridge
-            left_pull, right_pull = left_gradient * right_weight, right_gradient * left_weight
-            split = (left_pull * left_gradient + right_pull * right_gradient) / (left_weight * right_weight)
-            wrong_way = (direction * (left_pull - right_pull) < 0) & (first <= cut) & (cut < last)
+            left_step, right_step = left_gradient * right_weight, right_gradient * left_weight
+            split = (left_step * left_gradient + right_step * right_gradient) / (left_weight * right_weight)
+            wrong_way = (direction * (left_step - right_step) < 0) & (first <= cut) & (cut < last)
             is_void = wrong_way | (left_hessian == 0) | (left_hessian == hessian)
             gains[cut] += np.float32(0.0) if is_void else split - unsplit
     return gains
@@ -257,11 +261,14 @@ def _peak(gains: Singles) -> tuple[float, float]:
 
 @kernel
 def _drawn_cut(gains: Singles, spread: float, search: Search) -> tuple[int, float]:
-    """Cuts within about `spread` of the best take turns, so that the trees add up to a ramp."""
-    whims, scale = search.whims[draw(search.random) % (len(search.whims) - len(gains)) :], np.float32(spread)
+    """Cuts within about `spread` of the best take turns, so that the trees add up to a ramp (the Gumbel-max trick)."""
+    gumbel_noise, scale = (
+        search.gumbel_noise[draw(search.random) % (len(search.gumbel_noise) - len(gains)) :],
+        np.float32(spread),
+    )
     best_cut, best_gain, best_score = 0, 0.0, np.float32(-np.inf)
     for cut in range(len(gains)):
-        score = gains[cut] + scale * whims[cut]
+        score = gains[cut] + scale * gumbel_noise[cut]
         if score > best_score and gains[cut] > 0:
             best_cut, best_gain, best_score = cut, gains[cut], score
     return best_cut, best_gain

@@ -20,21 +20,21 @@ def add_main_effects(trees: Trees, starts: Ints, effects: Floats) -> None:
         for leaf in range(len(values)):
             total, weight = total + covers[leaf] * values[leaf], weight + covers[leaf]
         for first in range(depth):
-            column, own_levels = columns[first], 0
+            column, column_levels = columns[first], 0
             for level in range(depth):
-                own_levels |= int(columns[level] == column) << level
-            if column < 0 or own_levels & (1 << first) - 1:
+                column_levels |= int(columns[level] == column) << level
+            if column < 0 or column_levels & (1 << first) - 1:
                 continue
             for leaf in range(len(values)):
                 totals[leaf], weights[leaf] = 0.0, 1e-300
             for leaf in range(len(values)):
-                totals[leaf & own_levels] += covers[leaf] * (values[leaf] - total / weight)
-                weights[leaf & own_levels] += covers[leaf]
-            for own_bin in range(starts[column + 1] - starts[column]):
+                totals[leaf & column_levels] += covers[leaf] * (values[leaf] - total / weight)
+                weights[leaf & column_levels] += covers[leaf]
+            for bin_number in range(starts[column + 1] - starts[column]):
                 leaf = 0
                 for level in range(depth):
-                    leaf |= int(trees.sides[tree, level, own_bin]) << level & own_levels
-                effects[tree % len(effects), starts[column] + own_bin] += totals[leaf] / weights[leaf]
+                    leaf |= int(trees.sides[tree, level, bin_number]) << level & column_levels
+                effects[tree % len(effects), starts[column] + bin_number] += totals[leaf] / weights[leaf]
 
 
 @kernel

@@ -20,7 +20,7 @@ _FAINT = 4.5  # in chance gains: what an effect of three standard errors gains
 
 
 @dataclass(frozen=True, eq=False)
-class Jury:
+class OutOfBag:
     """Rows to judge by, and for each bag the positions of those that it did not train on."""
 
     objective: Objective
@@ -66,11 +66,11 @@ class Jury:
         gains, chance = np.zeros_like(mean), 0.0
 
         def by_slot(bins: Bins, amounts: Floats) -> Floats:
-            return np.concatenate([totals_by_cell(own, amounts, size) for own, size in zip(bins, sizes, strict=True)])
+            return np.concatenate([totals_by_cell(part, amounts, size) for part, size in zip(bins, sizes, strict=True)])
 
         for rows, effect in zip(unseen, effects, strict=True):
             by_row = self.objective.derivatives(rows.y, rows.scores.T, rows.weights)
-            gradients, hessians = (np.array([by_slot(rows.bins, amounts) for amounts in own.T]) for own in by_row)
+            gradients, hessians = (np.array([by_slot(rows.bins, amounts) for amounts in part.T]) for part in by_row)
             gains += (hessians * effect - gradients) * effect - hessians * mean**2 / 2
             chance += (by_row[0] ** 2).sum() / (by_row[1].sum() + 1e-290) * len(rows.y) / len(self.rows.y)
         chance *= self.design_effect(unseen)
@@ -93,9 +93,9 @@ class Jury:
         """
         y = self.rows.y
         totals, alone, counts = np.zeros_like(self.rows.scores), np.zeros(len(y)), np.zeros(len(y))
-        for index, own in zip(self.unseen, scores, strict=True):
-            totals[:, index] += own
-            alone[index] += self.objective.losses(y[index], own.T)
+        for index, bag_scores in zip(self.unseen, scores, strict=True):
+            totals[:, index] += bag_scores
+            alone[index] += self.objective.losses(y[index], bag_scores.T)
             counts[index] += 1
         weights, counts = self.rows.weights * (counts > 0), np.maximum(counts, 1)
         alone /= counts
@@ -107,10 +107,10 @@ class Jury:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Ablation:
     """Sets the forest against itself with some interactions taken out of each tree."""
 
-    jury: Jury
+    out_of_bag: OutOfBag
     forest: Forest
     unseen: Sequence[Rows]  # each bag's, with its scores
     loss: float
@@ -118,7 +118,7 @@ class Trial:
 
     def needs_more_than(self, interactions: Sequence[tuple[int, ...]], outputs: Sequence[int], errors: float) -> bool:
         """Whether these outputs lose much, or this many standard errors, with only these interactions."""
-        kept = np.zeros((len(interactions), len(self.jury.rows.bins)), np.bool_)
+        kept = np.zeros((len(interactions), len(self.out_of_bag.rows.bins)), np.bool_)
         for row, columns in zip(kept, interactions, strict=True):
             row[list(columns)] = True
         simpler = [rows.scores.copy() for rows in self.unseen]
@@ -127,5 +127,5 @@ class Trial:
                 trees = batch.of_output(output, len(scores)).unpacked()
                 negate_the_rest(trees, kept)
                 add_trees(trees, rows.bins, scores[output : output + 1])
-        gain, error = self.jury.gain([rows.scores for rows in self.unseen], simpler)
+        gain, error = self.out_of_bag.gain([rows.scores for rows in self.unseen], simpler)
         return gain > max(self.margin, min(errors * error, _TOO_MUCH * self.loss))

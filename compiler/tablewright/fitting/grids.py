@@ -1,4 +1,4 @@
-"""Grids in the making, and the rows to which they are being fitted."""
+"""Grids that are fitted by backfitting: each in turn, to what the others leave of a score."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from tablewright_runtime.tables import Channel, GridTable
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class BinOrder:
     """A feature's bins in a row, so that a band is a run of *places*. Bins with no rows borrow a place."""
 
     places: Ints  # of each bin
@@ -30,23 +30,23 @@ class Scale:
 
 
 @dataclass(eq=False)
-class Workings:
-    scales: list[Scale]
+class Backfit:
+    orders: list[BinOrder]
     places: Bins  # [F, M]
     weights: Floats
-    pulls: Floats  # each row's weight times what the drafts still miss of its score
+    residuals: Floats  # each row's weight times what the grids still miss of its score
     ridge: float
 
     @property
     def error(self) -> float:
-        return float((self.pulls**2 / self.weights).sum())
+        return float((self.residuals**2 / self.weights).sum())
 
 
-class Draft:
-    def __init__(self, work: Workings, columns: tuple[int, ...], levels: Sequence[Ints]) -> None:
-        self._work, self.columns, self.levels = work, columns, list(levels)
+class Grid:
+    def __init__(self, backfit: Backfit, columns: tuple[int, ...], levels: Sequence[Ints]) -> None:
+        self._backfit, self.columns, self.levels = backfit, columns, list(levels)
         self._column_array = np.array(columns, np.int32)
-        self.monotone = [bool(work.scales[column].direction) for column in columns]
+        self.monotone = [bool(backfit.orders[column].direction) for column in columns]
         self._lay_out()
         self.values = np.zeros(self.size)
         self.last_gains = [np.inf] * len(columns)  # of the best cut on each axis, when last looked for
@@ -60,56 +60,59 @@ class Draft:
 
     def _cells(self, n_rows: int) -> Cells:
         cells = np.empty(n_rows, np.uint16)
-        locate(self._work.places, self._column_array, self._offsets, cells)
+        locate(self._backfit.places, self._column_array, self._offsets, cells)
         return cells
 
-    def promise(self, n_rows: int) -> float:
-        """How much error fitting this draft would remove, judged on the first rows."""
-        work = self._work
-        cells = self._cells(min(n_rows, len(work.weights)))
-        weights = totals_by_cell(cells, work.weights, self.size) + work.ridge
-        values = totals_by_cell(cells, work.pulls, self.size) / weights
+    def estimated_gain(self, n_rows: int) -> float:
+        """How much error fitting this grid would remove, judged on the first rows."""
+        backfit = self._backfit
+        cells = self._cells(min(n_rows, len(backfit.weights)))
+        weights = totals_by_cell(cells, backfit.weights, self.size) + backfit.ridge
+        values = totals_by_cell(cells, backfit.residuals, self.size) / weights
         self._keep_directions(values, weights)
-        return float(values**2 @ weights) * len(work.weights) / len(cells)
+        return float(values**2 @ weights) * len(backfit.weights) / len(cells)
 
     def needs_every_axis(self, least_gain: float) -> bool:
         """Whether it would remove this much more error than it could without any one of its features."""
-        work = self._work
-        cells = self._cells(len(work.weights))
-        pulls, weights = (
-            totals_by_cell(cells, own, self.size).reshape(self.shape) for own in (work.pulls, work.weights)
+        backfit = self._backfit
+        cells = self._cells(len(backfit.weights))
+        residuals, weights = (
+            totals_by_cell(cells, by_row, self.size).reshape(self.shape)
+            for by_row in (backfit.residuals, backfit.weights)
         )
         axes = ((), *range(len(self.shape)))
-        whole, *parts = ((pulls.sum(axis) ** 2 / (weights.sum(axis) + work.ridge)).sum() for axis in axes)
+        whole, *parts = ((residuals.sum(axis) ** 2 / (weights.sum(axis) + backfit.ridge)).sum() for axis in axes)
         return bool(whole - max(parts) > least_gain)
 
-    def settle(self) -> None:
+    def locate_rows(self) -> None:
         """Puts every row in its cell. Needed before `fit`."""
-        self.cells = self._cells(len(self._work.weights))
-        self.weights = totals_by_cell(self.cells, self._work.weights, self.size)
+        self.cells = self._cells(len(self._backfit.weights))
+        self.weights = totals_by_cell(self.cells, self._backfit.weights, self.size)
 
     def fit(self, step: float = 1.0) -> None:
-        """One damped step toward the best cells, given the other drafts."""
-        work = self._work
-        weights, pulls = self.weights + work.ridge, totals_by_cell(self.cells, work.pulls, self.size)
+        """One damped step toward the best cells, given the other grids."""
+        backfit = self._backfit
+        weights, residuals = self.weights + backfit.ridge, totals_by_cell(self.cells, backfit.residuals, self.size)
         if len(self.shape) > 1 and self.size > 1:
-            values = smoothed(self.values, self.weights, pulls, np.array(self.shape, np.int32), work.ridge)
+            values = smoothed(self.values, self.weights, residuals, np.array(self.shape, np.int32), backfit.ridge)
         else:
-            values = self.values + step * pulls / weights
+            values = self.values + step * residuals / weights
         self._keep_directions(values, weights)
         self.assign(values)
 
     def assign(self, values: Floats) -> None:
-        subtract(self.cells, values - self.values, self._work.weights, self._work.pulls)
+        subtract(self.cells, values - self.values, self._backfit.weights, self._backfit.residuals)
         self.values = values
 
-    def cuts_on_offer(self, axis: int) -> tuple[Ints, Floats]:
+    def best_cuts(self, axis: int) -> tuple[Ints, Floats]:
         """For each band of an axis, the place at which to cut it and the error that this would remove."""
-        work, inner, bands = self._work, prod(self.shape[axis + 1 :]), self.shape[axis]
+        backfit, inner, bands = self._backfit, prod(self.shape[axis + 1 :]), self.shape[axis]
         numbers = np.arange(self.size)
         lines = (numbers // (inner * bands) * inner + numbers % inner).astype(np.uint16)
-        places, levels = work.places[self.columns[axis]], self.levels[axis]
-        return best_cuts(places, self.cells, lines, self.size // bands, levels, work.weights, work.pulls, work.ridge)
+        places, levels = backfit.places[self.columns[axis]], self.levels[axis]
+        return best_cuts(
+            places, self.cells, lines, self.size // bands, levels, backfit.weights, backfit.residuals, backfit.ridge
+        )
 
     def cut(self, starts_by_axis: Mapping[int, Ints]) -> None:
         """Starts a band at each of these places. Both halves keep their values."""
@@ -122,25 +125,26 @@ class Draft:
             cube = cube.take(parents, axis)
         self.values = cube.ravel()
         self._lay_out()
-        self.settle()
+        self.locate_rows()
 
     def tables(self, mean: float, output: int, budget: int) -> list[GridTable]:
         """The values less their mean, as one grid or, past the budget, as several that add up to it."""
-        bands = [own[self._work.scales[c].places] for c, own in zip(self.columns, self.levels, strict=True)]
+        bands = [levels[self._backfit.orders[c].places] for c, levels in zip(self.columns, self.levels, strict=True)]
         tables = []
-        for cube, own in slabs_of((self.values - mean).reshape(self.shape), bands, self.monotone, budget):
-            axes = [*map(axis_of, self.columns, own)]
-            values = cube[np.ix_(*(k[sample_bins(axis)] for k, axis in zip(own, axes, strict=True)))]
+        for cube, levels in slabs_of((self.values - mean).reshape(self.shape), bands, self.monotone, budget):
+            axes = [*map(axis_of, self.columns, levels)]
+            values = cube[np.ix_(*(k[sample_bins(axis)] for k, axis in zip(levels, axes, strict=True)))]
             tables.append(GridTable(tuple(a for a in axes if a.size > 1), (Channel(output),), values.reshape(-1, 1)))
         return tables
 
     def _keep_directions(self, values: Floats, weights: Floats) -> None:
         """Each table is monotone by itself, so their sum is. That costs nothing: any monotone sum can be so written."""
-        scales = [self._work.scales[column] for column in self.columns]
-        if any(scale.direction for scale in scales):
-            directions = np.array([scale.direction for scale in scales], np.int32)
+        orders = [self._backfit.orders[column] for column in self.columns]
+        if any(order.direction for order in orders):
+            directions = np.array([order.direction for order in orders], np.int32)
             firsts = [
-                own[scale.n_loose] if scale.direction else 0 for scale, own in zip(scales, self.levels, strict=True)
+                levels[order.n_loose] if order.direction else 0
+                for order, levels in zip(orders, self.levels, strict=True)
             ]
             make_monotone(values, weights, np.array(self.shape, np.int32), directions, np.array(firsts, np.int32))
 

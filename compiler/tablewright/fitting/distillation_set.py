@@ -1,7 +1,8 @@
 """The rows on which tables learn the forest's score: the training rows, and synthetic neighbours of them.
 
 The forest can be asked about any row, so there is no shortage of examples. Neighbours show the tables what the
-forest does between the training rows, which is where new rows fall.
+forest does between the training rows, which is where new rows fall. They are made much as in MUNGE
+(Bucila, Caruana and Niculescu-Mizil, "Model compression", 2006).
 """
 
 from concurrent.futures import Executor
@@ -25,22 +26,22 @@ _PIECE = 32_768  # rows that a thread scores at once
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
+class DistillationSet:
     bins: Bins
     scores: Floats  # [K, M], without exposure
     weights: Floats  # [K, M]: an error of e in a score adds about `weight * e ** 2` to the mean loss
 
-    def of_output(self, output: int, seed: int) -> "Lessons":
+    def of_output(self, output: int, seed: int) -> "DistillationSet":
         """Among many classes, most rows say little about any one. So light rows are sampled, and weigh more if kept."""
         scores, weights = self.scores[output : output + 1], self.weights[output : output + 1]
         if len(self.scores) <= FEW_CLASSES:
-            return Lessons(self.bins, scores, weights)
+            return DistillationSet(self.bins, scores, weights)
         chances = np.minimum(weights[0] / weights.mean(), 1.0)
         kept = np.flatnonzero(np.random.default_rng([seed, 2, output]).random(len(chances)) < chances)
-        return Lessons(self.bins.take(kept, axis=1), scores[:, kept], weights[:, kept] / chances[kept])
+        return DistillationSet(self.bins.take(kept, axis=1), scores[:, kept], weights[:, kept] / chances[kept])
 
 
-def lessons_of(job: Job, boosted: Boosted, pool: Executor) -> Lessons:
+def distillation_set(job: Job, boosted: Boosted, pool: Executor) -> DistillationSet:
     rng = np.random.default_rng([job.settings.seed, 1])
     sample, n_rows = job.sample, len(job.sample)
     offsets = np.zeros(n_rows) if sample.exposure is None else np.log(sample.exposure)
@@ -58,20 +59,20 @@ def lessons_of(job: Job, boosted: Boosted, pool: Executor) -> Lessons:
     # Where the forest is sure, the loss is flat only close by: the floor keeps the tables close there too.
     weights = (curvature + _FLOOR * curvature.mean(axis=1, keepdims=True)) * sample.weights[rows]
     weights /= sample.weights[rows].sum()
-    return Lessons(np.ascontiguousarray(bins), np.ascontiguousarray(scores), np.ascontiguousarray(weights))
+    return DistillationSet(np.ascontiguousarray(bins), np.ascontiguousarray(scores), np.ascontiguousarray(weights))
 
 
 def neighbours(job: Job, origins: np.typing.NDArray[np.intp], rng: np.random.Generator) -> Bins:
     """Numbers move a little in rank, so ties and sparse columns stay as they are. A few values are drawn afresh."""
     bins = job.bins
     result = np.ascontiguousarray(bins[:, origins])
-    for feature, column, own in zip(job.features, bins, result, strict=True):
+    for feature, column, copies in zip(job.features, bins, result, strict=True):
         first, ascending = first_ordered(feature), np.sort(column)
         counts = np.bincount(column, minlength=feature.n_bins)
-        moved = np.flatnonzero((own >= first) & (rng.random(len(own)) < 0.5))
-        ranks = np.cumsum(counts)[own[moved]] - counts[own[moved]] * rng.random(len(moved))
+        moved = np.flatnonzero((copies >= first) & (rng.random(len(copies)) < 0.5))
+        ranks = np.cumsum(counts)[copies[moved]] - counts[copies[moved]] * rng.random(len(moved))
         ranks += rng.laplace(0, _JITTER * len(column), len(moved))
-        own[moved] = ascending[np.clip(ranks.astype(np.intp), counts[:first].sum(), len(column) - 1)]
-        swapped = rng.integers(len(own), size=int(len(own) * _SWAPS))
-        own[swapped] = rng.choice(column, len(swapped))
+        copies[moved] = ascending[np.clip(ranks.astype(np.intp), counts[:first].sum(), len(column) - 1)]
+        swapped = rng.integers(len(copies), size=int(len(copies) * _SWAPS))
+        copies[swapped] = rng.choice(column, len(swapped))
     return result
