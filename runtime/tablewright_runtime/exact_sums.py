@@ -43,6 +43,6 @@ def with_exact_sums(sums: TableSum, features: Sequence[Feature]) -> TableSum:
 def _reach(channel: Channel, features: Sequence[Feature]) -> float:
     """The most that one unit of the channel can add to its output."""
     feature = features[channel.column]
-    if channel.part == "slope" and isinstance(feature, NumericFeature) and feature.clip:
-        return feature.clip[1] - feature.centre
+    if channel.part == "slope" and isinstance(feature, NumericFeature) and feature.span:
+        return feature.span[1] - feature.centre
     return 1.0

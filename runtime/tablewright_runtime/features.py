@@ -17,6 +17,7 @@ from tablewright_runtime.notation import Notation
 
 MISSING_BIN = 0
 UNSEEN_CODE = -1
+NO_CLIP = (-1e100, 1e100)  # of a linear term: past any real number, yet no product or sum overflows
 _TRUTH_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
 
 
@@ -37,6 +38,7 @@ class NumericFeature:
     # Numbers that stand for a special code or, with None, for missing. One is what float32 makes of a code.
     aliases: tuple[tuple[float, float | None], ...] = ()
     notation: Notation | None = None  # of the column, where it comes as text
+    usual_range: tuple[float, float] | None = None  # under `NO_CLIP`, where nearly all reference rows lie
 
     @property
     def first_interval(self) -> int:
@@ -47,9 +49,14 @@ class NumericFeature:
         return self.first_interval + len(self.cuts) + 1
 
     @property
+    def span(self) -> tuple[float, float] | None:
+        """The range over which slopes are shown and measured. Only `clip` bounds a score."""
+        return self.usual_range if self.clip == NO_CLIP and self.usual_range else self.clip
+
+    @property
     def centre(self) -> float:
         """Slopes multiply `clip(x) - centre`, which keeps the digits of a feature that lies far from zero."""
-        return self.clip[0] / 2 + self.clip[1] / 2 if self.clip else 0.0
+        return self.span[0] / 2 + self.span[1] / 2 if self.span else 0.0
 
     @property
     def points(self) -> Floats:

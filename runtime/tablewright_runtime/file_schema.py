@@ -36,6 +36,7 @@ class NumericEntry(_Entry, tag="numeric"):
     valid_range: tuple[float | None, float | None] | None = None
     aliases: tuple[tuple[float, float | None], ...] = ()
     notation: Notation | None = None
+    usual_range: tuple[float, float] | None = None
 
 
 class TextEntry(_Entry, tag="text"):

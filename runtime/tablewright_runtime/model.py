@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.card import Card
+from tablewright_runtime.centring import centred_on
 from tablewright_runtime.deep_contributions import add_deep_contributions
 from tablewright_runtime.encoding import Encoder, per_row_amounts
 from tablewright_runtime.errors import TablewrightError, suggest
@@ -166,7 +167,9 @@ class Model:
     def with_encoded_reference(self, rows: Floats, weights: Floats | None) -> Self:
         """`with_reference`, for rows and weights that are encoded and checked."""
         reference = reference_of(self.features, bin_rows(self.features, rows), weights)
-        return replace(self, reference=reference, record=self.record.noting_weights(weights))
+        features, sums = centred_on(self.features, self.sums, rows, weights)
+        record = self.record.noting_weights(weights)
+        return replace(self, features=features, sums=sums, reference=reference, record=record)
 
     def require_reference(self) -> Reference:
         if self.reference is None:

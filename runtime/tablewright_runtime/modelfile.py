@@ -147,6 +147,7 @@ def _feature_entry(feature: Feature, shares: Floats | None) -> NumericEntry | Te
         feature.valid_range,
         feature.aliases,
         feature.notation,
+        feature.usual_range,
     )
 
 
@@ -210,6 +211,7 @@ def _feature_of(entry: NumericEntry | TextEntry) -> Feature:
         entry.valid_range,
         entry.aliases,
         entry.notation,
+        entry.usual_range,
     )
 
 

@@ -96,8 +96,8 @@ def _validate_feature(feature: Feature) -> None:
         require(
             _increasing(feature.points) and meant <= {None, *feature.specials}, f"{feature.name!r} has a stray alias"
         )
-        low, high = feature.clip or (0.0, 0.0)
-        require(-np.inf < low <= high < np.inf, f"the clip range of {feature.name!r} is not a range")
+        for low, high in filter(None, (feature.clip, feature.usual_range)):
+            require(-np.inf < low <= high < np.inf, f"the clip range of {feature.name!r} is not a range")
         ends = [end for end in feature.valid_range or () if end is not None]
         require(np.isfinite(ends).all() and ends == sorted(ends), f"the valid range of {feature.name!r} is not a range")
     else:

@@ -27,7 +27,7 @@ def bin_effects(features: Sequence[Feature], sums: TableSum, reference: Referenc
 def slope_terms_at_ends(features: Sequence[Feature], sums: TableSum, reference: Reference, column: int) -> Floats:
     """[2, bins]: what a feature's slopes add to a single output, at the start and the end of each of its intervals."""
     feature, terms = features[column], np.zeros((2, features[column].n_bins))
-    if not isinstance(feature, NumericFeature) or feature.clip is None:
+    if not isinstance(feature, NumericFeature) or feature.span is None:
         return terms
     totals = np.zeros((feature.n_bins, 2))
     for table in sums.tables:
@@ -39,7 +39,7 @@ def slope_terms_at_ends(features: Sequence[Feature], sums: TableSum, reference: 
             totals += cell_shares(table, features, reference) @ values
             effect = sum(part for at, part in _by_bin(table, values, features, reference) if at == column)
             totals += effect - reference[column] @ effect if column in table.columns else 0.0
-    edges = np.concatenate([[-np.inf], feature.cuts, [np.inf]]).clip(*feature.clip) - feature.centre
+    edges = np.concatenate([[-np.inf], feature.cuts, [np.inf]]).clip(*feature.span) - feature.centre
     slopes, offsets = totals[feature.first_interval :].T
     terms[:, feature.first_interval :] = slopes * np.stack([edges[:-1], edges[1:]]) - offsets
     return terms

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+from tablewright_runtime.features import NO_CLIP, Feature, NumericFeature, TextFeature
 
 # Raw columns by name: doubles with NaN for missing, or objects that are str or None.
 RawColumns: TypeAlias = dict[str, NDArray[Any]]
@@ -44,6 +44,8 @@ def _numbers(feature: NumericFeature) -> Floats:
     with np.errstate(over="ignore"):
         neighbours = [np.nextafter(marks, -np.inf), np.nextafter(marks, np.inf)]
     inside_clip = np.linspace(*feature.clip, 7) if feature.clip else ()
+    if feature.clip == NO_CLIP:  # one huge term hides all the others of its row, so most values are ordinary
+        inside_clip = np.linspace(*feature.usual_range or (-10, 10), _FEWEST_ROWS)
     return np.concatenate([marks, *neighbours, np.add(feature.specials, 0.5), inside_clip, _EXTREMES])
 
 

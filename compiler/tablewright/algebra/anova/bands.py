@@ -29,13 +29,13 @@ class Margin:
 def bin_distances(feature: Feature, values: Floats | None) -> Floats:
     """Where slopes are read in each bin: at the mean of its values, or at its middle if it has none."""
     distances = np.zeros(feature.n_bins)
-    if isinstance(feature, NumericFeature) and feature.clip:
-        bounds = np.clip(np.concatenate([[-np.inf], feature.cuts, [np.inf]]), *feature.clip) - feature.centre
+    if isinstance(feature, NumericFeature) and feature.span:
+        bounds = np.clip(np.concatenate([[-np.inf], feature.cuts, [np.inf]]), *feature.span) - feature.centre
         distances[feature.first_interval :] = (bounds[:-1] + bounds[1:]) / 2
         if values is not None:
             bins = feature.bin(values)
             counts = np.bincount(bins, minlength=feature.n_bins)
-            totals = np.bincount(bins, np.clip(values, *feature.clip) - feature.centre, feature.n_bins)
+            totals = np.bincount(bins, np.clip(values, *feature.clip or ()) - feature.centre, feature.n_bins)
             np.divide(totals, counts, out=distances, where=counts > 0)
             distances[: feature.first_interval] = 0
     return distances

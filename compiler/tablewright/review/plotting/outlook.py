@@ -61,9 +61,9 @@ def _cut_along_slopes(model: Model) -> tuple[Feature, ...]:
     features = list(model.features)
     for column in {column for _, column in model.sums.slopes}:
         feature = features[column]
-        if isinstance(feature, NumericFeature) and feature.clip:
-            steps = np.asarray(MaxNLocator(_SLOPE_STEPS).tick_values(*feature.clip))
-            inside = steps[(steps > feature.clip[0]) & (steps < feature.clip[1])]
+        if isinstance(feature, NumericFeature) and feature.span:
+            steps = np.asarray(MaxNLocator(_SLOPE_STEPS).tick_values(*feature.span))
+            inside = steps[(steps > feature.span[0]) & (steps < feature.span[1])]
             features[column] = replace(feature, cuts=np.union1d(feature.cuts, inside))
     return tuple(features)
 

@@ -243,7 +243,7 @@ class Effects:
 def _middles(feature: Feature) -> Floats:
     """A value from each bin: where the view reads its slope, if it has one."""
     values = feature.examples()
-    if isinstance(feature, NumericFeature) and feature.clip:
+    if isinstance(feature, NumericFeature) and feature.span:
         middles = bin_distances(feature, None) + feature.centre
         values = np.where(feature.bin(middles) == np.arange(feature.n_bins), middles, values)
     return values

@@ -54,7 +54,7 @@ def _slope_table(outlook: Outlook) -> Table:
             means = cell_shares(table, model.features, model.require_reference()) @ table.values
             for place, channel in sloped:
                 slopes[channel.column, channel.output] += means[place]
-    spans = [f.clip[1] - f.clip[0] if isinstance(f, NumericFeature) and f.clip else 0.0 for f in model.features]
+    spans = [f.span[1] - f.span[0] if isinstance(f, NumericFeature) and f.span else 0.0 for f in model.features]
     strongest = np.abs(slopes).argmax(axis=1)
     moves = slopes[np.arange(len(slopes)), strongest] * spans
     rows = [
