@@ -202,7 +202,7 @@ def test_bad_settings_name_the_value_and_the_remedy(settings, message, book):
         (tw.TableClassifier(), ["a", "a", "a"], {}, "only one class, 'a'"),
         (tw.TableClassifier(), ["a", "", "b"], {}, "missing.* row 1"),
         (tw.TableClassifier(), [0.5, 1, 2], {}, "TableRegressor"),
-        (tw.TableClassifier(), [0, 1, 0], {"eval_set": [([[1]], [2])]}, "class 2 is not in the training rows"),
+        (tw.TableClassifier(), [0, 1, 0], {"eval_set": [([[1]], [2])]}, "2 in row 0, which is not a class"),
         (tw.TableClassifier(monotone_constraints=[1]), [0, 1, 2], {}, "more than two classes"),
     ],
 )

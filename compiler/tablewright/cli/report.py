@@ -1,7 +1,7 @@
 """`tablewright report`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Exit, Option, Typer, echo
 
@@ -9,9 +9,6 @@ import tablewright as tw
 from tablewright.cli.command import add_command
 from tablewright.cli.options import DataOption, ModelArgument, Reading, Roles
 from tablewright_runtime.errors import TablewrightError
-
-if TYPE_CHECKING:
-    from tablewright.datafiles import LabelledRows
 
 HeldOut = Annotated[Path | None, Option(metavar="DATA", help="Rows that had no part in making the model.")]
 
@@ -45,7 +42,7 @@ def report(
         raise TablewrightError("--target, --weight and --exposure name columns of the data. Add --data or --held-out.")
     check_not_input([output], [model_path, *files, *(verify or ())])
     model = tw.load(model_path)
-    rows, checking, unseen = (None if path is None else as_tuple(roles.read(path, reading, model)) for path in files)
+    rows, checking, unseen = (None if path is None else roles.read(path, reading, model).as_tuple() for path in files)
     X, y, weights, exposure = rows or (None,) * 4
     results = [tw.verify(model, artifact) for artifact in verify or ()]
     sets: dict[str, Any] = {"validation": checking, "held_out": unseen}
@@ -54,7 +51,3 @@ def report(
         echo(result)
     echo(f"Wrote {output}.")
     raise Exit(int(any(result.status == "failed" for result in results)))
-
-
-def as_tuple(rows: "LabelledRows") -> tuple[Any, ...]:
-    return rows.X, rows.y, rows.sample_weight, rows.exposure

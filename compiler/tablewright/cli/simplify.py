@@ -8,7 +8,7 @@ from typer import Option, Typer, echo
 import tablewright as tw
 from tablewright.cli.command import add_command, given
 from tablewright.cli.options import ModelArgument, ModelOutput, Reading, Roles
-from tablewright.cli.report import HeldOut, as_tuple
+from tablewright.cli.report import HeldOut
 
 
 def register(app: Typer) -> None:
@@ -39,7 +39,7 @@ def simplify(
         target=rows.y,
         sample_weight=rows.sample_weight,
         exposure=rows.exposure,
-        held_out=None if held_out is None else as_tuple(roles.read(held_out, reading, model)),
+        held_out=None if held_out is None else roles.read(held_out, reading, model).as_tuple(),
         **given(max_order=max_order, max_cells=max_cells, random_state=random_state),
     )
     simple.save(output)

@@ -25,13 +25,28 @@ class Target:
     classes: NDArray[Any] | None = None
 
     def of_other_rows(self, y: Any) -> Floats:
-        if self.classes is None:
-            return numeric_target(y, self.objective).y
-        distinct, codes = np.unique(_labels(y), return_inverse=True)
-        known = {label: position for position, label in enumerate(self.classes.tolist())}
-        if unknown := [label for label in distinct.tolist() if label not in known]:
-            raise TablewrightError(f"The class {listed(unknown)} is not in the training rows. Drop it, or train on it.")
-        return np.array([known[label] for label in distinct.tolist()], np.float64)[codes]
+        return (
+            numeric_target(y, self.objective).y if self.classes is None else class_positions(y, self.classes.tolist())
+        )
+
+
+def class_positions(y: Any, classes: Sequence[Any]) -> Floats:
+    """A class is known by its value or by its text."""
+    column = column_of(_one_column(y), "y")
+    labels: list[object]
+    if isinstance(column, TextColumn):
+        labels, codes = [*column.labels, None], column.codes
+    else:
+        distinct, codes = np.unique(column, return_inverse=True)
+        labels = [int(value) if value.is_integer() else value for value in distinct.tolist()]
+    position = {key: place for place, label in enumerate(classes) for key in (label, str(label))}
+    found: Floats = np.array([position.get(label, position.get(str(label), np.nan)) for label in labels], float)[codes]
+    if np.isnan(found).any():
+        row = int(np.isnan(found).argmax())
+        raise TablewrightError(
+            f"y is {labels[codes[row]]!r} in row {row}, which is not a class of the model. Use {listed(classes)}."
+        )
+    return found
 
 
 def training_columns(X: Any) -> Columns:
@@ -52,7 +67,7 @@ def rows_for(X: Any, names: Sequence[str], by_name: bool, estimator: str, number
     """
     columns = Columns(X)
     if numbered and (positions := _by_number(columns, len(names))):
-        return {name: _plain_column(columns[position]) for name, position in zip(names, positions, strict=True)}
+        return {name: plain_column(columns[position]) for name, position in zip(names, positions, strict=True)}
     found = columns.names_for(names)
     if found is not None and (by_name or set(names) <= set(found)):
         return X
@@ -72,10 +87,10 @@ def feature_names(columns: Columns) -> list[str]:
 
 def plain_columns(columns: Columns) -> dict[str, NDArray[Any]]:
     """Each column as an array of floats, or of text and None."""
-    return {name: _plain_column(columns[position]) for position, name in enumerate(feature_names(columns))}
+    return {name: plain_column(columns[position]) for position, name in enumerate(feature_names(columns))}
 
 
-def _plain_column(column: Column) -> NDArray[Any]:
+def plain_column(column: Column) -> NDArray[Any]:
     return np.array([*column.labels, None], dtype=object)[column.codes] if isinstance(column, TextColumn) else column
 
 

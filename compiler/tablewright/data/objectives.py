@@ -151,6 +151,15 @@ class Objective:
         return np.array([mean if self.name == "squared_error" else math.log(max(mean, 1e-300))])
 
 
+def has_known_loss(model: Model) -> bool:
+    return model.link in LINKS.values() and (model.sums.n_outputs == 1 or model.link == "softmax")
+
+
+def objective_of(model: Model) -> Objective:
+    """Squared error stands in where the model has no loss of ours."""
+    return Objective.of(model) if has_known_loss(model) else Objective("squared_error")
+
+
 def with_exposure(raw: Floats, exposure: Floats | None) -> Floats:
     """Raw scores as [N, K], plus the log of the exposure."""
     scores = raw[:, None] if raw.ndim == 1 else raw

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from tablewright.data.objectives import Objective
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import TextColumn, column_of
-from tablewright_runtime.encoding import per_row_amounts
+from tablewright_runtime.encoding import encode_column, per_row_amounts
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import NumericFeature
 
 Positions = NDArray[np.intp]
 
@@ -29,10 +30,18 @@ class Sample:
     weights: Floats
     exposure: Floats | None
     groups: Positions | None = None  # rows with the same number are held out together
+    offset: Floats | None = None  # [N], added to the raw score
 
     @classmethod
     def checked(
-        cls, rows: Floats, y: Floats, weights: Any, exposure: Any, objective: Objective, groups: Any = None
+        cls,
+        rows: Floats,
+        y: Floats,
+        weights: Any,
+        exposure: Any,
+        objective: Objective,
+        groups: Any = None,
+        offset: Any = None,
     ) -> Self:
         """Leaves out the rows that count for nothing."""
         if len(y) != len(rows):
@@ -43,7 +52,10 @@ class Sample:
         counts = (weights > 0) & (True if exposure is None else exposure > 0)
         if not counts.any():
             raise TablewrightError("Every sample_weight or exposure is zero. Give some rows a weight above zero.")
-        sample = cls(rows, y, weights, exposure, None if groups is None else _group_numbers(groups, len(y)))
+        offset = None if offset is None else encode_column(NumericFeature("offset"), column_of(offset, "offset"))
+        if offset is not None and (len(offset) != len(y) or not np.isfinite(offset).all()):
+            raise TablewrightError(f"offset is not a finite number for each of the {len(y):,} rows. Give each one.")
+        sample = cls(rows, y, weights, exposure, None if groups is None else _group_numbers(groups, len(y)), offset)
         return sample if counts.all() else sample.take(np.flatnonzero(counts))
 
     def __len__(self) -> int:
@@ -55,8 +67,12 @@ class Sample:
         return self.weights if self.exposure is None else self.weights * self.exposure
 
     def take(self, index: Positions) -> Self:
-        exposure, groups = (None if part is None else part[index] for part in (self.exposure, self.groups))
-        return type(self)(self.rows[index], self.y[index], self.weights[index], exposure, groups)  # type: ignore[arg-type]
+        return replace(self, **{name: part[index] for name, part in vars(self).items() if part is not None})
+
+    def mostly_within(self, others: "Sample") -> bool:
+        """Equal rows prove nothing where the features are so coarse that rows often repeat by chance."""
+        ours, theirs = fingerprints(self.rows.T), fingerprints(others.rows.T)
+        return bool(len(np.unique(theirs)) > 0.9 * len(theirs) and np.isin(ours, theirs).mean() > 0.5)
 
     def as_rates(self) -> Self:
         """With any exposure as the weight of a rate."""

@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from tablewright.data.intake import whole_sample
 from tablewright.directrs import fitting, importance, stretch_analyses
 from tablewright.directrs.base import Base
 from tablewright.directrs.local_explanation import Decomposition, LocalExplanation, explain
 from tablewright.directrs.step import FEWEST_ROWS
-from tablewright.directrs.targets import labelled_rows, refuse_overlap
 from tablewright.display.analysis import Analysis
 from tablewright.importers import compiling
 from tablewright.train.settings import whole_number
@@ -85,10 +85,14 @@ class DirectRS:
         objective = base.objective(self.objective)
         if "trained_with" in base.outline.record.settings and exposure is None and sample_weight is None:
             raise TablewrightError("The base was trained with an exposure. Pass the same as exposure= (--exposure).")
-        training, validation = labelled_rows(base.outline, objective, X, y, sample_weight, exposure, groups), None
+        if y is None or (X_val is not None and y_val is None):
+            raise TablewrightError("DirectRS needs the target of each row. Pass y with X, and y_val with X_val.")
+        training = whole_sample(base.outline, X, y, sample_weight, exposure, groups=groups, objective=objective)
+        validation = None
         if X_val is not None:
-            validation = labelled_rows(base.outline, objective, X_val, y_val, sample_weight_val, exposure_val)
-            refuse_overlap(training, validation)
+            validation = whole_sample(base.outline, X_val, y_val, sample_weight_val, exposure_val, objective=objective)
+            if validation.mostly_within(training):  # a step chosen on them would be too long
+                raise TablewrightError("Most rows of X_val are also in X. Pass rows that were kept apart, or none.")
         self._fit = fitting.fit(base, objective, training, validation, float(self.ridge_alpha), self.slopes, seed)
         if not self._fit.step:
             warnings.warn(self.summary(), stacklevel=2)

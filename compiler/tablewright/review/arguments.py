@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tablewright.data.samples import Sample
-from tablewright.review.row_sets import checked_rows
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.model import Model
 
@@ -26,11 +24,3 @@ def lifted_constraints(model: Model, lift: str | Sequence[str]) -> tuple[str, ..
             remedy = f"The constraints are on {listed(known)}." if known else "The model has none: leave it out."
             raise TablewrightError(f"There is no monotone constraint on {name!r} to lift. {remedy}")
     return names
-
-
-def sample_of(model: Model, data: Any, target: Any = None, weights: Any = None, exposure: Any = None) -> Sample | None:
-    if data is not None:
-        return checked_rows(model, data, target, weights, exposure)
-    if any(part is not None for part in (target, weights, exposure)):
-        raise TablewrightError("A target, weights and exposure belong to rows. Pass data= (--data) too.")
-    return None

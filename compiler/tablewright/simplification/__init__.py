@@ -13,12 +13,13 @@ from tablewright import __version__
 from tablewright.algebra.anova import anova
 from tablewright.algebra.rebinning import drop_unused_cuts
 from tablewright.algebra.unknown_inputs import with_rule_of
+from tablewright.data.intake import parts_of, sample_for
+from tablewright.data.objectives import objective_of
 from tablewright.data.observations import observations
 from tablewright.data.samples import Sample
 from tablewright.fitting.totals import raw_scores
 from tablewright.monotone import check_monotone
 from tablewright.review.arguments import model_of
-from tablewright.review.row_sets import checked_rows, mostly_within, objective_of, parts_of
 from tablewright.simplification.cost import cost_of
 from tablewright.simplification.growth import grown
 from tablewright.simplification.teaching import job_of, lessons_from
@@ -71,15 +72,15 @@ def simplify(
     rng = np.random.default_rng(seed := whole_number("random_state", random_state, 0))
     if data is None:
         raise TablewrightError("Simplifying refits the tables on rows. Pass some as data= (--data).")
-    sample = checked_rows(parent, data, target, sample_weight, exposure)
+    sample = sample_for(parent, data, target, sample_weight, exposure)
     if len(sample) < _FEWEST_ROWS:
         raise TablewrightError(f"The data has {len(sample)} rows, too few to refit on. Pass {_FEWEST_ROWS} or more.")
     if held_out is None:
         checking, fitting = _split(parent, sample, seed, rng)
     else:
         X, target, weights, exposure = parts_of(held_out, "held_out")
-        checking, fitting = checked_rows(parent, X, target, weights, exposure), sample
-        if mostly_within(checking, fitting):
+        checking, fitting = sample_for(parent, X, target, weights, exposure), sample
+        if checking.mostly_within(fitting):
             raise TablewrightError("Most held-out rows are also in the data. Pass rows that were kept apart.")
 
     simple = (

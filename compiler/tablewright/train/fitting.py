@@ -13,6 +13,7 @@ from tablewright.algebra.valid_ranges import stated_ranges, training_ranges
 from tablewright.data.binning import MAX_BINS, choose_bins, read_features, small_bins
 from tablewright.data.constraints import resolve_constraints
 from tablewright.data.inputs import Target, rows_for
+from tablewright.data.intake import parts_of
 from tablewright.data.observations import observations
 from tablewright.data.outliers import capped
 from tablewright.data.samples import Sample
@@ -131,9 +132,9 @@ def _validation(
     eval_set: Any, features: tuple[Feature, ...], columns: Columns, target: Target, has_exposure: bool
 ) -> Sample:
     parts = eval_set[0] if isinstance(eval_set, list) and len(eval_set) == 1 else eval_set
-    if not isinstance(parts, list | tuple) or not 2 <= len(parts) <= 4 or isinstance(parts[0], tuple):
-        raise TablewrightError("eval_set is not one set of rows. Use (X, y), or (X, y, sample_weight, exposure).")
-    X, y, weights, exposure = (*parts, None, None)[:4]
+    X, y, weights, exposure = parts_of(tuple(parts) if isinstance(parts, list) else parts, "eval_set")
+    if y is None:
+        raise TablewrightError("eval_set has no target. Use (X, y), or (X, y, sample_weight, exposure).")
     if has_exposure != (exposure is not None):
         raise TablewrightError(
             "Only one of the training rows and eval_set has an exposure. Give both one: "

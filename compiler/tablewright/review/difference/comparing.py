@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace as replace_fields
 
-from tablewright.review.arguments import model_of, sample_of
+from tablewright.data.intake import optional_sample, values_of
+from tablewright.review.arguments import model_of
 from tablewright.review.difference.cells import SCHEMA, changed_cells
-from tablewright.review.row_sets import values_of
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import per_row_amounts
 from tablewright_runtime.errors import TablewrightError
@@ -139,7 +139,7 @@ def diff(
         raise TablewrightError("Keys are columns of the data. Pass data= (--data) too.")
     effect = amounts = None
     answering = replace(old, record=replace_fields(old.record, unknown=None))
-    if sample_of(answering, data, None, sample_weight, exposure) is not None:
+    if optional_sample(answering, data, None, sample_weight, exposure) is not None:
         if exposure is not None:
             new.require_exposure()
         before, after = (own.predict(data).reshape(-1, own.sums.n_outputs) for own in (old, new))

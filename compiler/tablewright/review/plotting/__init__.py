@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tablewright.data.intake import sample_for
 from tablewright.display.drawing import Plot
 from tablewright.review.arguments import model_of
 from tablewright.review.plotting.figures import as_figure
 from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.plotting.terms import MOST_FEATURES_DRAWN, curve_chart, curve_of, heat_map
-from tablewright.review.row_sets import checked_rows
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import bin_rows
 
@@ -33,7 +33,7 @@ def plot(model: Any, feature: str | Iterable[str], data: Any = None, *, label: o
     if label is not None and str(label) not in model.output_labels:
         raise TablewrightError(f"The model has no score for {label!r}. {suggest(str(label), model.output_labels)}")
     output = None if label is None else model.output_labels.index(str(label))
-    rows = None if data is None else checked_rows(model, data)
+    rows = None if data is None else sample_for(model, data)
     outlook = Outlook(model, rows)
     term = outlook.view.term(*names)
     if len(names) == 1:

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from tablewright.review.arguments import model_of, sample_of
+from tablewright.data.intake import optional_sample
+from tablewright.review.arguments import model_of
 from tablewright.review.rating.anchoring import MOST_TABLES, anchored, as_grids, check_size
 from tablewright.review.rating.bands import Spelling, spelling_of
 from tablewright.review.rating.listing import Listing
@@ -68,7 +69,7 @@ class Plan:
                 f"Rating tables hold one score, and this model has {model.sums.n_outputs}. "
                 "Fit a model for each class, or read this one with tw.report."
             )
-        if (sample := sample_of(model, data, target, weights, exposure)) is None:
+        if (sample := optional_sample(model, data, target, weights, exposure)) is None:
             return cls(model, exact, most_rows, None, {})
         totals = {EXPOSURE: sample.amounts} | ({} if target is None else {ACTUAL: sample.weights * sample.y})
         totals[EXPECTED] = sample.amounts * model.evaluate(model.output("prediction"), sample.rows)

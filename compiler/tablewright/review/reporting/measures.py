@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from tablewright.data.objectives import objective_of
 from tablewright.review.plotting.banding import totals_by
 from tablewright.review.reporting.populations import Population
-from tablewright.review.row_sets import objective_of
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import FEWEST_ROWS

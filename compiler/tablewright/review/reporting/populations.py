@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tablewright.data.intake import optional_sample, parts_of, sample_for
 from tablewright.data.samples import Sample
 from tablewright.fitting.totals import raw_scores
 from tablewright.review.reporting.page import Cell
-from tablewright.review.row_sets import checked_rows, mostly_within, parts_of
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.errors import TablewrightError
@@ -73,8 +73,8 @@ class Population:
 
 def populations_of(model: Model, data: tuple[Any, ...], validation: Any, held_out: Any) -> list[Population]:
     """From the least independent of the model to the most. Sets that are too small to show are left out."""
-    if data[0] is None and any(part is not None for part in data):
-        raise TablewrightError("A target, an exposure or weights belong to rows. Pass data= (--data) too.")
+    if data[0] is None:
+        optional_sample(model, *data)
     given: dict[Role, Any] = {"unknown": None if data[0] is None else data, "validation": validation}
     given["held_out"] = held_out
     found: list[Population] = []
@@ -82,7 +82,7 @@ def populations_of(model: Model, data: tuple[Any, ...], validation: Any, held_ou
         if rows is None:
             continue
         parts = parts_of(rows, stated)
-        sample = checked_rows(model, *parts)
+        sample = sample_for(model, *parts)
         is_reference = _has_reference_shares(model, sample)
         is_training = is_reference and model.record.settings.get("training_rows") == Columns(parts[0]).n_rows
         role: Role = stated
@@ -93,7 +93,7 @@ def populations_of(model: Model, data: tuple[Any, ...], validation: Any, held_ou
         found.append(Population(model, role, sample, parts[1] is not None, is_reference))
     if found and found[-1].role == "held_out":
         for other in found[:-1]:
-            if other.role in ("training", "validation") and mostly_within(found[-1].sample, other.sample):
+            if other.role in ("training", "validation") and found[-1].sample.mostly_within(other.sample):
                 raise TablewrightError(
                     f"Most held-out rows are also {other.name.lower()}. Pass rows that were kept apart."
                 )

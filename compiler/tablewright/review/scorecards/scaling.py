@@ -8,8 +8,8 @@ from typing import Any, get_args
 
 from tablewright.algebra.unknown_inputs import as_asked
 from tablewright.algebra.valid_ranges import Range
-from tablewright.review.arguments import lifted_constraints, model_of, sample_of
-from tablewright.review.row_sets import values_of
+from tablewright.data.intake import optional_sample, values_of
+from tablewright.review.arguments import lifted_constraints, model_of
 from tablewright.review.scorecards.reason_codes import ReasonCodes, coding_of
 from tablewright.review.scorecards.rounding import round_points
 from tablewright.review.scorecards.shortfalls import reasons_of
@@ -65,12 +65,12 @@ def scorecard(
     if lift and not integer:
         raise TablewrightError("Only rounding can break a constraint, so lift is for an integer card. Leave it out.")
     coding, lifted = coding_of(model, reason_codes), lifted_constraints(model, lift)
-    if model.reference is None and sample_of(model, data, weights=sample_weight):
+    if model.reference is None and optional_sample(model, data, weights=sample_weight):
         model = model.with_reference(data, values_of(sample_weight, data))
     rows = None if data is None or unknown is None else model.encode(data)
     rule = _usual_rule(model) if unknown is None else unknown
     model = as_asked(model, rule, valid_ranges, rows, low_is_risky=not scale.bad_is_positive)
-    applicants = sample_of(model, data, weights=sample_weight)
+    applicants = optional_sample(model, data, weights=sample_weight)
 
     whole_points = rounding = reasons = None
     if integer:

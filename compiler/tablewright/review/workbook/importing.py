@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 
 from tablewright.algebra.rebinning import rebin
+from tablewright.data.intake import optional_sample
 from tablewright.monotone import check_monotone
-from tablewright.review.arguments import lifted_constraints, sample_of
+from tablewright.review.arguments import lifted_constraints
 from tablewright.review.rating.bands import spelling_of
 from tablewright.review.rating.plan import Units, listings_of
 from tablewright.review.workbook.edits import Edit, check_indicated, edit_of, is_same, is_untouched, new_cuts
@@ -49,7 +50,7 @@ def import_workbook(
         tables = listings_of(_grids(shown), [spelling_of(feature) for feature in shown.features])
         base = book.base(units)
         pages = book.tables(original.sheets, tables, units)
-    lifted, sample = lifted_constraints(parent, lift), sample_of(parent, data, None, sample_weight, exposure)
+    lifted, sample = lifted_constraints(parent, lift), optional_sample(parent, data, None, sample_weight, exposure)
     touched = {
         number: page
         for number, (page, table) in enumerate(zip(pages, tables, strict=True))
