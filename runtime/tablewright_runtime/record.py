@@ -1,14 +1,16 @@
 """What is known about a model beyond its numbers."""
 
-from typing import Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import msgspec
 import numpy as np
 
 from tablewright_runtime.arrays import Floats
+from tablewright_runtime.overrides import Override
 
 ClassLabel = str | int | float | bool
 UnknownRule: TypeAlias = Literal["average", "worst", "refuse"]
+Trend: TypeAlias = Literal["rising", "falling", "peak", "valley"]
 FEWEST_ROWS = 10  # that any name, edge or figure in a report stands for
 REFERENCE_WORTH = "reference_worth_rows"
 HEAVIEST_ROWS = FEWEST_ROWS - 1
@@ -33,22 +35,82 @@ class Lowering(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     groups_split: int  # sets of features that the budget spread over several grids
 
 
-class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    objective: str
+class TrainingRows(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A set of rows that a model was fitted on, which can be recognised but not recovered."""
+
+    count: int
+    fingerprint: str  # the sum of the rows' hashes, so their order does not matter
+
+    @classmethod
+    def of(cls, rows: Floats) -> Self:
+        """From encoded rows. Single precision hides the last digit, which readers of a CSV file differ on."""
+        hashes = np.zeros(len(rows), np.uint64)
+        with np.errstate(over="ignore"):
+            for values in rows.T:
+                bits = np.where(np.isnan(values), np.nan, values + 0.0).astype(np.float32).view(np.uint32)
+                hashes = (hashes + bits + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
+                hashes ^= hashes >> np.uint64(29)
+        return cls(len(rows), f"{int(hashes.sum()):016x}")
+
+
+class ReferenceRows(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What the shares of a reference cannot tell."""
+
+    count: int
+    # How many of its heaviest rows the reference is worth. A share times this number reaches `FEWEST_ROWS` only if
+    # at least that many rows hold the share.
+    worth: int
+
+    @classmethod
+    def of(cls, count: int, weights: Floats | WeightSummary | None = None) -> Self:
+        if isinstance(weights, np.ndarray):
+            weights = WeightSummary(weights.sum(), weights.min(), np.sort(weights)[-HEAVIEST_ROWS:])
+        is_even = weights is None or weights.lightest == weights.heaviest.max()
+        return cls(count, count if weights is None or is_even else int(weights.total / weights.heaviest.mean()))
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A new field needs a default that means "not known". `algebra.derivation` says how fields are inherited."""
+
     source: str  # the library or engine that grew the trees, with its version
+    trained: bool = False  # by Tablewright, so there is no source whose way with unknown inputs must be kept
+    random_cuts: bool = False  # drawn evenly over each feature's range, as extremely randomised trees draw theirs
+
+    # The loss
+    objective: str
     classes: tuple[ClassLabel, ...] = ()
-    # Constraints known to hold, by feature name. Every path fits inside one of the allowed sets, and a
-    # feature in none of them stands alone. None means that no such limit is known.
-    monotone: dict[str, int] = {}
-    allowed_interactions: tuple[tuple[str, ...], ...] | None = None
+    tweedie_power: float | None = None
+    # How much more the second of two classes weighed in training. "balanced" is the odds against it in those rows.
+    class_weight: float | Literal["balanced"] = 1.0
     takes_exposure: bool = False  # the prediction is a rate, so it may be multiplied by an exposure
+    trained_with: Literal["offset", "weight"] | None = None  # how an exposure entered training
+
+    # Limits known to hold, by feature name. None means that no such limit is known.
+    monotone: dict[str, int] = {}
+    trends: dict[str, Trend] = {}  # of a feature's one-way table
+    # Every path fits inside one of these sets, and a feature in none of them stands alone.
+    allowed_interactions: tuple[tuple[str, ...], ...] | None = None
+    max_interaction_order: int | None = None
+    max_table_cells: int | None = None
+
     unknown: UnknownRule | None = None  # for inputs that training never saw. None leaves them as the source has them
     low_is_risky: bool = False  # under "worst": the riskiest band is that of the lowest score
-    trained: bool = False  # by Tablewright, so there is no source whose way with unknown inputs must be kept
-    settings: dict[str, ClassLabel | None] = {}  # how the model was made, for a reviewer
+
+    overrides: tuple[Override, ...] = ()  # cells that were set by hand
+    training_rows: tuple[TrainingRows, ...] = ()  # its own, and those of its ancestors
+    reference_rows: ReferenceRows | None = None
+
+    # How it was made
     lowering: Lowering | None = None
-    parent: str | None = None  # hash of the model that this one was derived from
-    approximation: bool = False  # differs from its parent by a lossy step
+    step: str | None = None  # that derived it from its parents, such as "simplify"
+    note: str | None = None  # sentences on what that step changed or cost
+    parents: tuple[str, ...] = ()  # their hashes
+    parent: str | None = None
+    approximation: bool = False  # a lossy step lies between it and the model that was trained
+    settings: dict[str, ClassLabel | None] = {}  # for a reviewer to read. No code is steered by them
+
+    def replace(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
 
     def noting_weights(self, weights: Floats | WeightSummary | None) -> Self:
         """Notes how many of its heaviest rows a weighted reference is worth, which its shares cannot tell.
