@@ -12,7 +12,7 @@ BaselineKind: TypeAlias = Literal["mean", "cutoff", "max"]
 MOST_REASONS = 100  # for one row
 
 
-class Scale(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Scale(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """`points = offset - factor * logit(P(bad))`."""
 
     pdo: float
@@ -23,6 +23,14 @@ class Scale(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     bad_class: ClassLabel
     bad_is_positive: bool  # whether the model's prediction is P(bad)
     cutoff: float | None = None  # an applicant with at least these points is accepted
+    grades: tuple[tuple[str, float | None], ...] = ()  # best first, each with its least points. The last has None
+
+    def __post_init__(self) -> None:
+        if self.grades:
+            names, (*cuts, worst) = zip(*self.grades, strict=True)
+            in_order = worst is None and cuts and None not in cuts and cuts == sorted(set(cuts), reverse=True)
+            if not in_order or not all(names) or len(set(names)) < len(names):
+                raise ValueError("its grades are out of order or repeated")
 
     def points_of(self, raw: TableSum) -> TableSum:
         slope = -self.factor if self.bad_is_positive else self.factor

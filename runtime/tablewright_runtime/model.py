@@ -140,6 +140,10 @@ class Model:
         """A scorecard's reasons, [N, count]: texts from the largest shortfall down, then None."""
         return self.evaluate(self._outputs.reasons, self._encoder(X, n_jobs), n_jobs)
 
+    def grade(self, X: Any, n_jobs: int | None = None) -> NDArray[Any]:
+        """The name of a scorecard's rating grade, [N]."""
+        return self.evaluate(self._outputs.grade, self._encoder(X, n_jobs), n_jobs)
+
     def unknowns(self, X: Any, n_jobs: int | None = None) -> NDArray[np.int64]:
         """How many of each row's inputs training never saw, [N]: blanks, codes, labels and numbers out of range."""
         return self.evaluate(self._outputs.unknowns, self._encoder(X, n_jobs), n_jobs).astype(np.int64)
@@ -180,7 +184,7 @@ class Model:
         return self.reference
 
     def output(self, name: str) -> Output:
-        """The prediction, raw, contributions, points, reasons or unknowns, as targets render it."""
+        """The prediction, raw, contributions, points, reasons, grade or unknowns, as targets render it."""
         return self._outputs.named(name)
 
     def outputs(self, names: str | Sequence[str], exposure: str | None = None) -> list[Output]:
@@ -205,11 +209,13 @@ class Model:
             add_deep_contributions(shares, output.deep_trees, self.features, self.require_reference(), rows, n_jobs)
         if output.ranking:
             result = output.ranking.top_texts(result)
+        elif output.grading:
+            result = output.grading.texts_of(result)
         if exposure is not None and output.name == "prediction":
             self.require_exposure()
             result *= per_row_amounts(exposure, len(rows), "exposure")[:, None]
         if output.refusal:
-            result[self.refuses(rows, n_jobs)] = None if output.ranking else np.nan
+            result[self.refuses(rows, n_jobs)] = None if output.is_text else np.nan
         return result.reshape(len(rows), *output.shape)
 
     def require_exposure(self) -> None:

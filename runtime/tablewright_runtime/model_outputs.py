@@ -11,14 +11,14 @@ from tablewright_runtime.contributions import Decomposition, by_feature, by_tabl
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.exact_sums import with_exact_sums
 from tablewright_runtime.links import Link
-from tablewright_runtime.outputs import Output, Ranking
+from tablewright_runtime.outputs import Grading, Output, Ranking
 from tablewright_runtime.tables import TableSum
 from tablewright_runtime.unknowns import count_of_unknowns
 
 if TYPE_CHECKING:
     from tablewright_runtime.model import Model
 
-OUTPUT_NAMES = ("prediction", "raw", "contributions", "points", "reasons", "unknowns")
+OUTPUT_NAMES = ("prediction", "raw", "contributions", "points", "reasons", "grade", "unknowns")
 
 
 class ModelOutputs:
@@ -65,6 +65,14 @@ class ModelOutputs:
         columns = tuple(f"reason_{place + 1}" for place in range(reasons.count))
         ranking = Ranking(reasons.count, reasons.texts)
         return Output("reasons", sums, (reasons.count,), columns, ranking=ranking, refusal=self._refusal)
+
+    @cached_property
+    def grade(self) -> Output:
+        if not (grades := self._card("grades").scale.grades[::-1]):
+            raise TablewrightError("This scorecard has no rating grades. Make it again with grades= (--grade).")
+        cuts = tuple(least for _, least in grades if least is not None)
+        grading = Grading(cuts, tuple(name for name, _ in grades))
+        return Output("grade", self.points.sums, (), ("grade",), refusal=self._refusal, grading=grading)
 
     @cached_property
     def unknowns(self) -> Output:

@@ -34,11 +34,25 @@ class Ranking:
         return np.array([*self.texts, None], dtype=object).take(chosen)
 
 
+@dataclass(frozen=True)
+class Grading:
+    """A scale, for an output that is text. Its one sum gives `texts[i]`, where `cuts[i - 1] <= sum < cuts[i]`."""
+
+    cuts: tuple[float, ...]
+    texts: tuple[str, ...]
+
+    def positions(self, sums: Floats) -> NDArray[np.intp]:
+        return np.searchsorted(self.cuts, sums, "right")
+
+    def texts_of(self, sums: Floats) -> NDArray[np.object_]:
+        return np.array(self.texts, dtype=object).take(self.positions(sums))
+
+
 @dataclass(frozen=True, eq=False)
 class Output:
-    """A sum of tables, then a link or a ranking. Outputs of one model may share the same `sums` object."""
+    """A sum of tables, then a link, a ranking or a grading. Outputs of one model may share the same `sums` object."""
 
-    name: str  # prediction, raw, contributions, points, reasons or unknowns
+    name: str  # prediction, raw, contributions, points, reasons, grade or unknowns
     sums: TableSum
     shape: tuple[int, ...]  # of one row's result; () for a single number
     columns: tuple[str, ...]  # names of the result's entries, in row-major order, as SQL and CSV columns
@@ -47,6 +61,17 @@ class Output:
     base: tuple[float, ...] = ()  # for contributions: what they add to, for each raw score
     deep_trees: tuple[TreeTable, ...] = ()  # whose contributions are not in `sums`. Only Python can add them
     refusal: "Output | None" = None  # the count of unknown inputs, if a row that has any gets no result
+    grading: Grading | None = None
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """All that a result can be, if it is text."""
+        step = self.ranking or self.grading
+        return step.texts if step else ()
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.texts)
 
 
 def with_refusal(outputs: Sequence[Output]) -> list[Output]:

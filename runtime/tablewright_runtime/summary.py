@@ -87,6 +87,9 @@ def card_lines(card: Card) -> list[str]:
     ]
     if scale.cutoff is not None:
         lines.append(f"Cut-off: {scale.cutoff:g} points or more is accepted.")
+    if scale.grades:
+        steps = (f"{name} below" if least is None else f"{name} from {least:g}" for name, least in scale.grades)
+        lines.append(f"Grades, in points: {', '.join(steps)}.")
     if card.rounding:
         lines += _rounding_lines(card.rounding)
     if card.reasons:

@@ -103,7 +103,7 @@ def _check_before_training(outputs: list[str], exposure_input: str | None, objec
     for name in outputs:
         if name not in OUTPUT_NAMES:
             raise TablewrightError(f"There is no output {name!r}. {suggest(name, OUTPUT_NAMES)}")
-        if name in ("points", "reasons"):
+        if name in ("points", "reasons", "grade"):
             raise TablewrightError(f"Only a scorecard has {name}. Run fit and scorecard, then build with --model.")
     if exposure_input is not None and Objective(objective).link != "log":
         raise TablewrightError(f"--exposure-input multiplies a rate, and {objective} predicts none. Leave it out.")

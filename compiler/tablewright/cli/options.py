@@ -21,7 +21,11 @@ DataOption = Annotated[Path | None, Option("--data", metavar="DATA", help=_DATA_
 ModelOutput = Annotated[Path, Option("--output", "-o", metavar="FILE", dir_okay=False, help="The model file to write.")]
 Outputs = Annotated[
     list[str] | None,
-    Option("--outputs", metavar="NAMES", help="Any of prediction (the default), raw, contributions, points, reasons."),
+    Option(
+        "--outputs",
+        metavar="NAMES",
+        help="Any of prediction (the default), raw, contributions, points, reasons, grade, unknowns.",
+    ),
 ]
 Jobs = Annotated[int | None, Option("--n-jobs", "-j", metavar="N", help="Threads. By default, one for each core.")]
 

@@ -9,6 +9,7 @@ import tablewright as tw
 from tablewright.cli.command import add_command, given
 from tablewright.cli.model_options import Unknowns
 from tablewright.cli.options import DataOption, ModelArgument, ModelOutput, Reading, Roles
+from tablewright.cli.values import assignments
 
 
 def register(app: Typer) -> None:
@@ -26,6 +27,12 @@ def scorecard(
     bad_class: Annotated[str | None, Option(metavar="CLASS", help="By default, the positive class.")] = None,
     integer: Annotated[bool, Option("--integer", help="Round each cell to whole points.")] = False,
     cutoff: Annotated[float | None, Option(metavar="POINTS", help="The least points that are accepted.")] = None,
+    grade: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=LIMIT", help="A rating grade and its least points or highest P(bad); NAME= for the worst."
+        ),
+    ] = None,
     baseline: Annotated[str | None, Option(metavar="NAME", help="For reasons: mean (default), cutoff or max.")] = None,
     window: Annotated[
         float | None, Option(metavar="POINTS", help="How far above the cut-off that baseline reaches; by default, PDO.")
@@ -49,6 +56,7 @@ def scorecard(
     model = tw.load(model_path)
     rows = data and Roles(weight=weight).read(data, reading, model)
     scale = given(pdo=pdo, base_points=base_points, base_odds=base_odds, bad_class=bad_class, cutoff=cutoff)
+    scale |= given(grades=assignments("--grade", grade, lambda text: float(text) if text.strip() else None, "A=640"))
     reasons = given(baseline=baseline, window=window, reason_codes=reason_codes, n_reasons=n_reasons)
     applicants = {"data": rows.X, "sample_weight": rows.sample_weight} if rows else {"sample_weight": weight}
     card = tw.scorecard(model, integer=integer, lift=lift or (), **applicants, **scale, **reasons, **unknowns.options())

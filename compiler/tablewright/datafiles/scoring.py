@@ -113,7 +113,7 @@ def _result_columns(
 
 
 def _type_of(output: Output) -> pa.DataType:
-    return pa.string() if output.ranking else pa.int64() if output.name == "unknowns" else pa.float64()
+    return pa.string() if output.is_text else pa.int64() if output.name == "unknowns" else pa.float64()
 
 
 def _count_unseen(scored: ScoredFile, model: Model, table: pa.Table, rows: Floats, n_jobs: int | None) -> None:

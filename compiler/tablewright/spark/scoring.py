@@ -34,7 +34,7 @@ def score_spark(
     require_columns(frame, inputs)
     for name in inputs:
         is_text(frame, name)
-    added = {column: bool(output.ranking) for output in chosen for column in output.columns}
+    added = {column: output.is_text for output in chosen for column in output.columns}
     if taken := [name for name in frame.columns if name.lower() in map(str.lower, added)]:
         raise TablewrightError(f"The DataFrame already has the column {listed(taken)}. Drop or rename it.")
     names = [output.name for output in chosen]
@@ -54,7 +54,7 @@ def score_spark(
             amounts = None if exposure is None else pa.chunked_array([batch[exposure]])
             for output in map(model.output, names):
                 results = model.evaluate(output, rows, 1, amounts).reshape(len(rows), len(output.columns))
-                kind = pa.string() if output.ranking else None
+                kind = pa.string() if output.is_text else None
                 for name, values in zip(output.columns, results.T, strict=True):
                     batch = batch.append_column(name, pa.array(values, kind, from_pandas=bool(output.refusal)))
             yield batch

@@ -129,7 +129,7 @@ def _unpacked(content: bytes, outputs: Sequence[Output], n_rows: int) -> dict[st
     results = {}
     for output in outputs:
         count = n_rows * prod(output.shape)
-        if output.ranking:
+        if output.is_text:
             *texts, content = content.split(b"\0", count)
             found = np.array([t[1:].decode(errors="replace") if t[:1] == b"+" else None for t in texts], dtype=object)
         else:

@@ -39,7 +39,7 @@ class Comparison:
             given, due = (f"{array.dtype} {list(array.shape)}" for array in (actual, expected))
             raise TablewrightError(f"Its {output.name} is {given}, where {due} is due.")
         expected, actual = expected.reshape(len(expected), -1), actual.reshape(len(expected), -1)
-        errors = np.where(actual == expected, 0.0, np.inf) if output.ranking else _errors(actual, expected)
+        errors = np.where(actual == expected, 0.0, np.inf) if output.is_text else _errors(actual, expected)
         row, entry = divmod(int(errors.argmax()), errors.shape[1])
         if self.worst is None or errors[row, entry] > self.worst.error:
             inputs = {name: column.item(row) for name, column in batch.columns.items()}

@@ -190,7 +190,7 @@ def _results(
             raise TablewrightError(f"It does not pass the key {key!r} through unchanged.")
     results = {}
     for output in request.outputs:
-        parts = [np.array(by_name[c], object) if output.ranking else _numbers(by_name[c]) for c in output.columns]
+        parts = [np.array(by_name[c], object) if output.is_text else _numbers(by_name[c]) for c in output.columns]
         results[output.name] = np.stack(parts, axis=1)[order].reshape(n_rows, *output.shape)
     return results
 

@@ -10,6 +10,7 @@ from tablewright.algebra.unknown_inputs import as_asked
 from tablewright.algebra.valid_ranges import Range
 from tablewright.data.intake import optional_sample, values_of
 from tablewright.review.arguments import lifted_constraints, model_of
+from tablewright.review.scorecards.grades import with_grades
 from tablewright.review.scorecards.reason_codes import ReasonCodes, coding_of
 from tablewright.review.scorecards.rounding import round_points
 from tablewright.review.scorecards.shortfalls import reasons_of
@@ -31,6 +32,7 @@ def scorecard(
     bad_class: Any = None,
     integer: bool = False,
     cutoff: float | None = None,
+    grades: Mapping[Any, float | None] | None = None,
     baseline: BaselineKind = "mean",
     window: float | None = None,
     reason_codes: ReasonCodes | None = None,
@@ -50,6 +52,7 @@ def scorecard(
         bad_class: By default the positive class, whose probability the model predicts.
         integer: Rounds each cell to whole points.
         cutoff: The least points that are accepted.
+        grades: Rating grades by name, each with its least points or its highest probability of bad; None for the worst.
         baseline: What a feature's points fall short of: their "mean", their mean just above the "cutoff", or "max".
         window: How far above the cut-off that baseline reaches. By default, `pdo`.
         reason_codes: A text or a (code, wording) pair for a feature, or for (feature, special code); or their file.
@@ -60,7 +63,7 @@ def scorecard(
         valid_ranges: The least and greatest valid number of some features, in place of those that the model has.
     """
     model = model_of(model, "scorecard")
-    scale = _scale(model, pdo, base_points, base_odds, bad_class, cutoff)
+    scale = with_grades(_scale(model, pdo, base_points, base_odds, bad_class, cutoff), grades)
     _check_reason_options(n_reasons, baseline, cutoff, window, data)
     if lift and not integer:
         raise TablewrightError("Only rounding can break a constraint, so lift is for an integer card. Leave it out.")

@@ -39,15 +39,16 @@ def export_c(
     chosen = chosen_outputs(model, outputs, exposure)
     names = tuple(output.name for output in chosen)
     manifest = Manifest(target="c", model=model.hash, outputs=names, exposure=exposure, options={"prefix": prefix})
-    ranked = {output.sums: output.ranking is not None for output in with_refusal(chosen)}
+    for_texts = {output.sums for output in chosen if output.is_text}
     programs = {
-        sums: program_of(f"sum{number}", model.scorer(sums), is_ranked)
-        for number, (sums, is_ranked) in enumerate(ranked.items())
+        sums: program_of(f"sum{number}", model.scorer(sums), sums in for_texts)
+        for number, sums in enumerate(dict.fromkeys(output.sums for output in with_refusal(chosen)))
     }
     texts = Texts()
     shared = {part: array(values) for part, values in model.scorer(chosen[0].sums).binning._asdict().items()}
     shared |= {"feature_names": array(texts.add(model.feature_names))} | _label_arrays(model.features, texts)
-    shared |= {f"{o.name}_texts": array(texts.add(o.ranking.texts)) for o in chosen if o.ranking}
+    shared |= {f"{o.name}_texts": array(texts.add(o.texts)) for o in chosen if o.is_text}
+    shared |= {f"{o.name}_cuts": array(np.array(o.grading.cuts)) for o in chosen if o.grading}
     holes = {
         "prefix": prefix,
         "macro": prefix.upper(),

@@ -40,7 +40,7 @@ def call_of(output: Output, prefix: str, exposure: str | None) -> Call:
         stem=f"{prefix}_{'predict' if output.name == 'prediction' else output.name}",
         size_macro=f"{prefix.upper()}_{output.name.upper()}_SIZE",
         size=prod(output.shape),
-        element="const char *" if output.ranking else "double ",
+        element="const char *" if output.is_text else "double ",
         remark=comment(columns),
         base=", ".join(f"{number:.17e}" for number in output.base),
         takes_exposure=exposure is not None and output.name == "prediction",

@@ -61,8 +61,8 @@ def export_onnx(
             result = unless_refused(graph, output, result, results[output.refusal])
         elif len(needed) > 1 and output.name == "unknowns":
             result = graph("Identity", result)  # other outputs may read the count under its old name
-        if output.ranking:
-            result = texts_of(graph, output.ranking, result)
+        if output.is_text:
+            result = texts_of(graph, output, result)
         elif exposure is not None and output.name == "prediction":
             result = graph("Mul", result, graph.reshape(exposure, -1, 1) if output.shape else exposure)
         graph.rename(result, output.name)
@@ -71,7 +71,7 @@ def export_onnx(
             f"The tables take {graph.shared.constant_bytes:,} bytes in ONNX, and the limit is {_MOST_BYTES:,}. "
             "Export fewer outputs, or simplify the model."
         )
-    ends = [declare(output.name, object if output.ranking else np.float64, ["N", *output.shape]) for output in chosen]
+    ends = [declare(output.name, object if output.is_text else np.float64, ["N", *output.shape]) for output in chosen]
     proto = graph.proto("tablewright", list(declared.values()), ends)
     proto.initializer.extend(graph.shared.constants.values())
     names = tuple(output.name for output in chosen)

@@ -1,4 +1,4 @@
-"""From a sum [outputs, N] to an output [N, ...]: the link, or the ranking."""
+"""From a sum [outputs, N] to an output [N, ...]: the link, the ranking or the grade."""
 
 from collections.abc import Callable
 
@@ -38,9 +38,12 @@ _LINKS: dict[Link, Callable[[Graph, Value], Value]] = {
 
 
 def finish(graph: Graph, output: Output, total: Value) -> Value:
-    """Doubles [N, *output.shape]. A ranking gives positions in its texts, where one past the end is no text."""
+    """Doubles [N, *output.shape]. A text is its position in `output.texts`, where one past the end is no text."""
     if output.ranking:
         return _rank(graph, output.ranking, total, output.sums.n_outputs // 2)
+    if output.grading:
+        reached = graph("GreaterOrEqual", total, np.array(output.grading.cuts)[:, None])
+        return graph.reshape(graph("ReduceSum", graph.cast(reached, np.float64), int64([0])), -1)
     linked = _LINKS[output.link](graph, total)
     return graph.reshape(linked if output.sums.n_outputs == 1 else graph.transpose(linked), -1, *output.shape)
 
@@ -48,12 +51,12 @@ def finish(graph: Graph, output: Output, total: Value) -> Value:
 def unless_refused(graph: Graph, output: Output, result: Value, unknowns: Value) -> Value:
     """What `finish` gave, with NaN or no text in each row that has an unknown input."""
     refused = graph.reshape(graph("Greater", unknowns, _ZERO), -1, *[1] * len(output.shape))
-    return graph("Where", refused, np.array(float(len(output.ranking.texts)) if output.ranking else np.nan), result)
+    return graph("Where", refused, np.array(float(len(output.texts)) if output.is_text else np.nan), result)
 
 
-def texts_of(graph: Graph, ranking: Ranking, positions: Value) -> Value:
+def texts_of(graph: Graph, output: Output, positions: Value) -> Value:
     """ONNX has no NULL, so the empty string stands for it."""
-    return graph("Gather", np.array([*ranking.texts, ""], dtype=object), graph.cast(positions, np.int64))
+    return graph("Gather", np.array([*output.texts, ""], dtype=object), graph.cast(positions, np.int64))
 
 
 def _rank(graph: Graph, ranking: Ranking, total: Value, n_scores: int) -> Value:

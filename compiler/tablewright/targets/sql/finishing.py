@@ -1,4 +1,4 @@
-"""From sums to results: the link, or the ranking of reasons."""
+"""From sums to results: the link, the ranking of reasons, or the grade."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from tablewright.targets.sql.expressions import balanced_sum, bisect, call_on_al
 from tablewright.targets.sql.steps import Step
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.links import EXP_LIMIT, Link
-from tablewright_runtime.outputs import Ranking
+from tablewright_runtime.outputs import Grading, Ranking
 
 _SQUARE_UNDERFLOWS = 1e-150
 
@@ -44,11 +44,9 @@ def ranked(ranking: Ranking, sums: Sequence[str], dialect: Dialect, steps: list[
 
     `gate` is empty, or multiplies a number by NULL in the rows that get no reasons.
     """
-    if unwritable := [text for text in ranking.texts if not dialect.can_hold(text)]:
-        raise TablewrightError(f"{dialect.title} cannot hold the NUL in the reason {unwritable[0]!r}. Reword it.")
     scores, codes = sums[: len(sums) // 2], sums[len(sums) // 2 :]
     zero, places = dialect.double(0), []
-    texts = list(map(dialect.string, ranking.texts))
+    texts = _strings(ranking.texts, "reason", dialect)
     left = list(scores)
     for place in range(1, min(ranking.count, len(scores)) + 1):
         best, pick, code = f"_g{place}", f"_w{place}", f"_c{place}"
@@ -72,3 +70,17 @@ def ranked(ranking: Ranking, sums: Sequence[str], dialect: Dialect, steps: list[
         text = bisect(code, list(map(str, range(1, len(texts)))), texts)
         places.append(f"CASE WHEN {best}{gate} > 0 THEN {text} END")
     return places + [f"NULLIF({dialect.string('')}, {dialect.string('')})"] * (ranking.count - len(places))
+
+
+def graded(grading: Grading, points: str, dialect: Dialect, gate: str) -> str:
+    """The scale as people write it, from the best grade down. `gate` is that of `ranked`."""
+    worst, *others = _strings(grading.texts, "grade", dialect)
+    cuts = list(map(dialect.double, grading.cuts))
+    arms = [f"WHEN {points}{gate} >= {cut} THEN {text} " for cut, text in zip(cuts, others, strict=True)]
+    return f"CASE {''.join(reversed(arms))}WHEN {points}{gate} < {cuts[0]} THEN {worst} END"
+
+
+def _strings(texts: Sequence[str], kind: str, dialect: Dialect) -> list[str]:
+    if unwritable := [text for text in texts if not dialect.can_hold(text)]:
+        raise TablewrightError(f"{dialect.title} cannot hold the NUL in the {kind} {unwritable[0]!r}. Reword it.")
+    return list(map(dialect.string, texts))

@@ -8,7 +8,7 @@ from functools import cached_property
 from tablewright.targets.sql.arrays import Arrays, TableNames
 from tablewright.targets.sql.binning import binning_steps
 from tablewright.targets.sql.dialect import Dialect, TooLarge
-from tablewright.targets.sql.finishing import linked, ranked
+from tablewright.targets.sql.finishing import graded, linked, ranked
 from tablewright.targets.sql.layout import Layout, estimate, fast_layout, plain_layout
 from tablewright.targets.sql.steps import Block, Step, chain
 from tablewright.targets.sql.summing import MOST_SHARED_COLUMNS, SumWriter
@@ -82,7 +82,7 @@ class QueryBuilder:
         """Each sum that the outputs need, with the name of its step."""
         names: dict[TableSum, str] = {}
         for output in with_refusal(self.outputs):
-            names.setdefault(output.sums, "raw" if output.name == "prediction" else output.name)
+            names.setdefault(output.sums, {"prediction": "raw", "grade": "points"}.get(output.name, output.name))
         return names
 
     def _results(self, sums: Mapping[TableSum, list[str]], inputs: Step, steps: list[Step]) -> dict[str, str]:
@@ -94,6 +94,9 @@ class QueryBuilder:
             gate = f" * CASE WHEN {unknowns} = 0 THEN 1 END" if unknowns else ""
             if output.ranking:
                 results += ranked(output.ranking, sums[output.sums], dialect, steps, gate)
+                continue
+            if output.grading:
+                results.append(graded(output.grading, sums[output.sums][0], dialect, gate))
                 continue
             found = linked(output.link, sums[output.sums], dialect, steps)
             if self.exposure and output.name == "prediction":

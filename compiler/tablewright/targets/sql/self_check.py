@@ -116,7 +116,7 @@ def _literal_rows(columns: RawColumns, n_rows: int, dialect: Dialect) -> str:
 def _failures(request: Request, number: str, expected: Sequence[str], results: Sequence[str], step: str) -> str:
     dialect, shown = request.dialect, [f"scored.{number} AS probe"]
     failures: list[str] = []
-    is_text = [bool(output.ranking) for output in request.outputs for _ in output.columns]
+    is_text = [output.is_text for output in request.outputs for _ in output.columns]
     for name, due, found, text in zip(request.columns, expected, results, is_text, strict=True):
         due, found = f"scored.{due}", f"scored.{found}"
         shown += [f"{found} AS {dialect.quote(result_name(name, dialect))}", f"{due} AS expected_{len(failures) + 1}"]
