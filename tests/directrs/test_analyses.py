@@ -146,11 +146,13 @@ def holds(condition, row):
     """Reads a printed condition on numeric features."""
 
     def one(text):
-        name = re.search(r"x\d", text)[0]
-        return text == f"any {name}" or any(
-            "missing" not in part and (part.endswith("a number") or eval(part, {}, dict(row)))
-            for part in text.split(" or ")
-        )
+        name, _, bands = text.partition(": ")
+        return any(inside(row[name], band) for band in bands.split(", or ") if band != "missing")
+
+    def inside(x, band):
+        if ends := re.fullmatch(r"([\[(])(.+), (.+)([\])])", band):
+            return eval(f"{ends[2]} {'<=' if ends[1] == '[' else '<'} {x} {'<=' if ends[4] == ']' else '<'} {ends[3]}")
+        return band == "any number" or eval(f"{x} {band}")
 
     return all(map(one, condition.split("; ")))
 
@@ -186,7 +188,7 @@ def test_every_feature_of_any_model_has_a_formula(slopes):
     texts = {name: tw.formula(model, name, max_rows=None) for name in model.feature_names}
     assert texts["unused"].startswith("contribution(unused, class class 0) = 0")
     assert ("W * x" in texts["months"]) == slopes and "W * x" not in texts["region"]
-    assert "'Zürich'" in texts["region"] and "-9" in texts["months"] and "unseen" in texts["branch"]
+    assert "Zürich" in texts["region"] and "-9" in texts["months"] and "unseen" in texts["branch"]
 
 
 def test_bad_requests_name_their_cause():
@@ -216,8 +218,8 @@ def test_a_printed_cut_puts_its_own_number_in_the_right_band():
     model = replace(random_model(0), features=features, sums=TableSum(np.zeros(1), (table,)), reference=reference)
     rows = [line.strip().rsplit(maxsplit=1) for line in tw.formula(model, "x").splitlines()[-4:]]
     assert rows == [
-        ["x <= 1", "-1"],
-        ["1 < x < 2.59", "0"],
-        ["2.59 <= x < 123456789.5", "1"],
-        ["123456789.5 <= x", "2"],
+        ["x: <= 1", "-1"],
+        ["x: (1, 2.59)", "0"],
+        ["x: [2.59, 123456789.5)", "1"],
+        ["x: >= 123456789.5", "2"],
     ]

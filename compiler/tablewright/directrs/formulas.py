@@ -2,26 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from numbers import Integral
 from typing import Literal
 
 import numpy as np
 
 from tablewright.algebra.anova import anova
+from tablewright.rating.spelling import spelling_of
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.contributions import by_feature
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.grids import add_grids, cells_of, common_axes
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Channel, GridTable, Table, TableSum
-from tablewright_runtime.trees import edges_of
 
 _PARTS: tuple[Literal["value", "slope", "offset"], ...] = ("value", "slope", "offset")
 _LARGEST_MERGED_GRID = 2**16
 _MOST_TABLES = 30
-_FLOAT32_GAP = 2.0**-23  # a library that reads float32 leaves its cuts this near to the number that was meant
 
 
 def formula(model: Model, feature: str, max_rows: int | None = 25) -> str:
@@ -42,15 +41,11 @@ def formula(model: Model, feature: str, max_rows: int | None = 25) -> str:
 
 def _lines(model: Model, column: int, output: int, title: str, max_rows: int | None) -> Iterator[str]:
     feature, reference = model.features[column], model.require_reference()
-    own_channels = [Channel(output), Channel(output, "slope", column), Channel(output, "offset", column)]
+    channels = [Channel(output), Channel(output, "slope", column), Channel(output, "offset", column)]
     involved = [
         only
         for table in model.sums.tables
-        if (
-            only := _renamed(
-                table, {own: own._replace(output=0) for own in own_channels[column not in table.columns :]}
-            )
-        )
+        if (only := _renamed(table, {old: old._replace(output=0) for old in channels[column not in table.columns :]}))
     ]
     if not involved:
         yield f"{title} = 0"
@@ -71,7 +66,7 @@ def _lines(model: Model, column: int, output: int, title: str, max_rows: int | N
     yield from ("", f"Exactly, {'A, W and O are each' if sloped else 'A is'} the sum of one row from each table:")
     shown = tables if max_rows is None else tables[:_MOST_TABLES]
     for table in shown:
-        names = " x ".join(model.features[own].name for own in table.columns)
+        names = " x ".join(model.features[c].name for c in table.columns)
         numbers = _in_own_units(_three_columns(table), feature)
         if max_rows is None or table.cells <= max_rows:
             yield from (
@@ -106,7 +101,7 @@ def _merged(tables: Sequence[Table]) -> list[Table]:
             grid = add_grids([group.pop(), grid], axes)
         group.append(grid)
     merged: list[Table] = [table for table in tables if not isinstance(table, GridTable)]
-    merged += [grid for own in groups.values() for grid in own]
+    merged += [grid for group in groups.values() for grid in group]
     return sorted(merged, key=lambda table: (len(table.columns), table.columns))
 
 
@@ -118,10 +113,8 @@ def _average(model: Model, column: int, tables: list[Table], sloped: bool, max_r
     ordered = isinstance(feature, NumericFeature) and not feature.nominal
     term = view.term(feature.name, max_cells=max_rows if max_rows and ordered else feature.n_bins)
     numbers = _in_own_units(term.values + view.intercept * [0, 1, 1], feature)
-    levels = term.axes[0].levels
-    rows = range(len(numbers))[:max_rows] if not ordered else range(len(numbers))
-    conditions = [_condition(feature, levels == level) for level in rows]
-    yield from _aligned(conditions, numbers[: len(rows)], feature, sloped)
+    rows = list(islice(_conditions(term.table, model.features), None if ordered else max_rows))
+    yield from _aligned(rows, numbers[: len(rows)], feature, sloped)
     if len(rows) < len(numbers):
         yield f"  and {len(numbers) - len(rows):,} more rows"
 
@@ -156,38 +149,13 @@ def _aligned(conditions: list[str], numbers: Floats, feature: Feature, sloped: b
 
 def _conditions(table: Table, features: Sequence[Feature]) -> Iterator[str]:
     """What leads to each cell."""
+    spellings = {column: spelling_of(features[column], exact=True) for column in table.columns}
+
+    def condition(column: int, bins: Mask) -> str:
+        return f"{features[column].name}: {spellings[column].words(np.flatnonzero(bins).tolist()) or 'none'}"
+
     if isinstance(table, GridTable):
-        by_axis = [[_condition(features[a.column], a.levels == level) for level in range(a.size)] for a in table.axes]
-        return ("; ".join(own) for own in product(*by_axis))
+        by_axis = [[condition(a.column, a.levels == level) for level in range(a.size)] for a in table.axes]
+        return map("; ".join, product(*by_axis))
     boxes = dict(table.tree.boxes(features))
-    return ("; ".join(_condition(features[c], bins) for c, bins in boxes[leaf].items()) for leaf in range(table.cells))
-
-
-def _condition(feature: Feature, bins: Mask) -> str:
-    name = feature.name
-    if bins.all() or not bins.any():
-        return f"{'any' if bins.any() else 'no'} {name}"
-    if isinstance(feature, TextFeature):
-        named, last = list(map(repr, feature.labels)), ["unseen"] * bool(bins[-1])
-    else:
-        named, last = [f"{code:.15g}" for code in feature.specials], ["unseen"] * bool(bins[-1] and feature.nominal)
-    choices = (
-        [label for label, inside in zip(named, bins[1:], strict=False) if inside] + last + ["missing"] * bool(bins[0])
-    )
-    parts = []
-    if isinstance(feature, NumericFeature) and not feature.nominal:
-        edges = edges_of(np.append(bins[feature.first_interval :], False))
-        for start, end in zip(edges[::2], edges[1::2], strict=True):
-            low = _boundary(feature.cuts[start - 1])[0] if start else ""
-            high = _boundary(feature.cuts[end - 1])[1] if end <= len(feature.cuts) else ""
-            parts.append(f"{low}{name}{high}" if low or high else f"{name} is a number")
-    if choices:
-        parts.append(("" if parts else f"{name} is ") + ", ".join(choices))
-    return " or ".join(parts)
-
-
-def _boundary(cut: float) -> tuple[str, str]:
-    """The cut as a lower and an upper bound: a short number, with the sign that puts it in the right band."""
-    numbers = (float(f"{cut:.{digits}g}") for digits in range(1, 18))
-    near = next(number for number in numbers if abs(number - cut) <= min(_FLOAT32_GAP * abs(cut), 0.01))
-    return (f"{near:.15g} <= ", f" < {near:.15g}") if near >= cut else (f"{near:.15g} < ", f" <= {near:.15g}")
+    return ("; ".join(condition(*part) for part in boxes[leaf].items()) for leaf in range(table.cells))

@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any
 
-from tablewright.review.rating.plan import Plan
+from tablewright.rating.plan import Plan
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.files import PathLike, write_together

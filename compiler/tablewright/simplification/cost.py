@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tablewright.data.objectives import has_known_loss, objective_of
 from tablewright.data.samples import Sample
 from tablewright.fitting.totals import raw_scores
-from tablewright.review.row_sets import has_own_loss, objective_of
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.model import Model
@@ -30,7 +30,7 @@ def cost_of(parent: Model, simple: Model, rows: Sample, has_target: bool, stated
     if has_target:
         old, new = _loss(parent, rows, before), _loss(parent, rows, after)
         figures |= {"parent_loss": old, "loss": new}
-        name = objective_of(parent).loss_name if has_own_loss(parent) else "mean squared error"
+        name = objective_of(parent).loss_name if has_known_loss(parent) else "mean squared error"
         text += f" The {name} goes from {old:.5g} to {new:.5g}{f' ({new / old - 1:+.2%})' if old else ''}."
         if not stated:
             text += " If the parent was trained on those rows, that overstates the cost."
@@ -38,7 +38,7 @@ def cost_of(parent: Model, simple: Model, rows: Sample, has_target: bool, stated
 
 
 def _loss(model: Model, rows: Sample, raw: Floats) -> float:
-    if has_own_loss(model):
+    if has_known_loss(model):
         return objective_of(model).mean_loss(rows.y, raw, rows.weights, rows.exposure)
     targets = rows.y[:, None] if raw.shape[1] == 1 else rows.y[:, None] == np.arange(raw.shape[1])
     return float(np.average(((INVERSE_LINKS[model.link](raw) - targets) ** 2).sum(axis=1), weights=rows.weights))

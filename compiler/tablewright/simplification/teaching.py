@@ -6,10 +6,10 @@ import numpy as np
 
 from tablewright.data.binning import MAX_BINS, Bins, first_ordered, small_bins
 from tablewright.data.constraints import Constraints
+from tablewright.data.objectives import has_known_loss, objective_of
 from tablewright.data.samples import Sample
 from tablewright.fitting.distillation_set import DistillationSet, neighbours
 from tablewright.fitting.totals import raw_scores
-from tablewright.review.row_sets import has_own_loss, objective_of
 from tablewright.train.estimators import TableRegressor
 from tablewright.train.job import Job
 from tablewright.train.settings import Settings
@@ -55,7 +55,7 @@ def lessons_from(parent: Model, job: Job, rng: np.random.Generator) -> Distillat
         values[real_bins] = sample.rows[:, column]
         rows[moved, column] = values[bins[column, moved]]
     scores, curvature = raw_scores(parent, rows), np.ones((1, len(rows)))
-    if has_own_loss(parent):
+    if has_known_loss(parent):
         offsets = 0.0 if sample.exposure is None else np.log(sample.exposure[origins, None])
         curvature = job.objective.curvature(scores + offsets).T
     weights = (curvature + _FLOOR * curvature.mean(axis=1, keepdims=True)) * sample.weights[origins]

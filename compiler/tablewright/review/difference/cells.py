@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from tablewright.review.rating.anchoring import anchored, as_grids, check_size
-from tablewright.review.rating.bands import spelling_of
-from tablewright.review.rating.listing import Listing
-from tablewright.review.rating.plan import Units
+from tablewright.rating.anchoring import anchored, as_grids, check_size
+from tablewright.rating.listing import Listing
+from tablewright.rating.plan import Units
+from tablewright.rating.spelling import spelling_of
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.exact_sums import AGREEMENT

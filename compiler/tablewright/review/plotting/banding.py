@@ -9,8 +9,10 @@ import numpy as np
 
 from tablewright.data.binning import first_ordered
 from tablewright.display.drawing import shortened
+from tablewright.rating.band_text import Boundary, interval_texts
+from tablewright.rating.spelling import UNSEEN, spelling_of
 from tablewright_runtime.arrays import Floats, Ints
-from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature
 from tablewright_runtime.record import FEWEST_ROWS
 
 _LONGEST_LIST = 18  # letters, of labels that share a band
@@ -29,11 +31,11 @@ class Banding:
     support: Support
     bands: Ints  # of each bin, or -1 where it is not shown
     loose: list[str]  # the names of the bands that come before the intervals
-    edges: list[str]  # between the intervals
+    edges: list[Boundary]  # between the intervals
 
     @cached_property
     def names(self) -> list[str]:
-        return self.loose if self.bands.max() < len(self.loose) else [*self.loose, *interval_names(self.edges)]
+        return self.loose if self.bands.max() < len(self.loose) else [*self.loose, *interval_texts(self.edges)]
 
     def __len__(self) -> int:
         return len(self.names)
@@ -62,8 +64,7 @@ def banding_of(support: Support, most: int, keys: Ints | None = None, *, every_b
     if first == feature.n_bins:
         groups = _label_groups(support, np.arange(first, dtype=np.int32) if keys is None else keys, most)
     else:
-        assert isinstance(feature, NumericFeature)
-        groups = [("missing", [0]), *((f"code {code:.12g}", [1 + n]) for n, code in enumerate(feature.specials))]
+        groups = [(spelling_of(feature, exact=True).words([number]), [number]) for number in range(first)]
     groups = [(name, bins) for name, bins in groups if every_bin or support.shares[bins].any()]
     bands, edges = np.full(feature.n_bins, -1, np.int32), []
     for band, (_, bins) in enumerate(groups):
@@ -71,7 +72,7 @@ def banding_of(support: Support, most: int, keys: Ints | None = None, *, every_b
     if isinstance(feature, NumericFeature) and first < feature.n_bins:
         starts = _interval_starts(support, first, max(most - len(groups), 2), keys)
         bands[first:] = len(groups) + np.searchsorted(starts, np.arange(feature.n_bins - first), "right")
-        edges = _distinct_texts(feature.cuts[starts - 1].tolist())
+        edges = _rounded_edges(feature.cuts[starts - 1].tolist())
     return Banding(support, bands, [name for name, _ in groups], edges)
 
 
@@ -80,29 +81,20 @@ def totals_by(groups: Ints, amounts: Floats | None, n_groups: int) -> Floats:
     return np.bincount(groups + 1, amounts, n_groups + 1)[1:].astype(np.float64)
 
 
-def interval_names(edges: list[str]) -> list[str]:
-    between = [f"[{low}, {high})" for low, high in pairwise(edges)]
-    return [f"< {edges[0]}", *between, f"≥ {edges[-1]}"] if edges else ["any number"]
-
-
 def _label_groups(support: Support, keys: Ints, most: int) -> list[tuple[str, list[int]]]:
-    feature, counts = support.feature, support.counts
-    labels = feature.labels if isinstance(feature, TextFeature) else [f"{code:.12g}" for code in feature.specials]
-    common = [own for own in np.argsort(-counts, kind="stable").tolist() if 0 < own <= len(labels)]
+    spelling, counts = spelling_of(support.feature, exact=True), support.counts
+    labels = (1 + np.argsort(-counts[1:-1], kind="stable")).tolist()
     by_key: dict[int, list[int]] = {}
-    for own in common:
-        if counts[own] >= FEWEST_ROWS:
-            by_key.setdefault(int(keys[own]), []).append(own)
+    for label in labels:
+        if counts[label] >= FEWEST_ROWS:
+            by_key.setdefault(int(keys[label]), []).append(label)
     kept = sorted(by_key.values(), key=lambda bins: -counts[bins].sum())[:most]
-    groups = [("missing", [0])]
-    for bins in sorted(kept, key=min):
-        name = ", ".join(labels[own - 1] for own in bins)
-        if bins[1:] and len(name) > _LONGEST_LIST:
-            name = f"{shortened(labels[bins[0] - 1], 12)} +{len(bins) - 1}"
-        groups.append((name, bins))
-    others = sorted(set(common).difference(*kept))
-    name = f"{len(others):,} other or unseen" if others else "unseen"
-    return [*groups, (name, [*others, feature.n_bins - 1])]
+    groups = []
+    for bins in sorted([[MISSING_BIN], *kept], key=min):
+        is_long = len(name := spelling.words(bins)) > _LONGEST_LIST and bins[1:]
+        groups.append((f"{shortened(spelling.words(bins[:1]), 12)} +{len(bins) - 1}" if is_long else name, bins))
+    others, unseen = sorted(set(labels).difference(*kept)), len(counts) - 1
+    return [*groups, (f"{len(others):,} other or unseen" if others else UNSEEN, [*others, unseen])]
 
 
 def _interval_starts(support: Support, first: int, most: int, keys: Ints | None) -> Ints:
@@ -120,14 +112,13 @@ def _interval_starts(support: Support, first: int, most: int, keys: Ints | None)
     return np.array(starts, np.int32)[np.flatnonzero(np.diff(np.floor(middles * most))) + 1]
 
 
-def _distinct_texts(cuts: list[float]) -> list[str]:
+def _rounded_edges(cuts: list[float]) -> list[Boundary]:
     """A cut of many digits is often one row's own value, so it is rounded. A short one, up to float32, is kept."""
-    short = [float(f"{cut:.5g}") for cut in cuts]
     for digits in range(4, 18):
-        rounded = [
-            own if digits < 6 and abs(own - cut) <= 2e-7 * abs(cut) else float(f"{cut:.{digits}g}")
-            for own, cut in zip(short, cuts, strict=True)
+        edges = [
+            edge if digits < 6 and float(f"{edge.number:.5g}") == edge.number else Boundary(float(f"{cut:.{digits}g}"))
+            for edge, cut in zip(map(Boundary.of, cuts), cuts, strict=True)
         ]
-        if all(low < high for low, high in pairwise(rounded)):
+        if all(low < high for low, high in pairwise(edges)):
             break
-    return [f"{cut + 0.0:.{max(digits, 12)}g}" for cut in rounded]
+    return edges

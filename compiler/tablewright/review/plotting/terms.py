@@ -80,7 +80,7 @@ def band_ruler(banding: Banding) -> Ruler:
     names = banding.loose if banding.edges else banding.names
     ticks = [(place + 0.5, shortened(name, 20)) for place, name in enumerate(names)]
     every = ceil(len(banding) / _MOST_TICKS)
-    edges = [(len(names) + 1.0 + place, edge) for place, edge in enumerate(banding.edges)]
+    edges = [(len(names) + 1.0 + place, f"{edge.number:.15g}") for place, edge in enumerate(banding.edges)]
     ticks += edges[every // 2 :: every]
     letters = max(len(text) for _, text in ticks) + 1
     slanted = letters * len(banding) / (every if len(names) < 2 else 1) > 68

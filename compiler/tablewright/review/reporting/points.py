@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tablewright.review.plotting.banding import interval_names
+from tablewright.rating.band_text import Boundary, interval_texts
 from tablewright.review.reporting.measures import Outcomes, quantile_edges
 from tablewright.review.reporting.page import Block, Cell, Section, Table, Text, percent
 from tablewright.review.reporting.populations import Population
@@ -42,7 +42,7 @@ def scorecard_section(model: Model, populations: Sequence[Population]) -> Sectio
 def _by_points(population: Population, points: Floats, bad_is_positive: bool) -> Section:
     edges = quantile_edges(np.floor(points), population.sample.amounts, 10)
     groups = Outcomes.of(population).by(np.searchsorted(edges, points, "right").astype(np.int32), len(edges) + 1)
-    names = interval_names([f"{edge:.0f}" for edge in edges])
+    names = interval_texts(list(map(Boundary, edges.tolist())))
     columns = {"Share": groups.shares, "Cumulative": np.cumsum(groups.shares)}
     for name, rates in (("Expected", groups.expected), ("Actual", groups.actual))[: 1 + population.has_target]:
         columns[f"{name} bad rate"] = rates if bad_is_positive else 1 - rates

@@ -7,10 +7,10 @@ import numpy as np
 from openpyxl.utils import get_column_letter, quote_sheetname
 from openpyxl.worksheet.datavalidation import DataValidation
 
-from tablewright.review.rating.anchoring import base_bin
-from tablewright.review.rating.bands import CODE, MISSING, Intervals, Labels
-from tablewright.review.rating.listing import Listing
-from tablewright.review.rating.plan import Plan
+from tablewright.rating.anchoring import base_bin
+from tablewright.rating.listing import Listing
+from tablewright.rating.plan import Plan
+from tablewright.rating.spelling import CODE, MISSING, Intervals, Labels
 from tablewright.review.workbook.pages import Formula, Styled, headings, write_rows
 from tablewright_runtime.links import Link
 from tablewright_runtime.summary import prediction_meaning

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tablewright.review.rating.anchoring import check_size
-from tablewright.review.rating.bands import BadCell, Labels, Spelling
-from tablewright.review.rating.listing import Listing
-from tablewright.review.rating.plan import Units
+from tablewright.rating.anchoring import check_size
+from tablewright.rating.listing import Listing
+from tablewright.rating.plan import Units
+from tablewright.rating.spelling import BadCell, Labels, Spelling
 from tablewright.review.workbook.sheets import Page, Row
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.errors import TablewrightError

@@ -16,9 +16,9 @@ from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
 
 from tablewright import __version__
-from tablewright.review.rating.bands import Labels, writable
-from tablewright.review.rating.listing import Listing
-from tablewright.review.rating.plan import RATIO, SHARE, Plan
+from tablewright.rating.listing import Listing
+from tablewright.rating.plan import RATIO, SHARE, Plan
+from tablewright.rating.spelling import Labels, writable
 from tablewright.review.workbook.backup import keep_if_changed, seal
 from tablewright.review.workbook.calculator import Place, write_calculator
 from tablewright.review.workbook.original import BASE_HEADINGS, HIDDEN_SHEET, SUMMARY_SHEET, Original

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from tablewright.algebra.bin_effects import bin_effects
-from tablewright.review.rating.listing import Listing
-from tablewright.review.rating.plan import REFUSED, refused_rows
+from tablewright.rating.listing import Listing
+from tablewright.rating.plan import REFUSED, refused_rows
 from tablewright.review.workbook.edits import Edit
 from tablewright.review.workbook.sheets import Page
 from tablewright_runtime.exact_sums import AGREEMENT

@@ -12,9 +12,9 @@ import numpy as np
 from tablewright.algebra.rebinning import rebin
 from tablewright.data.intake import optional_sample
 from tablewright.monotone import check_monotone
+from tablewright.rating.plan import Units, listings_of
+from tablewright.rating.spelling import spelling_of
 from tablewright.review.arguments import lifted_constraints
-from tablewright.review.rating.bands import spelling_of
-from tablewright.review.rating.plan import Units, listings_of
 from tablewright.review.workbook.edits import Edit, check_indicated, edit_of, is_same, is_untouched, new_cuts
 from tablewright.review.workbook.hand_set import milder_than_worst, refusals_differ, without_hand_set_bins
 from tablewright.review.workbook.sheets import Page, opened

@@ -9,7 +9,7 @@ from openpyxl.styles import Alignment, Font, NamedStyle, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.properties import PageSetupProperties
 
-from tablewright.review.rating.bands import writable
+from tablewright.rating.spelling import writable
 
 _YELLOW, _NAVY = PatternFill("solid", fgColor="FFF9DB"), PatternFill("solid", fgColor="1F3A5F")
 _STYLES: dict[str, dict[str, Any]] = {

@@ -17,9 +17,9 @@ import openpyxl
 from openpyxl.utils import get_column_letter, quote_sheetname
 from openpyxl.worksheet.cell_range import CellRange
 
-from tablewright.review.rating.bands import BadCell, Labels, is_blank, number_in
-from tablewright.review.rating.listing import Listing
-from tablewright.review.rating.plan import REFUSED, Units
+from tablewright.rating.listing import Listing
+from tablewright.rating.plan import REFUSED, Units
+from tablewright.rating.spelling import BadCell, Labels, is_blank, number_in
 from tablewright.review.workbook.original import BASE_HEADINGS, HIDDEN_SHEET, SUMMARY_SHEET, Original
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.files import PathLike

@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from tablewright.review.rating.bands import Band, Spelling
+from tablewright.rating.spelling import Band, Spelling
 from tablewright_runtime.features import Feature
 from tablewright_runtime.grids import add_grids
 from tablewright_runtime.tables import Axis, GridTable

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
-from tablewright.review.rating.bands import Spelling
+from tablewright.rating.spelling import Spelling
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, Reference

@@ -10,16 +10,18 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tablewright.rating.band_text import Boundary, interval_text
 from tablewright_runtime.arrays import Ints
 from tablewright_runtime.errors import listed, suggest
 from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature, TextFeature
+from tablewright_runtime.trees import edges_of
 
 LOWEST, HIGHEST, MISSING, CODE = "lowest", "highest", "missing", "code"
+UNSEEN = "(unseen)"
 _INTERVAL = re.compile(r"from(<=?)x(<=?)to(,?ormissing)?")
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(%?)")
 _UNWRITABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _LONGEST_TEXT, _LONGEST_GROUP = 1000, 200
-_Boundary: TypeAlias = tuple[float, bool]  # a number, and whether it belongs to the band below
 
 
 class Band(NamedTuple):
@@ -80,14 +82,22 @@ class Intervals:
         for start, stop in zip(starts, [*starts[1:], len(levels) - first], strict=True):
             (low, open_low), (high, closed_high) = boundaries[start] or (LOWEST, 0), boundaries[stop] or (HIGHEST, 0)
             rule = f"from {'<' if open_low else '<='} x {'<=' if closed_high else '<'} to"
-            words = _in_words(low, bool(open_low), high, bool(closed_high))
             bins = list(range(first + start, first + stop))
             if grouped and levels[first + start] == missing_level:
-                rule, words, bins, missing_level = f"{rule}, or missing", f"{words} or missing", [*bins, 0], -1
-            bands.append(Band((low, high, rule), words, bins))
+                rule, bins, missing_level = f"{rule}, or missing", [*bins, MISSING_BIN], -1
+            bands.append(Band((low, high, rule), self.words(bins), bins))
         for place, code in enumerate(self._codes):
-            bands.append(Band((code, code, CODE), f"code {code:.15g}", [1 + place]))
+            bands.append(Band((code, code, CODE), self.words([1 + place]), [1 + place]))
         return bands if missing_level < 0 else [*bands, Band(("", "", MISSING), MISSING, [MISSING_BIN])]
+
+    def words(self, bins: Sequence[int]) -> str:
+        feature, first = self.feature, self.feature.first_interval
+        inside = np.zeros(feature.n_bins + 1, np.bool_)
+        inside[bins] = True
+        edges = edges_of(inside[first:])
+        ends = [Boundary.of(float(feature.cuts[edge - 1])) if 0 < edge <= len(feature.cuts) else None for edge in edges]
+        codes = [f"code {code:.15g}" for code, chosen in zip(feature.specials, inside[1:], strict=False) if chosen]
+        return ", or ".join([*map(interval_text, ends[::2], ends[1::2]), *codes, *[MISSING] * int(inside[MISSING_BIN])])
 
     def new_cuts(self, cells: Sequence[Any]) -> Iterator[float]:
         """The cuts that a band needs and the feature lacks."""
@@ -117,11 +127,11 @@ class Intervals:
             raise BadCell(1, "is not above the start of its band. Correct it, or delete the row.")
         return [*range(first + start, first + stop), *([MISSING_BIN] if rule[3] else [])]
 
-    def _ends(self, cells: Sequence[Any], rule: re.Match[str]) -> list[_Boundary | None]:
-        def end(position: int, endless: str, below: bool) -> _Boundary | None:
+    def _ends(self, cells: Sequence[Any], rule: re.Match[str]) -> list[Boundary | None]:
+        def end(position: int, endless: str, below: bool) -> Boundary | None:
             if _folded(cells[position]) == endless:
                 return None
-            return _typed(number_in(cells[position], position, f"a number, or '{endless}'")), below
+            return Boundary(_typed(number_in(cells[position], position, f"a number, or '{endless}'")), below)
 
         return [end(0, LOWEST, rule[1] == "<"), end(1, HIGHEST, rule[2] == "<=")]
 
@@ -130,20 +140,20 @@ class Intervals:
         return [float(code) if self._exact else _typed(code) for code in self.feature.specials]
 
     @cached_property
-    def _boundaries(self) -> list[_Boundary]:
+    def _boundaries(self) -> list[Boundary]:
         def shortest(cut: float) -> float:
             return min(cut, math.nextafter(cut, -math.inf), key=lambda number: len(repr(number)))
 
         cuts = self.feature.cuts.tolist()
         numbers = map(shortest if self._exact else _typed, cuts)
-        return [(number, number < cut) for number, cut in zip(numbers, cuts, strict=True)]
+        return [Boundary(number, number < cut) for number, cut in zip(numbers, cuts, strict=True)]
 
     @cached_property
-    def _cut_at(self) -> dict[_Boundary, int]:
+    def _cut_at(self) -> dict[Boundary, int]:
         return {boundary: place for place, boundary in enumerate(self._boundaries)}
 
     @cached_property
-    def _repeats(self) -> Counter[_Boundary | None]:
+    def _repeats(self) -> Counter[Boundary | None]:
         """Cuts that are closer than 15 digits have bands between them that look empty."""
         return Counter(self._boundaries)
 
@@ -155,7 +165,7 @@ class Labels:
         self.headers = (f"{writable(name[:_LONGEST_TEXT])} level",)
         self._bin_of: dict[str, int] = {}
         shown = [label if exact else writable(label[:_LONGEST_TEXT]) for label in labels]
-        for place, text in [*enumerate(shown, 1), (MISSING_BIN, "(missing)"), (len(labels) + 1, "(unseen)")]:
+        for place, text in [*enumerate(shown, 1), (MISSING_BIN, "(missing)"), (len(labels) + 1, UNSEEN)]:
             while not text.strip() or text in self._bin_of:
                 text = f"({text})"
             self._bin_of[text] = place
@@ -167,15 +177,17 @@ class Labels:
         """A band for each label or, if `grouped`, for those of a level, as many as are easily read in a cell."""
         groups: list[list[int]] = []
         open_groups: dict[int, tuple[list[int], int]] = {}
-        for name, own in self._bin_of.items():
-            group, length = open_groups.get(levels[own], ([], 0))
+        for name, number in self._bin_of.items():
+            group, length = open_groups.get(levels[number], ([], 0))
             if not group or not grouped or length + len(name) > _LONGEST_GROUP:
                 group, length = [], 0
                 groups.append(group)
-            group.append(own)
-            open_groups[levels[own]] = group, length + len(name) + len(self.separator)
-        texts = (self.separator.join(self.names[own] for own in group) for group in groups)
-        return [Band((text,), text, group) for text, group in zip(texts, groups, strict=True)]
+            group.append(number)
+            open_groups[levels[number]] = group, length + len(name) + len(self.separator)
+        return [Band((text := self.words(group),), text, group) for group in groups]
+
+    def words(self, bins: Sequence[int]) -> str:
+        return self.separator.join(self.names[number] for number in bins)
 
     def new_cuts(self, cells: Sequence[Any]) -> Iterator[float]:
         return iter(())
@@ -215,11 +227,3 @@ def _folded(value: Any) -> str:
 
 def _mark(number: int) -> str:
     return "|" if number == 0 else chr(0x2501 + number)
-
-
-def _in_words(low: str | float, open_low: bool, high: str | float, closed_high: bool) -> str:
-    if isinstance(low, str):
-        return "any number" if isinstance(high, str) else f"{'<=' if closed_high else '<'} {high:.15g}"
-    if isinstance(high, str):
-        return f"{'>' if open_low else '>='} {low:.15g}"
-    return f"{'(' if open_low else '['}{low:.15g}, {high:.15g}{']' if closed_high else ')'}"

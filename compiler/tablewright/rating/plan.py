@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from tablewright.data.intake import optional_sample
+from tablewright.rating.anchoring import MOST_TABLES, anchored, as_grids, check_size
+from tablewright.rating.listing import Listing
+from tablewright.rating.spelling import Spelling, spelling_of
 from tablewright.review.arguments import model_of
-from tablewright.review.rating.anchoring import MOST_TABLES, anchored, as_grids, check_size
-from tablewright.review.rating.bands import Spelling, spelling_of
-from tablewright.review.rating.listing import Listing
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Reference, bin_rows, reference_of
