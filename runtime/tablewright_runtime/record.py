@@ -92,6 +92,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     allowed_interactions: tuple[tuple[str, ...], ...] | None = None
     max_interaction_order: int | None = None
     max_table_cells: int | None = None
+    filed: bool = False  # its tables are shown and exported just as they are stored
 
     unknown: UnknownRule | None = None  # for inputs that training never saw. None leaves them as the source has them
     low_is_risky: bool = False  # under "worst": the riskiest band is that of the lowest score
