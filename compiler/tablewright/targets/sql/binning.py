@@ -58,11 +58,12 @@ def binning_steps(model: Model, sources: Mapping[int, str], inputs: Step, arrays
     for column, source in sources.items():
         feature, x = model.features[column], value_name(column)
         inputs.columns[x] = _read_input(model, feature, source, dialect)
-        if isinstance(feature, NumericFeature) and feature.notation and dialect.text_as_number:
+        if isinstance(feature, NumericFeature) and feature.notation:
             stored, text, plain = (f"_{letter}{column + 1}" for letter in "qtd")
             value = dialect.text_as_number.format(x=source)
             inputs.columns[stored] = f"CASE WHEN {value} IS NOT NULL THEN {inputs.columns.pop(x)} END"
-            inputs.columns[text] = f"CASE WHEN {value} IS NULL THEN TRIM({dialect.text.format(x=source)}) END"
+            written = (dialect.characters or dialect.text).format(x=source)
+            inputs.columns[text] = f"CASE WHEN {value} IS NULL THEN TRIM({written}) END"
             if dialect.step_addend:  # it would be added to the text, so the digits have no step to themselves
                 plain = plain_digits(text, feature.notation, dialect)
             else:
@@ -92,7 +93,7 @@ def _text_bin(feature: TextFeature, column: int, source: str, inputs: Step, dial
     keys = [dialect.label.format(dialect.string(label)) for label in labels]
     known = match(x, keys, [str(bins[label]) for label in labels], ordered=ordered, by_value=True)
     choices = [known]
-    if dialect.text_as_number and (numbered := _labels_by_number(feature)):
+    if numbered := _labels_by_number(feature):
         # A loader may have taken the labels for numbers or booleans, so that '007' is 7 and 'yes' is true.
         number = f"_n{column + 1}"
         inputs.columns[number] = dialect.text_as_number.format(x=source)

@@ -71,7 +71,8 @@ class Dialect:
     text: str  # compares byte by byte, whatever the column's collation
     label: str = "{}"  # a literal that compares with `text`
     sorts_labels: bool = True  # a search among sorted labels is sound, and faster than one flat CASE
-    text_as_number: str | None = None  # the value of a numeric or boolean column, and NULL for a column of text
+    characters: str | None = None  # the column for functions of text, where `text` is not fit for them
+    text_as_number: str  # the value of a numeric or boolean column, and NULL for a column of text
 
     greatest: str = "GREATEST"
     clamp: str = "LEAST(GREATEST({x}, {low}), {high})"

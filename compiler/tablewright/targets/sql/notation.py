@@ -14,13 +14,13 @@ def plain_digits(text: str, notation: Notation, dialect: Dialect) -> str:
     def like(subject: str, pattern: str) -> str:
         return f"{subject} LIKE {literal(pattern)}"
 
-    digits, thousands = text, "," if notation.decimal == "." else "."
+    digits, thousands = replaced(text, "\N{MINUS SIGN}", "-"), "," if notation.decimal == "." else "."
     if notation.unit:
         digits = replaced(replaced(replaced(digits, notation.unit), "(", "-"), ")")
     for separator in notation.separators.replace(thousands, ""):
         digits = replaced(digits, separator)
     if thousands in notation.separators:
-        head = f"SUBSTR({replaced(digits, '-')}, 1, 4)"
+        head = f"SUBSTRING({replaced(digits, '-')}, 1, 4)"
         last_group = f"{like(digits, f'%{thousands}___')} OR {like(digits, f'%{thousands}___{notation.decimal}%')}"
         is_grouped = f"{like(head, f'%{thousands}%')} AND NOT ({like(head, '0%')}) AND ({last_group})"
         digits = f"CASE WHEN {is_grouped} THEN {replaced(digits, thousands)} ELSE {digits} END"

@@ -5,6 +5,9 @@ import sys
 from tablewright.targets.sql.dialect import BACKSLASHED_NAMES, KEYED_ENTRY, Costs, Dialect
 
 _UNMEASURED = Costs(branch=5, lookup=8, map=8, operation=1, plan_branch=50e3, plan_lookup=100e3, plan_number=10e3)
+_BIGQUERY_FLAG = (
+    "CASE CAST({x} AS STRING) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE CAST(CAST({x} AS STRING) AS FLOAT64) END"
+)
 
 BIGQUERY = Dialect(
     name="bigquery",
@@ -21,12 +24,14 @@ BIGQUERY = Dialect(
     nan="CAST('NaN' AS FLOAT64)",
     doubles_quotes=False,
     number="CAST({x} AS FLOAT64)",
-    flag=(
-        "CASE CAST({x} AS STRING) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE CAST(CAST({x} AS STRING) AS FLOAT64) END"
-    ),
+    flag=_BIGQUERY_FLAG,
     missing="{x} IS NULL OR IS_NAN({x})",
     text="CAST(CAST({x} AS STRING) AS BYTES)",
     label="CAST({} AS BYTES)",
+    characters="CAST({x} AS STRING)",
+    text_as_number=(
+        "CASE WHEN TYPEOF({x}) IN ('INT64', 'FLOAT64', 'NUMERIC', 'BIGNUMERIC', 'BOOL') THEN " + _BIGQUERY_FLAG + " END"
+    ),
     search="RANGE_BUCKET({x}, [{cuts}])",
     array="([{values}])[ORDINAL({index})]",
     pool_entry="{name}[ORDINAL({index})]",
@@ -59,6 +64,11 @@ SNOWFLAKE = Dialect(
     number="NULLIF(CAST(TO_VARIANT({x}) AS DOUBLE), 'NaN'::DOUBLE)",  # a boolean has no direct cast
     missing="{x} IS NULL",
     text="COLLATE(TO_VARCHAR({x}), 'utf8')",
+    characters="TO_VARCHAR({x})",
+    text_as_number=(
+        "CASE WHEN TYPEOF(TO_VARIANT({x})) IN ('INTEGER', 'DECIMAL', 'DOUBLE', 'BOOLEAN') "
+        "THEN CAST(TO_VARIANT({x}) AS DOUBLE) END"
+    ),
     pool_entry="CAST(GET({name}, {index} - 1) AS {type})",
     stored_pool="SELECT ARRAY_AGG(val) WITHIN GROUP (ORDER BY pos) AS {name} FROM {table}",
     creates_in_transaction=False,
@@ -88,6 +98,11 @@ SQLSERVER = Dialect(
     # Comparisons ignore trailing spaces under every collation, so a mark is put after them.
     text="(CAST({x} AS NVARCHAR(MAX)) + N'.') COLLATE Latin1_General_100_BIN2",
     label="({} + N'.')",
+    characters="CAST({x} AS NVARCHAR(MAX)) COLLATE Latin1_General_100_BIN2",
+    # ISNULL gives '00' the column's type, and only text keeps both digits. SQL_VARIANT_PROPERTY refuses long text.
+    text_as_number=(
+        "CASE WHEN CAST(ISNULL(NULLIF({x}, {x}), '00') AS NVARCHAR(MAX)) <> N'00' THEN TRY_CAST({x} AS FLOAT) END"
+    ),
     sorts_labels=False,
     ln="LOG",
     fence="ORDER BY (SELECT NULL) OFFSET 0 ROWS FETCH NEXT 9223372036854775807 ROWS ONLY",  # OFFSET 0 alone is dropped
