@@ -83,5 +83,6 @@ def test_warehouse_queries_translated_for_duckdb_read_text_as_training_did(name,
     query = sqlglot.transpile(text, read=read, write="duckdb")[0]
     query = query.replace("AS REAL)", "AS DOUBLE)")  # SQL Server's FLOAT has 64 bits
     with duckdb.connect() as database:
+        database.execute("CREATE MACRO range_bucket(x, cuts) AS len([cut FOR cut IN cuts IF cut <= x])")
         database.register("data", pa.table({"x": values}))
         assert [score for (score,) in database.sql(query).fetchall()] == model.predict({"x": values}).tolist()
