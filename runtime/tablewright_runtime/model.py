@@ -19,7 +19,7 @@ from tablewright_runtime.files import PathLike
 from tablewright_runtime.links import Link
 from tablewright_runtime.model_outputs import ModelOutputs
 from tablewright_runtime.outputs import Output
-from tablewright_runtime.record import Record
+from tablewright_runtime.record import Record, ReferenceRows
 from tablewright_runtime.scoring import Scorer
 from tablewright_runtime.tables import TableSum
 from tablewright_runtime.unknowns import with_range_cuts, with_unknown_bins
@@ -172,7 +172,7 @@ class Model:
         """`with_reference`, for rows and weights that are encoded and checked."""
         reference = reference_of(self.features, bin_rows(self.features, rows), weights)
         features, sums = centred_on(self.features, self.sums, rows, weights)
-        record = self.record.noting_weights(weights)
+        record = self.record.replace(reference_rows=ReferenceRows.of(len(rows), weights))
         return replace(self, features=features, sums=sums, reference=reference, record=record)
 
     def require_reference(self) -> Reference:

@@ -12,7 +12,6 @@ ClassLabel = str | int | float | bool
 UnknownRule: TypeAlias = Literal["average", "worst", "refuse"]
 Trend: TypeAlias = Literal["rising", "falling", "peak", "valley"]
 FEWEST_ROWS = 10  # that any name, edge or figure in a report stands for
-REFERENCE_WORTH = "reference_worth_rows"
 HEAVIEST_ROWS = FEWEST_ROWS - 1
 
 
@@ -52,11 +51,15 @@ class TrainingRows(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 hashes ^= hashes >> np.uint64(29)
         return cls(len(rows), f"{int(hashes.sum()):016x}")
 
+    def __add__(self, other: Self) -> Self:
+        total = int(self.fingerprint, 16) + int(other.fingerprint, 16)
+        return type(self)(self.count + other.count, f"{total % 2**64:016x}")
+
 
 class ReferenceRows(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What the shares of a reference cannot tell."""
 
-    count: int
+    count: int | None  # version 1 files did not keep it
     # How many of its heaviest rows the reference is worth. A share times this number reaches `FEWEST_ROWS` only if
     # at least that many rows hold the share.
     worth: int
@@ -65,8 +68,14 @@ class ReferenceRows(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def of(cls, count: int, weights: Floats | WeightSummary | None = None) -> Self:
         if isinstance(weights, np.ndarray):
             weights = WeightSummary(weights.sum(), weights.min(), np.sort(weights)[-HEAVIEST_ROWS:])
-        is_even = weights is None or weights.lightest == weights.heaviest.max()
-        return cls(count, count if weights is None or is_even else int(weights.total / weights.heaviest.mean()))
+        if weights is None or weights.lightest == weights.heaviest.max():
+            return cls(count, count)
+        return cls(count, int(weights.total / weights.heaviest.mean()))
+
+
+def order_limit(order: int, stated_depth: int) -> int | None:
+    """The default order of 3 is the shape of the trees, and no limit that a user set, unless they may grow deeper."""
+    return None if order == 3 and stated_depth <= 3 else order
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -113,14 +122,16 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def replace(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)
 
-    def noting_weights(self, weights: Floats | WeightSummary | None) -> Self:
-        """Notes how many of its heaviest rows a weighted reference is worth, which its shares cannot tell.
+    def loss_settings(self) -> dict[str, ClassLabel | None]:
+        """What is unusual about the loss, in the libraries' words."""
+        is_balanced = self.class_weight == "balanced"
+        stated: dict[str, ClassLabel | None] = {
+            "tweedie_power": self.tweedie_power,
+            "trained_with": self.trained_with,
+            "is_unbalance": is_balanced,
+            "scale_pos_weight": None if is_balanced or self.class_weight == 1 else self.class_weight,
+        }
+        return {name: value for name, value in stated.items() if value}
 
-        A share times this number reaches `FEWEST_ROWS` only if at least that many rows hold the share.
-        """
-        settings = {name: value for name, value in self.settings.items() if name != REFERENCE_WORTH}
-        if isinstance(weights, np.ndarray):
-            weights = WeightSummary(weights.sum(), weights.min(), np.sort(weights)[-HEAVIEST_ROWS:])
-        if weights is not None and weights.lightest < weights.heaviest.max():
-            settings[REFERENCE_WORTH] = int(weights.total / weights.heaviest.mean())
-        return msgspec.structs.replace(self, settings=settings)
+    def noting_weights(self, weights: Floats) -> Self:
+        return self.replace(reference_rows=ReferenceRows.of(len(weights), weights))

@@ -10,7 +10,7 @@ from matplotlib.text import Text
 import tablewright as tw
 from report_pages import report_of
 from tablewright_runtime.features import NumericFeature, TextFeature
-from tablewright_runtime.record import REFERENCE_WORTH, Record
+from tablewright_runtime.record import Record, ReferenceRows
 from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
 
 N_ROWS = 3000
@@ -24,14 +24,14 @@ X = pd.DataFrame(
 HEAVY = np.where(RARE, 300, 1)
 
 
-def bare_model(**settings):
+def bare_model():
     features = (
         TextFeature("employer", ("Jane", "north", "south")),
         NumericFeature("branch", specials=(111222.0, 333444.0, 987654.0), nominal=True),
     )
     axes = tuple(Axis(column, np.arange(5, dtype=np.int32)) for column in range(2))
     grid = GridTable(axes, (Channel(0),), np.random.default_rng(0).normal(size=(25, 1)))
-    record = Record(objective="", source="", settings=settings)
+    record = Record(objective="", source="")
     return tw.Model(features, TableSum(np.zeros(1), (grid,)), "identity", record)
 
 
@@ -50,14 +50,13 @@ def test_with_no_reference_labels_are_numbered_until_data_is_given(tmp_path):
         assert "north" in words and "111222" in words and "Jane" not in words and "987654" not in words
 
 
-@pytest.mark.parametrize("known", [{}, {"training_rows": N_ROWS}], ids=["imported", "trained"])
 @pytest.mark.parametrize(
     "reference",
     [(X,), (X[:100],), (X, HEAVY), (X, HEAVY * np.linspace(0.5, 1, N_ROWS)), (X[:200], np.where(RARE, 4, 1)[:200])],
     ids=["all rows", "a part", "whole weights", "any weights", "few rows with weights"],
 )
-def test_a_reference_names_only_labels_of_ten_rows(tmp_path, known, reference):
-    bare_model(**known).with_reference(*reference).save(tmp_path / "model.json")
+def test_a_reference_names_only_labels_of_ten_rows(tmp_path, reference):
+    bare_model().with_reference(*reference).save(tmp_path / "model.json")
     for words in shown(tw.load(tmp_path / "model.json"), tmp_path):
         assert "north" in words and "111222" in words and "Jane" not in words and "987654" not in words
 
@@ -65,7 +64,7 @@ def test_a_reference_names_only_labels_of_ten_rows(tmp_path, known, reference):
 @settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.lists(st.floats(0, 1e6), min_size=2, max_size=40).filter(lambda own: min(own) < max(own)))
 def test_no_nine_rows_are_worth_ten(weights):
-    worth = bare_model().record.noting_weights(np.array(weights)).settings[REFERENCE_WORTH]
+    worth = ReferenceRows.of(len(weights), np.array(weights)).worth
     assert worth >= 1 and sum(sorted(weights)[-9:]) / sum(weights) * worth < 10
 
 

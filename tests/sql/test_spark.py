@@ -8,7 +8,6 @@ from synthetic_models import assert_agree, random_model, random_rows
 from tablewright.monotone import check_sum
 from tablewright.targets.sql import DIALECTS
 from tablewright.verification.sql_runner import arrow_rows
-from tablewright_runtime.record import REFERENCE_WORTH
 
 N_POLICIES = 680_000
 
@@ -82,8 +81,8 @@ def test_a_report_names_no_label_of_a_few_heavy_rows(spark, tmp_path, role):
     )
     estimator = tw.TableRegressor("poisson", engine="xgboost", n_estimators=3, early_stopping=False)
     model, rows = tw.fit_spark(estimator, frame, "y", **{role: "amount"}), frame.toArrow()
-    due = model.with_reference(rows, rows["amount"]).record.settings[REFERENCE_WORTH]
-    assert model.record.settings[REFERENCE_WORTH] == due
+    due = model.with_reference(rows, rows["amount"]).record.reference_rows.worth
+    assert model.record.reference_rows.worth == due
     words = " ".join(report_of(tmp_path, model).texts.values())
     assert "north" in words and "Jane" not in words
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from numbers import Integral
 
-import msgspec
 import numpy as np
 
 from tablewright.algebra.ensemble import Ensemble
@@ -35,7 +34,7 @@ def lower(
 ) -> Model:
     """The same function as tables. Trees with at most `grid_order` features on a path always become grids that fit."""
     sums, lowering = lower_sum(ensemble.features, ensemble.sums, max_table_cells, grid_order)
-    record = msgspec.structs.replace(ensemble.record, lowering=lowering)
+    record = ensemble.record.replace(lowering=lowering, max_table_cells=lowering.max_table_cells)
     return Model(ensemble.features, sums, ensemble.link, record, ensemble.reference)
 
 

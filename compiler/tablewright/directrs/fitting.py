@@ -23,6 +23,7 @@ from tablewright_runtime.features import Feature, NumericFeature, bin_rows, refe
 from tablewright_runtime.grids import leaf_groups
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.model import Model
+from tablewright_runtime.record import ReferenceRows
 from tablewright_runtime.tables import Channel, TableSum, TreeTable
 from tablewright_runtime.trees import Tree
 
@@ -97,7 +98,8 @@ def fit(
         model = with_rule_of(base.fitted, model)
     if not base.fitted:
         reference = reference_of(model.features, bins[:, : len(training)], training.amounts)
-        model = replace(model, reference=reference, record=model.record.noting_weights(given.amounts))
+        counts = ReferenceRows.of(len(given), given.amounts)
+        model = replace(model, reference=reference, record=model.record.replace(reference_rows=counts))
     settings = model.record.settings | {"directrs_slopes": slopes, "directrs_ridge_alpha": alpha, "directrs_step": step}
     model = replace(model, record=msgspec.structs.replace(model.record, settings=settings))
     kept = training.take(np.random.default_rng(seed).permutation(len(training))[:_ROWS_KEPT])

@@ -13,7 +13,7 @@ from tablewright.importers import native
 from tablewright.importers.catboost_conditions import Conditions
 from tablewright.importers.catboost_labels import category_columns
 from tablewright.importers.catboost_trees import forest_of
-from tablewright.importers.source import Hints, Source, class_weighting, numbered_classes, plain, unfitted
+from tablewright.importers.source import Hints, Source, numbered_classes, plain, unfitted
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.links import Link
@@ -95,7 +95,7 @@ def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., native.S
             objective=loss,
             source="catboost",
             classes=_classes(about.get("class_params", {}), n_outputs) if loss in _CLASSIFYING else (),
-            settings=_settings(loss, parameters),
+            **_loss_fields(loss, parameters),
         ),
         score=scores and partial(scores, labels=texts, classifies=_LINKS.get(loss) in ("logit", "softmax")),
         # CatBoost takes no missing label, so an empty one is what stood for it in training.
@@ -106,11 +106,11 @@ def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., native.S
     )
 
 
-def _settings(loss: str, parameters: dict[str, Any]) -> dict[str, ClassLabel | None]:
+def _loss_fields(loss: str, parameters: dict[str, Any]) -> dict[str, Any]:
     if loss == "Tweedie":
         return {"tweedie_power": float(parameters["loss_function"]["params"]["variance_power"])}
     weights = parameters.get("data_processing_options", {}).get("class_weights") or []
-    return class_weighting(weights[1] / weights[0]) if len(weights) == 2 and weights[0] else {}
+    return {"class_weight": weights[1] / weights[0]} if len(weights) == 2 and weights[0] else {}
 
 
 def _classes(parameters: dict[str, Any], n_outputs: int) -> tuple[ClassLabel, ...]:

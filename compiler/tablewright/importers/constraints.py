@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import msgspec
-
 from tablewright.algebra.ensemble import Ensemble
 from tablewright.data.constraints import Constraints, resolve_constraints
 from tablewright.importers.inputs import Input
@@ -49,10 +47,10 @@ def with_constraints(ensemble: Ensemble, source: Source, inputs: Sequence[Input]
                 monotone[own.column] = direction
             elif verdict.status == "broken":
                 broken.append(f"The source breaks its monotone constraint on {feature.name!r}. {verdict}")
-    record = msgspec.structs.replace(ensemble.record, **replace(known, monotone=monotone).for_record())
+    record = ensemble.record.replace(**replace(known, monotone=monotone).for_record())
     if broken:
         report = " ".join(broken)
-        record = msgspec.structs.replace(record, settings=record.settings | {"broken_constraints": report})
+        record = record.replace(settings=record.settings | {"broken_constraints": report})
         warnings.warn(f"{report} The tables score as the source does, so they break it too.", stacklevel=1)
     return replace(ensemble, record=record)
 

@@ -16,7 +16,6 @@ from tablewright.importers.lightgbm_labels import category_labels, restored_name
 from tablewright.importers.source import (
     Hints,
     Source,
-    class_weighting,
     numbered_classes,
     plain,
     unfitted,
@@ -27,7 +26,7 @@ from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.links import Link
-from tablewright_runtime.record import ClassLabel, Record
+from tablewright_runtime.record import Record
 from tablewright_runtime.validation import require
 
 NEWEST_TESTED = (4,)
@@ -145,7 +144,7 @@ def _read(text: str, hints: Hints, scores: Callable[[Floats], native.Scores] | N
             objective=objective,
             source=f"lightgbm, format {header.get('version', 'v1')}",
             classes=numbered_classes(n_outputs) if objective.startswith(("binary", "multiclass")) else (),
-            settings=_settings(objective, parameters),
+            **_loss_fields(objective, parameters),
         ),
         score=scores and score,
         labels=category_labels(footer, names, infos, nominal, hints),
@@ -155,9 +154,10 @@ def _read(text: str, hints: Hints, scores: Callable[[Floats], native.Scores] | N
     )
 
 
-def _settings(objective: str, parameters: dict[str, str]) -> dict[str, ClassLabel | None]:
+def _loss_fields(objective: str, parameters: dict[str, str]) -> dict[str, Any]:
     if objective == "binary":
-        return class_weighting(parameters.get("scale_pos_weight", 1), parameters.get("is_unbalance") == "1")
+        is_balanced = parameters.get("is_unbalance") == "1"
+        return {"class_weight": "balanced" if is_balanced else float(parameters.get("scale_pos_weight", 1))}
     power = parameters.get("tweedie_variance_power")
     return {"tweedie_power": float(power)} if objective == "tweedie" and power else {}
 

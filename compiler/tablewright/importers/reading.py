@@ -9,7 +9,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from tablewright.algebra.ensemble import Ensemble
@@ -24,6 +23,7 @@ from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import bin_rows, reference_of
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.links import Link
+from tablewright_runtime.record import ReferenceRows
 from tablewright_runtime.validation import Inconsistent, require
 
 _LIBRARIES = ("xgboost", "lightgbm", "catboost", "treelite", "sklearn")
@@ -98,8 +98,9 @@ def _import_file(path: str | PathLike[str], hints: Hints) -> Ensemble:
     release = reader.release_of(content)
     untested, written_by = release > reader.NEWEST_TESTED, f"{library} {'.'.join(map(str, release))}"
     too_new = f"{path} is from {written_by}, which is newer than any that this Tablewright was tested with"
+    unchecked = f"{too_new}. Upgrade Tablewright, or install {written_by} so that the import is checked."
     try:
-        ensemble = _assemble(reader.from_file(content, hints), None, hints)
+        return _assemble(reader.from_file(content, hints), None, hints, unchecked if untested else None)
     except TablewrightError:
         raise
     except _MALFORMED as error:
@@ -107,14 +108,10 @@ def _import_file(path: str | PathLike[str], hints: Hints) -> Ensemble:
         if untested:
             raise TablewrightError(f"{too_new}, and cannot be read: {fault}. Upgrade Tablewright.") from error
         raise damaged(path, fault) from error
-    if untested and ensemble.record.settings["import_check"] != "passed":
-        raise TablewrightError(
-            f"{too_new}. Upgrade Tablewright, or install {written_by} so that the import is checked."
-        )
-    return ensemble
 
 
-def _assemble(source: Source, wiring: Wiring | None, hints: Hints) -> Ensemble:
+def _assemble(source: Source, wiring: Wiring | None, hints: Hints, unchecked: str | None = None) -> Ensemble:
+    """`unchecked` is the refusal of a source that is only safe to import if its library confirms the scores."""
     _check_source(source)
     link = _link(source, hints)
     wiring = wiring or wire_directly(source)
@@ -125,10 +122,15 @@ def _assemble(source: Source, wiring: Wiring | None, hints: Hints) -> Ensemble:
         raise TablewrightError("The data has no rows. Pass some, or leave it out.")
     reference = None if rows is None else reference_of(features, bin_rows(features, rows))
     ensemble = Ensemble(features, source.intercept, members, link, source.record, reference)
-    settings = source.record.settings | check_parity(ensemble, source, wiring, rows)
-    if hints.takes_exposure:
-        settings["trained_with"] = hints.trained_with
-    record = msgspec.structs.replace(source.record, takes_exposure=hints.takes_exposure, settings=settings)
+    parity = check_parity(ensemble, source, wiring, rows)
+    if unchecked and parity["import_check"] != "passed":
+        raise TablewrightError(unchecked)
+    record = source.record.replace(
+        takes_exposure=hints.takes_exposure,
+        trained_with=None if hints.trained_with == "none" else hints.trained_with,
+        reference_rows=None if rows is None else ReferenceRows.of(len(rows)),
+    )
+    record = record.replace(settings=record.settings | record.loss_settings() | parity)
     return with_constraints(replace(ensemble, record=record), source, wiring.inputs, hints.constraints)
 
 

@@ -62,6 +62,8 @@ def from_object(model: Any, hints: Hints) -> Source:
         objective=objective if isinstance(objective, str) else type(objective).__name__,
         source=f"scikit-learn {sklearn.__version__}, {type(model).__name__}",
         classes=plain(getattr(model, "classes_", ())),
+        random_cuts=isinstance(model, ensemble.ExtraTreesClassifier | ensemble.ExtraTreesRegressor)
+        or getattr(model, "splitter", None) == "random",
     )
     boosted = _boosting if isinstance(model, _BOOSTINGS) else _histogram_boosting
     source = (_average if isinstance(model, (*_TREES, *_FORESTS)) else boosted)(model, names, record)

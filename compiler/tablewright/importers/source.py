@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
 
-import msgspec
 import narwhals as nw
 import numpy as np
 
@@ -114,7 +113,7 @@ class Source:
 
     def noting(self, **facts: Any) -> Self:
         """The same source, with some fields of its record replaced."""
-        return replace(self, record=msgspec.structs.replace(self.record, **facts))
+        return replace(self, record=self.record.replace(**facts))
 
 
 def plain(labels: Any) -> tuple[ClassLabel, ...]:
@@ -123,23 +122,15 @@ def plain(labels: Any) -> tuple[ClassLabel, ...]:
     return tuple(item if isinstance(item, ClassLabel) else str(item) for item in items)
 
 
-def class_weighting(scale_pos_weight: Any, is_unbalance: bool = False) -> dict[str, ClassLabel | None]:
-    """The settings that tell a refit how much more the second of two classes weighed in training."""
-    if is_unbalance:
-        return {"is_unbalance": True}
-    return {} if float(scale_pos_weight) == 1 else {"scale_pos_weight": float(scale_pos_weight)}
-
-
 def with_class_weight(source: Source, class_weight: Any) -> Source:
     """Notes the `class_weight` of a scikit-learn estimator of two classes, on top of any weighting in its record."""
-    settings, classes = source.record.settings, source.record.classes
+    weight, classes = source.record.class_weight, source.record.classes
     if not class_weight or len(classes) != 2:
         return source
-    if isinstance(class_weight, str):
-        return source.noting(settings=settings | class_weighting(1, is_unbalance=True))
+    if isinstance(class_weight, str) or weight == "balanced":
+        return source.noting(class_weight="balanced")
     first, second = (class_weight.get(label, 1) for label in classes)
-    ratio = float(settings.get("scale_pos_weight") or 1) * second / first if first else 1
-    return source.noting(settings=settings | class_weighting(ratio))
+    return source.noting(class_weight=float(weight * second / first) if first else weight)
 
 
 def numbered_classes(n_outputs: int) -> tuple[int, ...]:

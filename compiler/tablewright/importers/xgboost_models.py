@@ -12,7 +12,7 @@ import numpy as np
 
 from tablewright.importers import native, ubjson
 from tablewright.importers.file_formats import XGBOOST_BINARY
-from tablewright.importers.source import Hints, Source, class_weighting, numbered_classes, plain, unfitted
+from tablewright.importers.source import Hints, Source, numbered_classes, plain, unfitted
 from tablewright.importers.thresholds import float32_above, float32_at_least
 from tablewright.importers.xgboost_labels import category_labels
 from tablewright.importers.xgboost_offsets import COUNT_OBJECTIVES, rules_out_offset
@@ -160,10 +160,8 @@ def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., native.S
             f"This XGBoost model keeps its {n_outputs} {kind}s in order by a step after its trees, which tables "
             f"cannot reproduce. Train a model for each {kind}_alpha."
         )
-    if power := learner["objective"].get("tweedie_regression_param"):
-        settings["tweedie_power"] = float(power["tweedie_variance_power"])
-    if objective.startswith("binary:"):
-        settings |= class_weighting(learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1))
+    power = learner["objective"].get("tweedie_regression_param", {}).get("tweedie_variance_power")
+    class_weight = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
     link = _LINKS.get(objective, hints.link)  # so that a stated one is checked, where the library has its own
     replaced = hints.trained_with == "offset"
     # Later releases take this base_score for a margin, so they can check only the trees.
@@ -191,6 +189,8 @@ def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., native.S
             objective=objective,
             source="xgboost " + ".".join(map(str, version)),
             classes=numbered_classes(n_outputs) if classifies else (),
+            tweedie_power=power and float(power),
+            class_weight=float(class_weight) if objective.startswith("binary:") else 1.0,
             settings=settings,
         ),
         score=scores and score,

@@ -14,7 +14,7 @@ from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature, Reference, TextFeature, bin_rows
-from tablewright_runtime.record import HEAVIEST_ROWS, WeightSummary
+from tablewright_runtime.record import HEAVIEST_ROWS, TrainingRows, WeightSummary
 
 
 def distinct_values(frame: Any, name: str, most: int) -> list[Any]:
@@ -80,18 +80,21 @@ def extremes_in_spark(features: Sequence[Feature], rows: Any) -> Floats:
     return np.array(rows.selectExpr(*ends).first(), np.float64).reshape(-1, 4).T
 
 
-def reference_in_spark(features: Sequence[Feature], frame: Any, amount: Any) -> Reference:
+def reference_in_spark(features: Sequence[Feature], frame: Any, amount: Any) -> tuple[Reference, TrainingRows]:
     """Each worker adds up `amount` by bin, so the driver gets only totals."""
 
     def totals(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        total = np.zeros(sum(feature.n_bins for feature in features))
+        total, seen = np.zeros(sum(feature.n_bins for feature in features)), TrainingRows(0, "0")
         for batch in batches:
-            bins = bin_rows(features, encode(features, pa.table(batch.columns[:-1], [f.name for f in features])))
-            weights = batch.column(len(features)).to_numpy()
+            rows = encode(features, pa.table(batch.columns[:-1], [f.name for f in features]))
+            bins, weights = bin_rows(features, rows), batch.column(len(features)).to_numpy()
             total += np.concatenate([np.bincount(b, weights, f.n_bins) for f, b in zip(features, bins, strict=True)])
-        yield pa.record_batch({"bin": np.arange(len(total)), "total": total})
+            seen += TrainingRows.of(rows[weights > 0])
+        yield pa.record_batch({"total": [total], "count": [seen.count], "fingerprint": [seen.fingerprint]})
 
     inputs = numbered(frame.select(*(column(frame, feature.name) for feature in features), amount))
-    summed = inputs.mapInArrow(totals, "bin long, total double").groupBy("bin").sum("total").toArrow().sort_by("bin")
-    parts = np.split(summed.column(1).to_numpy(), np.cumsum([feature.n_bins for feature in features])[:-1])
-    return tuple(part / part.sum() for part in parts)
+    total, seen = np.zeros(1), TrainingRows(0, "0")
+    for part in inputs.mapInArrow(totals, "total array<double>, count long, fingerprint string").collect():
+        total, seen = total + part[0], seen + TrainingRows(*part[1:])
+    parts = np.split(total, np.cumsum([feature.n_bins for feature in features])[:-1])
+    return tuple(part / part.sum() for part in parts), seen

@@ -37,13 +37,14 @@ from tablewright.train.outside import (
     refuse_reserved,
     target_scale,
 )
+from tablewright.train.recording import training_record
 from tablewright.train.settings import Settings, whole_number
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 from tablewright_runtime.limits import LIMITS
 from tablewright_runtime.model import Model
-from tablewright_runtime.record import Record
+from tablewright_runtime.record import ReferenceRows
 
 _LARGEST_INPUT = 1e38  # XGBoost refuses what is infinite as a float32
 _SPARK_NAMES = {"eta": "learning_rate", "seed": "random_state", "lambda": "reg_lambda", "alpha": "reg_alpha"}
@@ -97,23 +98,16 @@ def fit_spark(
     rule = checked_rule(estimator.unknown, len(classes) if objective.name == "softmax" else 1)
     stated = stated_ranges(kinds, estimator.valid_ranges)
     rows = rows.where("weight * exposure > 0")
-    ensemble, n_rows = _train(rows, kinds, objective, constraints, settings, workers)
+    ensemble = _train(rows, kinds, objective, constraints, settings, workers)
     check_trees(ensemble, constraints)
-    tweedie = {"tweedie_power": float(objective.tweedie_power)} if objective.name == "tweedie" else {}
-    offset = {} if exposure is None else {"trained_with": "offset"}
-    record = Record(
-        objective=objective.name,
-        source=f"{ensemble.record.source} on Spark",
-        classes=classes,
-        trained=True,
-        takes_exposure=objective.link == "log",
-        settings=settings.for_record() | tweedie | offset | {"training_rows": n_rows},
-        **constraints.for_record(),
-    ).noting_weights(weight_summary(rows) if weight or exposure else None)
-    model = lower(replace(ensemble, record=record), settings.max_table_cells, settings.max_interaction_order)
+    model = lower(ensemble, settings.max_table_cells, settings.max_interaction_order)
+    reference, seen = reference_in_spark(model.features, frame, weights * exposures)
+    counts = ReferenceRows.of(seen.count, weight_summary(rows) if weight or exposure else None)
+    record = training_record(objective, classes, constraints, settings, exposure is not None, seen, counts)
+    record = record.replace(source=f"{ensemble.record.source} on Spark", lowering=model.record.lowering)
+    model = replace(model, record=record, reference=reference)
     if model.link != "identity":
         model = balanced_in_spark(model, rows)
-    model = replace(model, reference=reference_in_spark(model.features, frame, weights * exposures))
     return with_unknown_rule(model, rule, training_ranges(kinds, extremes_in_spark(kinds, rows)) | stated)
 
 
@@ -152,7 +146,7 @@ def _train(
     constraints: Constraints,
     settings: Settings,
     workers: int,
-) -> tuple[Ensemble, int]:
+) -> Ensemble:
     """XGBoost knows the features by position, since it refuses some characters in names."""
     try:
         from xgboost.spark import SparkXGBClassifier, SparkXGBRegressor
@@ -161,9 +155,7 @@ def _train(
 
     by_position = [replace(feature, name=f"f{position}") for position, feature in enumerate(kinds)]
     labels = {f.name: own for f in by_position if (own := _labels(f))}
-    n_rows, rate, spread = rows.selectExpr(
-        "count(*)", "sum(weight * y) / sum(weight * exposure)", "stddev_pop(y)"
-    ).first()
+    rate, spread = rows.selectExpr("sum(weight * y) / sum(weight * exposure)", "stddev_pop(y)").first()
     schema = "x array<float>, y double, weight double, exposure double" + ", id string" * ("id" in rows.columns)
     encoded = rows.mapInArrow(lambda batches: _matrices(batches, by_position), schema)
     marked = with_hold_out(encoded, len(kinds), objective, settings.seed)
@@ -207,9 +199,7 @@ def _train(
     named = tuple(replace(found, name=own.name) for found, own in zip(ensemble.features, kinds, strict=True))
     # A margin takes the place of XGBoost's own intercept.
     constant = np.array([intercept]) if objective.link == "log" else origin + unit * ensemble.intercept
-    return replace(
-        ensemble, features=named, intercept=constant, members=in_target_units(ensemble.members, unit)
-    ), n_rows
+    return replace(ensemble, features=named, intercept=constant, members=in_target_units(ensemble.members, unit))
 
 
 def _matrices(batches: Iterator[pa.RecordBatch], features: Sequence[Feature]) -> Iterator[pa.RecordBatch]:

@@ -1,8 +1,6 @@
 """A model as it is drawn: its ANOVA view, the rows behind each bin, and the unit of an effect."""
 
-import math
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
@@ -15,29 +13,27 @@ from tablewright.review.plotting.banding import Support, totals_by
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature, bin_rows, reference_of
 from tablewright_runtime.model import Model
-from tablewright_runtime.record import FEWEST_ROWS, REFERENCE_WORTH
+from tablewright_runtime.record import FEWEST_ROWS
 
 _SLOPE_STEPS = 32
-_MOST_REFERENCE_ROWS = 10_000_000
 _FEW_LABELS = 32
-_USUAL_ROWS, _HEAVY_ROW = 1000, 10
 
 
 class Outlook:
-    """`rows`, if given, are the reference rows. A model with neither them nor a reference weighs its bins alike."""
+    """`rows`, if given, are the reference rows. A model with neither them nor a counted reference weighs bins alike."""
 
     def __init__(self, model: Model, rows: Sample | None = None) -> None:
-        self.has_support = rows is not None or model.reference is not None
+        counted = model.reference and model.record.reference_rows
+        self.has_support = rows is not None or bool(counted)
         features = _cut_along_slopes(model)
         shown = features
         if rows is not None:
             bins = bin_rows(features, rows.rows)
             reference = reference_of(features, bins, rows.amounts)
             counts = [totals_by(own, None, f.n_bins) for f, own in zip(features, bins, strict=True)]
-        elif model.reference is not None:
+        elif model.reference and counted:
             reference = tuple(map(_spread, model.features, features, model.reference))
-            n_rows = min(_rows_behind(model), float(model.record.settings.get(REFERENCE_WORTH) or math.inf))
-            counts = [np.round(shares * n_rows, 6) for shares in reference]
+            counts = [np.round(shares * counted.worth, 6) for shares in reference]
         else:
             reference = tuple(np.full(feature.n_bins, 1 / feature.n_bins) for feature in features)
             counts = [np.full(f.n_bins, FEWEST_ROWS * float(first_ordered(f) <= _FEW_LABELS)) for f in features]
@@ -81,19 +77,3 @@ def _spread(old: Feature, new: Feature, shares: Floats) -> Floats:
         return shares
     parents = old.bin(new.examples())
     return np.asarray(shares[parents] / np.bincount(parents)[parents])
-
-
-def _rows_behind(model: Model) -> float:
-    """How many rows the reference stands for, erring on the low side."""
-    smallest = np.unique(np.concatenate(model.require_reference())).tolist()[:40]
-    fractions = [Fraction(share).limit_denominator(_MOST_REFERENCE_ROWS) for share in smallest]
-    denominator = math.lcm(*(fraction.denominator for fraction in fractions))
-    counted = np.allclose(np.array(fractions, float), smallest, rtol=1e-13, atol=0)
-    known = model.record.settings.get("training_rows")
-    if not isinstance(known, int):
-        # Round weights give fractions too, so a large denominator proves no large number of rows.
-        return min(denominator, _USUAL_ROWS) if counted else _USUAL_ROWS
-    if counted and denominator <= known:
-        return denominator  # not `known`: the model may have been given a smaller reference since
-    # The rows had weights or exposures, and one of them may count for several.
-    return max(min(known, _USUAL_ROWS), known / _HEAVY_ROW)
