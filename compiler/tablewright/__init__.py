@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tablewright.algebra.anova import anova as anova
+    from tablewright.data.rules import Rules as Rules
     from tablewright.datafiles import read_labelled as read_labelled
     from tablewright.datafiles import read_table as read_table
     from tablewright.datafiles import score_file as score_file
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from tablewright.targets.sql import export_sql_check as export_sql_check
     from tablewright.targets.sql import export_sql_tables as export_sql_tables
     from tablewright.train.comparison import compare_interactions as compare_interactions
+    from tablewright.train.comparison import compare_sizes as compare_sizes
     from tablewright.train.estimators import TableClassifier as TableClassifier
     from tablewright.train.estimators import TableRegressor as TableRegressor
     from tablewright.verification import verify as verify
@@ -43,6 +45,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "DirectRS": "tablewright.directrs.estimator",
     "Model": "tablewright_runtime.model",
+    "Rules": "tablewright.data.rules",
     "TableClassifier": "tablewright.train.estimators",
     "TableRegressor": "tablewright.train.estimators",
     "TablewrightError": "tablewright_runtime.errors",
@@ -50,6 +53,7 @@ _HOMES = {
     "build": "tablewright.deployment.building",
     "compare_importance": "tablewright.directrs.importance_comparison",
     "compare_interactions": "tablewright.train.comparison",
+    "compare_sizes": "tablewright.train.comparison",
     "compile": "tablewright.importers.compiling",
     "diff": "tablewright.review.difference",
     "export": "tablewright.targets.registry",

@@ -54,4 +54,4 @@ def test_survives_a_copy_between_processes(frame):
 
 
 def test_has_about_twenty_parameters():
-    assert len(TableRegressor().get_params()) <= 24
+    assert len(TableRegressor().get_params()) <= 26

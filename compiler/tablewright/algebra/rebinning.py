@@ -52,6 +52,36 @@ def drop_unused_cuts(model: Model) -> Model:
     return replace(model, features=features, sums=rebin(model.sums, model.features, features), reference=reference)
 
 
+def drop_unused_features(model: Model) -> Model:
+    """The same function, without the inputs that no table reads. A constant keeps them all."""
+    slopes = (column for _, column in model.sums.slopes)
+    if not (kept := sorted({column for table in model.sums.tables for column in table.columns}.union(slopes))):
+        return model
+    position = np.full(len(model.features) + 1, -1, np.int32)  # the last is for a channel that has no column
+    position[kept] = np.arange(len(kept))
+
+    def moved(table: Table) -> Table:
+        channels = tuple(channel._replace(column=int(position[channel.column])) for channel in table.channels)
+        if isinstance(table, GridTable):
+            return GridTable(tuple(Axis(int(position[a.column]), a.levels) for a in table.axes), channels, table.values)
+        return TreeTable(replace(table.tree, column=position[table.tree.column]), channels, table.values)
+
+    record, names = model.record, {model.features[column].name for column in kept}
+    sets = record.allowed_interactions
+    record = record.replace(
+        monotone={name: direction for name, direction in record.monotone.items() if name in names},
+        trends={name: trend for name, trend in record.trends.items() if name in names},
+        allowed_interactions=sets and tuple(tuple(name for name in members if name in names) for members in sets),
+    )
+    return replace(
+        model,
+        features=tuple(model.features[column] for column in kept),
+        sums=TableSum(model.sums.intercept, tuple(map(moved, model.sums.tables))),
+        reference=model.reference and tuple(model.reference[column] for column in kept),
+        record=record,
+    )
+
+
 def _bin_map(source: Feature, target: Feature) -> Ints:
     """For each bin of `source`, the bin of `target` in which it starts."""
     if isinstance(source, NumericFeature) and isinstance(target, NumericFeature):

@@ -8,22 +8,23 @@ from tablewright.algebra.packing import fits
 from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.grids import axis_of, sample_bins
 from tablewright_runtime.tables import Axis, GridTable, Table
-from tablewright_runtime.trees import Tree, edges_of, mask_of
+from tablewright_runtime.trees import Tree, edges_of
 
 
 def scoring_as(table: Table, column: int, bins: Mask, stand_in: int) -> Table:
     """The table in which `bins` score as the bin `stand_in` does. It is no larger."""
+    return with_bins_from(table, column, np.where(bins, stand_in, np.arange(len(bins))))
+
+
+def with_bins_from(table: Table, column: int, sources: Ints) -> Table:
+    """The table over new bins of a feature, each of which scores as its old bin in `sources` did."""
     if isinstance(table, GridTable):
         place = table.columns.index(column)
-        levels = table.axes[place].levels
-        return _with_slices(table, place, np.where(bins, levels[stand_in], levels), _slices(table, place))
+        return _with_slices(table, place, table.axes[place].levels[sources], _slices(table, place))
     tree, sets = table.tree, []
     for split, tested in enumerate(tree.column.tolist()):
         edges = tree.right_set(split)
-        if tested == column:
-            goes_right = mask_of(edges, len(bins))
-            edges = edges_of(np.where(bins, goes_right[stand_in], goes_right))
-        sets.append(edges)
+        sets.append(edges_of(np.searchsorted(edges, sources, "right") % 2 == 1) if tested == column else edges)
     return replace(table, tree=Tree.of(tree.column.tolist(), tree.left.tolist(), tree.right.tolist(), sets))
 
 

@@ -1,5 +1,6 @@
 """`tablewright simplify`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,8 @@ import tablewright as tw
 from tablewright.cli.command import add_command, given
 from tablewright.cli.options import ModelArgument, ModelOutput, Reading, Roles
 from tablewright.cli.report import HeldOut
+from tablewright.cli.rule_options import Ruling
+from tablewright_runtime.errors import TablewrightError
 
 
 def register(app: Typer) -> None:
@@ -21,7 +24,7 @@ def simplify(
     data: Annotated[Path, Option("--data", metavar="DATA", help="Rows like those that will be scored.")],
     output: ModelOutput,
     max_order: Annotated[int | None, Option(metavar="N", help="The most features in a table; 2 by default.")] = None,
-    max_cells: Annotated[int | None, Option(metavar="N", help="The most cells in all; 2,000 by default.")] = None,
+    ruling: Ruling,
     held_out: HeldOut = None,
     roles: Roles,
     random_state: Annotated[int | None, Option("--seed", metavar="N", help="0 by default.")] = None,
@@ -31,6 +34,11 @@ def simplify(
     from tablewright.datafiles import check_not_input
 
     check_not_input([output], [model_path, data, held_out])
+    options = ruling.rule_options() if ruling.rules else replace(ruling, max_cells=None).rule_options()
+    if ruling.max_cells and not ruling.rules:
+        if not ruling.max_cells.isdecimal():
+            raise TablewrightError(f"--max-cells cannot take {ruling.max_cells!r}. Use a whole number.")
+        options["max_cells"] = int(ruling.max_cells)
     model = tw.load(model_path)
     rows = roles.read(data, reading, model)
     simple = tw.simplify(
@@ -40,7 +48,8 @@ def simplify(
         sample_weight=rows.sample_weight,
         exposure=rows.exposure,
         held_out=None if held_out is None else roles.read(held_out, reading, model).as_tuple(),
-        **given(max_order=max_order, max_cells=max_cells, random_state=random_state),
+        **given(max_order=max_order, random_state=random_state),
+        **options,
     )
     simple.save(output)
     echo(f"{simple.summary()}\n\nWrote {output}.")

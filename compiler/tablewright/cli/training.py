@@ -1,6 +1,6 @@
 """From a data file and options to a trained model, for `build`, `fit` and `compare`."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +10,7 @@ import tablewright as tw
 from tablewright.cli.command import given, tell
 from tablewright.cli.model_options import Constraints, Refining, Selection, Unknowns
 from tablewright.cli.options import Jobs, Reading, Roles
+from tablewright.cli.rule_options import Ruling
 from tablewright.cli.values import assignments, json_or_text, numbers, special_codes
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 
@@ -29,7 +30,7 @@ Positive = Annotated[str | None, Option(metavar="CLASS", help="Of two classes, t
 
 
 @dataclass(frozen=True)
-class Training(Unknowns):
+class Training(Unknowns, Ruling):
     """The estimators' parameters, under their own names."""
 
     objective: Annotated[
@@ -93,8 +94,9 @@ class Training(Unknowns):
             "cut_points": assignments("--cut-points", self.cut_points, numbers, "age=25,40,60"),
             "engine_params": assignments("--engine-param", self.engine_params, json_or_text, "tree_method=exact"),
         }
-        del parameters["valid_range"]
-        parameters |= self.options()
+        for name in ("valid_range", *(field.name for field in fields(Ruling))):
+            del parameters[name]
+        parameters |= self.options() | self.rule_options()
         kind = tw.TableClassifier if link in ("logit", "softmax") else tw.TableRegressor
         estimator = kind(**given(**parameters), **constraints.options())
         echo(f"Data: {len(rows.X):,} rows, {rows.X.num_columns:,} features: {listed(rows.X.column_names, 30)}.")

@@ -71,21 +71,21 @@ def read_features(
 
 
 def choose_bins(
-    features: Sequence[Feature], sample: Sample, fixed: set[int], max_bins: int
+    features: Sequence[Feature], sample: Sample, fixed: set[int], max_bins: int, pools: bool = True
 ) -> tuple[tuple[Feature, ...], Sample]:
-    """Adds cuts and pools rare labels. Returns the sample encoded for the new features."""
+    """Adds cuts and, if it `pools`, pools rare labels. Returns the sample encoded for the new features."""
     chosen: list[Feature] = []
     rows = sample.rows.copy(order="F")
     for position, feature in enumerate(features):
         values = rows[:, position]
         if isinstance(feature, TextFeature):
-            kept = _common_values(values)
+            kept = _common_values(values, pools)
             codes = np.full(len(feature.labels) + 1, float(UNSEEN_CODE))
             codes[kept.astype(np.intp)], codes[-1] = np.arange(len(kept)), np.nan
             values[:] = codes[np.nan_to_num(values, nan=-1).astype(np.intp)]
             feature = replace(feature, labels=tuple(feature.labels[int(code)] for code in kept))
         elif feature.nominal:
-            feature = replace(feature, specials=tuple(_common_values(values).tolist()))
+            feature = replace(feature, specials=tuple(_common_values(values, pools).tolist()))
         elif position not in fixed:
             ordinary = np.isfinite(values) & ~np.isin(values, feature.specials)
             feature = replace(feature, cuts=_cuts(values[ordinary], sample.weights[ordinary], max_bins))
@@ -130,13 +130,13 @@ def _labels(column: TextColumn) -> tuple[str, ...]:
     return tuple(sorted({column.labels[code] for code in np.unique(column.codes) if code >= 0} - {""}))
 
 
-def _common_values(values: Floats) -> Floats:
+def _common_values(values: Floats, pools: bool) -> Floats:
     """The labels that get a bin. The rest share the bin of unseen labels, which thereby learns what is usual there."""
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     if len(distinct) <= _FEW_LABELS:
         return distinct
     commonest = np.sort(np.argsort(-counts, kind="stable")[:MAX_BINS])
-    return distinct[commonest[counts[commonest] >= _LEAST_ROWS]]
+    return distinct[commonest[counts[commonest] >= (_LEAST_ROWS if pools else 1)]]
 
 
 def _cuts(values: Floats, weights: Floats, max_bins: int) -> Floats:

@@ -87,6 +87,10 @@ class Rules:
             limits.append(given.get(name, given.get(OTHER_FEATURES, getattr(Rules, rule))) if by_feature else given)
         return BandRules(*limits[:3], limits[3] or "free")  # type: ignore[call-arg]
 
+    def for_record(self) -> dict[str, str | int | float]:
+        limits = {f"rules.{field.name}": getattr(self, field.name) for field in fields(self)}
+        return {k: v if isinstance(v, int | float) else str(v) for k, v in limits.items() if v is not None}
+
     def names(self, rule: str, feature: str) -> bool:
         """Whether the rule was given for this feature in particular."""
         return isinstance(given := getattr(self, rule), Mapping) and feature in given
@@ -100,6 +104,14 @@ class Rules:
         }
         zones = {(name_of(x, "zones"), name_of(y, "zones")): most for (x, y), most in (self.zones or {}).items()}
         return replace(self, zones=zones or None, **changes)
+
+
+def check_one_score(n_outputs: int) -> None:
+    if n_outputs > 1:
+        raise TablewrightError(
+            f"rules= makes a card or a plan with one score, and this model has {n_outputs} classes or outputs. "
+            "Fit one class against the rest, or leave rules out."
+        )
 
 
 def _is_pair(key: Any) -> bool:

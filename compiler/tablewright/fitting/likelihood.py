@@ -1,12 +1,13 @@
 """The quasi-likelihood of one raw score, as iteratively reweighted least squares sees it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tablewright.data.objectives import Objective
+from tablewright.data.samples import Sample
 from tablewright_runtime.arrays import Floats
 
 _TINY = 1e-12
@@ -27,6 +28,11 @@ class Likelihood:
     offset: Floats | float = 0.0
     groups: NDArray[np.intp] | None = None  # rows with the same number are not independent
     least_dispersion: float = 0.0  # for targets that are another model's means, and so show no noise
+
+    @classmethod
+    def of(cls, objective: Objective, sample: Sample) -> Self:
+        rates = sample.as_rates()
+        return cls(objective, rates.y, rates.weights, 0.0 if rates.offset is None else rates.offset, rates.groups)
 
     def derivatives(self, raw: Floats) -> Derivatives:
         """The dispersion is estimated, so the scale of the weights is of no account and heavy tails count as noise."""

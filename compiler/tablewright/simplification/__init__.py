@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,17 +12,21 @@ from scipy.special import logit
 
 from tablewright import __version__
 from tablewright.algebra.anova import anova
-from tablewright.algebra.rebinning import drop_unused_cuts
+from tablewright.algebra.derivation import derive
+from tablewright.algebra.rebinning import drop_unused_cuts, drop_unused_features
 from tablewright.algebra.unknown_inputs import with_rule_of
 from tablewright.data.intake import parts_of, sample_for
+from tablewright.data.label_order import recoded
 from tablewright.data.objectives import objective_of
 from tablewright.data.observations import observations
+from tablewright.data.rules import Rules
 from tablewright.data.samples import Sample
 from tablewright.fitting.totals import raw_scores
 from tablewright.monotone import check_monotone
 from tablewright.review.arguments import model_of
 from tablewright.simplification.cost import cost_of
 from tablewright.simplification.growth import grown
+from tablewright.simplification.ruled import under_rules
 from tablewright.simplification.teaching import job_of, lessons_from
 from tablewright.train.settings import whole_number
 from tablewright_runtime.arrays import Floats
@@ -31,7 +36,7 @@ from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import ClassLabel, Record
 
-_MOST_ORDER = 4
+_MOST_ORDER, _USUAL_CELLS = 4, 2000
 _FEWEST_ROWS = 20
 _HELD_OUT_SHARE = 0.2
 _BALANCING_STEPS = 25
@@ -48,8 +53,10 @@ def simplify(
     model: Any,
     data: Any = None,
     max_order: int = 2,
-    max_cells: int = 2000,
+    max_cells: int | None = None,
     *,
+    rules: Any = None,
+    ordered: Any = None,
     target: Any = None,
     exposure: Any = None,
     sample_weight: Any = None,
@@ -62,19 +69,29 @@ def simplify(
         model: A model, or a fitted estimator of ours.
         data: Rows like those that will be scored. They also become the reference.
         max_order: The most features in a table.
-        max_cells: The most cells in all tables together.
-        target: With the next two, a value for each row or the name of a column. It serves only to measure the cost.
+        max_cells: The most cells in all tables together: by default 2,000, or what the rules allow.
+        rules: "scorecard", "tariff" or a `Rules`, to make a card or a plan.
+        ordered: With rules, a feature's labels from lowest to highest, as in `{"area": ["A", "B", "C"]}`.
+        target: A value for each row, or the name of a column. It measures the cost and, with rules, sets the values.
+        exposure: Likewise.
+        sample_weight: Likewise.
+        random_state: Seeds the rows that are held out, and the synthetic ones.
         held_out: Rows for the cost, as X or `(X, y)`, which may go on with weights and an exposure. By default,
             a fifth of `data` is kept from the refit.
     """
     parent = model_of(model, "simplify")
-    max_order, max_cells = whole_number("max_order", max_order, 1, _MOST_ORDER), whole_number("max_cells", max_cells, 1)
+    if rules is None and ordered:
+        raise TablewrightError("ordered= shapes the bands of a card or a plan. Add rules= (--rules).")
+    limits = None if rules is None else Rules.of(rules, **({} if max_cells is None else {"max_cells": max_cells}))
+    max_order = whole_number("max_order", max_order, 1, _MOST_ORDER)
+    max_cells = whole_number("max_cells", _USUAL_CELLS if max_cells is None else max_cells, 1)
     rng = np.random.default_rng(seed := whole_number("random_state", random_state, 0))
     if data is None:
         raise TablewrightError("Simplifying refits the tables on rows. Pass some as data= (--data).")
     sample = sample_for(parent, data, target, sample_weight, exposure)
     if len(sample) < _FEWEST_ROWS:
         raise TablewrightError(f"The data has {len(sample)} rows, too few to refit on. Pass {_FEWEST_ROWS} or more.")
+    has_target = target is not None
     if held_out is None:
         checking, fitting = _split(parent, sample, seed, rng)
     else:
@@ -83,6 +100,9 @@ def simplify(
         if checking.mostly_within(fitting):
             raise TablewrightError("Most held-out rows are also in the data. Pass rows that were kept apart.")
 
+    if limits:
+        cost_rows = (checking, target is not None, held_out is not None)
+        return _card(parent, data, sample, fitting, cost_rows, has_target, limits, ordered, max_order)
     simple = (
         parent if _is_simple(parent, max_order, max_cells) else _refitted(parent, fitting, max_order, max_cells, rng)
     )
@@ -96,6 +116,33 @@ def simplify(
     if parent.card:
         warnings.warn("The simpler model has no points or reasons. Make its scorecard afresh.", stacklevel=2)
     return replace(simple, record=_record(parent, simple, settings)).with_encoded_reference(sample.rows, sample.amounts)
+
+
+def _card(
+    parent: Model,
+    data: Any,
+    sample: Sample,
+    fitting: Sample,
+    cost_rows: tuple[Sample, bool, bool],
+    has_target: bool,
+    rules: Rules,
+    ordered: Any,
+    max_order: int,
+) -> Model:
+    """The rules must hold on all the rows, so the cost is that of a twin which has not seen the rows that judge it."""
+    simple = twin = under_rules(parent, sample, has_target, rules, ordered, max_order)
+    if fitting is not sample and has_target:
+        with suppress(TablewrightError):  # too few events are left for the rules
+            twin = under_rules(parent, fitting, has_target, rules, ordered, max_order)
+    checking, *kind = cost_rows
+    cost = cost_of(parent, twin, checking, *kind, recoded(parent.features, twin.features, checking.rows))
+    simple = drop_unused_features(simple) if Columns(data).names else simple
+    rows = recoded(parent.features, simple.features, sample.rows)
+    settings = rules.for_record() | cost
+    simple = simple.with_encoded_reference(rows, sample.amounts)
+    return derive(
+        simple, parent, "simplify", settings, fitted_on=rows, approximation=True, note=str(cost["approximation_cost"])
+    )
 
 
 def _split(parent: Model, sample: Sample, seed: int, rng: np.random.Generator) -> tuple[Sample, Sample]:

@@ -10,16 +10,20 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS
-from tablewright.data.inputs import Target, class_target, numeric_target, rows_for, training_columns
+from tablewright.algebra.rebinning import drop_unused_features
+from tablewright.data.inputs import Target, class_target, numeric_target, plain_columns, rows_for, training_columns
 from tablewright.data.objectives import Objective
 from tablewright.train.fitting import fit_model
 from tablewright_runtime.arrays import Floats
+from tablewright_runtime.columns import Columns
 from tablewright_runtime.errors import TablewrightError, suggest
 
 
 # Dataclasses, so that the parameters are listed once. They are stored as given and checked by `fit`.
 @dataclass(kw_only=True, eq=False, repr=False)
 class _TableEstimator(BaseEstimator):  # type: ignore[misc]
+    rules: Any = None
+    ordered: Any = None
     engine: str = "native"
     engine_params: dict[str, Any] | None = None
     max_interaction_order: int = 3
@@ -35,7 +39,7 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
     special_values: Any = None
     cut_points: Any = None
     categorical_features: Any = None
-    unknown: str = "average"
+    unknown: str | None = None
     valid_ranges: Any = None
     n_estimators: int | None = None
     learning_rate: float | None = None
@@ -62,6 +66,9 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
         target = self._target(y, sample_weight)
         fitted = fit_model(self.get_params(), columns, target, sample_weight, exposure, eval_set, groups)
         self.model_, self.ensemble_ = fitted.model, fitted.ensemble
+        self._input_names = fitted.model.feature_names
+        if self.rules is not None and columns.names is not None:  # an array's columns are found by their positions
+            self.model_ = drop_unused_features(fitted.model)
         self.importances_, self.n_iter_ = fitted.importances, fitted.rounds
         self.n_features_in_, self._numbered_columns = columns.n_columns, columns.numbered
         self.__dict__.pop("feature_names_in_", None)
@@ -76,7 +83,7 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if kind not in self.importances_:
             raise TablewrightError(f"There is no importance by {kind!r}. {suggest(str(kind), self.importances_)}")
-        shares = zip(self.model_.feature_names, self.importances_[kind].tolist(), strict=True)
+        shares = zip(self._input_names, self.importances_[kind].tolist(), strict=True)
         return dict(sorted(shares, key=lambda item: -item[1]))
 
     @property
@@ -95,7 +102,10 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self)
         by_name = hasattr(self, "feature_names_in_")
-        return rows_for(X, self.model_.feature_names, by_name, type(self).__name__, self._numbered_columns)
+        rows = rows_for(X, self._input_names, by_name, type(self).__name__, self._numbered_columns)
+        if len(self.model_.features) == self.n_features_in_ or (columns := Columns(rows)).names is not None:
+            return rows
+        return dict(zip(self._input_names, plain_columns(columns).values(), strict=True))
 
 
 @dataclass(eq=False, repr=False)

@@ -8,15 +8,20 @@ import msgspec
 import numpy as np
 
 from tablewright import __version__
+from tablewright.algebra.ensemble import Ensemble, Member
+from tablewright.algebra.grid_trees import as_tree
 from tablewright.algebra.unknown_inputs import checked_rule, with_unknown_rule
 from tablewright.algebra.valid_ranges import stated_ranges, training_ranges
 from tablewright.data.binning import MAX_BINS, choose_bins, read_features, small_bins
 from tablewright.data.constraints import resolve_constraints
 from tablewright.data.inputs import Target, rows_for
 from tablewright.data.intake import parts_of
+from tablewright.data.label_order import Ranks, in_order
 from tablewright.data.observations import observations
 from tablewright.data.outliers import capped
+from tablewright.data.rules import Rules, check_one_score
 from tablewright.data.samples import Sample
+from tablewright.fitting.classing import fit_under_rules
 from tablewright.fitting.totals import raw_scores, shift_to_total, with_class_weights
 from tablewright.train.job import Fitted, Job
 from tablewright.train.label_screening import uninformative, with_many_labels
@@ -47,8 +52,10 @@ def fit_model(
     features, rows, own_cuts = read_features(
         columns, parameters["special_values"], parameters["cut_points"], parameters["categorical_features"]
     )
+    features, rows, orders = in_order(features, rows, parameters["ordered"])
+    ranks, own_cuts = Ranks(features, orders), own_cuts - orders.keys()
     constraints = resolve_constraints(
-        features,
+        ranks.features,
         interaction_constraints=parameters["interaction_constraints"],
         allowed_interactions=parameters["allowed_interactions"],
         monotone_constraints=parameters["monotone_constraints"],
@@ -56,7 +63,9 @@ def fit_model(
         max_depth=settings.max_depth,
         multiclass=objective.name == "softmax",
     )
-    rule = checked_rule(parameters["unknown"], len(classes) if objective.name == "softmax" else 1)
+    if settings.rules:
+        check_one_score(len(classes) if objective.name == "softmax" else 1)
+    rule = checked_rule(settings.unknown, len(classes) if objective.name == "softmax" else 1)
     sample = Sample.checked(rows, target.y, sample_weight, exposure, objective, groups)
     ranges = training_ranges(features, sample.rows) | stated_ranges(features, parameters["valid_ranges"])
     if groups is not None and sample.n_independent < 2:
@@ -65,8 +74,12 @@ def fit_model(
     sample, _ = observations(sample, objective, settings.seed)
     weighs_rates = objective.name in ("gamma", "tweedie")  # for Poisson, an offset is the same thing
     sample = sample.as_rates() if weighs_rates else sample
-    features, sample = choose_bins(features, sample, own_cuts, max_bin)
-    validation = None if eval_set is None else _validation(eval_set, features, columns, target, exposure is not None)
+    sample = replace(sample, rows=ranks.of_rows(sample.rows))
+    features, sample = choose_bins(ranks.features, sample, own_cuts, max_bin, pools=settings.rules is None)
+    validation = None
+    if eval_set is not None:
+        validation = _validation(eval_set, ranks.labelled_features(features), columns, target, exposure is not None)
+        validation = replace(validation, rows=ranks.of_rows(validation.rows))
     validation = validation.as_rates() if validation and weighs_rates else validation
     tweedie = {"tweedie_power": float(objective.tweedie_power)} if objective.name == "tweedie" else {}
     offset = {} if exposure is None else {"trained_with": "offset"}
@@ -82,7 +95,8 @@ def fit_model(
     bins = small_bins(features, sample.rows)
     reference = reference_of(features, bins.astype(np.int32), sample.amounts)
     job = Job(features, own_cuts, sample, bins, validation, objective, constraints, settings, record, reference)
-    fitted = _balanced_fit(job)
+    fitted, sample = _balanced_fit(job), replace(sample, rows=ranks.labelled_rows(sample.rows))
+    fitted = fitted.labelled(ranks, sample)
     fitted = replace(fitted, model=with_unknown_rule(fitted.model, rule, ranges))
     if rule == "worst" and objective.link != "identity":  # rows with a pooled label have moved
         return fitted.shifted(shift_to_total(fitted.model, sample, settings.threads))
@@ -98,13 +112,24 @@ def _balanced_fit(job: Job) -> Fitted:
         job = replace(job, record=msgspec.structs.replace(job.record, settings=noted))
     if validation and not job.record.classes:
         validation = capped(validation, small_bins(job.features, validation.rows))[0]
-    fitted = _screened_fit(replace(job, sample=learned, validation=validation))
+    fitted = (_ruled_fit if job.settings.rules else _screened_fit)(replace(job, sample=learned, validation=validation))
     weighted = with_class_weights(sample, job.record, sample.y)
     if link == "identity" and totalled is sample:
         return fitted
     return fitted.shifted(
         shift_to_total(fitted.model, totalled if link == "identity" else weighted, job.settings.threads)
     )
+
+
+def _ruled_fit(job: Job) -> Fitted:
+    """No tree is grown, so the ensemble is the tables written as trees."""
+    rules, unknown = Rules.of(job.settings.rules), job.settings.unknown
+    model = fit_under_rules(
+        rules, job.features, job.sample, job.objective, job.constraints, job.record, unknown=unknown, fixed=job.own_cuts
+    )
+    members = tuple(Member(as_tree(table) if table.kind == "grid" else table) for table in model.sums.tables)
+    ensemble = Ensemble(model.features, model.sums.intercept, members, model.link, model.record, model.reference)
+    return Fitted(model, ensemble, 1)
 
 
 def _screened_fit(job: Job) -> Fitted:

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from tablewright.algebra.lowering import check_budget
+from tablewright.data.rules import Rules
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.record import ClassLabel
 from tablewright_runtime.threads import thread_count
@@ -22,6 +23,8 @@ _NATIVE_DEPTH, _OUTSIDE_DEPTH = 6, 3  # the native engine can deepen a tree with
 
 @dataclass(frozen=True)
 class Settings:
+    rules: Rules | None
+    unknown: Any  # checked once the number of classes is known
     engine: str
     engine_params: Mapping[str, Any]
     max_interaction_order: int
@@ -63,7 +66,10 @@ class Settings:
             raise TablewrightError(f"engine_params={given['engine_params']!r} is not valid. Use a dict of settings.")
         if not isinstance(given["early_stopping"], bool | np.bool_):
             raise TablewrightError(f"early_stopping={given['early_stopping']!r} is not valid. Use True or False.")
+        rules = None if given["rules"] is None else Rules.of(given["rules"])
         return cls(
+            rules=rules,
+            unknown=("worst" if rules else "average") if given["unknown"] is None else given["unknown"],
             engine=engine,
             engine_params=dict(given["engine_params"] or {}),
             max_interaction_order=order,
@@ -83,8 +89,10 @@ class Settings:
 
     def for_record(self) -> dict[str, ClassLabel | None]:
         """Leaves out the threads, which do not change the model, and what the engine does not use."""
+        if self.rules:
+            return {}
         unused = () if self.engine == "native" else ("interaction_", "table_budget")
-        skipped = ("threads", "engine_params", "has_depth", *unused)
+        skipped = ("rules", "unknown", "threads", "engine_params", "has_depth", *unused)
         own = {part.name: getattr(self, part.name) for part in fields(self) if not part.name.startswith(skipped)}
         if self.engine == "native" and not self.has_depth:
             own["max_depth"] = None

@@ -4,113 +4,76 @@ Each feature's effect is first smoothed over fine classes, and kept if there is 
 that come closest to the smooth effect within the rules. The values of all bands are then estimated together.
 """
 
-from collections import Counter
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from math import prod
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from tablewright.algebra.rebinning import drop_unused_cuts
+from tablewright.data.constraints import Constraints
+from tablewright.data.objectives import Objective
 from tablewright.data.rules import DIRECTIONS, Rules
-from tablewright.fitting.classing.backfitting import Backfitting, Smoother
-from tablewright.fitting.classing.fine_classes import FineClasses
-from tablewright.fitting.classing.finishing import Layout, finished
-from tablewright.fitting.classing.one_way import Bands, OneWay
-from tablewright.fitting.classing.two_way import Grid, Side, TwoWay, choose_pairs
-from tablewright.fitting.classing.zones import Map
+from tablewright.data.samples import Sample
+from tablewright.fitting.classing.checks import check_features, check_tables, for_features
+from tablewright.fitting.classing.choosing import fit_classes
+from tablewright.fitting.classing.fine_classes import band_sizes, fine_classes
 from tablewright.fitting.likelihood import Likelihood
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.tables import TableSum
-
-_LEAST_PRICE = 0.1  # the chi-square that a cell must gain on the smooth effect, in which there is little noise left
-_ONE_WAY_SHARE = 0.65  # of max_cells, where two-way tables may need the rest
-_MOST_SIDES, _MOST_SIDE_BANDS = 16, 20  # time grows as the square of the first, and the sixth power of the second
-_MOST_MONOTONE_PAIRS = 2  # the inequalities multiply with each table that a monotone feature is in
+from tablewright_runtime.features import Feature, bin_rows, reference_of
+from tablewright_runtime.model import Model
+from tablewright_runtime.record import Record, UnknownRule
+from tablewright_runtime.unknowns import bins_without_rows
 
 
-@dataclass(frozen=True, eq=False)
-class Classed:
-    sums: TableSum
-    trends: dict[int, str]  # of each ordered feature's one-way table
-
-
-def fit_classes(
-    likelihood: Likelihood,
-    classes: Sequence[FineClasses],
-    sizes: Floats,
+def fit_under_rules(
     rules: Rules,
-    permits: Callable[[Collection[int]], bool],
-    spare_levels: Sequence[int],
-) -> Classed:
-    """`spare_levels` are those that each feature's tables will gain for unknown inputs, which count as cells."""
-    by_name = {fine.feature.name: fine for fine in classes}
-    maps = [Map(by_name[x], by_name[y], sizes, most) for (x, y), most in (rules.zones or {}).items()]
-    mapped = {column for effect in maps for column in effect.columns}
-    singles = [OneWay(c) for c in classes if c.column not in mapped and len(c) > 1 and c.shortfall is None]
-    monotone = {fine.column for fine in classes if fine.trend in DIRECTIONS}
-    max_features, max_cells = rules.max_features or len(classes), rules.max_cells or np.inf
+    features: Sequence[Feature],
+    sample: Sample,
+    objective: Objective,
+    constraints: Constraints,
+    record: Record,
+    *,
+    unknown: UnknownRule,
+    fixed: Collection[int] = (),
+    teacher: Floats | None = None,
+) -> Model:
+    """A card or a plan.
 
-    fit = Backfitting(likelihood)
-    chosen = fit.select([*maps, *singles], max_features, [*maps, *(one for one in singles if one.classes.is_fixed)])
-    for _ in range(2):
-        fit.sweep(chosen)
+    Args:
+        unknown: The rule that the model will be given, which can add cells.
+        fixed: The features whose cuts the user chose.
+        teacher: Another model's mean for each target. The bands are then chosen on these, and only their values on
+            the targets. Without targets, pass `sample.y` itself.
+    """
+    stated_rules, rules = rules, for_features(rules, features, constraints)
+    sizes = band_sizes(sample, objective, is_expected=teacher is sample.y)
+    classes = [
+        fine_classes(column, feature, sample.rows[:, column], sizes, rules.of_feature(feature.name), column in fixed)
+        for column, feature in enumerate(features)
+    ]
+    check_features(rules, classes)
+    features = tuple(fine.feature for fine in classes)
+    reference = reference_of(features, bin_rows(features, sample.rows), sample.amounts)
+    spare = [unknown == "average" and bool(bins_without_rows(*pair)) for pair in zip(features, reference, strict=True)]
+    choosing = finishing = Likelihood.of(objective, sample)
+    if teacher is not None:
+        choosing = replace(
+            Likelihood.of(objective, replace(sample, y=teacher)), least_dispersion=_noise(sample, objective)
+        )
+        finishing = choosing if teacher is sample.y else finishing
+    classed = fit_classes(choosing, finishing, classes, sizes, rules, constraints.permits, spare)
+    check_tables(rules, classes, classed.sums, spare)
 
-    def n_cells(layout: Layout) -> int:
-        spare = [spare_levels[column] for column in layout.effect.columns]
-        if isinstance(layout, Grid):
-            return prod(map(sum, zip(layout.shape, spare, strict=True))) * (layout.size > 1)
-        return (layout.size + sum(spare) * len(spare)) * (layout.size > 1)
-
-    pairs: list[TwoWay] = []
-    layouts = _within(chosen, max_cells, n_cells)
-    if rules.max_interactions != 0:
-        narrow = _within(chosen, _ONE_WAY_SHARE * max_cells, n_cells)
-        sides = _sides(singles, narrow, monotone)
-
-        def is_allowed(columns: tuple[int, int], earlier: list[TwoWay]) -> bool:
-            counts = Counter(column for effect in (*chosen, *earlier) for column in effect.columns) + Counter(columns)
-            is_crowded = any(counts[column] > 1 + _MOST_MONOTONE_PAIRS for column in monotone)
-            return permits(columns) and len(counts) <= max_features and not is_crowded
-
-        if pairs := choose_pairs(fit, sides, [], rules.max_interactions or len(sides) ** 2, is_allowed):
-            fit.sweep(pairs)
-            layouts = [*narrow, *_within(pairs, max_cells - sum(map(n_cells, narrow)), n_cells)]
-    layouts.sort(key=lambda layout: (len(layout.effect.columns), layout.effect.columns))
-    sums, layouts = finished(likelihood, layouts, monotone, fit.raw)
-    banded = (layout.effect for layout in layouts if isinstance(layout, Bands))
-    return Classed(sums, {effect.columns[0]: effect.trend for effect in banded if effect.classes.trend})
-
-
-def _within(effects: Sequence[Smoother], max_cells: float, n_cells: Callable[[Layout], int]) -> list[Layout]:
-    """Layouts at the lowest price of a cell at which they fit. If no price will do, the weakest effects go."""
-
-    def at(price: float) -> list[Layout] | None:
-        layouts = [effect.banded(price) for effect in effects]  # type: ignore[attr-defined]
-        return layouts if sum(map(n_cells, layouts)) <= max_cells else None
-
-    low, high = _LEAST_PRICE, 1e12
-    if (layouts := at(low)) is not None:
-        return layouts
-    if (layouts := at(high)) is None:
-        return _within(effects[:-1], max_cells, n_cells)
-    while high > 1.02 * low:
-        if (fitting := at(middle := (low * high) ** 0.5)) is None:
-            low = middle
-        else:
-            layouts, high = fitting, middle
-    return layouts
+    trends = {features[column].name: trend for column, trend in classed.trends.items() if trend != "free"}
+    shared = {features[column].name for table in classed.sums.tables if table.columns[1:] for column in table.columns}
+    stated = {fine.feature.name: DIRECTIONS[fine.trend] for fine in classes if fine.trend in DIRECTIONS}
+    found = {name: DIRECTIONS[trend] for name, trend in trends.items() if trend in DIRECTIONS and name not in shared}
+    record = record.replace(
+        monotone=found | stated, trends=trends, settings=record.settings | stated_rules.for_record()
+    )
+    return drop_unused_cuts(Model(features, classed.sums, objective.link, record, reference))
 
 
-def _sides(singles: Sequence[OneWay], layouts: Sequence[Layout], monotone: Collection[int]) -> list[Side]:
-    """Two features may matter together though neither does alone, so those that have no table take part too."""
-    levels = {layout.effect: layout.levels for layout in layouts if isinstance(layout, Bands)}
-    sides = []
-    for effect in sorted(singles, key=lambda effect: (effect not in levels, -effect.evidence))[:_MOST_SIDES]:
-        bands = levels[effect] if effect in levels else effect.banded(1e300).levels
-        if effect.columns[0] not in monotone:
-            bands = effect.divided(bands, _MOST_SIDE_BANDS)
-        elif effect not in levels:
-            continue
-        if 0 < bands.max() < 2 * _MOST_SIDE_BANDS:
-            sides.append(Side(effect.classes, bands))
-    return sides
+def _noise(sample: Sample, objective: Objective) -> float:
+    """A teacher's means have none, so an effect counts only if as many real outcomes could show it."""
+    return float(np.mean(sample.weights)) if objective.name in ("logistic", "poisson") else 0.0

@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
+from tablewright.data.objectives import Objective
 from tablewright.data.rules import BandRules
+from tablewright.data.samples import Sample
 from tablewright.fitting.cells import Cells, totals_by_cell
 from tablewright.fitting.classing.partitions import running
 from tablewright.fitting.classing.round_cuts import round_cuts
@@ -32,6 +34,8 @@ class FineClasses:
     max_bands: int
     trend: str | None  # None for labels, which have no order
     is_fixed: bool  # the user chose its bands
+    is_varied: bool  # its rows hold two values or more
+    shortfall: int | None  # which of the sizes, if any, keeps the feature from having two bands
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -39,13 +43,6 @@ class FineClasses:
     @property
     def shares(self) -> Floats:
         return self.sizes[:, 0]
-
-    @property
-    def shortfall(self) -> int | None:
-        """Which of the sizes, if any, is too small for the feature to have two bands."""
-        totals = self.sizes[self.n_special :].sum(axis=0)
-        lacking = totals < self.least * (1 if self.n_special else 2)
-        return int(lacking.argmax()) if lacking.any() and len(self) > self.n_special else None
 
     @cached_property
     def kernels(self) -> list[Floats]:
@@ -58,10 +55,32 @@ class FineClasses:
         return [np.outer(scores, scores) + _WIGGLE * walk, walk]
 
 
+def band_sizes(sample: Sample, objective: Objective, is_expected: bool) -> Floats:
+    """[3, rows]: each row's share of the weight, its events and its non-events. Sampling weights add no events.
+
+    With `is_expected`, the targets are a model's means.
+    """
+    y, weights, ones = sample.y, sample.weights, np.ones(len(sample))
+
+    def where_whole(counts: Floats) -> Floats:
+        return np.where(np.isclose(counts, np.rint(counts), 0, 1e-6), np.rint(counts), np.inf)
+
+    if objective.name == "logistic" or (is_expected and objective.name == "poisson"):
+        events = y
+    elif objective.name == "poisson":  # a count, or a rate with its exposure as the weight
+        events = np.minimum(where_whole(y), where_whole(weights * y) if sample.exposure is None else np.inf)
+        events[np.isinf(events)] = 1.0
+    elif objective.name == "tweedie":
+        events = (y > 0) + 0.0
+    else:  # a mean of several claims has their number as its weight
+        events = weights if objective.name == "gamma" and np.isfinite(where_whole(weights)).all() else ones
+    return np.array([sample.amounts / sample.amounts.sum(), events, 1 - y if objective.name == "logistic" else events])
+
+
 def fine_classes(
-    column: int, feature: Feature, values: Floats, sizes: Floats, rules: BandRules, is_ordered: bool, is_fixed: bool
+    column: int, feature: Feature, values: Floats, sizes: Floats, rules: BandRules, is_fixed: bool
 ) -> FineClasses:
-    """`sizes` is [3, rows]."""
+    """`sizes` is what `band_sizes` gives."""
     share, events = rules.min_band_share or 0.0, rules.min_band_events or 0
     # A hair over the limits, so that they hold however the rows are added up.
     least = np.zeros(3) if is_fixed else np.array([share * (1 + 1e-9), events - 1e-9, events - 1e-9])
@@ -74,7 +93,7 @@ def fine_classes(
     bins = feature.bin(values).astype(np.uint16)
     by_bin = np.column_stack([totals_by_cell(bins, size, feature.n_bins) for size in sizes])
     starts = by_bin[:, 0] > 0
-    if is_ordered:  # no band could end within the thin tails
+    if is_number:  # no band could end within the thin tails
         below = running(by_bin[first:])
         can_start = (np.minimum(below, below[-1] - below)[:-1] >= least).all(axis=1)
         starts[first:] &= can_start | (below[:-1, 0] == 0)
@@ -91,6 +110,19 @@ def fine_classes(
         by_class,
         least,
         rules.max_bands or len(by_class),
-        rules.trends if is_ordered else None,
+        rules.trends if is_number else None,
         is_fixed,
+        not np.array_equal(values, np.full_like(values, values[0]), equal_nan=True),
+        _shortfall(by_bin[first:], least, is_number, n_special > 0),
     )
+
+
+def _shortfall(ordinary: Floats, least: Floats, is_number: bool, has_specials: bool) -> int | None:
+    totals = ordinary.sum(axis=0)
+    if has_specials:  # one band beside them is enough
+        room = totals
+    elif is_number:
+        room = np.minimum(running(ordinary), totals - running(ordinary)).max(axis=0)
+    else:
+        room = np.minimum(totals / 2, totals - ordinary.max(axis=0))
+    return int((room < least).argmax()) if totals[0] and (room < least).any() else None

@@ -120,7 +120,7 @@ class Bands:
         )
 
     def merged(self, values: Floats, least_step: float) -> Self:
-        """With equal neighbours as one band or, if there are none, the closest two that are under a least step apart."""
+        """With equal neighbours as one band or, failing those, the closest two if under a least step apart."""
         classes, first = self.effect.classes, self.effect.classes.n_special
         order = np.arange(self.size - first) if classes.trend else np.argsort(values[first:], kind="stable")
         steps = np.abs(np.diff(values[first:][order]))
