@@ -1,6 +1,6 @@
 """What a scorecard adds to a model: a scale of points, and reasons."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -65,6 +65,8 @@ class Reasons:
     texts: tuple[str, ...]  # in the order that breaks ties
     shortfalls: TableSum  # in points, with an output for each text
     baseline: Baseline
+    # By feature, the position of each bin's text. The last one listed also holds for all later bins.
+    codes: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -85,6 +85,7 @@ class ReasonsEntry(Struct, forbid_unknown_fields=True):
     texts: tuple[str, ...]
     baseline: Baseline
     shortfalls: SumEntry
+    codes: dict[str, tuple[Index, ...]] = {}
 
 
 class CardEntry(Struct, forbid_unknown_fields=True, omit_defaults=True):

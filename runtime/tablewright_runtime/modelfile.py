@@ -124,7 +124,7 @@ def _card_entry(card: Card, names: Sequence[str]) -> CardEntry:
 
     entry = CardEntry(card.scale, card.rounding, None if card.whole_points is None else sum_entry(card.whole_points))
     if own := card.reasons:
-        entry.reasons = ReasonsEntry(own.count, own.texts, own.baseline, sum_entry(own.shortfalls))
+        entry.reasons = ReasonsEntry(own.count, own.texts, own.baseline, sum_entry(own.shortfalls), own.codes)
     return entry
 
 
@@ -192,7 +192,7 @@ def _model_of(entry: ModelEntry) -> Model:
     if (card := entry.card) is None:
         return model
     own = card.reasons
-    reasons = None if own is None else Reasons(own.count, own.texts, sum_of(own.shortfalls), own.baseline)
+    reasons = None if own is None else Reasons(own.count, own.texts, sum_of(own.shortfalls), own.baseline, own.codes)
     whole_points = None if card.whole_points is None else sum_of(card.whole_points)
     return model.with_card(Card(card.scale, reasons, whole_points, card.rounding))
 

@@ -83,6 +83,8 @@ def _validate_card(card: Card, model: Model) -> None:
         validate_sum(reasons.shortfalls, model.features)
         require(len(reasons.texts) == reasons.shortfalls.n_outputs, "its reasons do not each have a shortfall")
         require(all(reasons.texts) and len(set(reasons.texts)) == len(reasons.texts), "a reason is empty or repeated")
+        coded = all(codes and max(codes) < len(reasons.texts) for codes in reasons.codes.values())
+        require(coded, "a feature has a reason code that the card lacks")
         require(1 <= reasons.count <= MOST_REASONS, f"the number of its reasons is not from 1 to {MOST_REASONS}")
 
 

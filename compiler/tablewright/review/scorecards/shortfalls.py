@@ -7,7 +7,7 @@ import numpy as np
 
 from tablewright.data.samples import Sample
 from tablewright.review.scorecards.reason_codes import Coding
-from tablewright_runtime.arrays import Floats, Mask
+from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.card import Baseline, BaselineKind, Reasons
 from tablewright_runtime.contributions import by_feature
 from tablewright_runtime.errors import TablewrightError
@@ -25,11 +25,11 @@ def reasons_of(
     coding: Coding,
     count: int,
     kind: BaselineKind,
-    applicants: Sample | None,
+    applicants: Sample | Baseline | None,
     cutoff: float | None,
     window: float | None,
 ) -> Reasons:
-    """`card` has its points already."""
+    """`card` has its points already. An earlier baseline may stand in for the applicants that gave it."""
     shares, _, deep_trees = by_feature(card.output("points").sums, card.features, card.require_reference())
     if deep_trees:
         raise TablewrightError(
@@ -38,7 +38,9 @@ def reasons_of(
         )
     shares = TableSum(shares.intercept, tuple(map(_quantised, shares.tables)))
     levels, n_rows = np.zeros(len(card.features)), 0
-    if applicants:
+    if isinstance(applicants, Baseline):
+        levels, n_rows = np.array([applicants.points.get(name, 0.0) for name in card.feature_names]), applicants.rows
+    elif applicants:
         weights = applicants.weights
         if cutoff is not None and window is not None:
             weights = weights * _in_window(card, applicants, cutoff, window)
@@ -56,7 +58,13 @@ def reasons_of(
             tables.append(GridTable((axis,), (Channel(column),), np.full((axis.size, 1), -level)))
     shortfalls = TableSum(intercept, tuple(own for table in tables for own in _by_reason(table, coding)))
     by_name = dict(zip(card.feature_names, levels.tolist(), strict=True))
-    return Reasons(count, coding.texts, shortfalls, Baseline(kind=kind, rows=n_rows, window=window, points=by_name))
+    baseline = Baseline(kind=kind, rows=n_rows, window=window, points=by_name)
+    codes = dict(zip(card.feature_names, map(_without_repeated_end, coding.of_bin), strict=True))
+    return Reasons(count, coding.texts, shortfalls, baseline, codes)
+
+
+def _without_repeated_end(codes: Ints) -> tuple[int, ...]:
+    return tuple(codes[: np.flatnonzero(codes != codes[-1]).max(initial=-1) + 2].tolist())
 
 
 def _quantised(table: Table) -> Table:
