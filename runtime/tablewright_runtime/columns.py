@@ -101,7 +101,7 @@ class Columns:
         """All of a small pandas frame of numbers at once, since each series costs as much as scoring a row."""
         if self.n_rows * self.n_columns > _FEW_CELLS or not _is(self._data, "pandas", "DataFrame"):
             return None
-        is_plain = all(isinstance(own, np.dtype) and own.kind in "fiub" for own in self._data.dtypes.values)
+        is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in self._data.dtypes.values)
         return self._data.to_numpy(np.float64) if is_plain else None
 
     def _name(self, position: int) -> str:

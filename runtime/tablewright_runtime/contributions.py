@@ -103,7 +103,7 @@ def _numbers_needed(table: TreeTable) -> float:
     tree = table.tree
     if tree.order > _MOST_PATH_FEATURES or tree.n_leaves > _MOST_GROUP_CELLS:
         return np.inf
-    per_output = sum(len(columns) * 2 ** len(columns) * len(own[0]) for columns, own in leaf_groups(tree).items())
+    per_output = sum(len(columns) * 2 ** len(columns) * len(group[0]) for columns, group in leaf_groups(tree).items())
     return per_output * len(table.channels) / 2  # sibling leaves share a grid
 
 
@@ -131,14 +131,14 @@ def _share_grid(grid: GridTable, reference: Reference) -> tuple[Floats, Floats]:
 @kernel
 def _shapley(values: Floats, shape: Ints, shares: Floats, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     shapley = np.zeros((len(shape), len(values)))
-    for own in range(len(shape)):
+    for player in range(len(shape)):
         for point in range(len(points)):
             blended, t = values.copy(), points[point]
             for axis in range(len(shape)):
-                keep, mean_weight = (1.0, -1.0) if axis == own else (t, 1.0 - t)
+                keep, mean_weight = (1.0, -1.0) if axis == player else (t, 1.0 - t)
                 _blend_with_mean(blended, shape, shares, axis, keep, mean_weight)
             for cell in range(len(values)):
-                shapley[own, cell] += weights[point] * blended[cell]
+                shapley[player, cell] += weights[point] * blended[cell]
     mean = values.copy()
     for axis in range(len(shape)):
         _blend_with_mean(mean, shape, shares, axis, 0.0, 1.0)

@@ -54,16 +54,16 @@ def _add_leaf(
     for point in range(len(points)):
         t = points[point]
         product[:] = weights[point]
-        for own in range(n_features):
-            absent = (1.0 - t) * shares[own]
+        for feature in range(n_features):
+            absent = (1.0 - t) * shares[feature]
             for row in range(n_rows):
-                product[row] *= absent + t if inside[own, row] else absent
+                product[row] *= absent + t if inside[feature, row] else absent
         # Dividing the feature's own factor out again, times (indicator - share), needs no division by the share.
-        for own in range(n_features):
-            gain, loss = (1.0 - shares[own]) / ((1.0 - t) * shares[own] + t), -1.0 / (1.0 - t)
+        for feature in range(n_features):
+            gain, loss = (1.0 - shares[feature]) / ((1.0 - t) * shares[feature] + t), -1.0 / (1.0 - t)
             for row in range(n_rows):
-                integral[own, row] += product[row] * (gain if inside[own, row] else loss)
+                integral[feature, row] += product[row] * (gain if inside[feature, row] else loss)
     for row in range(n_rows):
-        for own in range(n_features):
+        for feature in range(n_features):
             for channel in range(len(outputs)):
-                totals[row, columns[own], outputs[channel]] += values[channel] * integral[own, row]
+                totals[row, columns[feature], outputs[channel]] += values[channel] * integral[feature, row]

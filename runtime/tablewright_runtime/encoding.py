@@ -23,8 +23,8 @@ class Encoder:
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self._features = features
-        self._texts = {column: own for column, own in enumerate(features) if isinstance(own, TextFeature)}
-        self._label_counts = np.array([(column, len(own.labels)) for column, own in self._texts.items()], np.int32)
+        self._texts = {column: feature for column, feature in enumerate(features) if isinstance(feature, TextFeature)}
+        self._label_counts = np.array([(column, len(text.labels)) for column, text in self._texts.items()], np.int32)
 
     def __call__(self, data: Any, n_jobs: int | None = 1) -> Floats:
         """[N, F] in model order. Frames match by name and arrays by position; a float array holds labels as codes."""

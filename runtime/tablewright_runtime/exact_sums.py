@@ -22,8 +22,8 @@ def with_exact_sums(sums: TableSum, features: Sequence[Feature]) -> TableSum:
     """The rounded sum, or the sum itself where rounding so many cells could move a score by the bound."""
     position: dict[Channel, int] = defaultdict(lambda: len(position))
     constants = [position[channel] for channel in value_channels(sums.n_outputs)]
-    own_positions = [[position[channel] for channel in table.channels] for table in sums.tables]
-    owner = np.concatenate([constants, *own_positions], dtype=np.intp)
+    table_positions = [[position[channel] for channel in table.channels] for table in sums.tables]
+    owner = np.concatenate([constants, *table_positions], dtype=np.intp)
     largest = np.concatenate([np.abs(sums.intercept), *(np.abs(table.values).max(axis=0) for table in sums.tables)])
     # The margin leaves room for the cells that round up.
     _, exponent = np.frexp(np.bincount(owner, largest) * (1 + 2.0**-20))
@@ -34,8 +34,8 @@ def with_exact_sums(sums: TableSum, features: Sequence[Feature]) -> TableSum:
     if 8 * drift > AGREEMENT and np.hypot.reduce(largest * reach) <= _LARGE_SCORE:
         return sums
     tables = (
-        replace(table, values=np.rint(table.values / quantum[own]) * quantum[own])
-        for table, own in zip(sums.tables, own_positions, strict=True)
+        replace(table, values=np.rint(table.values / quantum[positions]) * quantum[positions])
+        for table, positions in zip(sums.tables, table_positions, strict=True)
     )
     return TableSum(np.rint(sums.intercept / quantum[constants]) * quantum[constants], tuple(tables))
 

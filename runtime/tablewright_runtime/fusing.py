@@ -34,8 +34,8 @@ def fuse_grids(grids: Sequence[GridTable], max_cells: int, *, padded: bool = Fal
     slot = 0
     for grid in sorted(grids, key=lambda grid: -len(grid.axes)):
         least_growth, shared = np.zeros(_OPEN_HOSTS), np.zeros(_OPEN_HOSTS)
-        for column, own in zip(grid.columns, axis_bits(grid.axes), strict=True):
-            least_growth += np.maximum(own - column_bits[column], 0)
+        for column, needed_bits in zip(grid.columns, axis_bits(grid.axes), strict=True):
+            least_growth += np.maximum(needed_bits - column_bits[column], 0)
         for channel in grid.channels:
             shared += has_channel[channel]
         hopeful = np.flatnonzero((shared > 0) & ((total_bits + least_growth <= limit) | (least_growth == 0)))
@@ -62,8 +62,8 @@ def fuse_grids(grids: Sequence[GridTable], max_cells: int, *, padded: bool = Fal
             host_at[slot] = len(hosts)
             hosts.append((axes, [grid]))
         total_bits[slot] = sum(bits := axis_bits(axes))
-        for axis, own in zip(axes, bits, strict=True):
-            column_bits[axis.column][slot] = own
+        for axis, n_bits in zip(axes, bits, strict=True):
+            column_bits[axis.column][slot] = n_bits
         for channel in grid.channels:
             has_channel[channel][slot] = 1
     return [add_grids(members, axes) for axes, members in hosts]

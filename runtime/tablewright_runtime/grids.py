@@ -74,8 +74,8 @@ def axes_of_splits(tree: Tree, splits: Iterable[int], features: Sequence[Feature
     for split in splits:
         by_column.setdefault(int(tree.column[split]), []).append(split)
     return tuple(
-        Axis(column, _split_levels(np.array(own, np.int32), tree.edge_start, tree.edges, features[column].n_bins))
-        for column, own in sorted(by_column.items())
+        Axis(column, _split_levels(np.array(group, np.int32), tree.edge_start, tree.edges, features[column].n_bins))
+        for column, group in sorted(by_column.items())
     )
 
 

@@ -48,13 +48,13 @@ class Scorer:
         out = np.empty((n_rows, self.n_outputs))
 
         def score(chunk: slice) -> None:
-            own_rows, own_out = flat[chunk.start * row_step :], out[chunk]
+            chunk_rows, chunk_out = flat[chunk.start * row_step :], out[chunk]
             if blocks is None:
-                score_rows(own_rows, row_step, column_step, self.binning, self.row_plan, own_out)
+                score_rows(chunk_rows, row_step, column_step, self.binning, self.row_plan, chunk_out)
             else:
-                score_blocks(own_rows, row_step, column_step, self.binning, self.row_plan, blocks, own_out)
+                score_blocks(chunk_rows, row_step, column_step, self.binning, self.row_plan, blocks, chunk_out)
             if link != "identity":
-                own_out[:] = INVERSE_LINKS[link](own_out)
+                chunk_out[:] = INVERSE_LINKS[link](chunk_out)
 
         run_in_chunks(score, n_rows, _CHUNK_ROWS, n_jobs)
         return out

@@ -56,16 +56,21 @@ def spread_digit(typing: Any, planes: Any, digits: Any, digit: Any, cells: Any, 
         run = ir.VectorType(ir.IntType(32), PLANE_BYTES)
         target = builder.gep(_slots(context, builder, cells, arguments[3], ir.ArrayType(run, 8)), [arguments[4]])
         places = [builder.gep(target, [ir.IntType(32)(0), ir.IntType(32)(part)]) for part in range(8)]
-        runs = [builder.zext(builder.bitcast(own, ir.VectorType(ir.IntType(8), PLANE_BYTES)), run) for own in bits]
+        runs = [
+            builder.zext(builder.bitcast(row_bytes, ir.VectorType(ir.IntType(8), PLANE_BYTES)), run)
+            for row_bytes in bits
+        ]
         with builder.if_else(builder.icmp_unsigned("==", arguments[5], ir.IntType(32)(0))) as (lowest, higher):
             with lowest:
-                for place, own in zip(places, runs, strict=True):
-                    builder.store(own, place, align=1)
+                for place, digit_run in zip(places, runs, strict=True):
+                    builder.store(digit_run, place, align=1)
             with higher:
                 shifts = builder.insert_element(run(None), arguments[5], ir.IntType(32)(0))
                 shifts = builder.shuffle_vector(shifts, shifts, run(0))
-                for place, own in zip(places, runs, strict=True):
-                    builder.store(builder.or_(builder.load(place, align=1), builder.shl(own, shifts)), place, align=1)
+                for place, digit_run in zip(places, runs, strict=True):
+                    builder.store(
+                        builder.or_(builder.load(place, align=1), builder.shl(digit_run, shifts)), place, align=1
+                    )
 
     return types.void(planes, digits, types.int64, cells, types.int64, types.uint32), emit
 

@@ -80,14 +80,14 @@ def lower_sum(
     check_limit("numbers in the tables", packing.numbers + sum(table.values.size for table in kept))
     grids = packing.grids()
     parts = [split_tree(table, features, budget) for table in kept]
-    tables: list[Table] = [*grids, *(part for own in parts for part in own)]
+    tables: list[Table] = [*grids, *(part for split_parts in parts for part in split_parts)]
     grids_per_group = Counter((grid.columns, frozenset(c.output for c in grid.channels)) for grid in grids)
     return TableSum(intercept, tuple(tables)), Lowering(
         max_table_cells=budget,
         trees=len(trees),
         trees_in_grids=len(trees) - len(kept),
         trees_over_budget=over_budget,
-        trees_split=sum(len(own) > 1 for own in parts),
+        trees_split=sum(len(split_parts) > 1 for split_parts in parts),
         groups_split=sum(count > 1 for count in grids_per_group.values()),
     )
 

@@ -97,4 +97,6 @@ class Packing:
     def grids(self) -> list[GridTable]:
         """The grids, lowest order first."""
         ordered = sorted(self._groups.items(), key=lambda item: (len(item[0][0]), item[0]))
-        return [add_grids([piece.build() for piece in grid.pieces], grid.axes) for _, own in ordered for grid in own]
+        return [
+            add_grids([piece.build() for piece in grid.pieces], grid.axes) for _, group in ordered for grid in group
+        ]

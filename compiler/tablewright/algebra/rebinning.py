@@ -22,8 +22,8 @@ def rebin(sums: TableSum, old: Sequence[Feature], new: Sequence[Feature]) -> Tab
         tree, edges = table.tree, table.tree.edges.copy()
         edge_column = np.repeat(tree.column, np.diff(tree.edge_start))
         for column in tree.columns:
-            own = edge_column == column
-            edges[own] = np.searchsorted(old_bins[column], edges[own])
+            on_column = edge_column == column
+            edges[on_column] = np.searchsorted(old_bins[column], edges[on_column])
         return replace(table, tree=Tree(tree.column, tree.left, tree.right, tree.edge_start, edges))
 
     return TableSum(sums.intercept, tuple(map(moved, sums.tables)))

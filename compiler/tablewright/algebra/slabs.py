@@ -22,10 +22,10 @@ def slabs_of(cube: Floats, bands: list[Ints], monotone: Sequence[bool], budget: 
     axis = int(np.argmax(cube.shape))
     width = max(budget // (cube.size // cube.shape[axis]), 2)
     cut = _as_windows if any(monotone) and not monotone[axis] else _as_steps
-    for values, own in cut(np.moveaxis(cube, axis, 0), bands[axis], width):
+    for values, slab_bands in cut(np.moveaxis(cube, axis, 0), bands[axis], width):
         if values.any():
             yield from slabs_of(
-                np.moveaxis(values, 0, axis), [*bands[:axis], own, *bands[axis + 1 :]], monotone, budget
+                np.moveaxis(values, 0, axis), [*bands[:axis], slab_bands, *bands[axis + 1 :]], monotone, budget
             )
 
 

@@ -34,7 +34,7 @@ _NAMES_IN_SOURCES = {
     "gamma": "reg:gamma",
     "tweedie": "reg:tweedie Tweedie",
 }
-SOURCE_OBJECTIVES = {name: ours for ours, names in _NAMES_IN_SOURCES.items() for name in [ours, *names.split()]}
+_OURS_BY_NAME = {name: ours for ours, names in _NAMES_IN_SOURCES.items() for name in [ours, *names.split()]}
 _LARGEST_TARGET = 1e100
 _LOG2_E, _LN_2, _LAST = math.log2(math.e), math.log(2), 1 / math.factorial(10)
 _LOSS_NAMES = {"squared_error": "mean squared error", "logistic": "log loss", "softmax": "log loss"}
@@ -57,7 +57,7 @@ class Objective:
     @classmethod
     def of(cls, model: Model) -> Self:
         """The model's own objective or, where that is not one of ours, the usual one for its link."""
-        name = SOURCE_OBJECTIVES.get(model.record.objective, "")
+        name = recorded_objective(model) or ""
         if LINKS.get(name) != model.link:
             name = next((name for name, link in LINKS.items() if link == model.link), "")
         if not name:
@@ -149,6 +149,13 @@ class Objective:
         if self.name == "logistic":
             return np.log([max(mean, 1e-12) / max(1 - mean, 1e-12)])
         return np.array([mean if self.name == "squared_error" else math.log(max(mean, 1e-300))])
+
+
+def recorded_objective(model: Model) -> str | None:
+    """Our name for the loss that the model was trained on, if it is one of ours."""
+    if model.record.objective == "log_loss":  # scikit-learn's name for both
+        return "softmax" if model.sums.n_outputs > 1 else "logistic"
+    return _OURS_BY_NAME.get(model.record.objective)
 
 
 def has_known_loss(model: Model) -> bool:

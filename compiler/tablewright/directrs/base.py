@@ -12,7 +12,7 @@ from tablewright.algebra.ensemble import Ensemble, Member
 from tablewright.algebra.grid_trees import as_tree
 from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, lower, lower_sum
 from tablewright.algebra.rebinning import drop_unused_cuts
-from tablewright.data.objectives import LINKS, SOURCE_OBJECTIVES, Objective
+from tablewright.data.objectives import LINKS, Objective, recorded_objective
 from tablewright.importers import read_ensemble
 from tablewright.importers.reading import is_own_file
 from tablewright_runtime.arrays import Floats
@@ -67,9 +67,7 @@ class Base:
     def objective(self, stated: str | None) -> Objective:
         """The loss that the base was trained on, since refitting to another changes what the model means."""
         record, link, n_outputs = self.outline.record, self.ensemble.link, len(self.ensemble.intercept)
-        name = stated or SOURCE_OBJECTIVES.get(record.objective)
-        if not stated and record.objective == "log_loss":
-            name = "softmax" if n_outputs > 1 else "logistic"
+        name = stated or recorded_objective(self.outline)
         gives_log_odds = record.objective == "binary:logitraw" and name == "logistic"
         if record.classes and link == "identity" and not gives_log_odds:
             raise TablewrightError(

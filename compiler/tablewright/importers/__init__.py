@@ -34,12 +34,12 @@ def read_ensemble(
 
 
 def _label_lists(labels: Any) -> dict[str, tuple[Label, ...]]:
-    listing = isinstance(labels, Mapping) and all(isinstance(own, Iterable) for own in labels.values())
-    if not listing or any(isinstance(own, str | set) for own in labels.values()):
+    listing = isinstance(labels, Mapping) and all(isinstance(listed, Iterable) for listed in labels.values())
+    if not listing or any(isinstance(listed, str | set) for listed in labels.values()):
         raise TablewrightError(
             "labels= maps a feature to a list, in the order of its codes: {'region': ['north', 'south']}."
         )
-    return {name: plain(own) for name, own in labels.items()}
+    return {name: plain(listed) for name, listed in labels.items()}
 
 
 def _check_choice(option: str, value: object, choices: Sequence[str]) -> None:

@@ -24,13 +24,15 @@ def over_bins(forest: Forest, wiring: Wiring) -> tuple[tuple[Feature, ...], tupl
     changes = [np.empty(0, np.int64)]
     rising: dict[int, list[tuple[Indices, Floats]]] = {}
     for position, splits, owner, points in _by_input(tests):
-        own = wiring.inputs[position]
-        changes += _fixed_changes(own, splits, tests.missing_right[splits], np.searchsorted(splits, owner), points)
-        if own.ordered:
-            if own.scale is not None:
+        source_input = wiring.inputs[position]
+        changes += _fixed_changes(
+            source_input, splits, tests.missing_right[splits], np.searchsorted(splits, owner), points
+        )
+        if source_input.ordered:
+            if source_input.scale is not None:
                 distinct, which = np.unique(points, return_inverse=True)
-                points = through(own.scale, distinct)[which]
-            rising.setdefault(own.column, []).append((owner[points < np.inf], points[points < np.inf]))
+                points = through(source_input.scale, distinct)[which]
+            rising.setdefault(source_input.column, []).append((owner[points < np.inf], points[points < np.inf]))
 
     features = list(wiring.features)
     for column, parts in rising.items():
@@ -44,7 +46,7 @@ def over_bins(forest: Forest, wiring: Wiring) -> tuple[tuple[Feature, ...], tupl
     # Two changes of side at the same bin cancel.
     packed, counts = np.unique(np.concatenate(changes), return_counts=True)
     packed = packed[counts % 2 == 1]
-    columns = np.array([own.column for own in wiring.inputs])[tests.column]
+    columns = np.array([source_input.column for source_input in wiring.inputs])[tests.column]
     return tuple(features), tuple(_members(forest, columns, packed))
 
 
@@ -61,21 +63,21 @@ def _by_input(tests: Tests) -> Iterator[tuple[int, Indices, Indices, Floats]]:
 
 
 def _fixed_changes(
-    own: Input, splits: Indices, missing_right: Mask, owner: Indices, points: Floats
+    source_input: Input, splits: Indices, missing_right: Mask, owner: Indices, points: Floats
 ) -> Iterator[Indices]:
     """Where the splits change side among the input's fixed bins. `owner` counts within `splits`."""
-    values, rank = np.unique(own.fixed, return_inverse=True)
+    values, rank = np.unique(source_input.fixed, return_inverse=True)
     first_passed, width = np.searchsorted(values, points), len(values) + 1
-    step = max(1, _CHUNK_CELLS // len(own.fixed))
+    step = max(1, _CHUNK_CELLS // len(source_input.fixed))
     for start in range(0, len(splits), step):
         size = min(step, len(splits) - start)
         low, high = np.searchsorted(owner, [start, start + size])
         flips = np.zeros((size, width), np.bool_)
         np.logical_xor.at(flips, (owner[low:high] - start, first_passed[low:high]), True)
         right = np.logical_xor.accumulate(flips, axis=1)[:, rank]
-        right[:, np.isnan(own.fixed)] = missing_right[start : start + size, None]
+        right[:, np.isnan(source_input.fixed)] = missing_right[start : start + size, None]
         # The intervals of an ordered input start again from the left.
-        ending = np.zeros((size, int(own.ordered)), np.bool_)
+        ending = np.zeros((size, int(source_input.ordered)), np.bool_)
         split, edge = np.nonzero(np.diff(right, axis=1, prepend=False, append=ending))
         yield splits[start + split] << _EDGE_BITS | edge
 
@@ -92,4 +94,6 @@ def _members(forest: Forest, columns: Indices, packed: Indices) -> Iterator[Memb
         sets = (starts - starts[0]).astype(np.int32), edges[starts[0] : starts[-1]]
         tree = Tree(column[low:high], left[low:high], right[low:high], *sets)
         table = TreeTable(tree, channels[outputs[number]], forest.values[low + number : high + number + 1])
-        yield Member(table, *(None if own is None else own[low:high] for own in (forest.gains, forest.covers)))
+        yield Member(
+            table, *(None if statistic is None else statistic[low:high] for statistic in (forest.gains, forest.covers))
+        )

@@ -53,14 +53,14 @@ class Conditions:
             names,
             budget,
         )
-        self._floats = {own["feature_index"]: own for own in info.get("float_features", ())}
+        self._floats = {entry["feature_index"]: entry for entry in info.get("float_features", ())}
         self._axes: dict[_Axis, int] = {}
         self._decisions: dict[tuple[Any, ...], Decision] = {}
         self._grids: dict[str, tuple[list[_Axis], NDArray[np.float64]]] = {}
         # Splits are numbered through the borders, then the one-hot values, then the borders of the counters.
-        first = sum(len(own.get("borders") or ()) for own in self._floats.values())
-        first += sum(len(own.get("values", ())) for own in info.get("categorical_features", ()))
-        counters = [(own, border) for own in info.get("ctrs", ()) for border in own["borders"]]
+        first = sum(len(entry.get("borders") or ()) for entry in self._floats.values())
+        first += sum(len(entry.get("values", ())) for entry in info.get("categorical_features", ()))
+        counters = [(counter, border) for counter in info.get("ctrs", ()) for border in counter["borders"]]
         self._counters = dict(enumerate(counters, first))
         for counter, _ in counters:
             self._axes_of(counter)
@@ -130,7 +130,7 @@ class Conditions:
         keys, counts = counts_by_key(table)
         if absent := int(np.isin(keys, grid, invert=True, kind="sort").sum()):  # NumPy 2.0's other kind overflows
             owners = [self._categories[index] for index, border in axes if border is None]
-            min(owners, key=lambda own: len(own.labels)).require_all(absent)
+            min(owners, key=lambda categories: len(categories.labels)).require_all(absent)
         if counter["ctr_type"] in ("Counter", "FeatureFreq"):
             counts = np.column_stack([counts, np.full(len(counts), table["counter_denominator"])])
         rows = np.where(np.isin(grid, keys, kind="sort"), np.searchsorted(keys, grid), -1)
@@ -148,7 +148,7 @@ class Conditions:
                 return self._nest(axes[1:], answers[alike[0][0]])
             lower, upper = alike[: len(alike) // 2], alike[len(alike) // 2 :]
             passes = np.zeros(len(answers), np.bool_)
-            passes[[place for own in upper for place in own]] = True
+            passes[[place for places in upper for place in places]] = True
             bits = int.from_bytes(np.packbits(passes, bitorder="little").tobytes(), "little")
             axis = self._axes.setdefault(axes[0], len(self._axes))
             test = self.tests.setdefault(self._test(axes[0], passes), len(self.tests))

@@ -59,7 +59,7 @@ def category_columns(document: dict[str, Any], names: Sequence[str], hints: Hint
         name = names[position := feature["flat_feature_index"]]
         labels = [*hints.labels.get(name, ()), *(hints.observed(name, position) or ())]
         given[feature["feature_index"]] = list({str(label): label for label in labels}.values())
-    unhashed = {_text(label) for own in given.values() for label in own} - saved.keys()
+    unhashed = {_text(label) for stated in given.values() for label in stated} - saved.keys()
     # The empty label reaches us as a missing value, so it is looked for unasked.
     hashes = _hashes(unhashed and unhashed | {""}) | saved
     candidates = {text: hashes[text] for text in (*saved, "") if text in hashes}
@@ -72,8 +72,8 @@ def category_columns(document: dict[str, Any], names: Sequence[str], hints: Hint
             by_text = {text: int(text) if text.removeprefix("-").isdecimal() else text for text in by_text}
         by_text |= {_text(label): label for label in given[index]}
         texts = sorted(by_text)
-        own = signed([hashes[text] for text in texts])
-        found[index] = Categories(names[position], position, [by_text[text] for text in texts], texts, own)
+        label_hashes = signed([hashes[text] for text in texts])
+        found[index] = Categories(names[position], position, [by_text[text] for text in texts], texts, label_hashes)
     return found
 
 
@@ -98,7 +98,7 @@ def _known_among(saved: dict[str, int], feature: dict[str, Any], document: dict[
     known = np.isin(hashes, signed(feature.get("values", [])))
     alone = [{"cat_feature_index": feature["feature_index"], "combination_element": "cat_feature_value"}]
     for identifier in {
-        own["identifier"] for own in document["features_info"].get("ctrs", ()) if own["elements"] == alone
+        counter["identifier"] for counter in document["features_info"].get("ctrs", ()) if counter["elements"] == alone
     }:
         known |= np.isin(mixed(0, hashes), counts_by_key(document["ctr_data"][identifier])[0], kind="sort")
     return [text for text, is_known in zip(saved, known, strict=True) if is_known]

@@ -67,7 +67,7 @@ def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., native.S
         raise TablewrightError(_TEXT_FEATURES)
     described = [*info.get("float_features", ()), *info.get("categorical_features", ())]
     check_limit("features", len(described))
-    stored = {own["flat_feature_index"]: own.get("feature_id") for own in described}
+    stored = {entry["flat_feature_index"]: entry.get("feature_id") for entry in described}
     require(sorted(stored) == list(range(len(described))), "its features are not numbered in order")
     names = [stored[position] or str(position) for position in range(len(described))]
     if names == Hints().names(len(names), ""):
@@ -85,7 +85,7 @@ def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., native.S
             "the logarithm of the standard deviation."
         )
     signs = parameters.get("tree_learner_options", {}).get("monotone_constraints") or {}
-    texts = {str(own.position): own.texts for own in categories.values()}
+    texts = {str(category.position): category.texts for category in categories.values()}
     return Source(
         names=names,
         forest=forest.scaled(float(scale)),
@@ -99,9 +99,12 @@ def _read(document: dict[str, Any], hints: Hints, scores: Callable[..., native.S
         ),
         score=scores and partial(scores, labels=texts, classifies=_LINKS.get(loss) in ("logit", "softmax")),
         # CatBoost takes no missing label, so an empty one is what stood for it in training.
-        labels={own.position: [None if label == "" else label for label in own.labels] for own in categories.values()},
+        labels={
+            category.position: [None if label == "" else label for label in category.labels]
+            for category in categories.values()
+        },
         unseen_code=-1.0,
-        nominal=frozenset(own.position for own in categories.values()),
+        nominal=frozenset(category.position for category in categories.values()),
         monotone=[int(signs.get(str(position), 0)) for position in range(len(names))],
     )
 

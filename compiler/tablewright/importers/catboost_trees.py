@@ -35,9 +35,9 @@ def forest_of(document: dict[str, Any], conditions: Conditions) -> Forest:
         root = _symmetric(tree, conditions, values) if symmetric else _nested(tree, conditions, values)
         check_limit("cells", len(values))
         allowed = len(values) + max(_LEAVES_BEFORE_PROJECTING, _MOST_ADDED_LEAVES * number // len(trees))
-        own = _unfolded(root, 2 * allowed - len(nodes) // 2)
-        sizes.append(len(own) // 2)
-        nodes += own
+        unfolded = _unfolded(root, 2 * allowed - len(nodes) // 2)
+        sizes.append(len(unfolded) // 2)
+        nodes += unfolded
 
     left, content = np.array(nodes, np.int64).reshape(-1, 2).T
     shape = walk(sizes, left, left + 1)

@@ -103,6 +103,8 @@ def _within_budget(model: Model, budget: int) -> Model:
 
     if not any(map(is_over, model.sums.tables)):
         return model
-    tables = tuple(as_tree(own) if isinstance(own, GridTable) and is_over(own) else own for own in model.sums.tables)
+    tables = tuple(
+        as_tree(table) if isinstance(table, GridTable) and is_over(table) else table for table in model.sums.tables
+    )
     sums, lowering = lower_sum(model.features, TableSum(model.sums.intercept, tables), budget)
     return replace(model, sums=sums, record=msgspec.structs.replace(model.record, lowering=lowering))

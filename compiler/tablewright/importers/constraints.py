@@ -26,8 +26,11 @@ def with_constraints(ensemble: Ensemble, source: Source, inputs: Sequence[Input]
         )
     broken = []
     if known.allowed is None and source.interaction_sets is not None:
-        sets = (frozenset(inputs[at].column for at in own if 0 <= at < len(inputs)) for own in source.interaction_sets)
-        asked = replace(known, allowed=tuple(dict.fromkeys(own for own in sets if len(own) > 1)))
+        sets = (
+            frozenset(inputs[at].column for at in positions if 0 <= at < len(inputs))
+            for positions in source.interaction_sets
+        )
+        asked = replace(known, allowed=tuple(dict.fromkeys(columns for columns in sets if len(columns) > 1)))
         if (mixed := _forbidden_path(ensemble, asked)) is None:
             known = asked
         else:
@@ -38,13 +41,13 @@ def with_constraints(ensemble: Ensemble, source: Source, inputs: Sequence[Input]
     for column, direction in known.monotone.items():
         if not (verdict := check_sum(features, ensemble.sums, column, direction)).proved:
             raise TablewrightError(f"{verdict} Take {verdict.feature!r} out of monotone_constraints.")
-    for own, direction in zip(inputs, () if multiclass else source.monotone, strict=False):
-        feature = features[own.column]
-        open_question = direction in (-1, 1) and own.column not in monotone
+    for source_input, direction in zip(inputs, () if multiclass else source.monotone, strict=False):
+        feature = features[source_input.column]
+        open_question = direction in (-1, 1) and source_input.column not in monotone
         has_order = isinstance(feature, NumericFeature) and not feature.nominal
         if open_question and has_order:
-            if (verdict := check_sum(features, ensemble.sums, own.column, direction)).proved:
-                monotone[own.column] = direction
+            if (verdict := check_sum(features, ensemble.sums, source_input.column, direction)).proved:
+                monotone[source_input.column] = direction
             elif verdict.status == "broken":
                 broken.append(f"The source breaks its monotone constraint on {feature.name!r}. {verdict}")
     record = ensemble.record.replace(**replace(known, monotone=monotone).for_record())

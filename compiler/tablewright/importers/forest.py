@@ -47,7 +47,9 @@ class Tests:
     @classmethod
     def of(cls, column: Indices, missing_right: Mask, *parts: tuple[Indices, ArrayLike]) -> Self:
         """Each part is some splits and a point for each, or one point for them all."""
-        points = np.concatenate([np.broadcast_to(np.asarray(own, np.float64), owner.shape) for owner, own in parts])
+        points = np.concatenate(
+            [np.broadcast_to(np.asarray(part_points, np.float64), owner.shape) for owner, part_points in parts]
+        )
         require(not np.isnan(points).any(), "a threshold is not a number")
         return cls(column, missing_right, points, np.concatenate([owner for owner, _ in parts]))
 

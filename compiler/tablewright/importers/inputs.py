@@ -37,7 +37,7 @@ def wire_directly(source: Source) -> Wiring:
     for column, name in enumerate(source.names):
         if column in source.labels:
             labels = source.labels[column]
-            features.append(feature := labelled_feature(name, [own for own in labels if own is not None]))
+            features.append(feature := labelled_feature(name, [label for label in labels if label is not None]))
             codes = codes_of([None, *labels_of(feature)], labels, source.unseen_code)
             inputs.append(Input(column, np.array([*codes, source.unseen_code])))
         else:
@@ -87,7 +87,7 @@ def codes_of(values: Sequence[Label | None], labels: Sequence[Label | None], uns
 def distinct_labels(categories: Iterable[Any], name: str) -> list[Label | None]:
     """A scikit-learn encoder's categories, without the NaN that may end them."""
     found = list(categories)
-    labels = [None if own is None else plain([own])[0] for own in found if own == own]
+    labels = [None if label is None else plain([label])[0] for label in found if label == label]
     if None in labels and len(labels) < len(found):
         raise TablewrightError(
             f"{name!r} was trained with None and NaN as two categories. Train with just one of them."

@@ -30,7 +30,7 @@ def category_labels(
     _, found, last_line = footer.rpartition("\npandas_categorical:")
     # Only the Python package writes that line.
     lists = json.loads(last_line) or [] if found else []
-    require(all(isinstance(own, list) for own in lists), "its labels are not lists")
+    require(all(isinstance(listed, list) for listed in lists), "its labels are not lists")
     if not lists:
         return hints.stated_labels(names)
 

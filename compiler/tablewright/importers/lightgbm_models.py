@@ -113,7 +113,7 @@ def _read(text: str, hints: Hints, scores: Callable[[Floats], native.Scores] | N
             "LightGBM changed the link of 'poisson' during 2.0, and this file does not say which release wrote it. "
             "State link='log' (--link), or 'identity' if its raw scores are its predictions, as in 2.0.5."
         )
-    scale = float(dict(own.split(":") for own in modifiers if ":" in own).get("sigmoid", 1))
+    scale = float(dict(modifier.split(":") for modifier in modifiers if ":" in modifier).get("sigmoid", 1))
     if "average_output" in header:
         scale /= max(1, len(trees) // n_outputs)
     forest = _forest(trees, n_outputs)
@@ -150,7 +150,7 @@ def _read(text: str, hints: Hints, scores: Callable[[Floats], native.Scores] | N
         labels=category_labels(footer, names, infos, nominal, hints),
         nominal=nominal,
         monotone=[int(sign) for sign in header.get("monotone_constraints", "").split()],
-        interaction_sets=[json.loads(own) for own in re.findall(r"\[[\d, ]+\]", sets)] if sets else None,
+        interaction_sets=[json.loads(group) for group in re.findall(r"\[[\d, ]+\]", sets)] if sets else None,
     )
 
 
@@ -210,7 +210,7 @@ def _forest(trees: list[dict[str, str]], n_outputs: int) -> Forest:
 def _category_sets(trees: list[dict[str, str]], tree_of: Indices, numbers: Floats) -> tuple[Indices, Indices]:
     """The codes in set `numbers[i]` of tree `tree_of[i]`, as (i, code)."""
     bounds, words = ([tree.get(key, "").split() for tree in trees] for key in ("cat_boundaries", "cat_threshold"))
-    n_bounds, n_words = (np.array([len(own) for own in part], np.int64) for part in (bounds, words))
+    n_bounds, n_words = (np.array([len(tree_part) for tree_part in part], np.int64) for part in (bounds, words))
     require(((numbers >= 0) & (numbers + 1 < n_bounds[tree_of])).all(), "a split has no set of categories")
     at = starts_of(n_bounds)[tree_of] + numbers.astype(np.int64)
     low, high = joined(bounds, np.int64)[[at, at + 1]]

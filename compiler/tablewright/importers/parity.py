@@ -42,7 +42,7 @@ def check_parity(ensemble: Ensemble, source: Source, wiring: Wiring, data: Float
     if data is not None:
         rows = np.concatenate([_sample(data, min(affordable, _MOST_DATA_ROWS)), rows])
 
-    raw, predictions = (np.asarray(own, np.float64) for own in source.score(wiring.feed(rows)))
+    raw, predictions = (np.asarray(scores, np.float64) for scores in source.score(wiring.feed(rows)))
     theirs = raw.reshape(len(rows), -1)
     if ensemble.link == source.link and predictions.size:
         _check_link(ensemble, theirs[: len(predictions)], predictions.reshape(len(predictions), -1))

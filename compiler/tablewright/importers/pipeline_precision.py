@@ -31,7 +31,7 @@ def check_precision_is_known(flows: Sequence[Flow], source: Source) -> None:
         suspect = bool(doubtful) and all(_float32_scaling_reaches(flow, points[1:-1]) for flow, points in doubtful)
     else:
         thresholds = (np.nextafter(points, -np.inf) for _, points in doubtful)
-        suspect = any((own.astype(np.float32) == own).any() for own in thresholds)
+        suspect = any((cuts.astype(np.float32) == cuts).any() for cuts in thresholds)
     if suspect:
         raise TablewrightError(
             "This pipeline's scores depend on whether its scaler computes in float32 or float64, which it does not "

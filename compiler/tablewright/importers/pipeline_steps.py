@@ -76,13 +76,13 @@ def trace(step: Any, flows: list[Flow]) -> list[Flow]:
     if step is None or step == "passthrough" or (kind is preprocessing.FunctionTransformer and step.func is None):
         return flows
     if isinstance(step, Pipeline):
-        for _, own in step.steps:
-            flows = trace(own, flows)
+        for _, inner in step.steps:
+            flows = trace(inner, flows)
         return flows
     if kind is ColumnTransformer and not step.transformer_weights:
         chosen = step._transformer_to_input_indices
-        used = [(own, chosen[name]) for name, own, _ in step.transformers_ if own != "drop" and len(chosen[name])]
-        outputs = [flow for own, positions in used for flow in trace(own, [flows[at] for at in positions])]
+        used = [(inner, chosen[name]) for name, inner, _ in step.transformers_ if inner != "drop" and len(chosen[name])]
+        outputs = [flow for inner, positions in used for flow in trace(inner, [flows[at] for at in positions])]
         as_frame = getattr(step, "_sklearn_output_config", {}).get("transform", "default") != "default"
         return outputs if as_frame else _stacked(outputs)
     if kind is SimpleImputer:
@@ -123,7 +123,7 @@ def _stacked(flows: list[Flow]) -> list[Flow]:
 def _taken_by(step: Any, flows: list[Flow]) -> list[Flow]:
     """An imputer or a scaler takes one array. All but StandardScaler keep a trace of its type in training."""
     traces = [getattr(step, name, None) for name in ("data_min_", "max_abs_", "center_")]
-    dtype = next((own.dtype for own in traces if own is not None), getattr(step, "_fit_dtype", None))
+    dtype = next((traced.dtype for traced in traces if traced is not None), getattr(step, "_fit_dtype", None))
     for flow in flows:
         if dtype is not None and flow.ordered and flow.origin.narrow is None:
             flow.origin.narrow = bool(dtype == np.float32)

@@ -57,7 +57,9 @@ class _Preparation:
         types = _types_in(hints, names)
         self._columns = [RawColumn(name, types[name] == "float32" if name in types else None) for name in names]
         for _ in range(2):  # the first pass settles which columns are float32
-            self.flows = [Flow(own, bool(own.narrow), short=types.get(own.name) in _SHORT) for own in self._columns]
+            self.flows = [
+                Flow(column, bool(column.narrow), short=types.get(column.name) in _SHORT) for column in self._columns
+            ]
             for step in steps:
                 self.flows = trace(step, self.flows)
         used = {flow.origin for flow in self.flows}
@@ -82,9 +84,11 @@ class _Preparation:
         features = [self._feature(column, source) for column in self._kept]
         # No step mixes columns, so one pass over a value from each bin of each feature gives every fixed value.
         examples = [feature.examples() for feature in features]
-        for own in examples:
-            own[np.isneginf(own)] = np.nextafter(np.float32(np.nanmin([0, *own[np.isfinite(own)]])) * 2 - 1, -np.inf)
-        rows = np.stack([np.resize(own, max(map(len, examples))) for own in examples], axis=1)
+        for example in examples:
+            example[np.isneginf(example)] = np.nextafter(
+                np.float32(np.nanmin([0, *example[np.isfinite(example)]])) * 2 - 1, -np.inf
+            )
+        rows = np.stack([np.resize(example, max(map(len, examples))) for example in examples], axis=1)
         # To XGBoost, a zero that a sparse matrix leaves out is missing.
         sparse = hasattr(self._transform(decode(features, rows[:1])), "toarray")
         zero_is_missing = sparse and source.record.source.startswith("xgboost")
@@ -107,15 +111,17 @@ class _Preparation:
 
     def _feature(self, column: RawColumn, source: Source) -> Feature:
         labels = [label for label in column.labels if label is not None]
-        own = [(position, flow) for position, flow in enumerate(self.flows) if flow.origin is column]
+        descendants = [(position, flow) for position, flow in enumerate(self.flows) if flow.origin is column]
         feature = labelled_feature(column.name, labels) if labels else NumericFeature(column.name)
-        if not any(flow.ordered for _, flow in own):
+        if not any(flow.ordered for _, flow in descendants):
             return feature
         if isinstance(feature, TextFeature):
             raise TablewrightError(
                 f"The pipeline treats {column.name!r} both as text and as a number. Convert it before the pipeline."
             )
-        return replace(feature, nominal=any(position in source.nominal for position, flow in own if flow.ordered))
+        return replace(
+            feature, nominal=any(position in source.nominal for position, flow in descendants if flow.ordered)
+        )
 
     def _feed(self, features: Sequence[Feature], source: Source, zero_is_missing: bool, rows: Floats) -> Floats:
         table = self._transform(decode(features, rows))
@@ -128,7 +134,9 @@ class _Preparation:
     def _transform(self, raw: dict[str, NDArray[Any]]) -> Any:
         n_rows = len(next(iter(raw.values())))
         with quietly():
-            columns = [_as_trained(raw.get(own.name, np.zeros(n_rows)), own) for own in self._columns]
+            columns = [
+                _as_trained(raw.get(descendants.name, np.zeros(n_rows)), descendants) for descendants in self._columns
+            ]
             table = _frame(self._columns, columns) if self._named else np.stack(columns, axis=1)
             for step in self._steps:
                 table = step.transform(table)
@@ -148,7 +156,9 @@ def _frame(columns: Sequence[RawColumn], values: Sequence[NDArray[Any]]) -> Any:
         import pandas as pd
     except ImportError:
         raise TablewrightError("A pipeline that was fitted on a data frame needs pandas. Install it.") from None
-    return pd.DataFrame({c.name: pd.Series(own, dtype=own.dtype) for c, own in zip(columns, values, strict=True)})
+    return pd.DataFrame(
+        {c.name: pd.Series(column, dtype=column.dtype) for c, column in zip(columns, values, strict=True)}
+    )
 
 
 def _types_in(hints: Hints, names: Sequence[str]) -> dict[str, str]:

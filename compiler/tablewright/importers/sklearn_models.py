@@ -75,7 +75,7 @@ def from_object(model: Any, hints: Hints) -> Source:
 
 
 def _average(model: Any, names: list[str], record: Record) -> Source:
-    trees = [own.tree_ for own in getattr(model, "estimators_", [model])]
+    trees = [estimator.tree_ for estimator in getattr(model, "estimators_", [model])]
     forest = _forest(trees, 1)
     binary = len(record.classes) == 2
     if record.classes:
@@ -98,7 +98,7 @@ def _boosting(model: Any, names: list[str], record: Record) -> Source:
         )
     link, scale = _link(model)
     intercept = scale * model._raw_predict_init(np.zeros((1, len(names)), np.float32))[0]
-    forest = _forest([own.tree_ for own in model.estimators_.ravel()], len(intercept))
+    forest = _forest([estimator.tree_ for estimator in model.estimators_.ravel()], len(intercept))
     raw = model.decision_function if record.classes else model.predict
     score = partial(_where_accepted, model, lambda matrix: scale * raw(matrix), len(intercept), {})
     forest = forest.scaled(scale * model.learning_rate)
@@ -107,11 +107,11 @@ def _boosting(model: Any, names: list[str], record: Record) -> Source:
 
 def _forest(trees: Sequence[Any], trees_per_round: int) -> Forest:
     def field(name: str, dtype: type) -> Any:
-        return joined([getattr(own, name) for own in trees], dtype)
+        return joined([getattr(tree, name) for tree in trees], dtype)
 
-    sizes = [own.node_count for own in trees]
+    sizes = [tree.node_count for tree in trees]
     check_limit("trees", len(trees))
-    check_limit("levels in a tree", max(own.max_depth for own in trees))
+    check_limit("levels in a tree", max(tree.max_depth for tree in trees))
     check_limit("cells", (sum(sizes) + len(trees)) // 2)
     left, right = field("children_left", np.int64), field("children_right", np.int64)
     shape = walk(sizes, left, right)
@@ -130,22 +130,22 @@ def _forest(trees: Sequence[Any], trees_per_round: int) -> Forest:
     weights = field("weighted_n_node_samples", np.float64)
     impurity = weights * field("impurity", np.float64)
     gains = np.maximum(impurity[splits] - impurity[left[splits] + first] - impurity[right[splits] + first], 0.0)
-    values = np.concatenate([own.value.reshape(own.node_count, -1) for own in trees])[shape.leaves]
+    values = np.concatenate([tree.value.reshape(tree.node_count, -1) for tree in trees])[shape.leaves]
     return Forest(shape, tests, values, np.arange(len(trees)) % trees_per_round, gains, weights[splits])
 
 
 def _histogram_boosting(model: Any, names: list[str], record: Record) -> Source:
-    predictors = [predictor for own in model._predictors for predictor in own]
-    nodes = np.concatenate([own.nodes for own in predictors])
+    predictors = [predictor for one_round in model._predictors for predictor in one_round]
+    nodes = np.concatenate([predictor.nodes for predictor in predictors])
     left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64))
-    shape = walk([len(own.nodes) for own in predictors], left, nodes["right"].astype(np.int64))
+    shape = walk([len(predictor.nodes) for predictor in predictors], left, nodes["right"].astype(np.int64))
     splits = nodes[shape.splits]
 
     # The trees read a matrix in which the category columns come first.
     labels = _labels(model, "encoder", names)
     inputs = np.argsort(~model.is_categorical_, kind="stable") if labels else np.arange(len(names))
     numeric, listing = np.flatnonzero(splits["is_categorical"] == 0), np.flatnonzero(splits["is_categorical"])
-    bitsets = [own.raw_left_cat_bitsets for own in predictors]
+    bitsets = [predictor.raw_left_cat_bitsets for predictor in predictors]
     number = np.repeat(starts_of(list(map(len, bitsets)))[:-1], np.diff(shape.split_start)) + splits["bitset_idx"]
     words = np.concatenate(bitsets).ravel()
     owner, codes = set_bits(words, _WORDS_IN_BITSET * number[listing], np.full(len(listing), _WORDS_IN_BITSET))
@@ -169,7 +169,7 @@ def _histogram_boosting(model: Any, names: list[str], record: Record) -> Source:
 
     source = Source(names, forest.scaled(scale), intercept, link, record, score, labels, nominal=frozenset(labels))
     groups = model._check_interaction_cst(len(names))
-    return replace(source, interaction_sets=groups and [list(own) for own in groups])
+    return replace(source, interaction_sets=groups and [list(group) for group in groups])
 
 
 def _labels(model: Any, encoder: str, names: list[str]) -> _Labels:

@@ -46,8 +46,8 @@ class Hints:
         if self.columns is None:
             return [f"{prefix}{position}" for position in range(n_inputs)]
         if self.columns.n_columns != n_inputs:
-            if self.columns.names and set(own := Hints().names(n_inputs, prefix)) <= set(self.columns.names):
-                return own
+            if self.columns.names and set(numbered := Hints().names(n_inputs, prefix)) <= set(self.columns.names):
+                return numbered
             raise TablewrightError(
                 f"The model has {n_inputs} features with no names, and the data has {self.columns.n_columns} "
                 "columns. Pass just the features, in their training order."

@@ -103,16 +103,16 @@ class _Nodes:
 
     def __init__(self, model: Any) -> None:
         self._trees = [model.get_tree_accessor(number) for number in range(model.num_tree)]
-        self.sizes = [len(own.get_field("cleft")) for own in self._trees]
+        self.sizes = [len(tree.get_field("cleft")) for tree in self._trees]
 
     def __getitem__(self, name: str) -> Any:
-        parts = [own.get_field(name) for own in self._trees]
+        parts = [tree.get_field(name) for tree in self._trees]
         return joined(parts, np.float64 if parts and parts[0].dtype.kind == "f" else np.int64)
 
     def lists(self, name: str, nodes: Indices) -> tuple[Indices, Any]:
         """The items that some nodes hold, as (position in `nodes`, item)."""
         begin, end = self[f"{name}_begin"][nodes], self[f"{name}_end"][nodes]
-        first = np.repeat(starts_of([len(own.get_field(name)) for own in self._trees])[:-1], self.sizes)[nodes]
+        first = np.repeat(starts_of([len(tree.get_field(name)) for tree in self._trees])[:-1], self.sizes)[nodes]
         return np.repeat(np.arange(len(nodes)), end - begin), self[name][ranges(first + begin, end - begin)]
 
     def statistic(self, name: str, shape: Shape) -> Floats | None:

@@ -54,7 +54,7 @@ def _leaf_vectors(trees: list[Any], shape: Shape, right: Indices, n_outputs: int
     # Since 3.2 a leaf's right child is its row of `leaf_weights`. Before, each node had a row of `base_weights`.
     key = "leaf_weights" if "leaf_weights" in trees[0] else "base_weights"
     vectors = [np.asarray(tree[key], np.float32).reshape(-1, n_outputs) for tree in trees]
-    counts = np.array([len(own) for own in vectors])
+    counts = np.array([len(vector) for vector in vectors])
     if key == "base_weights":
         require(counts.sum() == len(right), "a tree has the wrong number of leaf values")
         return np.concatenate(vectors)[shape.leaves]

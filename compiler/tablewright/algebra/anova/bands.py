@@ -20,7 +20,7 @@ class Margin:
     distances: Floats  # the mean of `clip(x) - centre` in each bin; 0 where slopes do not act
 
     @property
-    def first_ordered(self) -> int:
+    def first_merged(self) -> int:
         """Bins before this one, which are missing and the special codes, are never merged with a neighbour."""
         feature = self.feature
         return feature.first_interval if isinstance(feature, NumericFeature) and not feature.nominal else 1
@@ -66,8 +66,8 @@ class Bands:
         """About `most` bands of equal reference share."""
         if len(self.starts) <= most:
             return self
-        apart = self.starts <= self.margin.first_ordered
-        weights = np.where(self.starts < self.margin.first_ordered, 0.0, self.shares + _TRACE)
+        apart = self.starts <= self.margin.first_merged
+        weights = np.where(self.starts < self.margin.first_merged, 0.0, self.shares + _TRACE)
         quantile = np.floor((np.cumsum(weights) - weights) / weights.sum() * max(most - apart.sum(), 1))
         return Bands(self.margin, self.starts[apart | (np.diff(quantile, prepend=0) > 0)])
 

@@ -58,7 +58,7 @@ def parts_of(grid: GridTable, margins: Sequence[Margin]) -> Iterator[GridPart]:
             margin = margins[column]
             bins = np.arange(len(margin.shares))
             levels = dict(sorted(({column: np.zeros(len(bins), np.int32)} | levels).items()))
-            factors[column] = margin.distances if part == "slope" else np.where(bins >= margin.first_ordered, -1.0, 0.0)
+            factors[column] = margin.distances if part == "slope" else np.where(bins >= margin.first_merged, -1.0, 0.0)
         sizes = dict(zip(grid.columns, grid.shape, strict=True))
-        cube = grid.values[:, positions].reshape(*(sizes.get(own, 1) for own in levels), -1)
+        cube = grid.values[:, positions].reshape(*(sizes.get(axis_column, 1) for axis_column in levels), -1)
         yield GridPart(levels, factors, cube, outputs)

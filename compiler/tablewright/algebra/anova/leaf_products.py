@@ -32,13 +32,13 @@ class LeafProducts:
         shapes, values, outputs, widths, slope_columns = [(none,) * 4], [np.empty(0)], [none], [none], [none]
         for table in tables:
             tree = table.tree
-            for part, column, positions, own_outputs in channel_groups(table.channels):
+            for part, column, positions, group_outputs in channel_groups(table.channels):
                 leaves = np.flatnonzero(table.values[:, positions].any(axis=1)).astype(np.int32)
-                gate = margins[column].first_ordered
+                gate = margins[column].first_merged
                 nodes = (tree.column, tree.left, tree.right, tree.edge_start, tree.edges)
                 shapes.append(_factors_of(*nodes, leaves, -1 if part == "value" else column, gate))
                 values.append(table.values[leaves][:, positions].ravel() * (-1 if part == "offset" else 1))
-                outputs.append(np.tile(np.array(own_outputs, np.int32), len(leaves)))
+                outputs.append(np.tile(np.array(group_outputs, np.int32), len(leaves)))
                 widths.append(np.full(len(leaves), len(positions), np.int32))
                 slope_columns.append(np.full(len(leaves), column if part == "slope" else -1, np.int32))
         orders, self._column, edge_counts, self._edges = map(np.concatenate, zip(*shapes, strict=True))
@@ -50,9 +50,12 @@ class LeafProducts:
         by_column = np.argsort(self._column, kind="stable").astype(np.int32)
         self._by_column = np.split(by_column, np.searchsorted(self._column[by_column], range(1, len(margins))))
         self._means = np.empty(len(self._column))
-        for column, (own, margin) in enumerate(zip(self._by_column, margins, strict=True)):
-            sloped = self._slope_column[self._product[own]] == column
-            for factors, weights in ((own[~sloped], margin.shares), (own[sloped], margin.shares * margin.distances)):
+        for column, (on_column, margin) in enumerate(zip(self._by_column, margins, strict=True)):
+            sloped = self._slope_column[self._product[on_column]] == column
+            for factors, weights in (
+                (on_column[~sloped], margin.shares),
+                (on_column[sloped], margin.shares * margin.distances),
+            ):
                 from_bin = np.append(np.cumsum(weights[::-1])[::-1], 0.0)
                 self._means[factors] = _set_totals(factors, self._edge_start, self._edges, from_bin)
 
@@ -98,8 +101,8 @@ class LeafProducts:
         for axis, column in enumerate(kept):
             slope_axis[slope_column == column] = axis
         for sloped in np.unique(slope_axis).tolist():
-            own = slope_axis == sloped
-            products, factors = selection.products[own], np.ascontiguousarray(selection.factors[:, own])
+            chosen = slope_axis == sloped
+            products, factors = selection.products[chosen], np.ascontiguousarray(selection.factors[:, chosen])
             scales = _other_means(products, factors, self._factor_start, self._means)
             part = np.zeros_like(total)
             _add_steps(
@@ -144,19 +147,19 @@ def _factors_of(
             path[depth], depth, node = node, depth + 1, parent[node]
         first = len(columns)
         for step in range(-1 if gated >= 0 else 0, depth):
-            own = gated if step < 0 else column[parent[path[step]]]
+            step_column = gated if step < 0 else column[parent[path[step]]]
             seen = False
             for earlier in range(first, len(columns)):
-                seen |= columns[earlier] == own
+                seen |= columns[earlier] == step_column
             if seen:
                 continue
-            current[0], size = gate if own == gated else 0, 1
+            current[0], size = gate if step_column == gated else 0, 1
             for node in path[:depth]:
-                if column[parent[node]] == own:
+                if column[parent[node]] == step_column:
                     right_set = edges[edge_start[parent[node]] : edge_start[parent[node] + 1]]
                     size = _intersect(current[:size], right_set, went_right[node], spare)
                     current, spare = spare, current
-            columns.append(own)
+            columns.append(step_column)
             counts.append(size)
             for edge in current[:size]:
                 found.append(edge)

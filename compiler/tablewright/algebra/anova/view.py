@@ -92,9 +92,9 @@ class AnovaView:
         variances = np.array([self._variance(columns) for columns in sets])
         names = [self._names(columns) for columns in sets]
         columns = {
-            "term": [" x ".join(own) for own in names],
+            "term": [" x ".join(term_names) for term_names in names],
             "features": names,
-            "order": [len(own) for own in names],
+            "order": [len(term_names) for term_names in names],
             "variance": variances,
             "share": shares_of(variances),
         }
@@ -104,8 +104,8 @@ class AnovaView:
     def importance(self, max_order: int = 2) -> Analysis:
         """The features, ranked by the variance of their main effect plus an equal share of each interaction's."""
         main, interaction = np.zeros((2, len(self._margins)))
-        for own in self._sets_up_to(max_order):
-            (main if len(own) == 1 else interaction)[list(own)] += self._variance(own) / len(own)
+        for term in self._sets_up_to(max_order):
+            (main if len(term) == 1 else interaction)[list(term)] += self._variance(term) / len(term)
         total = main + interaction
         columns = {"feature": self.model.feature_names, "main": main, "interaction": interaction}
         table = ranked(columns | {"importance": total, "share": shares_of(total)}, total)

@@ -141,10 +141,10 @@ class ByteTrees:
         chains: dict[int, dict[Edges, list[Edges]]] = {}
         for position, edges in self._conditions:
             chains.setdefault(position, {}).setdefault(edges[:-1] if edges else (-1,), []).append(edges)
-        for position, own in chains.items():
+        for position, position_chains in chains.items():
             n_bins, loose = features[position].n_bins, []
-            for chain in own.values():
-                if len(own) > _CHAINS_BEFORE_BITS and len(chain) < 8:
+            for chain in position_chains.values():
+                if len(position_chains) > _CHAINS_BEFORE_BITS and len(chain) < 8:
                     loose += chain
                     continue
                 chain.sort(reverse=len(chain[0]) % 2 == 0)  # the largest set first

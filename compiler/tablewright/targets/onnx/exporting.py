@@ -87,8 +87,8 @@ def _declare_inputs(model: Model, inputs: str, exposure: str | None) -> dict[str
         declared = {name: declare(name, dtype, ["N"]) for name, dtype in types.items()}
     if exposure is not None:
         # A numeric feature of that name is the exposure too.
-        own = declare(exposure, np.float64, ["N"])
-        if declared.setdefault(exposure, own) != own:
+        exposure_input = declare(exposure, np.float64, ["N"])
+        if declared.setdefault(exposure, exposure_input) != exposure_input:
             raise TablewrightError(f"exposure={exposure!r} names an input that is no column of numbers. Use another.")
     return declared
 

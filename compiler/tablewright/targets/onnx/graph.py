@@ -81,7 +81,7 @@ class Graph:
     def rename(self, value: Value, name: str) -> None:
         """Gives its name to a value that no node reads yet."""
         for node in self.nodes:
-            node.output[:] = [name if own == value else own for own in node.output]
+            node.output[:] = [name if output == value else output for output in node.output]
 
     def cast(self, value: Value, dtype: DTypeLike) -> Value:
         return self("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))

@@ -7,10 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from tablewright.algebra.grid_trees import as_tree
 from tablewright.algebra.lowering import lower_sum
 from tablewright.algebra.tree_splitting import split_tree
 from tablewright.targets.onnx.byte_trees import BYTE_VALUES, packs_of
-from tablewright.targets.onnx.reshaping import tree_of_grid, tree_of_sum
+from tablewright.targets.onnx.reshaping import tree_of_sum
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import Feature
 from tablewright_runtime.fusing import fuse_grids
@@ -58,7 +59,7 @@ def lay_out_for_few_rows(features: Sequence[Feature], sums: TableSum, for_many: 
     if plain and sum(grid.cells for grid in grids) <= _WALKED_CELLS and flags <= _WALKED_FLAGS:
         tables = _with_intercept(features, sums.tables, sums)
         if all(len(table.channels) == 1 and table.cells > 1 for table in tables):
-            return Layout(sums.n_outputs, [], [], [tree_of_grid(t) if t.kind == "grid" else t for t in tables])
+            return Layout(sums.n_outputs, [], [], [as_tree(t) if t.kind == "grid" else t for t in tables])
     single = [table for table in for_many.byte_trees if len(table.channels) == 1]
     others = [table for table in for_many.byte_trees if len(table.channels) > 1]
     return replace(for_many, byte_trees=others, walked_trees=[*for_many.walked_trees, *single])

@@ -39,7 +39,7 @@ def bands(sizes: Sequence[int], allowance: float) -> list[list[int]]:
     groups: list[list[int]] = []
     waste = 0
     for size in sorted(set(sizes), reverse=True):
-        items = [item for item, own in enumerate(sizes) if own == size]
+        items = [item for item, item_size in enumerate(sizes) if item_size == size]
         waste += (sizes[groups[-1][0]] - size) * len(items) if groups else 0
         if groups and waste <= allowance:
             groups[-1] += items
@@ -73,8 +73,8 @@ def look_up(graph: Graph, indices: Stack, lookups: Sequence[Lookup], shape: tupl
 
 def sum_look_ups(graph: Graph, indices: Stack, sums: Sequence[Sequence[Lookup]]) -> Stack:
     """For each list of look-ups, which must not be empty, their sum."""
-    groups = bands([len(own) for own in sums], _PADDING_FOR_FEW_ROWS if graph.few_rows else _PADDING_FOR_A_BAND)
-    shortest = min((lookup for own in sums for lookup in own), key=lambda lookup: len(lookup.table))
+    groups = bands([len(addends) for addends in sums], _PADDING_FOR_FEW_ROWS if graph.few_rows else _PADDING_FOR_A_BAND)
+    shortest = min((lookup for addends in sums for lookup in addends), key=lambda lookup: len(lookup.table))
     idle = Lookup(shortest.row, np.zeros_like(shortest.table))
     totals = []
     for group in groups:

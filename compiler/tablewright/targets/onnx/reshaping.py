@@ -1,42 +1,13 @@
-"""Grids, and sums of trees, rewritten as single trees."""
+"""A sum of trees rewritten as a single tree."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 
 from tablewright.targets.onnx.byte_trees import outer_sum
 from tablewright_runtime.arrays import Ints
-from tablewright_runtime.tables import GridTable, TreeTable
-from tablewright_runtime.trees import Edges, Tree, edges_of
-
-
-def tree_of_grid(grid: GridTable) -> TreeTable:
-    """Halves the levels of each axis in turn. Leaves are numbered as the cells, of which there must be several."""
-    strides = grid.strides
-
-    @cache
-    def upper_levels(position: int, level: int) -> Edges:
-        return edges_of(grid.axes[position].levels >= level)
-
-    boxes = [tuple((0, size) for size in grid.shape)]
-    columns, sets = [], []
-    left: list[int] = []
-    right: list[int] = []
-    for box in boxes:  # grows as it is read
-        position = next(position for position, (low, high) in enumerate(box) if high - low > 1)
-        low, high = box[position]
-        middle = (low + high) // 2
-        columns.append(grid.axes[position].column)
-        sets.append(upper_levels(position, middle))
-        for children, span in ((left, (low, middle)), (right, (middle, high))):
-            child = (*box[:position], span, *box[position + 1 :])
-            if any(high - low > 1 for low, high in child):
-                children.append(len(boxes))
-                boxes.append(child)
-            else:
-                children.append(~sum(low * stride for (low, _), stride in zip(child, strides, strict=True)))
-    return TreeTable(Tree.of(columns, left, right, sets), grid.channels, grid.values)
+from tablewright_runtime.tables import TreeTable
+from tablewright_runtime.trees import Tree
 
 
 def tree_of_sum(tables: Sequence[TreeTable]) -> TreeTable:

@@ -47,7 +47,7 @@ def steps_of(feature: Feature, uses: Iterable[NDArray[Any]] | None = None) -> St
 def find_steps(graph: Graph, by_feature: Value, n_features: int, steps: Mapping[int, Steps]) -> Stack:
     """The step of each of these columns as int32, by a binary search on all of them at once."""
     columns, each = list(steps), list(steps.values())
-    groups = bands([own.rounds for own in each], _IDLE_ROUNDS_FOR_A_BAND)
+    groups = bands([search.rounds for search in each], _IDLE_ROUNDS_FOR_A_BAND)
     found = []
     for group in groups:
         values = graph.rows(by_feature, n_features, [columns[item] for item in group])

@@ -49,7 +49,9 @@ class Sums:
     def __init__(self, block: Block, features: Sequence[Feature], layouts: Sequence[Layout]) -> None:
         self._block, self._graph, self._features = block, block.graph, features
         self._layouts = layouts
-        self._byte_trees = [ByteTrees(features, own.byte_trees) if own.byte_trees else None for own in self._layouts]
+        self._byte_trees = [
+            ByteTrees(features, layout.byte_trees) if layout.byte_trees else None for layout in self._layouts
+        ]
         uses: dict[int, list[NDArray[Any]]] = {}
         for position, by_bin in self._uses():
             uses.setdefault(position, []).append(by_bin)
@@ -58,7 +60,7 @@ class Sums:
 
     def totals(self) -> list[Value]:
         """Each sum as [outputs, N]."""
-        return [self._total(*own) for own in zip(self._layouts, self._byte_trees, strict=True)]
+        return [self._total(*pair) for pair in zip(self._layouts, self._byte_trees, strict=True)]
 
     def _uses(self) -> Iterator[ByBin]:
         for layout, trees in zip(self._layouts, self._byte_trees, strict=True):
@@ -150,11 +152,11 @@ class Sums:
         clipped = graph("Min", graph("Max", values, column(lows, np.float64)), column(highs, np.float64))
         distances = graph("Sub", clipped, column([feature.centre for feature in sloped], np.float64))
         live = self._look_up([self._in_interval(position) for position in positions])
-        own = np.searchsorted(positions, [position for _, position in pairs])
+        row_numbers = np.searchsorted(positions, [position for _, position in pairs])
         slopes = self._pick(parts, [Channel(output, "slope", position) for output, position in pairs])
         offsets = self._pick(parts, [Channel(output, "offset", position) for output, position in pairs])
-        terms = graph("Sub", graph("Mul", slopes, graph.rows(distances, len(positions), own)), offsets)
-        terms = graph("Where", graph.rows(live, len(positions), own), terms, np.array(0.0))
+        terms = graph("Sub", graph("Mul", slopes, graph.rows(distances, len(positions), row_numbers)), offsets)
+        terms = graph("Where", graph.rows(live, len(positions), row_numbers), terms, np.array(0.0))
         # Each output's terms, padded with the row of zeros. The pairs are in order of output.
         outputs = np.array([output for output, _ in pairs])
         places = np.arange(len(pairs)) - np.searchsorted(outputs, outputs)

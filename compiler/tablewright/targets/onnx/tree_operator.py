@@ -44,8 +44,8 @@ class _Forest:
         first_node, first_leaf = len(self.tests), len(self.weights)
         self.roots.append(first_node)
         self.tests += tests
-        for own, children in ((self.left, left), (self.right, right)):
-            own += [child + first_node if child >= 0 else child - first_leaf for child in children]
+        for side, children in ((self.left, left), (self.right, right)):
+            side += [child + first_node if child >= 0 else child - first_leaf for child in children]
         self.weights += weights.tolist()
         self.targets += [target] * len(weights)
         if self.left[first_node] == ~self.right[first_node]:
@@ -104,7 +104,7 @@ def walk_trees(
 ) -> Value:
     """Adds up trees of one channel each, by target, as [N, targets]."""
     splits = [[(c, table.tree.right_set(s)) for s, c in enumerate(table.tree.column.tolist())] for table in trees]
-    distinct = dict.fromkeys(split for own in splits for split in own)
+    distinct = dict.fromkeys(split for tree_splits in splits for split in tree_splits)
     steps = {column: steps_of(features[column]) for column in dict.fromkeys(column for column, _ in distinct)}
     tests: dict[tuple[int, Edges], _Test] = {}
     flagged: dict[int, list[Edges]] = {}
@@ -124,9 +124,9 @@ def walk_trees(
             first = len(features) + number * width
             tests |= {(column, edges): _Test(first + k, 0.5, True) for k, edges in enumerate(sets)}
     forest = _Forest()
-    for table, own, target in zip(trees, splits, targets, strict=True):
+    for table, tree_splits, target in zip(trees, splits, targets, strict=True):
         left, right = table.tree.left.tolist(), table.tree.right.tolist()
-        forest.add([tests[split] for split in own], left, right, table.values[:, 0], target)
+        forest.add([tests[split] for split in tree_splits], left, right, table.values[:, 0], target)
     return forest.evaluate(graph, matrix, max(targets) + 1)
 
 
