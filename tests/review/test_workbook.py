@@ -32,8 +32,8 @@ def grid(features, columns, relativities):
     return GridTable(axes, (Channel(0),), np.log(relativities).reshape(-1, 1))
 
 
-def plan_of(features, *tables, **record):
-    sums = TableSum(np.log([0.1]), tuple(grid(features, *table) for table in tables))
+def plan_of(features, *tables, base=0.1, **record):
+    sums = TableSum(np.log([base]), tuple(grid(features, *table) for table in tables))
     return Model(features, sums, "log", Record(objective="poisson", source="test", takes_exposure=True, **record))
 
 
@@ -43,8 +43,10 @@ def plan():
     features = (NumericFeature("age", np.array([25.0, 40.0, 60.0])), TextFeature("area", ("city", "town")))
     young_in_city = np.ones((5, 4))
     young_in_city[1, 1] = 1.3
-    tables = ([0], [1.1, 2, 1.5, 1.2, 0.9]), ([1], [1, 1.4, 0.7, 1]), ([0, 1], young_in_city)
-    return plan_of(features, *tables, monotone={"age": -1}).with_reference(POLICIES, POLICIES["years"])
+    ages, areas = np.array([1.1, 2, 1.5, 1.2, 0.9]) / 1.2, np.array([1, 1.4, 0.7, 1]) / 0.7
+    tables = ([0], ages), ([1], areas), ([0, 1], young_in_city)
+    model = plan_of(features, *tables, base=0.084, monotone={"age": -1}, filed=True)
+    return model.with_reference(POLICIES, POLICIES["years"])
 
 
 @pytest.fixture
@@ -70,13 +72,13 @@ def test_a_sheet_shows_bands_experience_and_relativities(plan, path):
     rows = list(book["1 age"].values)
     assert rows[0] == (
         *("age from", "age to", "age band", "Exposure", "Actual", "Expected", "Actual / expected"),
-        *("Indicated relativity", "Selected relativity"),
+        *("Indicated relativity", "Selected relativity", "95% low", "95% high"),
     )
     assert rows[1][:5] == ("lowest", 25, "from <= x < to", 1, 1)
-    assert rows[2][3:] == pytest.approx((1.5, 2, 0.21, 2 / 0.21, 1.25, 1.25))
-    assert rows[3][3:5] == (2, 0) and rows[3][-1] == 1
+    assert rows[2][3:9] == pytest.approx((1.5, 2, 0.21, 2 / 0.21, 1.25, 1.25))
+    assert rows[3][3:5] == (2, 0) and rows[3][8] == 1
     assert rows[5][:4] == (None, None, "missing", 0.25)
-    assert [row[-1] for row in book["2 area"].values][1:3] == pytest.approx([2, 1])
+    assert [row[6] for row in book["2 area"].values][1:3] == pytest.approx([2, 1])
     assert book["Summary"]["C4"].value == pytest.approx(plan.predict({"age": 50, "area": "town"})[0])
 
 

@@ -1,1 +1,1 @@
-"""A model as rating tables: what workbooks, CSV files and differences show."""
+"""A model as the tables of bands that reports, workbooks, CSV files and plain exports all show."""

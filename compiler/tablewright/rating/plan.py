@@ -1,25 +1,23 @@
 """A rating plan: a base rate and tables of relativities, with the experience in each cell."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from tablewright.algebra.derivation import as_model
 from tablewright.data.intake import optional_sample
-from tablewright.rating.anchoring import MOST_TABLES, anchored, as_grids, check_size
+from tablewright.data.samples import Sample
+from tablewright.rating.filing import Filing
+from tablewright.rating.intervals import Interval, intervals_of
 from tablewright.rating.listing import Listing
-from tablewright.rating.spelling import Spelling, spelling_of
-from tablewright.review.arguments import model_of
 from tablewright_runtime.arrays import Floats, Ints
-from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import Reference, bin_rows, reference_of
-from tablewright_runtime.grids import level_shares
+from tablewright_runtime.features import NO_CLIP, NumericFeature, bin_rows, reference_of
 from tablewright_runtime.model import Model
-from tablewright_runtime.tables import GridTable
 
-_MERGED_CELLS = 4096
+LOW, HIGH = "95% low", "95% high"
 REFUSED = "refused"
 EXPOSURE, ACTUAL, EXPECTED, RATIO, SHARE = "Exposure", "Actual", "Expected", "Actual / expected", "Share of exposure"
 
@@ -55,72 +53,60 @@ class Units:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    model: Model
-    exact: bool  # for programs: every digit of a cut, and a row for each label
-    most_rows: int
-    bins: Ints | None  # of the data, [F, N]
+    filing: Filing
+    sample: Sample | None
+    bins: Ints | None  # of the sample, [F, N]
     totals: dict[str, Floats]  # each row's exposure, actual and expected, as far as they are known
 
     @classmethod
     def of(cls, given: Any, data: Any, target: Any, weights: Any, exposure: Any, exact: bool, most_rows: int) -> Self:
-        model = model_of(given, "A rating plan")
-        if model.sums.n_outputs > 1:
-            raise TablewrightError(
-                f"Rating tables hold one score, and this model has {model.sums.n_outputs}. "
-                "Fit a model for each class, or read this one with tw.report."
-            )
+        filing = Filing(model := as_model(given), exact, None, most_rows)
         if (sample := optional_sample(model, data, target, weights, exposure)) is None:
-            return cls(model, exact, most_rows, None, {})
+            return cls(filing, None, None, {})
         totals = {EXPOSURE: sample.amounts} | ({} if target is None else {ACTUAL: sample.weights * sample.y})
         totals[EXPECTED] = sample.amounts * model.evaluate(model.output("prediction"), sample.rows)
-        return cls(model, exact, most_rows, bin_rows(model.features, sample.rows), totals)
+        bins = bin_rows(model.features, sample.rows)
+        return cls(replace(filing, fallback=reference_of(model.features, bins, sample.amounts)), sample, bins, totals)
+
+    @property
+    def model(self) -> Model:
+        return self.filing.model
+
+    @property
+    def tables(self) -> list[Listing]:
+        return self.filing.tables
 
     @property
     def units(self) -> Units:
         return Units.of(self.model)
 
-    @cached_property
-    def spellings(self) -> list[Spelling]:
-        return [spelling_of(feature, self.exact) for feature in self.model.features]
-
-    @cached_property
-    def shares(self) -> Reference:
-        """Where nothing is known of the exposure, the base level is the first."""
-        if self.bins is not None:
-            return reference_of(self.model.features, self.bins, self.totals[EXPOSURE])
-        return self.model.reference or tuple(np.zeros(feature.n_bins) for feature in self.model.features)
-
-    @cached_property
-    def anchored(self) -> tuple[Floats, list[GridTable]]:
-        return anchored(*as_grids(self.model.features, self.model.sums, _MERGED_CELLS), self.spellings, self.shares)
-
     @property
     def base(self) -> float:
-        return float(self.units.shown(self.anchored[0])[0])
+        return float(self.units.shown(np.array(self.filing.base)))
 
     @cached_property
-    def tables(self) -> list[Listing]:
-        return self._listed(self.anchored[1])
-
-    def names(self, table: Listing) -> list[str]:
-        return [self.model.features[column].name for column in table.source.columns]
+    def intervals(self) -> dict[Listing, Interval]:
+        """On the link scale. Empty without a target."""
+        return intervals_of(self.filing, self.sample) if self.sample and ACTUAL in self.totals else {}
 
     def experience(self, table: Listing) -> dict[str, Floats]:
         """Columns by heading. A ratio with no exposure is NaN."""
-        grid = table.grid
         if self.bins is None:
-            return (
-                {SHARE: level_shares(grid.axes[0], self.shares)} if self.model.reference and not grid.axes[1:] else {}
-            )
-        cells = grid.locate(self.bins)
-        columns = {name: np.bincount(cells, own, grid.cells).astype(np.float64) for name, own in self.totals.items()}
+            return {SHARE: table.shares(self.model.reference)} if self.model.reference and not table.columns[1:] else {}
+        rows = table.locate(self.bins)
+        columns = {name: np.bincount(rows, amounts, len(table)) + 0.0 for name, amounts in self.totals.items()}
         if ACTUAL in columns:
-            unknown = np.full(grid.cells, np.nan)
+            unknown = np.full(len(table), np.nan)
             columns[RATIO] = np.divide(columns[ACTUAL], columns[EXPECTED], out=unknown, where=columns[EXPECTED] != 0)
         return columns
 
+    def limits(self, table: Listing) -> dict[str, Floats]:
+        """Columns by heading: the ends of each value's interval."""
+        ends = zip((LOW, HIGH), self.intervals.get(table, ()), strict=False)
+        return {name: self.units.shown(np.minimum(end, 700) if self.units.multiply else end) for name, end in ends}
+
     def values(self, table: Listing) -> Floats:
-        return self.units.shown(table.grid.values[:, 0])
+        return self.units.shown(table.values)
 
     def selected(self, table: Listing) -> list[float | str]:
         """The values, with a word in place of each that the model refuses to give."""
@@ -129,27 +115,24 @@ class Plan:
 
     def points(self) -> Iterator[tuple[str, str, float | str]]:
         """A scorecard's table, band and points, which add up to its score."""
-        intercept, grids = as_grids(self.model.features, self.model.output("points").sums, _MERGED_CELLS)
-        yield "Starting points", "", float(intercept[0])
-        for table in self._listed(grids):
-            title = " x ".join(self.names(table))
+        yield "Starting points", "", self.filing.base_points
+        for table in self.tables:
             refused = refused_rows(self.model, table)
-            for row, points in enumerate(table.grid.values[:, 0].tolist()):
-                yield title, table.words(row), REFUSED if row in refused else points
+            for row, points in enumerate(self.filing.points(table).tolist()):
+                yield table.name, table.words(row), REFUSED if row in refused else points
 
-    def _listed(self, grids: Sequence[GridTable]) -> list[Listing]:
-        tables = listings_of(grids, self.spellings, self.exact)
-        check_size("tables", len(tables), MOST_TABLES)
-        check_size("rows", sum(map(len, tables)), self.most_rows)
-        return tables
+    def slopes(self) -> Iterator[list[str | float | None]]:
+        """Headings, then a row for each band with a slope. x is held between the least and the greatest."""
+        points = ["Points per unit"] if self.model.card else []
+        yield ["Feature", "From", "To", "Band", "Slope per unit", "Pivot", "Least", "Greatest", *points]
+        for column, row, per_unit, pivot in self.filing.slopes:
+            feature = self.model.features[column]
+            assert isinstance(feature, NumericFeature) and feature.clip
+            ends = (None, None) if feature.clip == NO_CLIP else feature.clip
+            in_points = [per_unit * self.filing.points_per_unit] if points else []
+            yield [feature.name, *self.filing.one_way[column].rows[row][0].cells, per_unit, pivot, *ends, *in_points]
 
 
 def refused_rows(model: Model, table: Listing) -> set[int]:
     """Every feature of an interaction has a one-way table, and that one refuses for both."""
-    column, *others = table.source.columns
-    return set() if others or model.record.unknown != "refuse" else set(table.unknown_rows(model.features[column]))
-
-
-def listings_of(grids: Sequence[GridTable], spellings: Sequence[Spelling], exact: bool = False) -> list[Listing]:
-    """A one-way table has a row for each label, so that each can be given a value of its own."""
-    return [Listing(grid, spellings, grouped=len(grid.axes) > 1 and not exact) for grid in grids]
+    return set() if table.columns[1:] or model.record.unknown != "refuse" else set(table.unknown_rows())

@@ -21,7 +21,7 @@ UNSEEN = "(unseen)"
 _INTERVAL = re.compile(r"from(<=?)x(<=?)to(,?ormissing)?")
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(%?)")
 _UNWRITABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-_LONGEST_TEXT, _LONGEST_GROUP = 1000, 200
+_LONGEST_TEXT = 1000
 
 
 class Band(NamedTuple):
@@ -74,8 +74,8 @@ class Intervals:
         self.feature, self._exact = feature, exact
         self.headers = tuple(f"{writable(feature.name[:_LONGEST_TEXT])} {part}" for part in ("from", "to", "band"))
 
-    def bands(self, levels: Ints, grouped: bool) -> list[Band]:
-        """A band for each run of intervals in one level. If `grouped`, missing joins a run of its level."""
+    def bands(self, levels: Ints, room: int) -> list[Band]:
+        """A band for each run of intervals in one level. With any `room`, missing joins a run of its level."""
         first, missing_level, bands = self.feature.first_interval, levels[MISSING_BIN], []
         starts = np.flatnonzero(np.diff(levels[first:], prepend=-1)).tolist()
         boundaries = [None, *self._boundaries, None]
@@ -83,7 +83,7 @@ class Intervals:
             (low, open_low), (high, closed_high) = boundaries[start] or (LOWEST, 0), boundaries[stop] or (HIGHEST, 0)
             rule = f"from {'<' if open_low else '<='} x {'<=' if closed_high else '<'} to"
             bins = list(range(first + start, first + stop))
-            if grouped and levels[first + start] == missing_level:
+            if room and levels[first + start] == missing_level:
                 rule, bins, missing_level = f"{rule}, or missing", [*bins, MISSING_BIN], -1
             bands.append(Band((low, high, rule), self.words(bins), bins))
         for place, code in enumerate(self._codes):
@@ -173,13 +173,13 @@ class Labels:
         used = set("".join(self.names))
         self.separator = next(f" {mark} " for mark in map(_mark, count()) if mark not in used)
 
-    def bands(self, levels: Ints, grouped: bool) -> list[Band]:
-        """A band for each label or, if `grouped`, for those of a level, as many as are easily read in a cell."""
+    def bands(self, levels: Ints, room: int) -> list[Band]:
+        """A band for each label or for those of a level, as many as fit in `room` letters."""
         groups: list[list[int]] = []
         open_groups: dict[int, tuple[list[int], int]] = {}
         for name, number in self._bin_of.items():
             group, length = open_groups.get(levels[number], ([], 0))
-            if not group or not grouped or length + len(name) > _LONGEST_GROUP:
+            if not group or length + len(name) > room:
                 group, length = [], 0
                 groups.append(group)
             group.append(number)

@@ -30,19 +30,22 @@ def export_csv(
     """Writes a file for each rating table, and `tables.csv`, which lists them and holds the base rate.
 
     The arguments are those of `export_workbook`. A classifier also gets `prediction.csv`, which names its class, a
-    scorecard `points.csv`, and a model that refuses unknown inputs `valid_ranges.csv`.
+    scorecard `points.csv`, a model with slopes `slopes.csv`, and a model that refuses unknown inputs
+    `valid_ranges.csv`.
     """
     plan = Plan.of(model, data, target, sample_weight, exposure, exact=True, most_rows=_MOST_ROWS)
     heading, files = "Relativity" if plan.units.multiply else "Value", {}
     index: list[list[Any]] = [["Table", "File", heading], [plan.units.base, "", plan.base]]
     for number, table in enumerate(plan.tables, 1):
-        names, columns = plan.names(table), plan.experience(table)
+        names, columns = table.names, plan.experience(table) | plan.limits(table)
         name = f"{number:02}_" + re.sub(r"[^A-Za-z0-9]+", "_", "_x_".join(names))[:80] + ".csv"
         rows = zip(table.cells(), *(column.tolist() for column in columns.values()), plan.selected(table), strict=True)
         files[name] = csv_text([[*table.headers, *columns, heading], *([*cells, *numbers] for cells, *numbers in rows)])
         index.append([" x ".join(names), name, ""])
     if meaning := prediction_meaning(plan.model):
         files["prediction.csv"] = csv_text([("Prediction", "Link"), (meaning, plan.model.link)])
+    if plan.filing.slopes:
+        files["slopes.csv"] = csv_text(plan.slopes())
     if plan.model.card:
         files["points.csv"] = csv_text([("Table", "Band", "Points"), *plan.points()])
     if plan.model.record.unknown == "refuse":
@@ -62,7 +65,7 @@ def _refuse_leftovers(folder: Path, names: Container[str]) -> None:
         ours = (
             path.name
             for path in folder.iterdir()
-            if re.fullmatch(r"(\d{2,3}_\w*|points|prediction|valid_ranges)\.csv", path.name)
+            if re.fullmatch(r"(\d{2,3}_\w*|points|slopes|prediction|valid_ranges)\.csv", path.name)
         )
         if left := sorted(name for name in ours if name not in names):
             raise TablewrightError(

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from tablewright.rating.anchoring import anchored, as_grids, check_size
 from tablewright.rating.listing import Listing
 from tablewright.rating.plan import Units
+from tablewright.rating.purifying import as_grids, check_size, purified
 from tablewright.rating.spelling import spelling_of
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.errors import TablewrightError
@@ -38,17 +38,17 @@ def changed_cells(old: Model, new: Model, data: Any, amounts: Floats | None) -> 
         raise TablewrightError(f"One model has the {old.link} link and the other {new.link}.")
     features, units = shared_features(old, new), Units.of(old)
     spellings = [spelling_of(feature) for feature in features]
-    both = replace(old, features=features)
+    both = replace(old, features=features, record=old.record.replace(filed=True, unknown=None))
     bins = None if data is None else bin_rows(features, both.encode(data))
-    references = [] if bins is None else [reference_of(features, bins, amounts)]
-    references += [_moved_reference(old, features)] if old.reference else []
+    references = [_moved_reference(old, features)] if old.reference else []
+    references += [] if bins is None or old.reference else [reference_of(features, bins, amounts)]
 
-    before, after = (_moved(own, features) for own in (old, new))
+    before, after = (_moved(model, features) for model in (old, new))
     pairs = [(before, after)]
     if old.sums.n_outputs == 1:
         for shares in references or [tuple(np.zeros(feature.n_bins) for feature in features)]:
-            shown = anchored(*before, spellings, shares)
-            pairs = [(shown, after), (shown, anchored(*after, spellings, shares)), *pairs]
+            shown = purified(*before, shares)
+            pairs = [(shown, after), (shown, purified(*after, shares)), *pairs]
     before, after = min(pairs, key=lambda pair: _count(*pair))
     check_size("changed cells", _count(before, after), _MOST_CHANGES)
 
@@ -60,12 +60,12 @@ def changed_cells(old: Model, new: Model, data: Any, amounts: Floats | None) -> 
     ]
     for output, grid in _side_by_side(before[1], after[1]):
         if _differ(*grid.values.T).any():
-            table, title = Listing(grid, spellings, grouped=True), " x ".join(features[c].name for c in grid.columns)
+            table = Listing.of(both, grid, spellings)
             check_size("cells", len(table), _MOST_CELLS)
             exposure = None if bins is None else np.bincount(table.grid.locate(bins), amounts, len(table))
             for row in np.flatnonzero(_differ(*table.grid.values.T)).tolist():
-                own = None if exposure is None else exposure[row]
-                found.append((title + suffixes[output], table.words(row), *table.grid.values[row], own))
+                amount = None if exposure is None else exposure[row]
+                found.append((table.name + suffixes[output], table.words(row), *table.grid.values[row], amount))
     titles, bands, olds, news, exposures = zip(*found, strict=True) if found else [()] * 5
     change = np.subtract(news, olds)
     numbers = [units.shown(np.array(olds)), units.shown(np.array(news)), np.expm1(change) if units.multiply else change]
@@ -101,44 +101,46 @@ def _side_by_side(before: list[GridTable], after: list[GridTable]) -> Iterator[t
 def shared_features(old: Model, new: Model) -> tuple[Feature, ...]:
     """Features with the cuts, codes and labels of both."""
     shared = {feature.name: feature for feature in old.features}
-    for own in new.features:
-        other = shared.setdefault(own.name, own)
-        if isinstance(own, TextFeature) and isinstance(other, TextFeature):
-            labels = tuple(dict.fromkeys(other.labels + own.labels))
-            shared[own.name] = replace(own, labels=labels, aliases=other.aliases + own.aliases)
-        elif isinstance(own, NumericFeature) and isinstance(other, NumericFeature):
-            specials = tuple(sorted({*own.specials, *other.specials}))
-            aliases = tuple(pair for pair in dict(other.aliases + own.aliases).items() if pair[0] not in specials)
-            shared[own.name] = replace(
-                own,
-                cuts=np.union1d(own.cuts, other.cuts),
+    for feature in new.features:
+        other = shared.setdefault(feature.name, feature)
+        if isinstance(feature, TextFeature) and isinstance(other, TextFeature):
+            labels = tuple(dict.fromkeys(other.labels + feature.labels))
+            shared[feature.name] = replace(feature, labels=labels, aliases=other.aliases + feature.aliases)
+        elif isinstance(feature, NumericFeature) and isinstance(other, NumericFeature):
+            specials = tuple(sorted({*feature.specials, *other.specials}))
+            aliases = tuple(pair for pair in dict(other.aliases + feature.aliases).items() if pair[0] not in specials)
+            shared[feature.name] = replace(
+                feature,
+                cuts=np.union1d(feature.cuts, other.cuts),
                 specials=specials,
                 aliases=aliases,
-                notation=own.notation or other.notation,
+                notation=feature.notation or other.notation,
             )
         else:
-            raise TablewrightError(f"{own.name!r} is text in one model and a number in the other.")
+            raise TablewrightError(f"{feature.name!r} is text in one model and a number in the other.")
     return tuple(shared.values())
 
 
-def _own_bins(own: Feature, shared: Feature) -> Ints:
+def _bins_in_model(feature: Feature, shared: Feature) -> Ints:
     """For each bin of the shared feature, the model's own."""
-    if isinstance(own, TextFeature) and isinstance(shared, TextFeature):
-        return own.bin(np.array([np.nan, *(own.codes.get(label, -1) for label in shared.labels), -1]))
-    assert isinstance(own, NumericFeature) and isinstance(shared, NumericFeature)
-    intervals = own.first_interval + np.searchsorted(own.cuts, [-np.inf, *shared.cuts], "right")
-    return np.concatenate([own.bin(np.array([np.nan, *shared.specials])), intervals]).astype(np.int32)
+    if isinstance(feature, TextFeature) and isinstance(shared, TextFeature):
+        return feature.bin(np.array([np.nan, *(feature.codes.get(label, -1) for label in shared.labels), -1]))
+    assert isinstance(feature, NumericFeature) and isinstance(shared, NumericFeature)
+    intervals = feature.first_interval + np.searchsorted(feature.cuts, [-np.inf, *shared.cuts], "right")
+    return np.concatenate([feature.bin(np.array([np.nan, *shared.specials])), intervals]).astype(np.int32)
 
 
 def _moved(model: Model, features: Sequence[Feature]) -> _Form:
     intercept, grids = as_grids(model.features, model.sums, _MERGED_CELLS)
     position = {feature.name: column for column, feature in enumerate(features)}
     columns = [position[name] for name in model.feature_names]
-    own_bins = [_own_bins(own, features[column]) for own, column in zip(model.features, columns, strict=True)]
+    model_bins = [
+        _bins_in_model(feature, features[column]) for feature, column in zip(model.features, columns, strict=True)
+    ]
     moved = []
     for grid in grids:
         order = sorted(range(len(grid.axes)), key=lambda place: columns[grid.columns[place]])
-        axes = tuple(Axis(columns[a.column], a.levels[own_bins[a.column]]) for a in map(grid.axes.__getitem__, order))
+        axes = tuple(Axis(columns[a.column], a.levels[model_bins[a.column]]) for a in map(grid.axes.__getitem__, order))
         moved.append(GridTable(axes, grid.channels, grid.cube.transpose(*order, -1).reshape(grid.cells, -1)))
     return intercept, moved
 
@@ -146,6 +148,6 @@ def _moved(model: Model, features: Sequence[Feature]) -> _Form:
 def _moved_reference(old: Model, features: Sequence[Feature]) -> Reference:
     """A bin that the new model divides keeps all its share in one of the parts."""
     moved = [np.zeros(feature.n_bins) for feature in features]
-    for column, (own, shares) in enumerate(zip(old.features, old.require_reference(), strict=True)):
-        moved[column][sample_bins(Axis(column, _own_bins(own, features[column])))] = shares
+    for column, (feature, shares) in enumerate(zip(old.features, old.require_reference(), strict=True)):
+        moved[column][sample_bins(Axis(column, _bins_in_model(feature, features[column])))] = shares
     return tuple(moved)

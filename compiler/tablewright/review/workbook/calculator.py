@@ -7,7 +7,6 @@ import numpy as np
 from openpyxl.utils import get_column_letter, quote_sheetname
 from openpyxl.worksheet.datavalidation import DataValidation
 
-from tablewright.rating.anchoring import base_bin
 from tablewright.rating.listing import Listing
 from tablewright.rating.plan import Plan
 from tablewright.rating.spelling import CODE, MISSING, Intervals, Labels
@@ -15,6 +14,7 @@ from tablewright.review.workbook.pages import Formula, Styled, headings, write_r
 from tablewright_runtime.links import Link
 from tablewright_runtime.summary import prediction_meaning
 
+SLOPES_SHEET = "Slopes"
 _SPARE_ROWS = 100  # below a table, for bands that the user adds
 _LINKS: dict[Link, str] = {
     "identity": "{raw}",
@@ -31,15 +31,21 @@ class Place(NamedTuple):
     table: Listing
     sheet: str
     selected_column: int
+    skipped: int = 0  # columns, before those that `column` numbers from 1
+
+    def of_feature(self, column: int) -> "Place":
+        earlier = self.table.columns[: self.table.columns.index(column)]
+        return self._replace(skipped=sum(len(self.table.spellings[other].headers) for other in earlier))
 
     def column(self, number: int, padded: bool = True) -> str:
         """A padded range starts at the heading, so that it takes in a row that is inserted above the first."""
-        letter, (first, spare) = get_column_letter(number), (1, _SPARE_ROWS) if padded else (2, 0)
+        letter, (first, spare) = get_column_letter(self.skipped + number), (1, _SPARE_ROWS) if padded else (2, 0)
         return f"{quote_sheetname(self.sheet)}!${letter}${first}:${letter}${len(self.table) + 1 + spare}"
 
 
 def write_calculator(sheet: Any, plan: Plan, places: Sequence[Place], base_cell: str) -> None:
-    one_way = {place.table.source.columns[0]: place for place in places if len(place.table.source.columns) == 1}
+    # Where each feature's bands first stand, which is its one-way table if it has one.
+    homes = dict(sorted({c: place.of_feature(c) for place in places[::-1] for c in place.table.columns}.items()))
     names, takes_exposure = plan.model.feature_names, plan.units.multiply and plan.model.record.takes_exposure
     rows: list[list[Any]] = [[*headings(["Input", "Case"]), None, "Leave an input blank for missing."]]
 
@@ -48,10 +54,12 @@ def write_calculator(sheet: Any, plan: Plan, places: Sequence[Place], base_cell:
         return f"B{len(rows)}"
 
     inputs = {}
-    for column, place in one_way.items():
-        is_label = isinstance(plan.spellings[column], Labels)
-        inputs[column] = add(names[column], _base_input(plan, place.table), "label input" if is_label else "input")
-        if is_label:
+    for column, place in homes.items():
+        is_label = isinstance(plan.filing.spellings[column], Labels)
+        inputs[column] = add(
+            names[column], _usual_input(plan, place.table, column), "label input" if is_label else "input"
+        )
+        if is_label and len(place.table) == plan.model.features[column].n_bins:  # so a cell names one label
             sheet.data_validations.append(DataValidation("list", place.column(1, False), sqref=inputs[column]))
     exposure = add("Exposure of the case", 1, "input") if takes_exposure else None
 
@@ -61,22 +69,27 @@ def write_calculator(sheet: Any, plan: Plan, places: Sequence[Place], base_cell:
     first_result = len(rows)
     rows += [[] for _ in _results(plan, "", exposure)]
     rows += [[], headings(["Table", plan.units.selected])]
-    first_key = len(rows) + len(places) + 4
-    keys = {column: f"B{row}" for row, column in enumerate(one_way, first_key)}
+    first_key = len(rows) + len(places) + len(plan.filing.slopes) + 4
+    keys = {column: f"B{row}" for row, column in enumerate(homes, first_key)}
     first = last = add(plan.units.base, Formula(f"IF(ISNUMBER({base_cell}),{base_cell},NA())"), "edge")
     # Rows are counted in cells of their own, since Excel allows 8,192 characters in a formula, and the tests on six
     # features take up to 6,000.
     counts = []
-    for count_row, place in enumerate(places, first_key + len(one_way) + 2):
+    for count_row, place in enumerate(places, first_key + len(homes) + 2):
         selected = place.column(place.selected_column)
-        matches = "*".join([*_tests(plan, place, inputs, keys), f"ISNUMBER({selected})"])
+        matches = "*".join([*_tests(place, inputs, keys), f"ISNUMBER({selected})"])
         # A gap, an overlap or a value that is blank or text shows as an error, not as a wrong price.
         lookup = f"IF(B{count_row}=1,SUMPRODUCT({matches},{selected}),NA())"
         counts.append(Formula(f"SUMPRODUCT({matches})"))
         last = add(place.sheet, Formula(lookup), "factor")
+    for row, slope in enumerate(plan.filing.slopes, 2):
+        term = _slope_term(row, inputs[slope.column], keys[slope.column])
+        last = add(
+            f"Slope of {names[slope.column]}", Formula(f"EXP({term})" if plan.units.multiply else term), "factor"
+        )
     rows += [[], headings(["Each input is read as", ""])]
-    for column, place in one_way.items():
-        key = _key(plan.spellings[column], place, inputs[column], plan.model.record.unknown == "refuse")
+    for column, place in homes.items():
+        key = _key(plan.filing.spellings[column], place, inputs[column], plan.model.record.unknown == "refuse")
         add(f"{names[column]} is", Formula(key), "edge")
     rows += [[], headings(["Rows that hold the case", "Must be 1"])]
     for place, count in zip(places, counts, strict=True):
@@ -98,11 +111,11 @@ def _results(plan: Plan, factors: str, exposure: str | None) -> Iterator[tuple[s
         )
 
 
-def _base_input(plan: Plan, table: Listing) -> str | float:
-    """A label, or a round number, in the base band."""
-    [axis] = table.source.axes
-    spelling = plan.spellings[axis.column]
-    base = base_bin(axis.levels, spelling, plan.shares[axis.column])
+def _usual_input(plan: Plan, table: Listing, column: int) -> str | float:
+    """A label, or a round number, in the fullest band."""
+    spelling, shares = table.spellings[column], plan.filing.shares[column]
+    bins = max((band.bins for band in table.bands[table.columns.index(column)]), key=lambda bins: shares[bins].sum())
+    base = bins[int(shares[bins].argmax())]
     if isinstance(spelling, Labels):
         return spelling.names[base]
     feature = spelling.feature
@@ -116,13 +129,13 @@ def _base_input(plan: Plan, table: Listing) -> str | float:
     return float(candidates[(feature.bin(candidates) == base).argmax()])
 
 
-def _key(spelling: Intervals | Labels, one_way: Place, value: str, refuses: bool) -> str:
+def _key(spelling: Intervals | Labels, home: Place, value: str, refuses: bool) -> str:
     """A label as the tables name it, or the kind of a number. One that is refused for its range is an error."""
     if isinstance(spelling, Labels):
         text = f'SUBSTITUTE({value}&"",CHAR(10),"\u240a")'
-        known = f"SUMPRODUCT({_names(spelling, one_way.column(1), text)})>0"
+        known = f"SUMPRODUCT({_names(spelling, home.column(1), text)})>0"
         return f'IF({value}="","{spelling.names[0]}",IF({known},{text},"{spelling.names[-1]}"))'
-    is_code = f'SUMPRODUCT(({one_way.column(3)}="{CODE}")*({one_way.column(1)}={value}))>0'
+    is_code = f'SUMPRODUCT(({home.column(3)}="{CODE}")*({home.column(1)}={value}))>0'
     ends = zip((">=", "<="), (refuses and spelling.feature.valid_range) or (None, None), strict=True)
     valid = ",".join(f"{value}{test}{end!r}" for test, end in ends if end is not None)
     number = f'IF(AND({valid}),"number",NA())' if valid else '"number"'
@@ -138,20 +151,28 @@ def _names(spelling: Labels, cells: str, label: str) -> str:
     return f"1*ISNUMBER(FIND({mark}&{label}&{mark},{mark}&SUBSTITUTE({cells},{spaced},{mark})&{mark}))"
 
 
-def _tests(plan: Plan, place: Place, inputs: dict[int, str], keys: dict[int, str]) -> Iterator[str]:
+def _tests(place: Place, inputs: dict[int, str], keys: dict[int, str]) -> Iterator[str]:
     """For each feature, an array that is 1 in the rows whose band holds the input."""
-    first = 1
-    for column in place.table.source.columns:
-        spelling, x, key = plan.spellings[column], inputs[column], keys[column]
+    for column in place.table.columns:
+        spelling, x, key, cells = place.table.spellings[column], inputs[column], keys[column], place.of_feature(column)
         if isinstance(spelling, Labels):
-            yield f"({_names(spelling, place.column(first), key)})"
+            yield f"({_names(spelling, cells.column(1), key)})"
         else:
-            low, high, rule = (place.column(first + offset) for offset in range(3))
-            above = f'(ISTEXT({low})+({low}<{x})+({low}={x})*ISNUMBER(FIND("from <=",{rule}))>0)'
-            below = f'(ISTEXT({high})+({x}<{high})+({high}={x})*ISNUMBER(FIND("<= to",{rule}))>0)'
+            low, high, rule = map(cells.column, (1, 2, 3))
             yield (
-                f'(({key}="number")*ISNUMBER(FIND("x",{rule}))*{above}*{below}'
+                f'(({key}="number")*ISNUMBER(FIND("x",{rule}))*{_is_within(x, low, high, rule)}'
                 f'+({key}="{CODE}")*({rule}="{CODE}")*({low}={x})'
                 f'+({key}="{MISSING}")*ISNUMBER(FIND("{MISSING}",{rule})))'
             )
-        first += len(spelling.headers)
+
+
+def _is_within(x: str, low: str, high: str, rule: str) -> str:
+    above = f'(ISTEXT({low})+({low}<{x})+({low}={x})*ISNUMBER(FIND("from <=",{rule}))>0)'
+    return f'{above}*(ISTEXT({high})+({x}<{high})+({high}={x})*ISNUMBER(FIND("<= to",{rule}))>0)'
+
+
+def _slope_term(row: int, x: str, key: str) -> str:
+    """MIN and MAX pass over the blank ends of a slope that is not clipped."""
+    low, high, rule, slope, pivot, least, greatest = (f"{SLOPES_SHEET}!${letter}${row}" for letter in "BCDEFGH")
+    term = f"{slope}*(MIN(MAX({x},{least}),{greatest})-{pivot})"
+    return f'IF({key}="number",{_is_within(x, low, high, rule)}*{term},0)'

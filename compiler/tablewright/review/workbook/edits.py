@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tablewright.rating.anchoring import check_size
 from tablewright.rating.listing import Listing
 from tablewright.rating.plan import Units
+from tablewright.rating.purifying import check_size
 from tablewright.rating.spelling import BadCell, Labels, Spelling
 from tablewright.review.workbook.sheets import Page, Row
 from tablewright_runtime.arrays import Floats, Ints
@@ -27,6 +27,7 @@ class Edit:
     grid: GridTable
     owners: Ints  # for each cell, the position of its row in the page
     changed: set[int]  # the positions of rows whose value is not the indicated one
+    exported: GridTable
 
 
 def is_same(typed: Any, exported: Any) -> Any:
@@ -34,7 +35,7 @@ def is_same(typed: Any, exported: Any) -> Any:
 
 
 def is_untouched(page: Page, table: Listing, units: Units) -> bool:
-    exported = zip(table.cells(), units.shown(table.grid.values[:, 0]).tolist(), strict=True)
+    exported = zip(table.cells(), units.shown(table.values).tolist(), strict=True)
     by_bands = {tuple(None if cell == "" else cell for cell in cells): value for cells, value in exported}
     known = [(row, by_bands[row.bands]) for row in page.rows if row.bands in by_bands]
     if len(by_bands) == len(table) == len(known) == len({row.bands for row in page.rows}):
@@ -43,7 +44,7 @@ def is_untouched(page: Page, table: Listing, units: Units) -> bool:
         check_indicated(page, row, value)
     as_exported = all(row.bands in by_bands and is_same(row.selected, by_bands[row.bands]) for row in page.rows)
     if len(by_bands) < len(table):  # bands too narrow to tell apart, which only their order distinguishes
-        values = units.shown(table.grid.values[:, 0])
+        values = units.shown(table.values)
         as_exported = len(page.rows) == len(table) and is_same(np.array([r.selected for r in page.rows]), values).all()
     return as_exported and len(page.rows) == len(table) and {row.bands for row in page.rows} == by_bands.keys()
 
@@ -52,9 +53,9 @@ def _check_sorted_together(page: Page, known: Sequence[tuple[Row, float]]) -> No
     """Sorting only some columns gives each band another's value. The indicated values give that away."""
     indicated = np.array([row.indicated if type(row.indicated) in (int, float) else np.nan for row, _ in known])
     exported = np.array([value for _, value in known])
-    if is_same(np.sort(indicated), np.sort(exported)).all() and not (own := is_same(indicated, exported)).all():
+    if is_same(np.sort(indicated), np.sort(exported)).all() and not (in_place := is_same(indicated, exported)).all():
         complaint = "belongs to another band: some columns were sorted without the rest. Undo it, and sort whole rows."
-        raise page.refusal(known[own.argmin()][0].number, -2, complaint)
+        raise page.refusal(known[in_place.argmin()][0].number, -2, complaint)
 
 
 def check_indicated(page: Page, row: Row, exported: float) -> None:
@@ -97,13 +98,13 @@ def edit_of(page: Page, exported: GridTable, spellings: Sequence[Spelling], unit
     check_size("cells in an edited table", cells_of(joint), _MOST_CELLS)
     owners = _Cover(page, axes, firsts, spellings).owners(boxes).ravel()
 
-    def spread(own_axes: Sequence[Axis], values: Any) -> Floats:
-        return add_grids([GridTable(tuple(own_axes), exported.channels, values.reshape(-1, 1))], joint).values[:, 0]
+    def spread(table_axes: Sequence[Axis], values: Any) -> Floats:
+        return add_grids([GridTable(tuple(table_axes), exported.channels, values.reshape(-1, 1))], joint).values[:, 0]
 
     before, rows_there = spread(exported.axes, exported.values), spread(axes, owners).astype(np.intp)
     values = _exact_values(np.array([row.selected for row in page.rows]), before, rows_there, units)
     changed = set(rows_there[values[rows_there] != before].tolist())
-    return Edit(page, GridTable(tuple(axes), exported.channels, values[owners, None]), owners, changed)
+    return Edit(page, GridTable(tuple(axes), exported.channels, values[owners, None]), owners, changed, exported)
 
 
 def _exact_values(typed: Floats, before: Floats, rows_there: Any, units: Units) -> Floats:
@@ -112,8 +113,8 @@ def _exact_values(typed: Floats, before: Floats, rows_there: Any, units: Units) 
     above = np.searchsorted(known, values).clip(max=len(known) - 1)
     for nearest in (known[above], known[(above - 1).clip(min=0)]):
         values = np.where(is_same(typed, units.shown(nearest)), nearest, values)
-    own = is_same(typed[rows_there], units.shown(before))
-    values[rows_there[own]] = before[own]
+    kept = is_same(typed[rows_there], units.shown(before))
+    values[rows_there[kept]] = before[kept]
     return values
 
 
@@ -171,6 +172,6 @@ class _Cover:
         parts = []
         for axis, level in zip(self.axes, levels, strict=True):
             spelling = self.spellings[axis.column]
-            band = next(own for own in spelling.bands(axis.levels, False) if axis.levels[own.bins[0]] == level)
+            band = next(band for band in spelling.bands(axis.levels, 0) if axis.levels[band.bins[0]] == level)
             parts.append(f"{spelling.headers[0].rpartition(' ')[0]} {band.words}")
         return " with ".join(parts)

@@ -20,13 +20,12 @@ from tablewright.rating.listing import Listing
 from tablewright.rating.plan import RATIO, SHARE, Plan
 from tablewright.rating.spelling import Labels, writable
 from tablewright.review.workbook.backup import keep_if_changed, seal
-from tablewright.review.workbook.calculator import Place, write_calculator
+from tablewright.review.workbook.calculator import SLOPES_SHEET, Place, write_calculator
 from tablewright.review.workbook.original import BASE_HEADINGS, HIDDEN_SHEET, SUMMARY_SHEET, Original
 from tablewright.review.workbook.pages import Styled, add_styles, headings, new_sheet, write_rows
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import NoScratchSpace, PathLike, replacing
 from tablewright_runtime.summary import card_lines, prediction_meaning, unknown_rule_line
-from tablewright_runtime.tables import TableSum
 
 MOST_ROWS = 100_000
 _BASE_CELL = f"{SUMMARY_SHEET}!$C$4"
@@ -56,10 +55,9 @@ def export_workbook(
     if Path(path).suffix.lower() != ".xlsx":
         raise TablewrightError(f"A workbook's name ends in .xlsx, and {path} does not. Rename it.")
     plan = Plan.of(model, data, target, sample_weight, exposure, exact=False, most_rows=MOST_ROWS)
-    titles = [_sheet_name(number, plan.names(table)) for number, table in enumerate(plan.tables, 1)]
+    titles = [_sheet_name(number, table.names) for number, table in enumerate(plan.tables, 1)]
     points = list(plan.points()) if plan.model.card else []
-    intercept, grids = plan.anchored
-    original = Original(plan.model, replace(plan.model, sums=TableSum(intercept, tuple(grids))), titles)
+    original = Original(plan.model, replace(plan.model, sums=plan.filing.sums), titles)
 
     content = BytesIO()
     with _spooled_book() as book:
@@ -75,8 +73,12 @@ def export_workbook(
             write_rows(_locked(new_sheet(book, "Points", repeats_heading=True)), [36, 48, 12], rows)
         sheets = [new_sheet(book, title, repeats_heading=True) for title in titles]
         places = [_write_table(sheet, plan, table) for sheet, table in zip(sheets, plan.tables, strict=True)]
+        if plan.filing.slopes:
+            heading, *slopes = plan.slopes()
+            sheet = _locked(new_sheet(book, SLOPES_SHEET, repeats_heading=True))
+            write_rows(sheet, [28, 14, 14, 18, *[16] * 5], [headings(map(str, heading)), *slopes])
         write_calculator(calculator, plan, places, _BASE_CELL)
-        if interactions := [place for place in places if len(place.table.bands) > 1]:
+        if interactions := [place for place in places if place.table.columns[1:] and place.table.source.kind == "grid"]:
             _write_grids(_locked(new_sheet(book, "Grids")), plan, interactions)
         hidden = _locked(book.create_sheet(HIDDEN_SHEET))
         hidden.sheet_state = "hidden"
@@ -125,9 +127,11 @@ def _summary(plan: Plan, titles: Sequence[str]) -> Iterator[list[Any]]:
     yield [units.base, plan.base, Styled(plan.base, "input")]
     yield []
     formula = "rate = base rate x" if units.multiply else f"score on the {model.link} scale = base value +"
-    yield ["Formula", f"{formula} one row from each table"]
-    known = "data" if plan.totals else "reference" if model.reference else None
-    yield ["Base levels", f"The largest exposure in the {known}" if known else "The first of each table"]
+    term = "x exp(slope * (x - pivot))" if units.multiply else "+ slope * (x - pivot)"
+    sloped = f" {term} for the rows of {SLOPES_SHEET} that hold the case" if plan.filing.slopes else ""
+    yield ["Formula", f"{formula} one row from each table{sloped}"]
+    known = None if record.filed else "reference" if model.reference else "data" if plan.totals else None
+    yield ["Tables", f"Centred on the {known}" if known else "As the model file holds them"]
     yield ["Model", model.hash]
     yield ["Source", f"{record.source}, {record.objective}"]
     if meaning := prediction_meaning(model):
@@ -145,28 +149,32 @@ def _summary(plan: Plan, titles: Sequence[str]) -> Iterator[list[Any]]:
     yield []
     yield headings(["Sheet", "Lowest", "Highest", "Rows", "Features"])
     for title, table in zip(titles, plan.tables, strict=True):
-        ends = (Styled(float(own(plan.values(table))), "factor") for own in (min, max))
-        yield [title, *ends, len(table), Styled(" x ".join(plan.names(table)), "label")]
+        ends = (Styled(float(end(plan.values(table))), "factor") for end in (min, max))
+        yield [title, *ends, len(table), Styled(table.name, "label")]
     yield []
     yield from ([note] for note in _NOTES)
 
 
 def _write_table(sheet: Any, plan: Plan, table: Listing) -> Place:
-    spellings, experience = [plan.spellings[column] for column in table.source.columns], plan.experience(table)
-    styles = [own for s in spellings for own in (["label"] if isinstance(s, Labels) else ["edge", "edge", "label"])]
+    spellings, experience = [table.spellings[column] for column in table.columns], plan.experience(table)
+    styles = [name for s in spellings for name in (["label"] if isinstance(s, Labels) else ["edge", "edge", "label"])]
     widths = [28 if style == "label" else 14 for style in styles] + [13] * (len(experience) + 2)
     styles += [*({RATIO: "factor", SHARE: "share"}.get(name, "amount") for name in experience), "factor", "selected"]
-    columns = [*(own.tolist() for own in (*experience.values(), plan.values(table))), plan.selected(table)]
+    columns = [*(numbers.tolist() for numbers in (*experience.values(), plan.values(table))), plan.selected(table)]
 
     indicated, selected, last = get_column_letter(len(styles) - 1), get_column_letter(len(styles)), len(table) + 1
     edited = CellIsRule("notEqual", [f"{indicated}2"], font=Font(bold=True, color="B3261E"))
     sheet.conditional_formatting.add(f"{selected}2:{selected}{last}", edited)
-    sheet.auto_filter.ref = f"A1:{selected}{last}"
+    selected_column, limits = len(styles), plan.limits(table)
+    columns += [ends.tolist() for ends in limits.values()]
+    styles, widths = styles + ["factor"] * len(limits), widths + [10] * len(limits)
+    sheet.auto_filter.ref = f"A1:{get_column_letter(len(styles))}{last}"
     sheet.row_dimensions[1].height = 32
-    write_rows(sheet, widths, [headings([*table.headers, *experience, plan.units.indicated, plan.units.selected])])
+    titles = [*table.headers, *experience, plan.units.indicated, plan.units.selected, *limits]
+    write_rows(sheet, widths, [headings(titles)])
     rows = zip(table.cells(), *columns, strict=True)
     write_rows(sheet, [], (list(map(Styled, [*cells, *numbers], styles)) for cells, *numbers in rows))
-    return Place(table, sheet.title, len(styles))
+    return Place(table, sheet.title, selected_column)
 
 
 def _write_grids(sheet: Any, plan: Plan, places: Sequence[Place]) -> None:
@@ -178,10 +186,10 @@ def _write_grids(sheet: Any, plan: Plan, places: Sequence[Place]) -> None:
         *outer, across, down = order
         if len(table.bands[across]) > _WIDEST_GRID:
             continue
-        names, values = plan.names(table), plan.values(table)
+        names, values = table.names, plan.values(table)
         matrices = values.reshape(table.grid.shape).transpose(*outer, down, across)
         for at in product(*(range(len(table.bands[axis])) for axis in outer)):
-            where = "".join(f"; {names[a]} is {table.bands[a][own].words}" for a, own in zip(outer, at, strict=True))
+            where = "".join(f"; {names[a]} is {table.bands[a][n].words}" for a, n in zip(outer, at, strict=True))
             rows += [[], [Styled(f"Sheet {place.sheet}: {names[down]} down, {names[across]} across{where}", "result")]]
             rows.append(headings([names[down], *(band.words for band in table.bands[across])]))
             for band, line in zip(table.bands[down], matrices[at].tolist(), strict=True):

@@ -48,7 +48,8 @@ def milder_than_worst(model: Model) -> list[str]:
 def _hand_set(model: Model, edit: Edit, place: int) -> Iterator[int]:
     """A row sets its unknown bins if its value was changed, or in a one-way table if they were joined to a band.
 
-    In an interaction they may have been exported in a band's row, and an edit to that row is meant for the band.
+    In an interaction or a filed table they may have been exported in a band's row, and an
+    edit to that row is meant for the band.
     """
     axis, is_one_way, refuses = edit.grid.axes[place], len(edit.grid.axes) == 1, model.record.unknown == "refuse"
     unknown = np.isin(np.arange(len(axis.levels)), model.features[axis.column].unknown_bins or ())
@@ -63,6 +64,8 @@ def _hand_set(model: Model, edit: Edit, place: int) -> Iterator[int]:
         if refuses:
             is_set = is_one_way and not edit.page.rows[rows.pop()].refused
         else:
-            is_set = bool(rows & (edit.changed | with_known if is_one_way else edit.changed - with_known))
+            exported = edit.exported.axes[place].levels
+            was_apart = is_one_way and not (model.record.filed and exported[number] in exported[~unknown])
+            is_set = bool(rows & (edit.changed | with_known if was_apart else edit.changed - with_known))
         if is_set:
             yield number

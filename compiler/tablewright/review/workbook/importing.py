@@ -4,7 +4,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from tablewright.algebra.rebinning import rebin
 from tablewright.data.intake import optional_sample
 from tablewright.monotone import check_monotone
-from tablewright.rating.plan import Units, listings_of
+from tablewright.rating.listing import Listing, as_grid
+from tablewright.rating.plan import Units
 from tablewright.rating.spelling import spelling_of
 from tablewright.review.arguments import lifted_constraints
 from tablewright.review.workbook.edits import Edit, check_indicated, edit_of, is_same, is_untouched, new_cuts
@@ -23,7 +24,7 @@ from tablewright_runtime.features import NumericFeature, bin_rows
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import Record
-from tablewright_runtime.tables import GridTable, TableSum
+from tablewright_runtime.tables import TableSum
 from tablewright_runtime.unknowns import with_unknown_bins
 
 _SLIP = 10  # a factor that more often comes of 105 or 5% typed for 1.05 than of judgement
@@ -47,7 +48,8 @@ def import_workbook(
     with opened(path) as book:
         original = book.original()
         parent, shown, units = original.model, original.shown, Units.of(original.model)
-        tables = listings_of(_grids(shown), [spelling_of(feature) for feature in shown.features])
+        spellings = [spelling_of(feature) for feature in shown.features]
+        tables = [Listing.of(shown, table, spellings) for table in shown.sums.tables[: len(original.sheets)]]
         base = book.base(units)
         pages = book.tables(original.sheets, tables, units)
     lifted, sample = lifted_constraints(parent, lift), optional_sample(parent, data, None, sample_weight, exposure)
@@ -65,11 +67,11 @@ def import_workbook(
         return parent
 
     model = _with_new_cuts(replace(shown, features=with_unknown_bins(shown.features, shown.reference)), touched)
-    spellings, grids = [spelling_of(feature) for feature in model.features], _grids(model)
-    edits = {number: edit_of(page, grids[number], spellings, units) for number, page in touched.items()}
-    sums = TableSum(intercept, tuple(edits[n].grid if n in edits else grid for n, grid in enumerate(grids)))
+    spellings, stored = [spelling_of(feature) for feature in model.features], model.sums.tables
+    edits = {n: edit_of(page, as_grid(stored[n], model.features), spellings, units) for n, page in touched.items()}
+    sums = TableSum(intercept, tuple(edits[n].grid if n in edits else table for n, table in enumerate(stored)))
     features = without_hand_set_bins(model, list(edits.values()))
-    model = replace(model, features=features, sums=sums, record=_record(parent, edited, lifted))
+    model = replace(model, features=features, sums=sums, record=_record(parent, edited, lifted).replace(filed=True))
     _check_constraints(model, list(edits.values()), path)
     if units.multiply and (slips := _slips([*touched.values(), base])):
         _note(f"Check {'; '.join(slips[:4])}. A rise of 5% is a relativity of 1.05.")
@@ -99,10 +101,6 @@ def _slips(pages: Sequence[Page]) -> list[str]:
     ]
 
 
-def _grids(shown: Model) -> tuple[GridTable, ...]:
-    return cast(tuple[GridTable, ...], shown.sums.tables)
-
-
 def _with_new_cuts(shown: Model, pages: dict[int, Page]) -> Model:
     """How the reference divides at a new cut is not known, so the model then has none."""
     spellings, added = [spelling_of(feature) for feature in shown.features], defaultdict(list)
@@ -112,8 +110,8 @@ def _with_new_cuts(shown: Model, pages: dict[int, Page]) -> Model:
     if not added:
         return shown
     features = tuple(
-        own.with_cuts(np.union1d(own.cuts, added[column])) if isinstance(own, NumericFeature) else own
-        for column, own in enumerate(shown.features)
+        old.with_cuts(np.union1d(old.cuts, added[column])) if isinstance(old, NumericFeature) else old
+        for column, old in enumerate(shown.features)
     )
     return replace(shown, features=features, sums=rebin(shown.sums, shown.features, features), reference=None)
 
@@ -144,7 +142,7 @@ def _check_constraints(model: Model, edits: list[Edit], path: PathLike) -> None:
                 rows = rows & reached if len(reached) > 1 else set()
             cells += [edit.page.cell(edit.page.rows[row].number) for row in sorted(rows)]
         where = " and ".join(cells[:4]) or listed(edit.page.title for edit in involved)
-        shared = [" x ".join(own.features) for own in model.tables if name in own.features and own.features[1:]]
+        shared = [" x ".join(t.features) for t in model.tables if name in t.features and t.features[1:]]
         also = f" The rule is on the total, with {listed(shared)}." if shared else ""
         raise TablewrightError(
             f"{path}: the edit at {where} {'may break' if verdict.rows is None else 'breaks'} a monotone constraint. "

@@ -28,7 +28,7 @@ class _Packed(msgspec.Struct, forbid_unknown_fields=True):
 @dataclass(frozen=True, eq=False)
 class Original:
     model: Model
-    shown: Model  # the same function, with a table for each sheet
+    shown: Model  # the same function, with a table for each sheet and then those of any slopes
     sheets: list[str]
 
     def texts(self) -> list[str]:
@@ -47,6 +47,6 @@ class Original:
         except (ValueError, zlib.error, msgspec.DecodeError):
             raise damaged from None
         model, shown = (parse(bytes(content), path) for content in (packed.model, packed.shown))
-        if not stream.eof or [table.kind for table in shown.tables] != ["grid"] * len(packed.sheets):
+        if not stream.eof or len(shown.tables) != len(packed.sheets) + len(shown.sums.slopes):
             raise damaged
         return cls(model, shown, packed.sheets)

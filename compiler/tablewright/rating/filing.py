@@ -1,0 +1,217 @@
+"""A model's tables as they are shown and filed. Whatever lists bands and their numbers reads them here."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tablewright.rating.listing import Listing
+from tablewright.rating.purifying import MOST_TABLES, SIMPLIFY, as_grids, check_size, joined, purified
+from tablewright.rating.spelling import Spelling, spelling_of
+from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.contributions import cell_shares
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import NumericFeature, Reference
+from tablewright_runtime.grids import Axes, add_grids, axis_of, common_axes, sample_bins
+from tablewright_runtime.model import Model
+from tablewright_runtime.tables import Channel, GridTable, Table, TableSum, TreeTable
+
+_MERGED_CELLS = 4096
+_VALUE, _POINTS = Channel(0), Channel(1)
+
+
+class Slope(NamedTuple):
+    """In one band of a feature, the raw score gains `per_unit * (clip(x) - pivot)` beside the band's value."""
+
+    column: int
+    row: int  # of the feature's one-way table
+    per_unit: float
+    pivot: float
+
+
+@dataclass(frozen=True, eq=False)
+class Filing:
+    """`raw = base + a value from each table + any slopes`, and a card's points likewise.
+
+    A filed model's tables are listed as stored. Any other's are first purified: a one-way table becomes its feature's
+    effect averaged over the others, and every table averages zero. Neighbours with equal numbers are one band.
+    """
+
+    model: Model
+    exact: bool = False  # for programs: every digit of a cut, and labels as they are
+    fallback: Reference | None = None  # shares for a model that has no reference
+    most_rows: int = 2_000_000
+
+    def __post_init__(self) -> None:
+        if self.model.sums.n_outputs > 1:
+            raise TablewrightError(
+                f"Rating tables hold one score, and this model has {self.model.sums.n_outputs}. "
+                "Fit a model for each class, or read this one with tw.report."
+            )
+
+    @cached_property
+    def spellings(self) -> list[Spelling]:
+        return [spelling_of(feature, self.exact) for feature in self.model.features]
+
+    @cached_property
+    def shares(self) -> Reference:
+        """Zeros if none are known, and then nothing moves between tables."""
+        return self.model.reference or self.fallback or tuple(np.zeros(f.n_bins) for f in self.model.features)
+
+    @cached_property
+    def tables(self) -> list[Listing]:
+        """One-way tables come first."""
+        tables = [Listing.of(self.model, table, self.spellings, self.exact) for table in self._both.tables]
+        check_size("tables", len(tables), MOST_TABLES)
+        check_size("rows", sum(map(len, tables)), self.most_rows)
+        return tables
+
+    @property
+    def base(self) -> float:
+        return float(self._both.intercept[0])
+
+    @property
+    def base_points(self) -> float:
+        assert self.model.card
+        real = self.model.card.scale.offset + self.points_per_unit * self.base
+        return float(self._both.intercept[1]) if self._is_whole else real
+
+    @property
+    def points_per_unit(self) -> float:
+        assert self.model.card
+        scale = self.model.card.scale
+        return -scale.factor if scale.bad_is_positive else scale.factor
+
+    def points(self, table: Listing) -> Floats:
+        return table.numbers[:, 1] if self._is_whole else self.points_per_unit * table.values + 0.0
+
+    @cached_property
+    def one_way(self) -> dict[int, Listing]:
+        """By column."""
+        return {table.columns[0]: table for table in self.tables if len(table.columns) == 1}
+
+    @cached_property
+    def sums(self) -> TableSum:
+        """The raw score: a table for each of `tables`, then those of the slopes."""
+        values = (replace(table, channels=(_VALUE,), values=table.values[:, :1]) for table in self._both.tables)
+        return TableSum(self._both.intercept[:1], (*values, *self._split[1]))
+
+    @cached_property
+    def slopes(self) -> list[Slope]:
+        slopes = []
+        for grid in self._split[1]:
+            (axis,) = grid.axes
+            feature = self.model.features[axis.column]
+            assert isinstance(feature, NumericFeature)
+            for row, (band,) in enumerate(self.one_way[axis.column].rows):
+                offset, per_unit = grid.values[axis.levels[band.bins[0]]].tolist()
+                if per_unit:
+                    slopes.append(Slope(axis.column, row, per_unit, feature.centre + offset / per_unit))
+        return slopes
+
+    def feature_bands(self, column: int) -> tuple[Ints, list[str]]:
+        """The band of each bin, and their names: the one-way table's, or else the finest of the other tables."""
+        if column in self.one_way:
+            table = self.one_way[column]
+        else:
+            axes = _flat(self.model, column).axes
+            for other in self.tables:
+                axes = common_axes(axes, tuple(axis for axis in other.grid.axes if axis.column == column))
+            table = Listing.of(self.model, GridTable(axes, (_VALUE,), np.zeros((axes[0].size, 1))), self.spellings)
+        return table.grid.axes[0].levels, [band.words for band in table.bands[0]]
+
+    @property
+    def _is_whole(self) -> bool:
+        return bool(self.model.card and self.model.card.whole_points)
+
+    @cached_property
+    def _split(self) -> tuple[list[Table], list[GridTable]]:
+        return _values_and_slopes(self.model)
+
+    @cached_property
+    def _both(self) -> TableSum:
+        """Values and any whole points side by side, on the same bands."""
+        model, (values, slopes) = self.model, self._split
+        intercept, tables = self._merged(TableSum(model.sums.intercept, tuple(values)))
+        if not model.record.filed:
+            intercept, purer = purified(intercept, [t for t in tables if isinstance(t, GridTable)], self.shares)
+            tables = list(purer)
+        if model.record.unknown == "refuse":  # a feature's one-way table refuses for all that hold the feature
+            tables += [_flat(model, column) for column in {column for table in tables for column in table.columns}]
+        if model.card and (whole := model.card.whole_points):
+            tables += [replace(table, channels=(_POINTS,)) for table in whole.tables]
+            intercept = np.concatenate([intercept, whole.intercept])
+        channels = (_VALUE, _POINTS)[: len(intercept)]
+        intercept, tables = self._merged(TableSum(intercept, tuple(_widened(table, channels) for table in tables)))
+        sloped = {grid.columns: grid for grid in slopes}
+        for place, table in enumerate(tables):
+            if isinstance(table, GridTable):
+                table = joined(table, model.features)
+                if table.columns in sloped:
+                    table = add_grids([table], common_axes(table.axes, sloped[table.columns].axes))
+                tables[place] = table
+        return TableSum(intercept, tuple(tables))
+
+    def _merged(self, sums: TableSum) -> tuple[Floats, list[Table]]:
+        """Tables on the same features are added up. A filed model's trees, which are zones of a map, stay trees."""
+        zones: dict[bytes, TreeTable] = {}
+        others = []
+        for table in sums.tables:
+            if isinstance(table, TreeTable) and self.model.record.filed and len(table.columns) == 2:
+                tree = table.tree
+                key = np.concatenate([tree.column, tree.left, tree.right, tree.edge_start, tree.edges]).tobytes()
+                zones[key] = replace(table, values=table.values + (zones[key].values if key in zones else 0.0))
+            else:
+                others.append(table)
+        intercept, grids = as_grids(self.model.features, TableSum(sums.intercept, tuple(others)), _MERGED_CELLS)
+        return intercept, [*grids, *zones.values()]
+
+
+def as_filed(model: Model, *, is_pure: bool = False) -> Model:
+    """The same function, stored as it is shown. With `is_pure`, its tables are only centred, and gain no cell."""
+    if is_pure and (reference := model.reference):
+        means = [cell_shares(table, model.features, reference) @ table.values for table in model.sums.tables]
+        tables = (replace(t, values=t.values - mean) for t, mean in zip(model.sums.tables, means, strict=True))
+        model = replace(model, sums=TableSum(model.sums.intercept + sum(means), tuple(tables)))
+    sums = Filing(replace(model, record=model.record.replace(filed=is_pure))).sums
+    return replace(model, sums=sums, record=model.record.replace(filed=True))
+
+
+def _widened(table: Table, channels: tuple[Channel, ...]) -> Table:
+    values = np.zeros((table.cells, len(channels)))
+    values[:, [channels.index(channel) for channel in table.channels]] = table.values
+    return replace(table, channels=channels, values=values)
+
+
+def _flat(model: Model, column: int) -> GridTable:
+    return GridTable((axis_of(column, np.zeros(model.features[column].n_bins, np.int32)),), (_VALUE,), np.zeros((1, 1)))
+
+
+def _values_and_slopes(model: Model) -> tuple[list[Table], list[GridTable]]:
+    """Tables of values alone, and for each feature with slopes a one-way grid of its offsets and slopes."""
+    values: list[Table] = []
+    by_column: dict[int, list[GridTable]] = {}
+    for table in model.sums.tables:
+        if sloped := {channel.column for channel in table.channels if channel != _VALUE}:
+            if not isinstance(table, GridTable) or len(sloped | set(table.columns)) > 1:
+                raise TablewrightError(
+                    f"The model has slopes that vary with other features, which tables of bands cannot show. {SIMPLIFY}"
+                )
+            by_column.setdefault(table.columns[0], []).append(table)
+        else:
+            values.append(table)
+    slopes = []
+    for column, grids in sorted(by_column.items()):
+        feature = model.features[column]
+        assert isinstance(feature, NumericFeature)
+        is_number = np.arange(feature.n_bins) >= feature.first_interval
+        axes: Axes = (axis_of(column, is_number.astype(np.int32)),)
+        for grid in grids:
+            axes = common_axes(axes, grid.axes)
+        channels = (_VALUE, Channel(0, "offset", column), Channel(0, "slope", column))
+        value, offset, slope = _widened(add_grids(grids, axes), channels).values.T
+        offset, slope = (part * is_number[sample_bins(axes[0])] for part in (offset, slope))
+        values.append(GridTable(axes, (_VALUE,), (value - offset * (slope == 0))[:, None]))
+        slopes.append(GridTable(axes, channels[1:], np.column_stack([offset * (slope != 0), slope])))
+    return values, slopes
