@@ -13,22 +13,17 @@ from tablewright_runtime.card import Card
 from tablewright_runtime.centring import centred_on
 from tablewright_runtime.deep_contributions import add_deep_contributions
 from tablewright_runtime.encoding import Encoder, per_row_amounts
-from tablewright_runtime.errors import TablewrightError, suggest
-from tablewright_runtime.features import Feature, Reference, bin_rows, reference_of
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import bin_rows, reference_of
 from tablewright_runtime.files import PathLike
-from tablewright_runtime.links import Link
 from tablewright_runtime.model_outputs import ModelOutputs
 from tablewright_runtime.outputs import Output
-from tablewright_runtime.record import Record, ReferenceRows
+from tablewright_runtime.parts import ModelParts
+from tablewright_runtime.record import ReferenceRows
+from tablewright_runtime.saving import model_hash, save
 from tablewright_runtime.scoring import Scorer
+from tablewright_runtime.summary import summarise
 from tablewright_runtime.tables import TableSum
-from tablewright_runtime.unknowns import with_range_cuts, with_unknown_bins
-
-
-class TableInfo(NamedTuple):
-    features: tuple[str, ...]
-    cells: int
-    kind: Literal["grid", "tree"]
 
 
 class Contributions(NamedTuple):
@@ -39,18 +34,17 @@ class Contributions(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
-    """Immutable: derive another with `dataclasses.replace`."""
+class Model(ModelParts):
+    """A compiled model, as training, `compile` and `load` give it. Immutable: `dataclasses.replace` makes another.
 
-    features: tuple[Feature, ...]
-    sums: TableSum
-    link: Link
-    record: Record
-    reference: Reference | None = None
-    # `replace` leaves this out, so a derived model never has the points or reasons of another.
-    card: Card | None = field(default=None, init=False)
-    # The file of an older format that this very model was read from. Exports record its hash, so it is saved as it was.
-    older_file: str | None = field(default=None, init=False)
+    Args:
+        features: The inputs, with their bins.
+        sums: The intercept and the tables, which add up to the raw score.
+        link: What turns the raw score into a prediction.
+        record: What is known of the model beyond its numbers.
+        reference: For each feature, the share of the reference rows in each bin.
+    """
+
     _scorers: dict[TableSum, Scorer] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
@@ -65,50 +59,17 @@ class Model:
         arguments = tuple(getattr(self, part.name) for part in fields(self) if part.init)
         return type(self), arguments, {"card": self.card, "older_file": self.older_file}
 
-    @property
-    def feature_names(self) -> list[str]:
-        return [feature.name for feature in self.features]
-
-    @cached_property
-    def tables(self) -> list[TableInfo]:
-        """A description of each table in `sums.tables`."""
-        names = self.feature_names
-        return [TableInfo(tuple(names[c] for c in t.columns), t.cells, t.kind) for t in self.sums.tables]
-
-    @cached_property
-    def output_labels(self) -> tuple[str, ...]:
-        """A name for each of the K raw scores: its class, or else its number."""
-        classes, n_outputs = self.record.classes, self.sums.n_outputs
-        return tuple(map(str, classes if len(classes) == n_outputs else range(n_outputs)))
-
-    @cached_property
-    def checked_features(self) -> tuple[Feature, ...]:
-        """The features, with bins that tell every unknown input from the known ones."""
-        return tuple(map(with_range_cuts, with_unknown_bins(self.features, self.reference)))
-
     @cached_property
     def hash(self) -> str:
         """SHA-256 of the model file that `save` writes."""
-        from tablewright_runtime.modelfile import model_hash
-
         return model_hash(self)
 
     def save(self, path: PathLike) -> None:
-        from tablewright_runtime.modelfile import save
-
         save(self, path)
 
     def summary(self) -> str:
         """The tables, their cells and what the budget did."""
-        from tablewright_runtime.summary import summarise
-
         return summarise(self)
-
-    def position(self, feature_name: str) -> int:
-        names = self.feature_names
-        if feature_name not in names:
-            raise TablewrightError(f"The model has no feature {feature_name!r}. {suggest(feature_name, names)}")
-        return names.index(feature_name)
 
     def encode(self, X: Any) -> Floats:
         """The rows as the [N, F] matrix that C and ONNX take: labels as codes, NaN for missing."""
@@ -174,14 +135,6 @@ class Model:
         features, sums = centred_on(self.features, self.sums, rows, weights)
         record = self.record.replace(reference_rows=ReferenceRows.of(len(rows), weights))
         return replace(self, features=features, sums=sums, reference=reference, record=record)
-
-    def require_reference(self) -> Reference:
-        if self.reference is None:
-            raise TablewrightError(
-                "This needs reference rows, and the model has none. Compile it with data= (--data), "
-                "or call model.with_reference(data)."
-            )
-        return self.reference
 
     def output(self, name: str) -> Output:
         """The prediction, raw, contributions, points, reasons, grade or unknowns, as targets render it."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,17 +11,15 @@ from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.exact_sums import with_exact_sums
 from tablewright_runtime.links import Link
 from tablewright_runtime.outputs import Grading, Output, Ranking
+from tablewright_runtime.parts import ModelParts
 from tablewright_runtime.tables import TableSum
 from tablewright_runtime.unknowns import count_of_unknowns
-
-if TYPE_CHECKING:
-    from tablewright_runtime.model import Model
 
 OUTPUT_NAMES = ("prediction", "raw", "contributions", "points", "reasons", "grade", "unknowns")
 
 
 class ModelOutputs:
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: ModelParts) -> None:
         self._model = model
 
     def named(self, name: str) -> Output:

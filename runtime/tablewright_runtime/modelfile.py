@@ -1,14 +1,11 @@
-"""Reads and writes the model file."""
+"""Reads the model file."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 
-from tablewright_runtime.arrays import Floats
 from tablewright_runtime.card import Card, Reasons
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
@@ -16,18 +13,15 @@ from tablewright_runtime.file_schema import (
     FORMAT,
     VERSION,
     AxisEntry,
-    CardEntry,
-    ChannelEntry,
     GridEntry,
     Header,
     ModelEntry,
     NumericEntry,
-    ReasonsEntry,
     SumEntry,
     TextEntry,
     TreeEntry,
 )
-from tablewright_runtime.files import PathLike, write_atomically
+from tablewright_runtime.files import PathLike
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.migration import migrated
 from tablewright_runtime.model import Model
@@ -36,22 +30,12 @@ from tablewright_runtime.trees import Tree
 from tablewright_runtime.validation import Inconsistent, require, validate
 
 
-def save(model: Model, path: PathLike) -> None:
-    try:
-        validate(model)
-    except Inconsistent as error:
-        raise TablewrightError(f"The model was not saved, since it could not be opened again: {error}.") from None
-    content = serialise(model)
-    check_limit("bytes in a model file", len(content))
-    write_atomically(path, content)
-
-
-def model_hash(model: Model) -> str:
-    return hashlib.sha256(serialise(model)).hexdigest()
-
-
 def load(path: PathLike) -> Model:
-    """Opens a file that `Model.save` wrote. All of it is checked, and nothing in it is executed."""
+    """Opens a file that `Model.save` wrote. All of it is checked, and nothing in it is executed.
+
+    Args:
+        path: The model file, of this release or an earlier one.
+    """
     try:
         check_limit("bytes in a model file", Path(path).stat().st_size)
         return parse(Path(path).read_bytes(), path)
@@ -88,111 +72,26 @@ def _check_header(header: Header, path: PathLike) -> None:
     require(header.version >= 1, "it has no format version")
 
 
-def serialise(model: Model) -> bytes:
-    """The content of the model's file."""
-    if model.older_file is not None:
-        return _lay_out(msgspec.json.decode(model.older_file), b"\n") + b"\n"
-    names = model.feature_names
-    shares = model.reference or [None] * len(names)
-    entry = ModelEntry(
-        format=FORMAT,
-        version=VERSION,
-        link=model.link,
-        record=model.record,
-        features=[_feature_entry(feature, own) for feature, own in zip(model.features, shares, strict=True)],
-        intercept=model.sums.intercept.tolist(),
-        tables=[_table_entry(table, names) for table in model.sums.tables],
-        card=None if model.card is None else _card_entry(model.card, names),
-    )
-    return _lay_out(msgspec.to_builtins(entry), b"\n") + b"\n"
-
-
-def _lay_out(value: Any, newline: bytes) -> bytes:
-    """JSON with each flat list on one line, so that a diff shows the table row that changed."""
-    inner = newline + b" "
-    if isinstance(value, dict) and value:
-        items = [msgspec.json.encode(key) + b": " + _lay_out(item, inner) for key, item in value.items()]
-        return b"{" + inner + (b"," + inner).join(items) + newline + b"}"
-    if isinstance(value, list | tuple) and value and isinstance(value[0], dict | list | tuple):
-        return b"[" + inner + (b"," + inner).join(_lay_out(item, inner) for item in value) + newline + b"]"
-    return msgspec.json.encode(value)
-
-
-def _card_entry(card: Card, names: Sequence[str]) -> CardEntry:
-    def sum_entry(sums: TableSum) -> SumEntry:
-        return SumEntry(sums.intercept.tolist(), [_table_entry(table, names) for table in sums.tables])
-
-    entry = CardEntry(card.scale, card.rounding, None if card.whole_points is None else sum_entry(card.whole_points))
-    if own := card.reasons:
-        entry.reasons = ReasonsEntry(own.count, own.texts, own.baseline, sum_entry(own.shortfalls), own.codes)
-    return entry
-
-
-def _feature_entry(feature: Feature, shares: Floats | None) -> NumericEntry | TextEntry:
-    reference = None if shares is None else shares.tolist()
-    unknown = feature.unknown_bins and tuple(map(int, feature.unknown_bins))
-    if isinstance(feature, TextFeature):
-        return TextEntry(feature.name, tuple(map(str, feature.labels)), reference, unknown, feature.aliases)
-    clip = feature.clip and (float(feature.clip[0]), float(feature.clip[1]))
-    specials = tuple(map(float, feature.specials))
-    cuts, nominal = feature.cuts.tolist(), bool(feature.nominal)
-    return NumericEntry(
-        feature.name,
-        cuts,
-        specials,
-        nominal,
-        clip,
-        reference,
-        unknown,
-        feature.valid_range,
-        feature.aliases,
-        feature.notation,
-        feature.usual_range,
-    )
-
-
-def _table_entry(table: Table, names: Sequence[str]) -> GridEntry | TreeEntry:
-    line = table.shape[-1] if isinstance(table, GridTable) else table.cells
-    channels = [
-        ChannelEntry(
-            output=int(output),
-            part=part,
-            feature=None if part == "value" else names[column],
-            cells=values.reshape(-1, line).tolist(),
-        )
-        for (output, part, column), values in zip(table.channels, table.values.T, strict=True)
-    ]
-    features = [names[column] for column in table.columns]
-    if isinstance(table, GridTable):
-        starts = [np.flatnonzero(np.diff(axis.levels, prepend=-1)) for axis in table.axes]
-        axes = [AxisEntry(own.tolist(), a.levels[own].tolist()) for a, own in zip(table.axes, starts, strict=True)]
-        return GridEntry(features, axes, channels)
-    tree = table.tree
-    return TreeEntry(
-        features=features,
-        split_feature=np.searchsorted(tree.columns, tree.column).tolist(),
-        left=tree.left.tolist(),
-        right=tree.right.tolist(),
-        edge_start=tree.edge_start.tolist(),
-        edges=tree.edges.tolist(),
-        channels=channels,
-    )
-
-
 def _model_of(entry: ModelEntry) -> Model:
     check_limit("features", len(entry.features))
     features = tuple(map(_feature_of, entry.features))
-    shares = tuple(np.array(own.reference) for own in entry.features if own.reference is not None)
+    shares = tuple(np.array(feature.reference) for feature in entry.features if feature.reference is not None)
     positions = {feature.name: position for position, feature in enumerate(features)}
 
-    def sum_of(own: ModelEntry | SumEntry) -> TableSum:
-        return TableSum(np.array(own.intercept), tuple(_table_of(table, features, positions) for table in own.tables))
+    def sum_of(sum_entry: ModelEntry | SumEntry) -> TableSum:
+        return TableSum(
+            np.array(sum_entry.intercept), tuple(_table_of(table, features, positions) for table in sum_entry.tables)
+        )
 
     model = Model(features, sum_of(entry), entry.link, entry.record, shares or None)
     if (card := entry.card) is None:
         return model
-    own = card.reasons
-    reasons = None if own is None else Reasons(own.count, own.texts, sum_of(own.shortfalls), own.baseline, own.codes)
+    stored = card.reasons
+    reasons = (
+        None
+        if stored is None
+        else Reasons(stored.count, stored.texts, sum_of(stored.shortfalls), stored.baseline, stored.codes)
+    )
     whole_points = None if card.whole_points is None else sum_of(card.whole_points)
     return model.with_card(Card(card.scale, reasons, whole_points, card.rounding))
 
@@ -216,15 +115,17 @@ def _feature_of(entry: NumericEntry | TextEntry) -> Feature:
 
 
 def _table_of(entry: GridEntry | TreeEntry, features: Sequence[Feature], positions: dict[str, int]) -> Table:
-    named = [*entry.features, *(own.feature for own in entry.channels if own.part != "value")]
+    named = [*entry.features, *(channel.feature for channel in entry.channels if channel.part != "value")]
     require(all(name in positions for name in named), "a table names a feature that the model lacks")
-    shapes = {(len(own.cells), len(line)) for own in entry.channels for line in own.cells or [[]]}
+    shapes = {(len(channel.cells), len(line)) for channel in entry.channels for line in channel.cells or [[]]}
     require(len(shapes) == 1, "the lines of a table differ in length")
     channels = tuple(
-        Channel(own.output) if own.part == "value" else Channel(own.output, own.part, positions[str(own.feature)])
-        for own in entry.channels
+        Channel(channel.output)
+        if channel.part == "value"
+        else Channel(channel.output, channel.part, positions[str(channel.feature)])
+        for channel in entry.channels
     )
-    values = np.stack([np.array(own.cells).ravel() for own in entry.channels], axis=1)
+    values = np.stack([np.array(channel.cells).ravel() for channel in entry.channels], axis=1)
     columns = [positions[name] for name in entry.features]
     if isinstance(entry, GridEntry):
         require(len(entry.axes) == len(columns), "a grid does not have one axis for each feature")

@@ -1,19 +1,15 @@
 """A model's tables as text."""
 
-from typing import TYPE_CHECKING
-
 from tablewright_runtime.card import Card, Rounding
 from tablewright_runtime.errors import listed
+from tablewright_runtime.parts import ModelParts
 from tablewright_runtime.record import Lowering, Record
-
-if TYPE_CHECKING:
-    from tablewright_runtime.model import Model
 
 _LARGEST_SHOWN = 10
 _AVERAGED_SHARES = ("gini", "entropy", "log_loss")  # the objectives of forests, whose leaves hold probabilities
 
 
-def summarise(model: "Model") -> str:
+def summarise(model: ModelParts) -> str:
     lines = [
         f"{model.record.source}, {model.record.objective}: {len(model.features):,} features, "
         f"{len(model.tables):,} tables, {model.sums.cells:,} cells, {model.link} link"
@@ -62,7 +58,7 @@ def unknown_rule_line(record: Record) -> str | None:
     return f"A blank, code or label that training never saw scores as {how}."
 
 
-def prediction_meaning(model: "Model") -> str | None:
+def prediction_meaning(model: ModelParts) -> str | None:
     """Which class a classifier's prediction is about, as one line for every export to carry."""
     classes, n_outputs = model.record.classes, model.sums.n_outputs
     if not classes and model.link != "softmax" and (model.link != "logit" or n_outputs > 1):

@@ -10,7 +10,7 @@ from tablewright_runtime.arrays import Ints
 from tablewright_runtime.card import MOST_REASONS, Card
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.limits import check_limit
-from tablewright_runtime.model import Model
+from tablewright_runtime.parts import ModelParts
 from tablewright_runtime.tables import GridTable, TableSum
 from tablewright_runtime.trees import Tree
 
@@ -24,7 +24,7 @@ def require(condition: object, fault: str) -> None:
         raise Inconsistent(fault)
 
 
-def validate(model: Model) -> None:
+def validate(model: ModelParts) -> None:
     names, record, n_outputs = set(model.feature_names), model.record, model.sums.n_outputs
     require(model.features, "it has no features")
     require(len(names) == len(model.features), "two features have the same name")
@@ -34,7 +34,7 @@ def validate(model: Model) -> None:
     validate_sum(model.sums, model.features)
     require(model.link != "softmax" or n_outputs > 1, "softmax needs several outputs")
     require(len(record.classes) in (0, max(2, n_outputs)), "the classes do not match the outputs")
-    constrained = {*record.monotone, *(name for own in record.allowed_interactions or () for name in own)}
+    constrained = {*record.monotone, *(name for allowed in record.allowed_interactions or () for name in allowed)}
     require(constrained <= names, "a constraint names a feature that the model lacks")
     require(set(record.monotone.values()) <= {-1, 1}, "a monotone direction is not 1 or -1")
     if model.reference is not None:
@@ -68,7 +68,7 @@ def validate_sum(sums: TableSum, features: Sequence[Feature]) -> None:
         require(isinstance(feature, NumericFeature) and feature.clip, f"{feature.name!r} has a slope but no clip range")
 
 
-def _validate_card(card: Card, model: Model) -> None:
+def _validate_card(card: Card, model: ModelParts) -> None:
     scale, classes = card.scale, model.record.classes or (0, 1)
     require(model.link == "logit" and model.sums.n_outputs == 1, "it has points but is not a binary logit model")
     require(0 < scale.factor < np.inf and np.isfinite(scale.offset), "its scale of points is not finite and positive")

@@ -12,7 +12,8 @@ from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.limits import LIMITS
 from tablewright_runtime.model import Model
-from tablewright_runtime.modelfile import parse, serialise
+from tablewright_runtime.modelfile import parse
+from tablewright_runtime.saving import serialise
 
 SUMMARY_SHEET, HIDDEN_SHEET = "Summary", "Tablewright"
 BASE_HEADINGS = ("Indicated", "Selected")
