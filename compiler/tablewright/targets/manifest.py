@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
 from tablewright import __version__
+from tablewright.algebra.derivation import as_model
+from tablewright.algebra.range_bins import with_range_bins
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
@@ -16,12 +18,17 @@ _PLAIN = re.compile(r"[A-Za-z0-9_.]")
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    target: str  # c, onnx or sql
+    target: str  # its name in the registry
     model: str  # the model's hash
     outputs: tuple[str, ...]
     exposure: str | None = None  # name of the input that multiplies the prediction
     options: dict[str, str | list[str] | dict[str, str] | None] = {}
     version: str = __version__
+
+    @classmethod
+    def of(cls, target: str, model: Model, outputs: Sequence[Output], exposure: str | None, **options: Any) -> Self:
+        names = tuple(output.name for output in outputs)
+        return cls(target=target, model=model.hash, outputs=names, exposure=exposure, options=options)
 
     def line(self) -> str:
         """One line of JSON that is safe inside any comment: strings keep only letters and digits unescaped."""
@@ -54,6 +61,13 @@ def chosen_outputs(model: Model, names: str | Sequence[str], exposure: str | Non
             "model.contributions or `tablewright score`, or fewer features on a path: 1,000 trees of depth 6 fit."
         )
     return outputs
+
+
+def prepared(given: Any, names: str | Sequence[str], exposure: str | None) -> tuple[Model, list[Output]]:
+    """The model as a target writes it, and its outputs."""
+    model = as_model(given)
+    model = with_range_bins(model, chosen_outputs(model, names, exposure))
+    return model, chosen_outputs(model, names, exposure)
 
 
 def _unicode_escape(character: str) -> str:

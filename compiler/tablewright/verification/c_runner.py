@@ -1,10 +1,8 @@
 """Compiles an exported C file with the system's compiler, and runs it in a process of its own."""
 
 import os
-import re
 import shlex
 import shutil
-import signal
 import subprocess
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -20,7 +18,8 @@ from tablewright.display.templating import render
 from tablewright.targets.c.interface import call_of, fields_of
 from tablewright.targets.c.spelling import check_prefix
 from tablewright.targets.manifest import Manifest
-from tablewright.verification.outcome import NotRun, engine_error
+from tablewright.verification.outcome import NotRun
+from tablewright.verification.processes import call
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, TextFeature
@@ -28,8 +27,6 @@ from tablewright_runtime.files import NoScratchSpace, scratch_folder
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import Table
-
-_SECONDS = 1800
 
 
 def _run(
@@ -52,7 +49,7 @@ def _run(
     with scratch_folder() as scratch:
         rows, results = scratch / "rows", scratch / "results"
         rows.write_bytes(_packed(model.features, columns, exposure))
-        _call([str(Path(program.name, "driver.exe")), str(rows), str(results), route], str(scratch), "It stopped")
+        call([str(Path(program.name, "driver.exe")), str(rows), str(results), route], str(scratch), "It stopped")
         return _unpacked(results.read_bytes(), outputs, len(columns[model.features[0].name]))
 
 
@@ -90,22 +87,8 @@ def _compiled(
     except OSError as error:
         raise NoScratchSpace(error) from error
     command = [*compiler, "-std=c99", "-O2", f"{prefix}.c", "verify-driver.c", "-o", "driver.exe", "-lm"]
-    _call(command, folder.name, "It did not compile")
+    call(command, folder.name, "It did not compile")
     return folder
-
-
-def _call(command: list[str], folder: str, failure: str) -> None:
-    try:
-        done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_SECONDS, check=False)
-    except (subprocess.TimeoutExpired, OSError) as error:
-        raise NotRun(f"{failure}: {error}") from None
-    if done.returncode:
-        lines = done.stderr.decode(errors="replace").splitlines()
-        stopped = signal.strsignal(-done.returncode) if done.returncode < 0 else None
-        ending = [*lines[-1:], stopped or f"exit status {done.returncode}"]
-        cause = next((line for line in lines if "error" in line.lower()), ", ".join(ending))
-        # A complaint about a line of the file may quote the user's labels.
-        raise engine_error(f"{failure}: {cause[:300]}", "" if re.search(r":\d+:\d+: error", cause) else cause)
 
 
 def _packed(features: Sequence[Feature], columns: dict[str, NDArray[Any]], exposure: Floats | None) -> bytes:

@@ -3,9 +3,8 @@
 import platform
 from dataclasses import replace
 from datetime import UTC, datetime
-from importlib import import_module
 from numbers import Integral
-from types import ModuleType
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -87,7 +86,7 @@ def _run(
     result: Verification,
 ) -> Verification:
     manifest, on_data = artifact.manifest, False
-    runner = import_module(f"tablewright.verification.{TARGETS[manifest.target].runner}")
+    runner = resolve_name(f"tablewright.verification.{TARGETS[manifest.target].runner}")
     options = {"connection": connection} if manifest.target == "sql" else {}
     try:
         outputs = chosen_outputs(model, manifest.outputs, manifest.exposure)
@@ -125,7 +124,7 @@ def _run(
 def _generate(
     model: Model,
     manifest: Manifest,
-    runner: ModuleType,
+    runner: Any,
     max_probes: int | None,
     batch_rows: int,
 ) -> tuple[RawColumns, Coverage]:

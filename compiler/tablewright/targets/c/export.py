@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tablewright.algebra.range_bins import with_range_bins
 from tablewright.display.templating import render
 from tablewright.targets.c.interface import call_of, fields_of
 from tablewright.targets.c.programs import program_of
 from tablewright.targets.c.spelling import Array, Texts, array, check_prefix, comment, string_literal
-from tablewright.targets.manifest import Manifest, chosen_outputs
+from tablewright.targets.manifest import Manifest, prepared
 from tablewright_runtime.features import Feature, TextFeature
 from tablewright_runtime.files import PathLike, write_together
 from tablewright_runtime.layout.block_plan import FEWEST_BLOCK_ROWS, STAGE_LOOKUPS
@@ -35,10 +34,8 @@ def export_c(
     With `exposure`, the prediction has further calls that multiply it by an exposure.
     """
     check_prefix(prefix)
-    model = with_range_bins(model, chosen_outputs(model, outputs, exposure))
-    chosen = chosen_outputs(model, outputs, exposure)
-    names = tuple(output.name for output in chosen)
-    manifest = Manifest(target="c", model=model.hash, outputs=names, exposure=exposure, options={"prefix": prefix})
+    model, chosen = prepared(model, outputs, exposure)
+    manifest = Manifest.of("c", model, chosen, exposure, prefix=prefix)
     for_texts = {output.sums for output in chosen if output.is_text}
     programs = {
         sums: program_of(f"sum{number}", model.scorer(sums), sums in for_texts)

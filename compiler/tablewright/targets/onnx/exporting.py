@@ -9,8 +9,7 @@ import onnx
 from onnx import helper
 
 from tablewright import __version__
-from tablewright.algebra.range_bins import with_range_bins
-from tablewright.targets.manifest import Manifest, chosen_outputs
+from tablewright.targets.manifest import Manifest, prepared
 from tablewright.targets.onnx.finishing import texts_of, unless_refused
 from tablewright.targets.onnx.graph import ML_DOMAIN, Graph, Shared, Value, declare, int64
 from tablewright.targets.onnx.routes import Routes
@@ -44,8 +43,7 @@ def export_onnx(
     """
     if inputs not in _INPUT_FORMS:
         raise TablewrightError(f"inputs={inputs!r} is not a form of input. {suggest(str(inputs), _INPUT_FORMS)}")
-    model = with_range_bins(model, chosen_outputs(model, outputs, exposure))
-    chosen = chosen_outputs(model, outputs, exposure)
+    model, chosen = prepared(model, outputs, exposure)
     declared = _declare_inputs(model, inputs, exposure)
     _check_names(declared, chosen)
     graph = Graph(Shared(taken=declared))
@@ -74,8 +72,7 @@ def export_onnx(
     ends = [declare(output.name, object if output.is_text else np.float64, ["N", *output.shape]) for output in chosen]
     proto = graph.proto("tablewright", list(declared.values()), ends)
     proto.initializer.extend(graph.shared.constants.values())
-    names = tuple(output.name for output in chosen)
-    manifest = Manifest(target="onnx", model=model.hash, outputs=names, exposure=exposure, options={"inputs": inputs})
+    manifest = Manifest.of("onnx", model, chosen, exposure, inputs=inputs)
     write_atomically(path, _described(proto, model, chosen, manifest).SerializeToString())
 
 

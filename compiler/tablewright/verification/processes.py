@@ -1,0 +1,24 @@
+"""Runs a compiler or an interpreter in a process of its own."""
+
+import re
+import signal
+import subprocess
+from collections.abc import Sequence
+
+from tablewright.verification.outcome import NotRun, engine_error
+
+_SECONDS = 1800
+
+
+def call(command: Sequence[str], folder: str, failure: str) -> None:
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_SECONDS, check=False)
+    except (subprocess.TimeoutExpired, OSError) as error:
+        raise NotRun(f"{failure}: {error}") from None
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").splitlines()
+        stopped = signal.strsignal(-done.returncode) if done.returncode < 0 else None
+        ending = [*lines[-1:], stopped or f"exit status {done.returncode}"]
+        cause = next((line for line in lines if "error" in line.lower()), ", ".join(ending))
+        # A complaint about a line of the file may quote the user's labels.
+        raise engine_error(f"{failure}: {cause[:300]}", "" if re.search(r":\d+:\d+: error", cause) else cause)
