@@ -1,5 +1,8 @@
 """`tw.export` chooses the target by the suffix."""
 
+import ctypes
+import subprocess
+
 import pytest
 
 import tablewright as tw
@@ -22,3 +25,11 @@ def test_each_target_is_written_by_its_suffix_and_verifies(tmp_path, name):
 def test_an_unknown_suffix_is_refused_with_the_known_ones(tmp_path):
     with pytest.raises(tw.TablewrightError, match=r"End it in \.c, \.onnx"):
         tw.export(MODEL, tmp_path / "model.txt")
+
+
+def test_c_gives_its_hash_at_run_time(tmp_path):
+    source = tw.export(MODEL, tmp_path / "tariff.c")
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", tmp_path / "tariff.so", "-lm"], check=True)
+    model_hash = ctypes.CDLL(str(tmp_path / "tariff.so")).tariff_model_hash
+    model_hash.restype = ctypes.c_char_p
+    assert model_hash().decode() == MODEL.hash
