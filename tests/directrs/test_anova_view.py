@@ -101,7 +101,7 @@ def test_bad_requests_name_their_cause():
     model = random_model(0)
     for call, message in [
         (lambda: tw.anova(replace(model, reference=None)), "Pass data="),
-        (lambda: tw.anova("model.json"), "compiled model"),
+        (lambda: tw.anova(3), "compiled model"),
         (lambda: tw.anova(model, np.empty((0, 7))), "no rows"),
         (lambda: tw.anova(model).term("agee"), "Did you mean 'age'"),
         (lambda: tw.anova(model).importance(0), "cannot have 0"),

@@ -271,7 +271,7 @@ def test_a_damaged_card_is_refused(small, tmp_path, damage, message):
     [
         ({"model": random_model(0, "log")}, "binary logit model"),
         ({"model": random_model(0, "logit", slopes=True), "data": None, "integer": True}, "has no slopes"),
-        ({"model": "model.json"}, "takes a compiled model"),
+        ({"model": 3}, "takes a compiled model"),
         ({"pdo": 0}, "pdo cannot be 0"),
         ({"base_odds": math.nan}, "base_odds cannot be"),
         ({"bad_class": "yes"}, "no class 'yes'"),

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tablewright.algebra.derivation import as_model
 from tablewright.datafiles.cells import Batch, Cells, ReadOptions, any_of, note
 from tablewright.datafiles.labels import DATE, LabelMatcher
 from tablewright.datafiles.numbers import is_number_type
@@ -80,7 +81,7 @@ def read_labelled(
     path: PathLike,
     target: str | None = None,
     *,
-    model: Described | None = None,
+    model: Any = None,
     weight: str | None = None,
     exposure: str | None = None,
     features: Sequence[str] = (),
@@ -91,9 +92,19 @@ def read_labelled(
 ) -> LabelledRows:
     """Reads the features of `model`, or the named `features`, or else every column that is fit to train on.
 
-    Ids, dates and empty columns are left out with a `DataNote`, unless they are in `keep`. The rows' `groups` are the
-    column `group_by` or else an id that was left out and whose values repeat.
+    Args:
+        path: A CSV, TSV, Parquet or xlsx file.
+        target: The name of its column.
+        model: A model, a fitted estimator of ours or the path of a model file, whose features to read.
+        weight: The column of weights.
+        exposure: The column of exposures.
+        features: The only columns to train on.
+        drop: Columns to leave out.
+        keep: Ids, dates or empty columns to train on. Others are left out with a `DataNote`.
+        group_by: The column that gives `groups`. By default, an id that was left out and whose values repeat.
+        **options: Answers to what a file can leave open: `decimal`, `encoding`, `missing`, `sheet`, `text`, `numeric`.
     """
+    model = model if model is None or hasattr(model, "features") else as_model(model)
     roles = [name for name in (target, weight, exposure, group_by) if name is not None]
     file = DataFile(path, model.features if model else (), [*roles, *features, *drop, *keep], **options)
     batch = file.read()

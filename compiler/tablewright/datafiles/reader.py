@@ -37,8 +37,11 @@ def read_table(
 ) -> pa.Table:
     """Reads a CSV, TSV, Parquet or xlsx file.
 
-    With a model's `features`, gives them under the model's names, types and labels. The types of `columns` are
-    inferred. With neither, gives every column.
+    Args:
+        path: The file.
+        features: A model's `features`, to give under its names, types and labels.
+        columns: Further columns, whose types are inferred. With neither, every column is given.
+        **options: Answers to what a file can leave open: `decimal`, `encoding`, `missing`, `sheet`, `text`, `numeric`.
     """
     file = DataFile(path, features, columns, **options)
     return file.convert(file.read(), columns if features or columns else file.names)

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
+from tablewright.algebra.derivation import as_model
 from tablewright.datafiles.cells import Batch, ReadOptions, note
 from tablewright.datafiles.numbers import is_number_type
 from tablewright.datafiles.reader import DataFile
@@ -42,7 +43,7 @@ class ScoredFile:
 
 
 def score_file(
-    model: Model,
+    model: Any,
     data: PathLike,
     output: PathLike | None,
     *,
@@ -54,8 +55,18 @@ def score_file(
 ) -> ScoredFile:
     """Writes `keys` as the file has them, then `outputs`, one row for each row of `data` and in its order.
 
-    The keys are by default the columns that the model does not use. `output=None` is standard output.
+    Args:
+        model: A model, a fitted estimator of ours, or the path of a model file.
+        data: A CSV, TSV, Parquet or xlsx file.
+        output: The file to write, or None for standard output.
+        outputs: The results to give: "prediction", "raw", "contributions", "unknowns", and a card's "points", "grade"
+            and "reasons".
+        keys: Columns to copy. By default, those that the model does not use.
+        exposure: A column that multiplies the prediction.
+        n_jobs: Threads. By default, one for each core.
+        **options: Answers to what a file can leave open: `decimal`, `encoding`, `missing`, `sheet`, `text`, `numeric`.
     """
+    model = as_model(model)
     check_not_input([output], [data])
     chosen = model.outputs(outputs, exposure)
     amounts = [] if exposure is None else [exposure]

@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 
 import tablewright as tw
+from tablewright.algebra.derivation import as_model
 from tablewright.targets.registry import TARGETS
 from tablewright.verification import Verification
 from tablewright_runtime.errors import TablewrightError, TooLargeToExport
 from tablewright_runtime.files import PathLike, check_no_unfinished_write, move_together, write_atomically
-from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 _ARTIFACTS = {f"model.{name}": TARGETS[name] for name in ("c", "onnx", "sql")}
@@ -50,7 +50,7 @@ class Build:
 
 
 def build(
-    model: Model,
+    model: Any,
     folder: PathLike,
     data: Any = None,
     *,
@@ -62,9 +62,18 @@ def build(
 ) -> Build:
     """Writes `FILES` into `folder`, and verifies the three artifacts on generated rows and on `data`.
 
-    `keys` pass through the SQL. `exposure_input` names an extra input of each artifact that multiplies the
-    prediction. `labels_as_written` goes to `verify`, and `report_options`, such as `target=`, to `report`.
+    Args:
+        model: A model, a fitted estimator of ours, or the path of a model file.
+        folder: Where to write.
+        data: Rows to verify on and to report on.
+        outputs: The results to give: "prediction", "raw", "contributions", "unknowns", and a card's "points", "grade"
+            and "reasons".
+        keys: Columns that pass through the SQL.
+        exposure_input: The name of an extra input of each artifact, which multiplies the prediction.
+        labels_as_written: As in `verify`.
+        **report_options: Those of `report`, such as `target`.
     """
+    model = as_model(model)
     folder = Path(folder)
     check_folder(folder)
     with _staging(folder) as staging:

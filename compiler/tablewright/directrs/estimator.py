@@ -27,12 +27,17 @@ Names = Sequence[str] | None
 
 
 class DirectRS:
-    """Refines boosted trees with a per-tree Ridge correction, and folds it into their tables.
+    """Refines boosted trees with a per-tree Ridge correction, and folds it into their tables: `model_`, after `fit`.
 
-    `base_model` is a fitted TableRegressor or TableClassifier, or anything that `tw.compile` takes, along
-    with its options. `slopes` is "path" (the features on each leaf's path), "all" (every numeric feature)
-    or "global" (one linear surrogate in place of the trees). `objective` names the loss to refit to,
-    where the base's own is not one of ours. After `fit`, `model_` is the refined model.
+    Args:
+        base_model: A fitted TableRegressor or TableClassifier, or another library's trees as `compile` takes them.
+        ridge_alpha: The penalty on each leaf's slopes.
+        slopes: "path" (the features on each leaf's path), "all" (every numeric feature) or "global" (one linear
+            surrogate in place of the trees).
+        objective: The loss to refit to, where the base's own is not one of ours.
+        max_table_cells: The most cells in a table of two or more features. An estimator's base keeps its own.
+        random_state: Seeds the rows that are held out to choose the step.
+        **compile_options: Those of `compile`, for another library's trees.
     """
 
     def __init__(

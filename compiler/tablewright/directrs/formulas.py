@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, product
 from numbers import Integral
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from tablewright.algebra.anova import anova
+from tablewright.algebra.derivation import as_model
 from tablewright.rating.spelling import spelling_of
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.contributions import by_feature
@@ -23,13 +24,15 @@ _LARGEST_MERGED_GRID = 2**16
 _MOST_TABLES = 30
 
 
-def formula(model: Model, feature: str, max_rows: int | None = 25) -> str:
+def formula(model: Any, feature: str, max_rows: int | None = 25) -> str:
     """The feature's contribution to the raw score: its form, its average by band, and the tables that give it exactly.
 
-    A table of more than `max_rows` rows is summed up in a line. With None, every row of every table is written.
+    Args:
+        model: A model, a fitted estimator of ours, or the path of a model file.
+        feature: Its name.
+        max_rows: A longer table is summed up in a line. With None, every row of every table is written.
     """
-    if not isinstance(model, Model):
-        raise TablewrightError(f"formula takes a compiled model, not {type(model).__name__}. Pass its model_.")
+    model = as_model(model)
     if max_rows is not None and (not isinstance(max_rows, Integral) or max_rows < 1):
         raise TablewrightError(f"max_rows={max_rows!r} is not a number of rows. Use 1 or more, or None for all.")
     column, sections = model.position(feature), []

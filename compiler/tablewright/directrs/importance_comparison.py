@@ -26,6 +26,11 @@ def compare_importance(directrs: DirectRS, data: Any = None, mode: str = "contri
     """Features by ANOVA importance and by `importance_global(mode)`; pairs by their term and by their entry in S'.
 
     ANOVA shares are of standard deviations, so that both sides are in the units of the raw score.
+
+    Args:
+        directrs: A fitted DirectRS.
+        data: The rows to measure on. By default, its training rows.
+        mode: "slope", "slope2", "contrib_abs" or "contrib_rms".
     """
     if not isinstance(directrs, DirectRS):
         raise TablewrightError(

@@ -29,9 +29,16 @@ def export_csv(
 ) -> list[Path]:
     """Writes a file for each rating table, and `tables.csv`, which lists them and holds the base rate.
 
-    The arguments are those of `export_workbook`. A classifier also gets `prediction.csv`, which names its class, a
-    scorecard `points.csv`, a model with slopes `slopes.csv`, and a model that refuses unknown inputs
-    `valid_ranges.csv`.
+    A classifier also gets `prediction.csv`, which names its class, a scorecard `points.csv`, and a model that refuses
+    unknown inputs `valid_ranges.csv`.
+
+    Args:
+        model: A model, a fitted estimator of ours, or the path of a model file.
+        folder: Where to write.
+        data: Rows. With them, each band shows its exposure and expected total, and with a target its actual one.
+        target: A value for each row of `data`, or the name of one of its columns.
+        exposure: Likewise.
+        sample_weight: Likewise.
     """
     plan = Plan.of(model, data, target, sample_weight, exposure, exact=True, most_rows=_MOST_ROWS)
     heading, files = "Relativity" if plan.units.multiply else "Value", {}

@@ -5,18 +5,18 @@ from typing import Any
 
 import pyarrow as pa
 
+from tablewright.algebra.derivation import as_model
 from tablewright.spark.frames import is_text, numbered, require_columns
 from tablewright.targets.manifest import chosen_outputs
 from tablewright.targets.sql import export_sql
 from tablewright_runtime.errors import TablewrightError, listed, suggest
-from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 METHODS = ("runtime", "sql")
 
 
 def score_spark(
-    model: Model,
+    model: Any,
     frame: Any,
     *,
     outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
@@ -25,8 +25,15 @@ def score_spark(
 ) -> Any:
     """The DataFrame with a column for each output added.
 
-    "runtime" is the faster for large models, and needs Tablewright on the workers; "sql" does not.
+    Args:
+        model: A model, a fitted estimator of ours, or the path of a model file.
+        frame: The rows to score.
+        outputs: The results to give: "prediction", "raw", "contributions", "unknowns", and a card's "points", "grade"
+            and "reasons".
+        exposure: A column that multiplies the prediction.
+        method: "runtime" is the faster for large models, and needs Tablewright on the workers; "sql" does not.
     """
+    model = as_model(model)
     if method not in METHODS:
         raise TablewrightError(f"There is no method {method!r}. {suggest(str(method), METHODS)}")
     chosen = chosen_outputs(model, outputs, exposure)

@@ -18,8 +18,36 @@ from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.errors import TablewrightError, suggest
 
-
 # Dataclasses, so that the parameters are listed once. They are stored as given and checked by `fit`.
+
+_SHARED_ARGUMENTS = """
+        rules: "scorecard", "tariff" or a `Rules`, to train a card or a plan.
+        ordered: A feature's labels from lowest to highest, as in `{"area": ["A", "B", "C"]}`.
+        engine: "native", "xgboost" or "lightgbm".
+        engine_params: `max_bin`, the native engine's `n_bags`, or another engine's own settings.
+        max_interaction_order: The most features in a table.
+        max_depth: The most splits on a path.
+        interaction_constraints: Disjoint groups of features that never mix.
+        allowed_interactions: Sets of features, which may overlap, outside which nothing interacts.
+        monotone_constraints: `{feature: 1 or -1}`, or a direction for each feature.
+        interaction_gain_hurdle: How much better than a tree's first split a new feature must be.
+        interaction_gain_hurdle_mode: "adaptive" or "fixed".
+        table_budget_cells: A soft preference for small tables.
+        table_budget_order_shrink: Divides that budget once for each order above 3.
+        max_table_cells: The hard limit on a table of two features or more.
+        special_values: `{feature: [codes]}`, or a list of codes for every numeric feature.
+        cut_points: `{feature: [cuts]}`.
+        categorical_features: Numeric columns that hold category codes.
+        unknown: "average", "worst" or "refuse", for inputs that training never saw.
+        valid_ranges: `{feature: (least, greatest)}`. By default, the training ranges.
+        n_estimators: The most rounds.
+        learning_rate: A fixed rate, in place of the engine's schedule.
+        early_stopping: Whether to stop when held-out loss no longer falls.
+        n_jobs: Threads. By default, one for each core.
+        random_state: Seeds all sampling.
+    """
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class _TableEstimator(BaseEstimator):  # type: ignore[misc]
     rules: Any = None
@@ -110,10 +138,13 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
 
 @dataclass(eq=False, repr=False)
 class TableRegressor(RegressorMixin, _TableEstimator):  # type: ignore[misc]
-    """Boosted trees as tables, for "squared_error", "poisson", "gamma" or "tweedie". See docs/training.md.
+    __doc__ = f"""Boosted trees as tables, for amounts, counts and rates. See docs/training.md.
 
     After `fit`, `model_` is the Model to save, export and review, and `ensemble_` holds the trees.
-    """
+
+    Args:
+        objective: "squared_error", "poisson", "gamma" or "tweedie".
+        tweedie_power: Between 1 and 2.{_SHARED_ARGUMENTS}"""
 
     objective: str = "squared_error"
     tweedie_power: float = 1.5
@@ -139,10 +170,12 @@ class TableRegressor(RegressorMixin, _TableEstimator):  # type: ignore[misc]
 
 @dataclass(eq=False, repr=False)
 class TableClassifier(ClassifierMixin, _TableEstimator):  # type: ignore[misc]
-    """Boosted trees as tables, for two classes or more. See docs/training.md.
+    __doc__ = f"""Boosted trees as tables, for two classes or more. See docs/training.md.
 
     After `fit`, `model_` is the Model to save, export and review, and `ensemble_` holds the trees.
-    """
+
+    Args:
+        objective: By default "logistic" for two classes, and "softmax" for more.{_SHARED_ARGUMENTS}"""
 
     objective: str = "auto"
 

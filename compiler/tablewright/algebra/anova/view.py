@@ -13,6 +13,7 @@ import numpy as np
 from tablewright.algebra.anova.bands import Bands, Margin, bin_distances, fitted_into
 from tablewright.algebra.anova.grid_parts import GridPart, parts_of
 from tablewright.algebra.anova.leaf_products import LeafProducts
+from tablewright.algebra.derivation import as_model
 from tablewright.display.analysis import Analysis, bars_of, ranked, shares_of
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
@@ -154,15 +155,16 @@ class AnovaView:
         return Term(self._names(columns), axes, tuple(bands.shares for bands in kept.values()), values, exact)
 
 
-def anova(model: Model, data: Any = None) -> AnovaView:
-    """The functional ANOVA view of a model, centred against `data`, or else against the model's own reference.
+def anova(model: Any, data: Any = None) -> AnovaView:
+    """The functional ANOVA view of a model.
 
     A slope counts at one point in each bin: the mean of `data` there, or without data the middle of the bin.
+
+    Args:
+        model: A model, a fitted estimator of ours, or the path of a model file.
+        data: Rows to centre against. By default, the model's reference.
     """
-    if not isinstance(model, Model):
-        raise TablewrightError(
-            f"anova takes a compiled model, not {type(model).__name__}. Pass est.model_ or the result of tw.compile."
-        )
+    model = as_model(model)
     rows = None if data is None else model.encode(data)
     if rows is not None and not len(rows):
         raise TablewrightError("The data has no rows. Pass the rows to centre the terms against.")

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace as replace_fields
 
+from tablewright.algebra.derivation import as_model
 from tablewright.data.intake import optional_sample, values_of
-from tablewright.review.arguments import model_of
 from tablewright.review.difference.cells import SCHEMA, changed_cells
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import per_row_amounts
@@ -125,11 +125,15 @@ def diff(
     """The cells that changed and, with `data`, the total effect, the spread per row and the largest movers.
 
     Args:
-        exposure: With `sample_weight`, values or the name of a column of `data`. They weigh the totals.
+        old: A model, a fitted estimator of ours, or the path of a model file.
+        new: Likewise.
+        data: Rows on which to compare the predictions.
+        exposure: A value for each row of `data`, or the name of one of its columns. It weighs the totals.
+        sample_weight: Likewise.
         keys: Columns of `data` that identify the movers.
         top: How many movers are kept, and how many cells are printed.
     """
-    old, new, keys = model_of(old, "diff"), model_of(new, "diff"), [keys] if isinstance(keys, str) else keys
+    old, new, keys = as_model(old), as_model(new), [keys] if isinstance(keys, str) else keys
     if old.output_labels != new.output_labels or len({own.record.classes for own in (old, new)} - {()}) > 1:
         found = " and ".join(str(list(own.record.classes or own.output_labels)) for own in (old, new))
         raise TablewrightError(f"The models predict different things: {found}. Compare two of the same target.")

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tablewright.algebra.derivation import as_model
 from tablewright.data.intake import sample_for
 from tablewright.display.drawing import Plot
-from tablewright.review.arguments import model_of
 from tablewright.review.plotting.figures import as_figure
 from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.plotting.terms import MOST_FEATURES_DRAWN, curve_chart, curve_of, heat_map
@@ -17,10 +17,12 @@ def plot(model: Any, feature: str | Iterable[str], data: Any = None, *, label: o
     """A matplotlib figure: the curve of one feature, or the heat map of the interaction of several.
 
     Args:
+        model: A model, a fitted estimator of ours, or the path of a model file.
+        feature: A name, or two for their interaction.
         data: Rows to centre the effect against and to show as its support. By default, the model's reference.
         label: With several classes, the one to draw. By default, those that the feature moves most.
     """
-    model = model_of(model, "plot")
+    model = as_model(model)
     is_several = isinstance(feature, Iterable) and not isinstance(feature, str)
     names = list(dict.fromkeys(map(str, feature))) if is_several else [str(feature)]
     if isinstance(data, str) and data in model.feature_names:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from tablewright.algebra.derivation import as_model
 from tablewright.display.templating import render
-from tablewright.review.arguments import model_of
 from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.reporting.effects import Effects
 from tablewright.review.reporting.page import counted
@@ -44,17 +44,21 @@ def report(
     """Writes the report. It shows no single row, and marks each figure with the rows that it comes from.
 
     Args:
-        model: A model, a fitted estimator of ours, or a fitted DirectRS.
+        model: A model, a fitted estimator of ours or DirectRS, or the path of a model file.
+        path: The HTML file to write.
         data: Any rows. They are marked as training rows, or else as not known to be held out.
-        target: With the next two, a value for each row of `data`, or the name of one of its columns.
+        target: A value for each row of `data`, or the name of one of its columns.
+        exposure: Likewise.
+        sample_weight: Likewise.
         validation: Rows that helped to choose the model, as `(X, y)`, which may go on with weights and an exposure.
         held_out: Rows that had no part in making the model, in the same form.
         verifications: Results of `verify` for this model.
         directrs: The fitted DirectRS that made the model, for its analyses.
+        title: The heading.
     """
     if directrs is None and hasattr(model, "get_global_stretch_analysis"):
         directrs = model
-    model = model_of(model, "report")
+    model = as_model(model)
     verifications = [verifications] if isinstance(verifications, Verification) else list(verifications)
     verification = verification_section(model, verifications)
     populations = populations_of(model, (data, target, sample_weight, exposure), validation, held_out)

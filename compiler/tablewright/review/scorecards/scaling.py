@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, get_args
 
+from tablewright.algebra.derivation import as_model
 from tablewright.algebra.unknown_inputs import as_asked
 from tablewright.algebra.valid_ranges import Range
 from tablewright.data.intake import optional_sample, values_of
-from tablewright.review.arguments import lifted_constraints, model_of
+from tablewright.review.arguments import lifted_constraints
 from tablewright.review.scorecards.grades import with_grades
 from tablewright.review.scorecards.reason_codes import ReasonCodes, coding_of
 from tablewright.review.scorecards.rounding import round_points
@@ -48,7 +49,8 @@ def scorecard(
         model: A binary logit model, or a fitted estimator that holds one.
         data: Applicants. They give the baseline and the measured drift, and the reference if the model has none.
         pdo: The points that double the odds of good to bad.
-        base_points: The points at odds of `base_odds` to 1.
+        base_points: The score at `base_odds`.
+        base_odds: The odds of good to bad at `base_points`.
         bad_class: By default the positive class, whose probability the model predicts.
         integer: Rounds each cell to whole points.
         cutoff: The least points that are accepted.
@@ -57,12 +59,13 @@ def scorecard(
         window: How far above the cut-off that baseline reaches. By default, `pdo`.
         reason_codes: A text or a (code, wording) pair for a feature, or for (feature, special code); or their file.
         n_reasons: The reasons for each row. With 0 the card has only points.
+        sample_weight: A weight for each row of `data`, or the name of one of its columns.
         lift: Monotone features in which whole points need not be monotone.
         unknown: "worst", "average" or "refuse", for inputs that training never saw. By default "worst", unless the
             model refuses them or is an import, which keeps its own way.
         valid_ranges: The least and greatest valid number of some features, in place of those that the model has.
     """
-    model = model_of(model, "scorecard")
+    model = as_model(model)
     scale = with_grades(_scale(model, pdo, base_points, base_odds, bad_class, cutoff), grades)
     _check_reason_options(n_reasons, baseline, cutoff, window, data)
     if lift and not integer:

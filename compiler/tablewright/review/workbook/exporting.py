@@ -48,9 +48,13 @@ def export_workbook(
 ) -> Path:
     """Writes a summary, a calculator with live formulas, and a sheet for each table.
 
-    With `data`, each band shows its exposure and expected total, and with `target` its actual one. `target`,
-    `exposure` and `sample_weight` are values, or names of columns of `data`. A workbook at `path` that
-    another program has saved is first copied to a name of its own.
+    Args:
+        model: A model, a fitted estimator of ours, or the path of a model file.
+        path: The xlsx file. One there that another program has saved is first copied to a name of its own.
+        data: Rows. With them, each band shows its exposure and expected total, and with a target its actual one.
+        target: A value for each row of `data`, or the name of one of its columns.
+        exposure: Likewise.
+        sample_weight: Likewise.
     """
     if Path(path).suffix.lower() != ".xlsx":
         raise TablewrightError(f"A workbook's name ends in .xlsx, and {path} does not. Rename it.")

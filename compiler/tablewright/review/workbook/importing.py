@@ -42,7 +42,10 @@ def import_workbook(
     """The model of a workbook's selected values and bands. An untouched workbook gives the model that was exported.
 
     Args:
+        path: A workbook that `export_workbook` wrote, edited or not.
         data: Rows that give the reference anew, which is needed only if an edit adds a boundary.
+        exposure: A value for each row of `data`, or the name of one of its columns.
+        sample_weight: Likewise.
         lift: Features whose monotone constraint the edits may break. The new model no longer records it.
     """
     with opened(path) as book:
