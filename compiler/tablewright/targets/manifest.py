@@ -10,6 +10,7 @@ from tablewright import __version__
 from tablewright.algebra.derivation import as_model
 from tablewright.algebra.range_bins import with_range_bins
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import TextFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 
@@ -45,7 +46,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         """Reads the first manifest line in an artifact's text."""
         found = re.search(re.escape(_MARKER) + r"(\{.*\})", text)
         try:
-            return msgspec.json.decode(found[1] if found else "", type=cls)
+            # Java's comments have each backslash twice.
+            return msgspec.json.decode(found[1].replace("\\\\", "\\") if found else "", type=cls)
         except msgspec.DecodeError:
             raise TablewrightError(
                 f"{origin} has no readable Tablewright manifest. Export it again and keep its header."
@@ -68,6 +70,12 @@ def prepared(given: Any, names: str | Sequence[str], exposure: str | None) -> tu
     model = as_model(given)
     model = with_range_bins(model, chosen_outputs(model, names, exposure))
     return model, chosen_outputs(model, names, exposure)
+
+
+def check_exposure_is_numeric(model: Model, exposure: str | None) -> None:
+    """For a target that takes inputs by name, where a feature of the exposure's name is the exposure too."""
+    if any(isinstance(feature, TextFeature) and feature.name == exposure for feature in model.features):
+        raise TablewrightError(f"exposure={exposure!r} names a feature that takes labels. Use another name.")
 
 
 def _unicode_escape(character: str) -> str:

@@ -20,7 +20,7 @@ class Target:
     title: str
     suffixes: tuple[str, ...]  # of the file that runs, then of any that are written beside it
     writer: str  # a function (model, path, *, outputs, exposure, **options) in `targets`
-    runner: str  # a module in `verification` with `run` and `versions`
+    runner: str  # a module or an object in `verification`, with `run` and `versions`
     probe_budget: tuple[int, int]  # the most rows that `verify` steers by default, and the look-ups they may cost
 
     def files(self, path: Path) -> list[Path]:
@@ -34,6 +34,9 @@ TARGETS = {
     "c": Target("C", (".c", ".h"), "registry:_write_c", "c_runner", (250_000, 2 * 10**8)),
     "onnx": Target("ONNX", (".onnx",), "onnx:export_onnx", "onnx_runner", (250_000, 10**8)),
     "sql": Target("SQL", (".sql",), "registry:_write_sql", "sql_runner", (50_000, 2 * 10**7)),
+    "java": Target("Java", (".java",), "languages.java:write", "row_runners:JAVA", (50_000, 10**8)),
+    "js": Target("JavaScript", (".js", ".d.ts"), "languages.javascript:write", "row_runners:NODE", (50_000, 10**8)),
+    "py": Target("Python", (".py",), "languages.python:write", "row_runners:PYTHON", (50_000, 2 * 10**7)),
 }
 SUFFIXES = " or ".join(", ".join(target.suffixes[0] for target in TARGETS.values()).rsplit(", ", 1))
 
@@ -48,14 +51,15 @@ def recognised(path: Path) -> tuple[str | None, Path]:
     return None, path
 
 
-def export(model: "Model", path: PathLike, **options: Any) -> Path:
+def export(model: Any, path: PathLike, **options: Any) -> Path:
     """Writes the model for the target that the path's suffix names, and returns the file to give to `verify`.
 
     Args:
-        model: The model to write.
-        path: The file to write. C also gets a header beside it.
+        model: A model, a fitted estimator or the path of a model file.
+        path: The file to write. C also gets a header beside it, and JavaScript its TypeScript declarations.
         **options: `outputs`, the results to give, such as "prediction" (the default) and "reasons"; `exposure`, the
-            name of an input that multiplies the prediction; and the other options of `export_onnx` or `export_sql`.
+            name of an input that multiplies the prediction; `package`, for Java; and the other options of
+            `export_onnx` or `export_sql`.
     """
     name, path = recognised(Path(path))
     if name is None:

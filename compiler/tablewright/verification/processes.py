@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from tablewright.verification.outcome import NotRun, engine_error
 
 _SECONDS = 1800
+_EXCEPTION = re.compile(r"Exception in thread|Caused by: |\w+Error: ")  # the last of these in a trace is the cause
 
 
 def call(command: Sequence[str], folder: str, failure: str) -> None:
@@ -19,6 +20,7 @@ def call(command: Sequence[str], folder: str, failure: str) -> None:
         lines = done.stderr.decode(errors="replace").splitlines()
         stopped = signal.strsignal(-done.returncode) if done.returncode < 0 else None
         ending = [*lines[-1:], stopped or f"exit status {done.returncode}"]
-        cause = next((line for line in lines if "error" in line.lower()), ", ".join(ending))
+        cause = next((line for line in reversed(lines) if _EXCEPTION.match(line)), None)
+        cause = cause or next((line for line in lines if "error" in line.lower()), ", ".join(ending))
         # A complaint about a line of the file may quote the user's labels.
         raise engine_error(f"{failure}: {cause[:300]}", "" if re.search(r":\d+:\d+: error", cause) else cause)
