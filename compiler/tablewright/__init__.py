@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from tablewright.directrs.formulas import formula as formula
     from tablewright.directrs.importance_comparison import compare_importance as compare_importance
     from tablewright.importers.compiling import compile as compile
+    from tablewright.review.band_table import bands as bands
     from tablewright.review.difference import diff as diff
     from tablewright.review.plotting import plot as plot
     from tablewright.review.rating_csv import export_csv as export_csv
     from tablewright.review.reporting import report as report
     from tablewright.review.scorecards import scorecard as scorecard
+    from tablewright.review.screening import screen as screen
     from tablewright.review.workbook import export_workbook as export_workbook
     from tablewright.review.workbook import import_workbook as import_workbook
     from tablewright.simplification import simplify as simplify
@@ -50,6 +52,7 @@ _HOMES = {
     "TableRegressor": "tablewright.train.estimators",
     "TablewrightError": "tablewright_runtime.errors",
     "anova": "tablewright.algebra.anova",
+    "bands": "tablewright.review.band_table",
     "build": "tablewright.deployment.building",
     "compare_importance": "tablewright.directrs.importance_comparison",
     "compare_interactions": "tablewright.train.comparison",
@@ -75,6 +78,7 @@ _HOMES = {
     "score_file": "tablewright.datafiles",
     "score_spark": "tablewright.spark",
     "scorecard": "tablewright.review.scorecards",
+    "screen": "tablewright.review.screening",
     "simplify": "tablewright.simplification",
     "verify": "tablewright.verification",
 }

@@ -39,6 +39,7 @@ class NumericFeature:
     aliases: tuple[tuple[float, float | None], ...] = ()
     notation: Notation | None = None  # of the column, where it comes as text
     usual_range: tuple[float, float] | None = None  # under `NO_CLIP`, where nearly all reference rows lie
+    whole: bool = False  # its data held only whole numbers, so its bands are named by them. No score depends on it
 
     @property
     def first_interval(self) -> int:

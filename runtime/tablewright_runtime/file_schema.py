@@ -37,6 +37,7 @@ class NumericEntry(_Entry, tag="numeric"):
     aliases: tuple[tuple[float, float | None], ...] = ()
     notation: Notation | None = None
     usual_range: tuple[float, float] | None = None
+    whole: bool = False
 
 
 class TextEntry(_Entry, tag="text"):

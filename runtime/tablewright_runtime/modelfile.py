@@ -111,6 +111,7 @@ def _feature_of(entry: NumericEntry | TextEntry) -> Feature:
         entry.aliases,
         entry.notation,
         entry.usual_range,
+        entry.whole,
     )
 
 

@@ -111,6 +111,7 @@ def _feature_entry(feature: Feature, shares: Floats | None) -> NumericEntry | Te
         feature.aliases,
         feature.notation,
         feature.usual_range,
+        feature.whole,
     )
 
 

@@ -14,6 +14,7 @@ from tablewright.cli import (
     score,
     scorecard,
     simplify,
+    tabulating,
     verify,
     workbook,
 )
@@ -35,7 +36,21 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
         raise typer.Exit
 
 
-for _command in (build, fit, compile, simplify, export, verify, score, scorecard, workbook, report, diff, compare):
+for _command in (
+    build,
+    fit,
+    compile,
+    simplify,
+    export,
+    verify,
+    score,
+    scorecard,
+    tabulating,
+    workbook,
+    report,
+    diff,
+    compare,
+):
     _command.register(app)
 
 

@@ -90,7 +90,20 @@ def choose_bins(
             ordinary = np.isfinite(values) & ~np.isin(values, feature.specials)
             feature = replace(feature, cuts=_cuts(values[ordinary], sample.weights[ordinary], max_bins))
         chosen.append(feature)
-    return tuple(chosen), replace(sample, rows=rows)
+    return with_whole_numbers(chosen, rows), replace(sample, rows=rows)
+
+
+def with_whole_numbers(features: Sequence[Feature], rows: Floats) -> tuple[Feature, ...]:
+    """Marks each ordered feature of which these encoded rows hold only whole numbers."""
+
+    def marked(feature: Feature, values: Floats) -> Feature:
+        if not isinstance(feature, NumericFeature) or feature.nominal:
+            return feature
+        fractions = values[np.abs(values - np.rint(values)) > 0] if np.isfinite(values).any() else [np.nan]
+        return replace(feature, whole=bool(np.isin(fractions, feature.points).all()))
+
+    with np.errstate(invalid="ignore"):
+        return tuple(map(marked, features, rows.T))
 
 
 def small_bins(features: Sequence[Feature], rows: Floats) -> Bins:
@@ -183,13 +196,13 @@ def _numbers_by_feature(given: Any, names: Sequence[str], parameter: str) -> dic
     for feature, values in (given or {}).items():
         position = position_of(feature, names, parameter)
         try:
-            own = np.unique(np.array(sorted(values) if isinstance(values, set) else values, np.float64))
+            distinct = np.unique(np.array(sorted(values) if isinstance(values, set) else values, np.float64))
         except (TypeError, ValueError):
-            own = np.array([np.nan])
-        if not np.isfinite(own).all() or len(own) > MAX_BINS:
+            distinct = np.array([np.nan])
+        if not np.isfinite(distinct).all() or len(distinct) > MAX_BINS:
             raise TablewrightError(
                 f"{parameter} gives {names[position]!r} the values {values!r:.60}. Use up to {MAX_BINS:,} finite "
                 "numbers; missing values have a bin already."
             )
-        numbers[position] = own
+        numbers[position] = distinct
     return numbers

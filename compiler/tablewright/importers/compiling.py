@@ -13,6 +13,7 @@ from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, check_budget, 
 from tablewright.algebra.packing import cell_weight, fits
 from tablewright.algebra.unknown_inputs import as_asked
 from tablewright.algebra.valid_ranges import Range
+from tablewright.data.binning import with_whole_numbers
 from tablewright.importers import read_ensemble
 from tablewright.importers.reading import is_own_file
 from tablewright.importers.source import Label, unfitted
@@ -82,7 +83,10 @@ def with_unknowns(model: Model, data: Any, unknown: Any = None, valid_ranges: An
     """The last step of `compile`, which leaves the reference as it is."""
     if model.card is not None and (unknown is not None or valid_ranges):
         raise TablewrightError("This is a scorecard. Give unknown= and valid_ranges= to tw.scorecard instead.")
-    return as_asked(model, unknown, valid_ranges, None if data is None or unknown is None else model.encode(data))
+    rows = None if data is None else model.encode(data)
+    if rows is not None and model.card is None and not model.record.trained:
+        model = replace(model, features=with_whole_numbers(model.features, rows))
+    return as_asked(model, unknown, valid_ranges, rows)
 
 
 def _own_model(source: Any) -> Model | None:

@@ -170,11 +170,13 @@ class Filing:
 
 def as_filed(model: Model, *, is_pure: bool = False) -> Model:
     """The same function, stored as it is shown. With `is_pure`, its tables are only centred, and gain no cell."""
-    if is_pure and (reference := model.reference):
-        means = [cell_shares(table, model.features, reference) @ table.values for table in model.sums.tables]
-        tables = (replace(t, values=t.values - mean) for t, mean in zip(model.sums.tables, means, strict=True))
-        model = replace(model, sums=TableSum(model.sums.intercept + sum(means), tuple(tables)))
-    sums = Filing(replace(model, record=model.record.replace(filed=is_pure))).sums
+    if is_pure:
+        reference, stored = model.require_reference(), model.sums.tables
+        means = [cell_shares(table, model.features, reference) @ table.values for table in stored]
+        tables = tuple(replace(table, values=table.values - mean) for table, mean in zip(stored, means, strict=True))
+        sums = TableSum(model.sums.intercept + sum(means), tables)
+    else:
+        sums = Filing(replace(model, record=model.record.replace(filed=False))).sums
     return replace(model, sums=sums, record=model.record.replace(filed=True))
 
 

@@ -97,14 +97,15 @@ class Intervals:
         edges = edges_of(inside[first:])
         ends = [Boundary.of(float(feature.cuts[edge - 1])) if 0 < edge <= len(feature.cuts) else None for edge in edges]
         codes = [f"code {code:.15g}" for code, chosen in zip(feature.specials, inside[1:], strict=False) if chosen]
-        return ", or ".join([*map(interval_text, ends[::2], ends[1::2]), *codes, *[MISSING] * int(inside[MISSING_BIN])])
+        ranges = [interval_text(low, high, feature.whole) for low, high in zip(ends[::2], ends[1::2], strict=True)]
+        return ", or ".join([*ranges, *codes, *[MISSING] * int(inside[MISSING_BIN])])
 
     def new_cuts(self, cells: Sequence[Any]) -> Iterator[float]:
         """The cuts that a band needs and the feature lacks."""
         if rule := _INTERVAL.fullmatch(_folded(cells[2])):
             for boundary in self._ends(cells, rule):
                 if boundary is not None and boundary not in self._cut_at:
-                    yield math.nextafter(boundary[0], math.inf) if boundary[1] else boundary[0]
+                    yield boundary.cut
 
     def bins(self, cells: Sequence[Any]) -> Sequence[int]:
         kind, first = _folded(cells[2]), self.feature.first_interval

@@ -23,6 +23,7 @@ from tablewright.data.rules import Rules
 from tablewright.data.samples import Sample
 from tablewright.fitting.totals import raw_scores
 from tablewright.monotone import check_monotone
+from tablewright.rating.filing import as_filed
 from tablewright.review.arguments import model_of
 from tablewright.simplification.cost import cost_of
 from tablewright.simplification.growth import grown
@@ -139,7 +140,7 @@ def _card(
     simple = drop_unused_features(simple) if Columns(data).names else simple
     rows = recoded(parent.features, simple.features, sample.rows)
     settings = rules.for_record() | cost
-    simple = simple.with_encoded_reference(rows, sample.amounts)
+    simple = as_filed(simple.with_encoded_reference(rows, sample.amounts), is_pure=True)
     return derive(
         simple, parent, "simplify", settings, fitted_on=rows, approximation=True, note=str(cost["approximation_cost"])
     )

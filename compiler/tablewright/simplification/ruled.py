@@ -5,7 +5,7 @@ from typing import Any
 
 from tablewright.algebra.unknown_inputs import with_unknown_rule
 from tablewright.algebra.valid_ranges import training_ranges
-from tablewright.data.binning import small_bins
+from tablewright.data.binning import small_bins, with_whole_numbers
 from tablewright.data.constraints import resolve_constraints
 from tablewright.data.label_order import Ranks, in_order
 from tablewright.data.objectives import has_known_loss, objective_of, with_exposure
@@ -31,7 +31,8 @@ def under_rules(parent: Model, sample: Sample, has_target: bool, rules: Rules, o
     if has_target:
         sample = observations(sample, objective, 0)[0]
     means = INVERSE_LINKS[parent.link](with_exposure(raw_scores(parent, sample.rows), sample.exposure))[:, 0]
-    features, rows, orders = in_order([_afresh(feature) for feature in parent.features], sample.rows, ordered)
+    afresh = with_whole_numbers([_afresh(feature) for feature in parent.features], sample.rows)
+    features, rows, orders = in_order(afresh, sample.rows, ordered)
     sample, ranks = replace(sample, rows=rows, y=sample.y if has_target else means), Ranks(features, orders)
     constraints = resolve_constraints(
         ranks.features,

@@ -23,6 +23,7 @@ from tablewright.data.rules import Rules, check_one_score
 from tablewright.data.samples import Sample
 from tablewright.fitting.classing import fit_under_rules
 from tablewright.fitting.totals import raw_scores, shift_to_total, with_class_weights
+from tablewright.rating.filing import as_filed
 from tablewright.train.job import Fitted, Job
 from tablewright.train.label_screening import uninformative, with_many_labels
 from tablewright.train.native import fit_native
@@ -97,7 +98,8 @@ def fit_model(
     job = Job(features, own_cuts, sample, bins, validation, objective, constraints, settings, record, reference)
     fitted, sample = _balanced_fit(job), replace(sample, rows=ranks.labelled_rows(sample.rows))
     fitted = fitted.labelled(ranks, sample)
-    fitted = replace(fitted, model=with_unknown_rule(fitted.model, rule, ranges))
+    model = with_unknown_rule(fitted.model, rule, ranges)
+    fitted = replace(fitted, model=as_filed(model, is_pure=True) if settings.rules else model)
     if rule == "worst" and objective.link != "identity":  # rows with a pooled label have moved
         return fitted.shifted(shift_to_total(fitted.model, sample, settings.threads))
     return fitted

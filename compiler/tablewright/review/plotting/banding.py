@@ -33,9 +33,17 @@ class Banding:
     loose: list[str]  # the names of the bands that come before the intervals
     edges: list[Boundary]  # between the intervals
 
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.support.feature, NumericFeature) and self.support.feature.whole
+
     @cached_property
     def names(self) -> list[str]:
-        return self.loose if self.bands.max() < len(self.loose) else [*self.loose, *interval_texts(self.edges)]
+        return (
+            self.loose
+            if self.bands.max() < len(self.loose)
+            else [*self.loose, *interval_texts(self.edges, self.is_whole)]
+        )
 
     def __len__(self) -> int:
         return len(self.names)

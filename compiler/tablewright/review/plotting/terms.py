@@ -43,7 +43,7 @@ def curve_of(outlook: Outlook, term: Term, outputs: Sequence[int] | None = None)
         banding = banding_of(support, _MOST_STEPS, axis.levels, every_bin=True)
     values, averaging = term.values[:, sorted(chosen)], banding.averaging(axis.levels)
     by_band = [outlook.in_unit(values[covered > 0]) for covered in averaging]
-    lows, highs = (np.array([extreme(own, axis=0) for own in by_band]) for extreme in (np.min, np.max))
+    lows, highs = (np.array([extreme(inside, axis=0) for inside in by_band]) for extreme in (np.min, np.max))
     return Curve(banding, sorted(chosen), outlook.in_unit(averaging @ values), lows, highs)
 
 
@@ -80,7 +80,8 @@ def band_ruler(banding: Banding) -> Ruler:
     names = banding.loose if banding.edges else banding.names
     ticks = [(place + 0.5, shortened(name, 20)) for place, name in enumerate(names)]
     every = ceil(len(banding) / _MOST_TICKS)
-    edges = [(len(names) + 1.0 + place, f"{edge.number:.15g}") for place, edge in enumerate(banding.edges)]
+    numbers = [ceil(edge.cut) if banding.is_whole else edge.number for edge in banding.edges]
+    edges = [(len(names) + 1.0 + place, f"{number:.15g}") for place, number in enumerate(numbers)]
     ticks += edges[every // 2 :: every]
     letters = max(len(text) for _, text in ticks) + 1
     slanted = letters * len(banding) / (every if len(names) < 2 else 1) > 68
@@ -105,13 +106,13 @@ def heat_map(outlook: Outlook, term: Term, bins: Ints | None = None, output: int
     rows, columns = values.shape
     thin = np.zeros(values.shape, bool)
     if bins is not None:
-        cells = np.array([own.bands[bins[axis.column]] for own, axis in zip(bandings, term.axes, strict=True)])[order]
+        cells = np.array([b.bands[bins[axis.column]] for b, axis in zip(bandings, term.axes, strict=True)])[order]
         flat = np.ravel_multi_index(tuple(cells[:, cells.min(axis=0) >= 0]), [*map(len, side), columns])
         thin = np.bincount(flat, minlength=values.size).reshape(values.shape) < FEWEST_ROWS
     colours, swatches = _colours(outlook, values, thin)
-    names = ["; ".join(shortened(name, 36 // len(side)) for name in own) for own in product(*(b.names for b in side))]
+    names = ["; ".join(shortened(name, 36 // len(side)) for name in row) for row in product(*(b.names for b in side))]
     ticks = [(place + 0.5, name) for place, name in enumerate(names)][:: ceil(rows / 36)]
-    x, y = band_ruler(across), Ruler("; ".join(own.support.feature.name for own in side), 0, rows, ticks)
+    x, y = band_ruler(across), Ruler("; ".join(b.support.feature.name for b in side), 0, rows, ticks)
     boxes = []
     if outlook.has_support:
         x, y = x._replace(high=1.1 * columns), y._replace(high=1.15 * rows)

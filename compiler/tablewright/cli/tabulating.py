@@ -1,0 +1,122 @@
+"""`tablewright bands` and `tablewright screen`, which print a table or write it to a file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, Typer, echo
+
+import tablewright as tw
+from tablewright.cli.command import add_command
+from tablewright.cli.model_options import Selection
+from tablewright.cli.options import DataArgument, DataOption, ModelArgument, Reading, Roles
+from tablewright.cli.values import special_codes, split_names
+from tablewright_runtime.errors import TablewrightError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_TableOutput = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", help="A CSV, TSV or Parquet file, with every digit.")
+]
+_LONGEST_BAND = 60  # letters, on the screen
+
+
+def register(app: Typer) -> None:
+    add_command(app, "screen", screen)
+    add_command(app, "bands", bands)
+
+
+def bands(
+    model_path: ModelArgument, *, data: DataOption = None, roles: Roles, output: _TableOutput = None, reading: Reading
+) -> None:
+    """List each band of each table: its rows, share, events, value, 95% interval and points."""
+    from tablewright.datafiles import check_not_input
+
+    check_not_input([output], [model_path, data])
+    if data is None and roles != Roles():
+        raise TablewrightError("--target, --weight and --exposure name columns of the data. Add --data.")
+    model = tw.load(model_path)
+    X, y, weights, exposure = roles.read(data, reading, model).as_tuple() if data else (None,) * 4
+    table = tw.bands(model, X, y, exposure, sample_weight=weights)
+    if output is None:
+        echo(band_lines(model, table))
+    else:
+        _write(table, output)
+
+
+def band_lines(model: "tw.Model", table: "pa.Table") -> str:
+    """The result of `tw.bands` for the screen, with relativities under a log link."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    base, is_whole = float(table.schema.metadata[b"base"]), bool(model.card and model.card.whole_points)
+    heading = f"Base value {base:.4f}, on the {model.link} scale"
+    if model.link == "log":
+        heading = f"Base rate {pc.exp(base).as_py():.5g}"
+        for name in ("value", "low", "high"):
+            title = "relativity" if name == "value" else name
+            table = table.set_column(table.column_names.index(name), title, pc.exp(table[name]))
+    if model.card:
+        heading += f"; starting points {float(table.schema.metadata[b'base_points']):.{0 if is_whole else 1}f}"
+    names, words = table["table"].to_pylist(), table["band"].to_pylist()
+    firsts = [name if name != before else "" for name, before in zip(names, [None, *names], strict=False)]
+    words = [text if len(text) <= _LONGEST_BAND else f"{text[: _LONGEST_BAND - 3]}..." for text in words]
+    table = table.set_column(0, "table", pa.array(firsts, pa.string())).set_column(
+        1, "band", pa.array(words, pa.string())
+    )
+    formats = {"rows": ",", "share": ".1%", "events": ",.0f", "points": ".0f" if is_whole else ".1f"}
+    return f"{heading}.\n\n{_aligned(table, formats | dict.fromkeys(('slope', 'pivot'), '.5g'))}"
+
+
+def screen(
+    data: DataArgument,
+    *,
+    roles: Roles,
+    selection: Selection,
+    special: Annotated[
+        list[str] | None, Option(metavar="[COLUMN=]A,B", help="Special codes that you know of already.")
+    ] = None,
+    categorical: Annotated[list[str] | None, Option(metavar="COLUMN", help="Its numbers name categories.")] = None,
+    output: _TableOutput = None,
+    reading: Reading,
+) -> None:
+    """List each feature's information value, Gini, blanks, suspected codes, closest correlate and signs of leakage."""
+    import pyarrow as pa
+
+    from tablewright.datafiles import check_not_input
+
+    check_not_input([output], [data])
+    if roles.target is None:
+        raise TablewrightError("Screening needs a target. Name the column to predict with --target.")
+    rows = roles.read(data, reading, **selection.options())
+    table = tw.screen(
+        *rows.as_tuple(), special_values=special_codes(special), categorical_features=split_names(categorical)
+    )
+    codes = [" ".join(f"{code:.15g}" for code in found) or None for found in table["special_codes"].to_pylist()]
+    table = table.set_column(table.column_names.index("special_codes"), "special_codes", pa.array(codes, pa.string()))
+    if output is None:
+        echo(_aligned(table, {"blanks": ".1%", "correlation": ".2f"}))
+    else:
+        _write(table, output)
+
+
+def _write(table: "pa.Table", path: Path) -> None:
+    from tablewright.datafiles.writing import table_writer
+
+    with table_writer(path, table.schema) as write:
+        write(table)
+    echo(f"Wrote {len(table):,} rows to {path}.")
+
+
+def _aligned(table: "pa.Table", formats: Mapping[str, str]) -> str:
+    """Without the columns that are empty. Numbers have three decimals unless `formats` says otherwise."""
+    columns = []
+    for name, values in table.to_pydict().items():
+        if known := [value for value in values if value is not None]:
+            is_text = isinstance(known[0], str)
+            spec = "" if is_text else formats.get(name, "z.3f")
+            texts = [name, *("" if value is None else " ".join(format(value, spec).splitlines()) for value in values)]
+            width = max(map(len, texts))
+            columns.append([text.ljust(width) if is_text else text.rjust(width) for text in texts])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
