@@ -58,6 +58,19 @@ def test_training_keeps_the_total(frequency, policies):
     assert frequency.predict(rows, exposure=rows["years"]).sum() == pytest.approx(np.sum(rows["claims"]), rel=1e-6)
 
 
+@pytest.mark.parametrize("most_values", [30_000_000, 700_000])
+def test_a_tariff_keeps_its_rules_on_all_the_rows(policies, monkeypatch, most_values):
+    monkeypatch.setattr("tablewright.spark.ruled.MOST_COLLECTED_VALUES", most_values)
+    estimator = tw.TableRegressor("poisson", rules="tariff", ordered={"fuel": [0, 20, 10]})
+    model, rows = tw.fit_spark(estimator, policies, "claims", exposure="years"), policies.toArrow()
+    assert {"driver.age", "region", "fuel"} <= {*model.feature_names}
+    assert model.record.trends == {"driver.age": "falling", "fuel": "rising"}
+    assert model.predict(rows, exposure=rows["years"]).sum() == pytest.approx(np.sum(rows["claims"]), rel=1e-6)
+    bands = np.searchsorted(model.features[0].cuts, rows["driver.age"], "right")
+    assert np.bincount(bands, rows["years"]).min() >= 0.01 * np.sum(rows["years"])
+    assert model.record.reference_rows.count == N_POLICIES
+
+
 def test_grouped_rows_are_learned_and_keep_their_total(spark):
     cells = spark.createDataFrame([(0, 0, 900), (0, 1, 100), (1, 0, 600), (1, 1, 400)], "x int, bad int, n int")
     estimator = tw.TableClassifier(engine="xgboost", n_estimators=12, learning_rate=0.5)

@@ -18,6 +18,7 @@ from tablewright.data.objectives import Objective
 from tablewright.importers import read_ensemble
 from tablewright.spark.frames import column, require_columns
 from tablewright.spark.holding_out import as_lists, balanced_in_spark, with_hold_out
+from tablewright.spark.ruled import fit_on_driver
 from tablewright.spark.survey import (
     check_rows,
     distinct_values,
@@ -61,9 +62,17 @@ def fit_spark(
     groups: str | None = None,
     num_workers: int = 2,
 ) -> Model:
-    """Trains on a Spark DataFrame with the settings of `estimator`, which has engine="xgboost" and stays unfitted.
+    """Trains on a Spark DataFrame.
 
-    `target`, `weight`, `exposure` and `groups` name columns. The features are by default all the others.
+    Args:
+        estimator: The settings, with engine="xgboost" or with rules. It stays unfitted.
+        frame: The rows.
+        target: The name of a column.
+        features: Names of columns, by default all the others.
+        weight: The name of a column.
+        exposure: The name of a column.
+        groups: The name of a column of ids. Rows that share one are held out together.
+        num_workers: How many XGBoost workers run at once.
     """
     settings, workers = _settings(estimator), whole_number("num_workers", num_workers, 1)
     roles = [target, *filter(None, [weight, exposure, groups])]
@@ -85,7 +94,11 @@ def fit_spark(
     check_rows(rows, objective)
     coded = estimator.categorical_features
     coded = [coded] if isinstance(coded, str | int) else () if coded is None else coded
-    kinds = features_of(frame, names, {position_of(own, names, "categorical_features") for own in coded})
+    coded = [*coded, *(estimator.ordered or ())]
+    kinds = features_of(frame, names, {position_of(name, names, "categorical_features") for name in coded})
+    rows = rows.where("weight * exposure > 0")
+    if settings.rules:
+        return fit_on_driver(estimator, rows, kinds, classes, exposure is not None, settings.seed)
     constraints = resolve_constraints(
         kinds,
         interaction_constraints=estimator.interaction_constraints,
@@ -95,9 +108,8 @@ def fit_spark(
         max_depth=settings.max_depth,
         multiclass=objective.name == "softmax",
     )
-    rule = checked_rule(estimator.unknown, len(classes) if objective.name == "softmax" else 1)
+    rule = checked_rule(settings.unknown, len(classes) if objective.name == "softmax" else 1)
     stated = stated_ranges(kinds, estimator.valid_ranges)
-    rows = rows.where("weight * exposure > 0")
     ensemble = _train(rows, kinds, objective, constraints, settings, workers)
     check_trees(ensemble, constraints)
     model = lower(ensemble, settings.max_table_cells, settings.max_interaction_order)
@@ -112,11 +124,13 @@ def fit_spark(
 
 
 def _settings(estimator: Any) -> Settings:
-    if not isinstance(estimator, TableRegressor | TableClassifier) or estimator.engine != "xgboost":
-        raise TablewrightError("On Spark, XGBoost does the training. Pass an estimator of ours with engine='xgboost'.")
-    if unsupported := [name for name in ("special_values", "cut_points") if getattr(estimator, name)]:
-        raise TablewrightError(f"{listed(unsupported)} cannot be used on Spark. Leave it out, or train on a sample.")
-    settings = Settings.of(estimator.get_params())
+    is_ours = isinstance(estimator, TableRegressor | TableClassifier)
+    if not is_ours or (estimator.engine != "xgboost" and estimator.rules is None):
+        raise TablewrightError("On Spark, pass an estimator of ours with engine='xgboost', or with rules.")
+    if (settings := Settings.of(estimator.get_params())).rules:
+        return settings
+    if unsupported := [name for name in ("special_values", "cut_points", "ordered") if getattr(estimator, name)]:
+        raise TablewrightError(f"{listed(unsupported)} cannot be used on Spark without rules. Leave it out.")
     refuse_reserved(settings.engine_params)
     return settings
 
