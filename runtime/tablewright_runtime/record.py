@@ -104,6 +104,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     filed: bool = False  # its tables are shown and exported just as they are stored
 
     unknown: UnknownRule | None = None  # for inputs that training never saw. None leaves them as the source has them
+    refuses_as_source: bool = False  # under "refuse": just what its source has no result for. No one chose the rule
     low_is_risky: bool = False  # under "worst": the riskiest band is that of the lowest score
 
     overrides: tuple[Override, ...] = ()  # cells that were set by hand

@@ -20,7 +20,7 @@ from tablewright_runtime.grids import add_grids, axis_of, common_axes, sample_bi
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import UnknownRule
 from tablewright_runtime.tables import GridTable, Table, TableSum, TreeTable, value_channels
-from tablewright_runtime.unknowns import unknown_mask, unseen_label_bin, with_unknown_bins
+from tablewright_runtime.unknowns import bins_without_rows, unknown_mask, unseen_label_bin, with_unknown_bins
 
 _MOST_AVERAGED_ORDER = 4  # a leaf with m features on its path takes 3**m cells
 
@@ -75,6 +75,8 @@ def as_asked(
         raise TablewrightError(
             f"unknown={rule!r} must know what training saw, and the model does not. Pass its rows as data= (--data)."
         )
+    if model.record.refuses_as_source:
+        model = _with_unseen_marked(model)
     if model.record.unknown is None and rows is not None:
         ranges = training_ranges(model.features, rows) | _ranges_of(model) | ranges
     model = _with_shallow_trees_as_grids(model) if rule == "average" else model
@@ -87,6 +89,17 @@ def with_rule_of(parent: Model, model: Model) -> Model:
         return model
     marked = replace(model, features=tuple(map(_marked_like, parent.features, model.features)))
     return with_unknown_rule(marked, parent.record.unknown, low_is_risky=parent.record.low_is_risky)
+
+
+def _with_unseen_marked(model: Model) -> Model:
+    """An import that has yet to be given a rule. Its unknown bins are those refused, and those with no rows."""
+    features = tuple(
+        replace(
+            feature, unknown_bins=tuple(sorted({*(feature.unknown_bins or ()), *bins_without_rows(feature, shares)}))
+        )
+        for feature, shares in zip(model.features, model.require_reference(), strict=True)
+    )
+    return replace(model, features=features, record=model.record.replace(unknown=None, refuses_as_source=False))
 
 
 def _ranges_of(model: Model) -> dict[str, Range]:

@@ -1,4 +1,4 @@
-"""Reads the models of other libraries as ensembles."""
+"""Reads the models of other libraries as ensembles, or as tables."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
@@ -6,19 +6,36 @@ from numbers import Real
 from typing import Any, get_args
 
 from tablewright.algebra.ensemble import Ensemble
-from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, check_budget
-from tablewright.importers.reading import import_ensemble
+from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, check_budget, lower
+from tablewright.importers.additive.reading import import_additive
+from tablewright.importers.reading import has_only_trees, import_ensemble
 from tablewright.importers.source import Hints, Label, plain
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.links import Link
+from tablewright_runtime.model import Model
 
-__all__ = ["read_ensemble"]
+__all__ = ["has_only_trees", "read_ensemble", "read_model"]
 
 
 def read_ensemble(
     source: Any, data: Any = None, max_table_cells: int = DEFAULT_MAX_TABLE_CELLS, **options: Any
 ) -> Ensemble:
     """The trees of a model or of a model file, with their gains and covers. Takes the options of `tw.compile`."""
+    return import_ensemble(source, _hints(data, max_table_cells, options))
+
+
+def read_model(source: Any, data: Any = None, max_table_cells: int = DEFAULT_MAX_TABLE_CELLS, **options: Any) -> Model:
+    """Any model of another library as tables. Those that were tables already may be past the budget."""
+    return _read(source, _hints(data, max_table_cells, options))
+
+
+def _read(source: Any, hints: Hints) -> Model:
+    if has_only_trees(source):
+        return lower(import_ensemble(source, hints), hints.max_table_cells)
+    return import_additive(source, hints, _read)
+
+
+def _hints(data: Any, max_table_cells: int, options: Mapping[str, Any]) -> Hints:
     check_budget(max_table_cells)
     stated = {name: value for name, value in options.items() if value is not None}
     for_readers = {part.name: stated.pop(part.name) for part in fields(Hints) if part.name in stated}
@@ -30,7 +47,7 @@ def read_ensemble(
         raise TablewrightError(
             f"missing={hints.missing!r} is not a number. Give the value that stood for missing in training."
         )
-    return import_ensemble(source, replace(hints, labels=_label_lists(hints.labels)))
+    return replace(hints, labels=_label_lists(hints.labels))
 
 
 def _label_lists(labels: Any) -> dict[str, tuple[Label, ...]]:

@@ -21,27 +21,34 @@ _CHUNK_CELLS = 2**22
 
 def over_bins(forest: Forest, wiring: Wiring) -> tuple[tuple[Feature, ...], tuple[Member, ...]]:
     tests = forest.tests
-    changes = [np.empty(0, np.int64)]
+    groups = list(_by_input(tests))
     rising: dict[int, list[tuple[Indices, Floats]]] = {}
-    for position, splits, owner, points in _by_input(tests):
+    for position, _, owner, points in groups:
         source_input = wiring.inputs[position]
-        changes += _fixed_changes(
-            source_input, splits, tests.missing_right[splits], np.searchsorted(splits, owner), points
-        )
         if source_input.ordered:
             if source_input.scale is not None:
                 distinct, which = np.unique(points, return_inverse=True)
                 points = through(source_input.scale, distinct)[which]
             rising.setdefault(source_input.column, []).append((owner[points < np.inf], points[points < np.inf]))
 
-    features = list(wiring.features)
+    features, changes = list(wiring.features), [np.empty(0, np.int64)]
+    earlier_bins = {}
     for column, parts in rising.items():
         feature = features[column]
         assert isinstance(feature, NumericFeature)
         owner, points = np.concatenate([o for o, _ in parts]), np.concatenate([p for _, p in parts])
-        distinct, which = np.unique(np.append(points, -np.inf), return_inverse=True)
-        features[column] = replace(feature, cuts=distinct[1:] + 0.0)  # adding zero turns -0.0 into 0.0
-        changes.append(owner << _EDGE_BITS | feature.first_interval + which[:-1])
+        cuts = np.union1d(feature.cuts, points[points > -np.inf]) + 0.0  # adding zero turns -0.0 into 0.0
+        features[column] = recut = replace(feature, cuts=cuts)
+        changes.append(owner << _EDGE_BITS | feature.first_interval + np.searchsorted(cuts, points, "right"))
+        if len(feature.cuts):
+            earlier_bins[column] = recut.bins_in(feature)
+    for position, splits, owner, points in groups:
+        source_input = wiring.inputs[position]
+        if not source_input.ordered and source_input.column in earlier_bins:
+            source_input = replace(source_input, fixed=source_input.fixed[earlier_bins[source_input.column]])
+        changes += _fixed_changes(
+            source_input, splits, tests.missing_right[splits], np.searchsorted(splits, owner), points
+        )
 
     # Two changes of side at the same bin cancel.
     packed, counts = np.unique(np.concatenate(changes), return_counts=True)

@@ -9,12 +9,12 @@ from typing import Any, Literal
 import msgspec
 
 from tablewright.algebra.grid_trees import as_tree
-from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, check_budget, lower, lower_sum
+from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, check_budget, lower_sum
 from tablewright.algebra.packing import cell_weight, fits
 from tablewright.algebra.unknown_inputs import as_asked
 from tablewright.algebra.valid_ranges import Range
 from tablewright.data.binning import with_whole_numbers
-from tablewright.importers import read_ensemble
+from tablewright.importers import read_model
 from tablewright.importers.reading import is_own_file
 from tablewright.importers.source import Label, unfitted
 from tablewright_runtime.errors import TablewrightError
@@ -44,7 +44,8 @@ def compile(
     """The same function as `source`, as tables. The import is checked against its library if that is installed.
 
     Args:
-        source: A fitted XGBoost, LightGBM, CatBoost, scikit-learn, treelite or Tablewright model, or a saved one.
+        source: A fitted model of XGBoost, LightGBM, CatBoost, scikit-learn, treelite, glum, statsmodels, InterpretML,
+            optbinning or Tablewright, or a saved one.
         data: Rows of features. They give the reference, and the names and labels that the source does not keep.
         max_table_cells: The most cells in a table of two or more features.
         link: The link of a custom or unknown objective.
@@ -59,7 +60,7 @@ def compile(
     arguments = locals()
     options = {name: arguments[name] for name in option_names() if arguments[name] is not None}
     if (model := _own_model(source)) is None:
-        model = lower(read_ensemble(source, data, max_table_cells, **options), max_table_cells)
+        model = _within_budget(read_model(source, data, max_table_cells, **options), max_table_cells)
         return with_unknowns(model, data, unknown, valid_ranges)
     if options:
         raise TablewrightError(f"{next(iter(options))}= is for the models of other libraries. Leave it out.")

@@ -15,7 +15,9 @@ from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.grids import leaf_groups
 
 
-def with_constraints(ensemble: Ensemble, source: Source, inputs: Sequence[Input], stated: dict[str, Any]) -> Ensemble:
+def with_constraints(
+    ensemble: Ensemble, stated: dict[str, Any], source: Source | None = None, inputs: Sequence[Input] = ()
+) -> Ensemble:
     """One that the user states must hold. One that the library was asked for is recorded if so, else reported."""
     features, multiclass = ensemble.features, len(ensemble.record.classes) > 2
     known = resolve_constraints(features, max_interaction_order=max(2, len(features)), multiclass=multiclass, **stated)
@@ -25,7 +27,7 @@ def with_constraints(ensemble: Ensemble, source: Source, inputs: Sequence[Input]
             "constraints. Correct them, or leave them out."
         )
     broken = []
-    if known.allowed is None and source.interaction_sets is not None:
+    if known.allowed is None and source and source.interaction_sets is not None:
         sets = (
             frozenset(inputs[at].column for at in positions if 0 <= at < len(inputs))
             for positions in source.interaction_sets
@@ -41,7 +43,7 @@ def with_constraints(ensemble: Ensemble, source: Source, inputs: Sequence[Input]
     for column, direction in known.monotone.items():
         if not (verdict := check_sum(features, ensemble.sums, column, direction)).proved:
             raise TablewrightError(f"{verdict} Take {verdict.feature!r} out of monotone_constraints.")
-    for source_input, direction in zip(inputs, () if multiclass else source.monotone, strict=False):
+    for source_input, direction in zip(inputs, () if multiclass or not source else source.monotone, strict=False):
         feature = features[source_input.column]
         open_question = direction in (-1, 1) and source_input.column not in monotone
         has_order = isinstance(feature, NumericFeature) and not feature.nominal

@@ -25,7 +25,7 @@ class Input:
 
 @dataclass(frozen=True, eq=False)
 class Wiring:
-    features: Sequence[Feature]  # with no cuts yet
+    features: Sequence[Feature]  # with no cuts yet but those of a step that bins them
     inputs: Sequence[Input]
     feed: Callable[[Floats], Floats]  # encoded rows to the matrix of inputs
 

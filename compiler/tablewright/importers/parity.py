@@ -1,5 +1,6 @@
 """Compares an import with the library that it came from."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +12,9 @@ from tablewright.importers.source import Source
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import NumericFeature, bin_rows
-from tablewright_runtime.links import INVERSE_LINKS
-from tablewright_runtime.record import ClassLabel
+from tablewright_runtime.features import Feature, NumericFeature, bin_rows
+from tablewright_runtime.links import INVERSE_LINKS, Link
+from tablewright_runtime.record import ClassLabel, Record
 
 _FLOAT32_BOUND, _FLOAT64_BOUND = 1e-5, 1e-12
 _LINK_BOUND = 1e-4  # LightGBM's text keeps six digits of its sigmoid factor
@@ -32,36 +33,49 @@ def check_parity(ensemble: Ensemble, source: Source, wiring: Wiring, data: Float
     most = min(affordable, _MOST_PROBES)
     # Each cut gives three probes.
     probed = [
-        replace(f, cuts=_sample(f.cuts, most // 3)) if isinstance(f, NumericFeature) else f for f in ensemble.features
+        replace(f, cuts=sample(f.cuts, most // 3)) if isinstance(f, NumericFeature) else f for f in ensemble.features
     ]
-    rows = _sample(encode(ensemble.features, probe_columns(probed)), most + _FEWEST_ROWS)
+    rows = sample(encode(ensemble.features, probe_columns(probed)), most + _FEWEST_ROWS)
     if source.refuses_extremes:  # among many features, nearly every row has one
         rows = np.concatenate(
             [np.where(np.abs(rows) < _EXTREME, rows, 0.0), np.where(np.abs(rows) >= _EXTREME, 0.0, rows)]
         )
     if data is not None:
-        rows = np.concatenate([_sample(data, min(affordable, _MOST_DATA_ROWS)), rows])
+        rows = np.concatenate([sample(data, min(affordable, _MOST_DATA_ROWS)), rows])
 
     raw, predictions = (np.asarray(scores, np.float64) for scores in source.score(wiring.feed(rows)))
     theirs = raw.reshape(len(rows), -1)
     if ensemble.link == source.link and predictions.size:
-        _check_link(ensemble, theirs[: len(predictions)], predictions.reshape(len(predictions), -1))
+        check_link(
+            ensemble.link, ensemble.record, theirs[: len(predictions)], predictions.reshape(len(predictions), -1)
+        )
     taken = ~np.isnan(theirs).all(axis=1)
     if not taken.any():
         return {"import_check": "not run: the installed release of the library cannot score this model"}
     rows, theirs = rows[taken], theirs[taken]
     ours, travelled = _sums(ensemble, rows)
-    bound, rounding = (_FLOAT32_BOUND, 2.0**-23) if source.sums_in_float32 else (_FLOAT64_BOUND, 2.0**-52)
+    return agreement(ensemble.features, source.record, rows, ours, theirs, travelled, source.sums_in_float32)
+
+
+def agreement(
+    features: Sequence[Feature],
+    record: Record,
+    rows: Floats,
+    ours: Floats,
+    theirs: Floats,
+    travelled: Floats,
+    in_float32: bool,
+) -> dict[str, ClassLabel]:
+    """Of raw scores. `travelled` is the sum of the sizes of the running totals that led to them."""
+    bound, rounding = (_FLOAT32_BOUND, 2.0**-23) if in_float32 else (_FLOAT64_BOUND, 2.0**-52)
     difference = np.abs(ours - theirs)
     # Each addition of the library's rounds its running total, which may be far larger than the result.
     excess = difference - bound * (1 + np.abs(theirs)) - rounding * travelled
     if not (excess <= 0).all():
         row, output = np.unravel_index(np.argmax(excess), excess.shape)
-        shown = ", ".join(
-            f"{f.name}={value!r}" for f, value in zip(ensemble.features[:8], rows[row].tolist(), strict=False)
-        )
+        shown = ", ".join(f"{f.name}={value!r}" for f, value in zip(features[:8], rows[row].tolist(), strict=False))
         raise TablewrightError(
-            f"The import gives a raw score of {ours[row, output]:.9g} where {source.record.source} gives "
+            f"The import gives a raw score of {ours[row, output]:.9g} where {record.source} gives "
             f"{theirs[row, output]:.9g} (encoded row: {shown}), so it is refused. If the model is sound, report this."
         )
     return {
@@ -71,18 +85,18 @@ def check_parity(ensemble: Ensemble, source: Source, wiring: Wiring, data: Float
     }
 
 
-def _check_link(ensemble: Ensemble, raw: Floats, theirs: Floats) -> None:
+def check_link(link: Link, record: Record, raw: Floats, theirs: Floats) -> None:
     """Our link on the library's raw scores, against its own predictions where those have not overflowed."""
-    ours = INVERSE_LINKS[ensemble.link](raw)
+    ours = INVERSE_LINKS[link](raw)
     if ours.shape != theirs.shape or (np.abs(ours - theirs) > _LINK_BOUND * (1 + np.abs(theirs))).any():
         raise TablewrightError(
-            f"The {ensemble.link} link does not give {ensemble.record.source}'s predictions for the objective "
-            f"{ensemble.record.objective!r}, so the import is refused. "
+            f"The {link} link does not give {record.source}'s predictions for the objective "
+            f"{record.objective!r}, so the import is refused. "
             "Correct link= if you gave one, or upgrade Tablewright."
         )
 
 
-def _sample(items: Floats, most: int) -> Floats:
+def sample(items: Floats, most: int) -> Floats:
     return items if len(items) <= most else items[np.linspace(0, len(items) - 1, most).astype(np.intp)]
 
 

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tablewright.importers.pipeline_steps import Flow, quietly
+from tablewright.importers.pipeline_steps import Flow, quietly, unknown_precision
 from tablewright.importers.source import Source
 from tablewright.importers.thresholds import through
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.errors import TablewrightError
 
 _NEAR_ZERO = 1e-30  # libraries put thresholds here in either precision
 
@@ -33,10 +32,7 @@ def check_precision_is_known(flows: Sequence[Flow], source: Source) -> None:
         thresholds = (np.nextafter(points, -np.inf) for _, points in doubtful)
         suspect = any((cuts.astype(np.float32) == cuts).any() for cuts in thresholds)
     if suspect:
-        raise TablewrightError(
-            "This pipeline's scores depend on whether its scaler computes in float32 or float64, which it does not "
-            "record. Pass some rows as data=, with the column types of training."
-        )
+        raise unknown_precision()
 
 
 def _float32_scaling_reaches(flow: Flow, points: Floats) -> bool:

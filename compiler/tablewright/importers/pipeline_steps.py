@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -13,11 +14,13 @@ import numpy as np
 import sklearn
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from tablewright.importers.inputs import distinct_labels
 from tablewright.importers.source import Label, plain
+from tablewright.importers.thresholds import through
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 
@@ -35,6 +38,7 @@ class RawColumn:
     narrow: bool | None  # float32, in which scalers then compute; None until the data or a step tells
     labels: dict[Label | None, None] = field(default_factory=dict)  # in order; None if that is how it is missing
     boxed: bool = False  # an encoder saw it as Python objects, and takes it in no other form
+    cuts: list[float] = field(default_factory=list)  # at which a step bins it
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Flow:
 
     def scale(self, values: Floats) -> Floats:
         if self.origin.narrow:
-            values = values.astype(np.float32).astype(np.float64)
+            values = _rounded_to_float32(values)
         for scaling in self.scalings:
             values = scaling(values)
         return values
@@ -87,8 +91,13 @@ def trace(step: Any, flows: list[Flow]) -> list[Flow]:
         return outputs if as_frame else _stacked(outputs)
     if kind is SimpleImputer:
         return _imputed(step, _taken_by(step, flows))
-    if kind in (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder):
+    if kind in (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder):
         return _encoded(step, flows)
+    if kind is preprocessing.KBinsDiscretizer:
+        return _discretised(step, _stacked(flows))
+    if isinstance(step, SelectorMixin):
+        as_frame = getattr(step, "_sklearn_output_config", {}).get("transform", "default") != "default"
+        return list(compress(flows if as_frame else _stacked(flows), step.get_support()))
     if kind in _SCALERS:
         return [
             replace(flow, scalings=(*flow.scalings, _scaling(step, position, flow.narrow)))
@@ -99,8 +108,9 @@ def trace(step: Any, flows: list[Flow]) -> list[Flow]:
 
 def unsupported(name: str) -> TablewrightError:
     return TablewrightError(
-        f"The pipeline's {name} cannot be folded into tables: only SimpleImputer, one-hot and ordinal encoders "
-        "and linear scalers can. Apply it yourself, and compile the steps after it."
+        f"The pipeline's {name} cannot be folded into tables: only SimpleImputer, one-hot, ordinal and target "
+        "encoders, KBinsDiscretizer, selectors and linear scalers can. "
+        "Apply it yourself, and compile the steps after it."
     )
 
 
@@ -143,16 +153,45 @@ def _imputed(imputer: Any, flows: list[Flow]) -> list[Flow]:
 
 def _encoded(encoder: Any, flows: list[Flow]) -> list[Flow]:
     one_hot = isinstance(encoder, preprocessing.OneHotEncoder)
-    if encoder.handle_unknown == "error":
+    dtype = getattr(encoder, "dtype", np.float64)
+    if getattr(encoder, "handle_unknown", None) == "error":
         encoder.handle_unknown = "ignore" if one_hot else "use_encoded_value"
-        encoder.unknown_value = np.nan if np.dtype(encoder.dtype).kind == "f" else -1
-    widths = encoder._n_features_outs if one_hot else [1] * len(flows)
+        encoder.unknown_value = np.nan if np.dtype(dtype).kind == "f" else -1
+    # A target encoder of several classes has a column for each.
+    each = len(encoder.encodings_) // len(flows) if isinstance(encoder, preprocessing.TargetEncoder) else 1
+    widths = encoder._n_features_outs if one_hot else [each] * len(flows)
     outputs = []
     for flow, categories, width in zip(flows, encoder.categories_, widths, strict=True):
         flow.single_out(distinct_labels(categories, flow.origin.name))
         flow.origin.boxed |= flow.ordered and categories.dtype == object
-        outputs += [Flow(flow.origin, np.dtype(encoder.dtype) == np.float32, ordered=False)] * width
+        outputs += [Flow(flow.origin, np.dtype(dtype) == np.float32, ordered=False)] * width
     return outputs
+
+
+@quietly()
+def _discretised(binner: Any, flows: list[Flow]) -> list[Flow]:
+    outputs = []
+    for flow, edges, n_bins in zip(flows, binner.bin_edges_, binner.n_bins_, strict=True):
+        narrow = flow.narrow if binner.dtype is None else binner.dtype == np.float32
+        if flow.ordered and len(edges) > 2:
+            if flow.scalings and flow.origin.narrow is None:
+                raise unknown_precision()
+            seen = replace(flow, scalings=(*flow.scalings, _rounded_to_float32)) if narrow else flow
+            cuts = through(seen.scale, np.asarray(edges[1:-1], np.float64))
+            flow.origin.cuts += cuts[np.isfinite(cuts)].tolist()
+        outputs += [Flow(flow.origin, narrow, ordered=False)] * (1 if binner.encode == "ordinal" else int(n_bins))
+    return outputs
+
+
+def _rounded_to_float32(values: Floats) -> Floats:
+    return values.astype(np.float32).astype(np.float64)
+
+
+def unknown_precision() -> TablewrightError:
+    return TablewrightError(
+        "This pipeline's scores depend on whether its scaler computes in float32 or float64, which it does not "
+        "record. Pass some rows as data=, with the column types of training."
+    )
 
 
 def _scaling(scaler: Any, position: int, narrow: bool) -> Callable[..., Floats]:

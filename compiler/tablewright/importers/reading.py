@@ -17,16 +17,22 @@ from tablewright.importers.constraints import with_constraints
 from tablewright.importers.file_formats import OWN_HEADER, damaged, library_of_file
 from tablewright.importers.inputs import Wiring, wire_directly
 from tablewright.importers.parity import check_parity
-from tablewright.importers.source import Hints, Source
+from tablewright.importers.source import Hints, Source, chosen_link
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import bin_rows, reference_of
 from tablewright_runtime.limits import check_limit
-from tablewright_runtime.links import Link
 from tablewright_runtime.record import ReferenceRows
 from tablewright_runtime.validation import Inconsistent, require
 
-_LIBRARIES = ("xgboost", "lightgbm", "catboost", "treelite", "sklearn")
+_ADDITIVE = ("glum", "statsmodels", "interpret", "optbinning", "linear", "calibrated")
+# Each is a module, or the start of its name. Most estimators of the others are scikit-learn's too, so it comes last.
+_HOMES = {
+    **{name: name for name in ("tablewright", "xgboost", "lightgbm", "catboost", "treelite", *_ADDITIVE[:4])},
+    "sklearn.calibration": "calibrated",
+    "sklearn.linear_model": "linear",
+    "sklearn": "sklearn",
+}
 # What reading a document of the wrong shape can raise.
 _MALFORMED = (
     Inconsistent,
@@ -43,8 +49,10 @@ _MALFORMED = (
 def import_ensemble(model: Any, hints: Hints) -> Ensemble:
     if isinstance(model, str | PathLike):
         return _import_file(model, hints)
+    if not has_only_trees(model):
+        raise TablewrightError(f"This {type(model).__name__} is not a sum of trees. Pass it to tw.compile first.")
     try:
-        if any(kind.__module__ == "sklearn.pipeline" for kind in type(model).__mro__) and hasattr(model, "steps"):
+        if _is_pipeline(model):
             from tablewright.importers.pipelines import read_pipeline
 
             return _assemble(*read_pipeline(model, hints, read_object), hints)
@@ -57,27 +65,47 @@ def is_own_file(path: str | PathLike[str]) -> bool:
     return OWN_HEADER.search(_content(Path(path), 200)) is not None
 
 
+def has_only_trees(model: Any) -> bool:
+    """Whether `read_ensemble` is the way to read it."""
+    return library_of(model) not in _ADDITIVE
+
+
+def library_of(model: Any) -> str | None:
+    """The reader of a model, or of the last step of a pipeline."""
+    while _is_pipeline(model):
+        model = model.steps[-1][1]
+    modules = [f"{kind.__module__}." for kind in type(model).__mro__]
+    return next((name for home, name in _HOMES.items() if any(m.startswith(f"{home}.") for m in modules)), None)
+
+
+def _is_pipeline(model: Any) -> bool:
+    return any(kind.__module__ == "sklearn.pipeline" for kind in type(model).__mro__) and hasattr(model, "steps")
+
+
 def read_object(model: Any, hints: Hints) -> Source:
-    homes = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    library = next((name for name in _LIBRARIES if name in homes), None)
-    if "tablewright" in homes:
+    if (library := library_of(model)) == "tablewright":
         raise TablewrightError(
             "A Tablewright estimator needs no pipeline: it takes text and missing values as they are."
         )
     if library is None:
         raise TablewrightError(
             f"A {type(model).__name__} is not a model that can be compiled. Pass a fitted XGBoost, LightGBM, "
-            "CatBoost, scikit-learn or treelite model, or the path of a saved one."
+            "CatBoost, scikit-learn, treelite, glum, statsmodels, InterpretML or optbinning model, or the path of "
+            "a saved one."
         )
     source: Source = _reader(library, hints).from_object(model, hints)
     return source
 
 
 def _reader(library: str, hints: Hints) -> Any:
+    check_options(library, hints)
+    return import_module(f"tablewright.importers.{library}_models")
+
+
+def check_options(library: str | None, hints: Hints) -> None:
     for option in ("missing", "rounds"):
         if library != "xgboost" and getattr(hints, option) is not None:
             raise TablewrightError(f"{option}= is for XGBoost models only. Leave it out.")
-    return import_module(f"tablewright.importers.{library}_models")
 
 
 def _content(path: Path, most: int = -1) -> bytes:
@@ -113,7 +141,7 @@ def _import_file(path: str | PathLike[str], hints: Hints) -> Ensemble:
 def _assemble(source: Source, wiring: Wiring | None, hints: Hints, unchecked: str | None = None) -> Ensemble:
     """`unchecked` is the refusal of a source that is only safe to import if its library confirms the scores."""
     _check_source(source)
-    link = _link(source, hints)
+    link = chosen_link(source.link, source.record, len(source.intercept), hints)
     wiring = wiring or wire_directly(source)
     _check_names([feature.name for feature in wiring.features], source, hints)
     features, members = over_bins(source.forest, wiring)
@@ -131,7 +159,7 @@ def _assemble(source: Source, wiring: Wiring | None, hints: Hints, unchecked: st
         reference_rows=None if rows is None else ReferenceRows.of(len(rows)),
     )
     record = record.replace(settings=record.settings | record.loss_settings() | parity)
-    return with_constraints(replace(ensemble, record=record), source, wiring.inputs, hints.constraints)
+    return with_constraints(replace(ensemble, record=record), hints.constraints, source, wiring.inputs)
 
 
 def _check_source(source: Source) -> None:
@@ -167,17 +195,3 @@ def _check_names(names: list[str], source: Source, hints: Hints) -> None:
         if name not in labelled:
             hint = suggest(str(name), labelled) if labelled else "Leave it out."
             raise TablewrightError(f"labels= names {name!r}, which is not a category feature of the model. {hint}")
-
-
-def _link(source: Source, hints: Hints) -> Link:
-    link = hints.link or source.link
-    if link is None:
-        raise TablewrightError(
-            f"The link of the objective {source.record.objective!r} is not known. State it with link= (--link), "
-            "such as 'identity', 'logit' or 'log'."
-        )
-    if link == "softmax" and len(source.intercept) == 1:
-        raise TablewrightError("link='softmax' needs several outputs, and the model has one. Use 'logit'.")
-    if hints.takes_exposure and link != "log":
-        raise TablewrightError(f"trained_with= needs a log link, but this model's is {link}. Leave it out.")
-    return link

@@ -46,7 +46,9 @@ _Labels: TypeAlias = dict[int, list[Label | None]]
 def from_object(model: Any, hints: Hints) -> Source:
     if not isinstance(model, (*_TREES, *_FORESTS, *_BOOSTINGS, *_HISTOGRAM_BOOSTINGS)):
         remedy = (
-            "its best_estimator_" if hasattr(model, "best_estimator_") else "a tree, a forest or a gradient boosting"
+            "its best_estimator_"
+            if hasattr(model, "best_estimator_")
+            else "a linear model, a tree, a forest or a gradient boosting"
         )
         raise TablewrightError(f"scikit-learn's {type(model).__name__} cannot be compiled. Pass {remedy}.")
     if not hasattr(model, "n_features_in_"):

@@ -124,13 +124,17 @@ def plain(labels: Any) -> tuple[ClassLabel, ...]:
 
 def with_class_weight(source: Source, class_weight: Any) -> Source:
     """Notes the `class_weight` of a scikit-learn estimator of two classes, on top of any weighting in its record."""
-    weight, classes = source.record.class_weight, source.record.classes
+    earlier, weight = source.record.class_weight, class_weight_of(class_weight, source.record.classes)
+    return source.noting(class_weight="balanced" if earlier == "balanced" or weight == "balanced" else earlier * weight)
+
+
+def class_weight_of(class_weight: Any, classes: Sequence[Label]) -> float | Literal["balanced"]:
     if not class_weight or len(classes) != 2:
-        return source
-    if isinstance(class_weight, str) or weight == "balanced":
-        return source.noting(class_weight="balanced")
+        return 1.0
+    if isinstance(class_weight, str):
+        return "balanced"
     first, second = (class_weight.get(label, 1) for label in classes)
-    return source.noting(class_weight=float(weight * second / first) if first else weight)
+    return float(second / first) if first else 1.0
 
 
 def numbered_classes(n_outputs: int) -> tuple[int, ...]:
@@ -139,3 +143,17 @@ def numbered_classes(n_outputs: int) -> tuple[int, ...]:
 
 def unfitted(model: object) -> TablewrightError:
     return TablewrightError(f"This {type(model).__name__} is not fitted. Call fit first.")
+
+
+def chosen_link(found: Link | None, record: Record, n_outputs: int, hints: Hints) -> Link:
+    link = hints.link or found
+    if link is None:
+        raise TablewrightError(
+            f"The link of the objective {record.objective!r} is not known. State it with link= (--link), "
+            "such as 'identity', 'logit' or 'log'."
+        )
+    if link == "softmax" and n_outputs == 1:
+        raise TablewrightError("link='softmax' needs several outputs, and the model has one. Use 'logit'.")
+    if hints.takes_exposure and link != "log":
+        raise TablewrightError(f"trained_with= needs a log link, but this model's is {link}. Leave it out.")
+    return link
