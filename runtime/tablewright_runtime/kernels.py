@@ -4,10 +4,12 @@ Rows come as one flat run of doubles with a step between rows and a step between
 column-major input share one compiled kernel.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import uint32, uint64
 
-from tablewright_runtime.arrays import Floats, Indices
+from tablewright_runtime.arrays import Floats, Indices, Structs
 from tablewright_runtime.jit import inline, kernel
 from tablewright_runtime.layout.binning import Binning, Keys
 from tablewright_runtime.layout.block_plan import BLOCK_ROWS, STAGE_LOOKUPS, BlockPlan
@@ -40,13 +42,13 @@ def _search(edges: Keys, position: np.uint64, stride: np.uint64, key: np.uint64)
 
 
 @inline
-def _slope_term(x: float, ranges: Floats, term: int, slope: float, offset: float) -> float:
-    return float(slope * (min(max(x, ranges[term, 0]), ranges[term, 1]) - ranges[term, 2]) - offset)
+def _slope_term(x: float, clip: Any, slope: float, offset: float) -> float:
+    return float(slope * (min(max(x, clip.low), clip.high) - clip.centre) - offset)
 
 
 @inline
 def _walk(
-    nodes: Indices, roots: Indices, steps: int, lanes: Indices, walking: Indices, cells: Indices, first: int
+    nodes: Structs, roots: Indices, steps: int, lanes: Indices, walking: Indices, cells: Indices, first: int
 ) -> None:
     """`walking` holds the trees that are not at a leaf yet, and the node of each."""
     count = uint64(len(roots))
@@ -55,15 +57,15 @@ def _walk(
     while count:
         for group in range(uint64(0), count, uint64(TREES_AT_ONCE)):
             for _ in range(steps):
-                for own in range(TREES_AT_ONCE):
-                    node = walking[1, group + uint64(own)]
-                    walking[1, group + uint64(own)] = nodes[node, 2] + uint32(lanes[nodes[node, 0]] >= nodes[node, 1])
+                for place in range(TREES_AT_ONCE):
+                    split = nodes[walking[1, group + uint64(place)]]
+                    walking[1, group + uint64(place)] = split.first_child + uint32(lanes[split.lane] >= split.threshold)
         kept = uint64(0)
         for place in range(count):
             tree, node = walking[0, place], walking[1, place]
             cells[uint64(first + tree)] = node - roots[tree]
             walking[0, kept], walking[1, kept] = tree, node
-            kept += uint64(nodes[node, 2] != node)
+            kept += uint64(nodes[node].first_child != node)
         count = kept
 
 
@@ -81,50 +83,51 @@ def score_rows(rows: Floats, row_step: int, column_step: int, binning: Binning, 
     for row in range(len(out)):
         for column in columns:
             bits = row_bits[uint64(row * row_step + column * column_step)]
-            floor, shift, below = searches[column, 0], searches[column, 1], searches[column, 2]
-            bucket = _bucket(bits, floor, shift, np.int64(below), searches[column, 3], searches[column, 4])
-            position = _search(edges, uint64(bucket_start[bucket]), uint64(searches[column, 5]), _key(bits))
+            search = searches[column]
+            bucket = _bucket(bits, search.floor, search.shift, np.int64(search.below), search.above, search.zero)
+            position = _search(edges, uint64(bucket_start[bucket]), uint64(search.stride), _key(bits))
             lanes[column] = segment_bin[position]
         lane = uint64(len(searches))
         for run in range(len(lane_maps)):
-            count = uint64(lane_maps[run, 1])
-            first = lane_maps[run, 2] + lanes[lane_maps[run, 0]] * count
-            for own in range(count):
-                lanes[lane + own] = maps[first + own]
+            count = uint64(lane_maps[run].count)
+            first = lane_maps[run].start + lanes[lane_maps[run].column] * count
+            for place in range(count):
+                lanes[lane + place] = maps[first + place]
             lane += count
 
         axis = uint64(0)
         for grid in range(len(axis_ends)):
             cell = uint32(0)
             while axis < axis_ends[grid]:
-                cell |= maps[axes[axis, 1] + lanes[axes[axis, 0]]]
+                cell |= maps[axes[axis].start + lanes[axes[axis].column]]
                 axis += uint64(1)
             cells[grid] = cell
         _walk(nodes, roots, plan.round_steps, lanes, walking, cells, len(axis_ends))
 
         for accumulator in range(len(start)):
             sums[accumulator] = start[accumulator]
-        for add in range(len(adds)):
-            sums[adds[add, 0]] += (
-                values[adds[add, 2] + cells[adds[add, 1]]] + values[adds[add, 4] + cells[adds[add, 3]]]
-            ) + (values[adds[add, 6] + cells[adds[add, 5]]] + values[adds[add, 8] + cells[adds[add, 7]]])
+        for number in range(len(adds)):
+            add = adds[number]
+            first_pair = values[add.start0 + cells[add.lookup0]] + values[add.start1 + cells[add.lookup1]]
+            second_pair = values[add.start2 + cells[add.lookup2]] + values[add.start3 + cells[add.lookup3]]
+            sums[add.accumulator] += first_pair + second_pair
         for word in range(len(words)):
             ruled[word] = 0
         for ruling in range(len(rulings)):
-            first = uint64(rulings[ruling, 1] + lanes[rulings[ruling, 0]] * len(words))
+            first = uint64(rulings[ruling].start + lanes[rulings[ruling].column] * len(words))
             for word in range(len(words)):
                 ruled[word] |= ruled_out[first + uint64(word)]
         for word in range(len(words)):
             total = 0.0
             for tree in range(LEAVES):
                 leaf = FIRST_LEFT_IN[ruled[word] >> uint64(8 * tree) & uint64(255)]
-                total += values[uint64(words[word, 1] + LEAVES * tree + leaf)]
-            sums[words[word, 0]] += total
-        for term in range(len(terms)):
-            output, column, slope = terms[term, 0], terms[term, 1], terms[term, 3]
-            if lanes[column] >= terms[term, 2]:
-                x = rows[row * row_step + column * column_step]
-                sums[output] += _slope_term(x, ranges, term, sums[slope], sums[slope + 1])
+                total += values[uint64(words[word].start + LEAVES * tree + leaf)]
+            sums[words[word].accumulator] += total
+        for number in range(len(terms)):
+            term = terms[number]
+            if lanes[term.column] >= term.first_interval:
+                x = rows[row * row_step + term.column * column_step]
+                sums[term.output] += _slope_term(x, ranges[number], sums[term.slope], sums[term.offset])
         for output in range(out.shape[1]):
             out[row, output] = sums[output]
 
@@ -145,14 +148,14 @@ def score_blocks(
     for first_row in range(0, len(out), BLOCK_ROWS):
         n_rows = min(BLOCK_ROWS, len(out) - first_row)
         for number in range(len(inputs)):
-            column, first_plane, n_bins = inputs[number, 0], inputs[number, 1], inputs[number, 2]
+            column, first_plane, n_bins = inputs[number].column, inputs[number].first_plane, inputs[number].n_bins
             origin = first_row * row_step + column * column_step
             for row in range(n_rows):
                 keys[row] = row_bits[uint64(origin + row * row_step)]
             _bin_block(keys, binning, column, bins[column])
             # Each feature fetches its share of the next block.
             ahead = (first_row + BLOCK_ROWS) * row_step + number * BLOCK_ROWS if row_step > 1 else origin + BLOCK_ROWS
-            _fill_planes(planes, first_plane, n_bins, inputs[number, 3], bins[column], rows, ahead)
+            _fill_planes(planes, first_plane, n_bins, inputs[number].missing_on_top, bins[column], rows, ahead)
 
         for accumulator in range(len(start)):
             for row in range(BLOCK_ROWS):
@@ -160,26 +163,27 @@ def score_blocks(
         gate = digit = lookup = add = uint64(0)
         for stage in range(len(stages)):
             slot = 0
-            while lookup < stages[stage, 0]:
+            while lookup < stages[stage].end_of_lookups:
                 target = n_inputs
-                while gate < lookups[lookup, 0]:
-                    select(planes, target, gates[gate, 0], gates[gate, 1], gates[gate, 2])
+                while gate < lookups[lookup].end_of_gates:
+                    select(planes, target, gates[gate].test, gates[gate].off, gates[gate].on)
                     gate, target = gate + uint64(1), target + 1
                 shift = 0
-                while digit < lookups[lookup, 1]:
+                while digit < lookups[lookup].end_of_digits:
                     spread_digit(planes, digits, digit, cells, slot, shift)
                     digit, shift = digit + uint64(1), shift + 8
                 lookup, slot = lookup + uint64(1), slot + 1
-            while add < stages[stage, 1]:
-                _add_block(sums, cells, values, adds, add)
+            while add < stages[stage].end_of_adds:
+                _add_block(sums, cells, values, adds[add])
                 add += uint64(1)
 
-        for term in range(len(terms)):
-            output, column, slope = terms[term, 0] * BLOCK_ROWS, terms[term, 1], terms[term, 3] * BLOCK_ROWS
+        for number in range(len(terms)):
+            term, clip = terms[number], ranges[number]
+            output, slope, offset = term.output * BLOCK_ROWS, term.slope * BLOCK_ROWS, term.offset * BLOCK_ROWS
             for row in range(n_rows):
-                x = rows[uint64((first_row + row) * row_step + column * column_step)]
-                own = _slope_term(x, ranges, term, sums[uint64(slope + row)], sums[uint64(slope + BLOCK_ROWS + row)])
-                sums[uint64(output + row)] += own if bins[column, row] >= terms[term, 2] else 0.0
+                x = rows[uint64((first_row + row) * row_step + term.column * column_step)]
+                sloped = _slope_term(x, clip, sums[uint64(slope + row)], sums[uint64(offset + row)])
+                sums[uint64(output + row)] += sloped if bins[term.column, row] >= term.first_interval else 0.0
         for output in range(out.shape[1]):
             for row in range(n_rows):
                 out[uint64(first_row + row), output] = sums[uint64(output * BLOCK_ROWS + row)]
@@ -189,8 +193,8 @@ def score_blocks(
 def _bin_block(keys: Keys, binning: Binning, column: int, bins: Indices) -> None:
     """`keys` comes holding the values' bits."""
     searches, bucket_start, edges, segment_bin = binning
-    floor, shift, below = searches[column, 0], searches[column, 1], np.int64(searches[column, 2])
-    above, zero, stride = searches[column, 3], searches[column, 4], uint64(searches[column, 5])
+    floor, shift, below = searches[column].floor, searches[column].shift, np.int64(searches[column].below)
+    above, zero, stride = searches[column].above, searches[column].zero, uint64(searches[column].stride)
     for row in range(BLOCK_ROWS):
         bins[row] = _bucket(keys[row], floor, shift & 31, below, above, zero)
         keys[row] = _key(keys[row])
@@ -237,11 +241,11 @@ def _fill_planes(
 
 
 @inline
-def _add_block(sums: Floats, cells: Indices, values: Floats, adds: Indices, add: np.uint64) -> None:
-    total = uint64(adds[add, 0] * BLOCK_ROWS)
-    a, b = uint64(adds[add, 1] * BLOCK_ROWS), uint64(adds[add, 3] * BLOCK_ROWS)
-    c, d = uint64(adds[add, 5] * BLOCK_ROWS), uint64(adds[add, 7] * BLOCK_ROWS)
-    from_a, from_b, from_c, from_d = adds[add, 2], adds[add, 4], adds[add, 6], adds[add, 8]
+def _add_block(sums: Floats, cells: Indices, values: Floats, add: Any) -> None:
+    total = uint64(add.accumulator * BLOCK_ROWS)
+    a, b = uint64(add.lookup0 * BLOCK_ROWS), uint64(add.lookup1 * BLOCK_ROWS)
+    c, d = uint64(add.lookup2 * BLOCK_ROWS), uint64(add.lookup3 * BLOCK_ROWS)
+    from_a, from_b, from_c, from_d = add.start0, add.start1, add.start2, add.start3
     for row in range(uint64(BLOCK_ROWS)):
         sums[total + row] += (values[from_a + cells[a + row]] + values[from_b + cells[b + row]]) + (
             values[from_c + cells[c + row]] + values[from_d + cells[d + row]]

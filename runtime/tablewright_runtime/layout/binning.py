@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tablewright_runtime.arrays import Floats, Indices
+from tablewright_runtime.arrays import Floats, Indices, Structs, struct, structs
 from tablewright_runtime.features import Feature, TextFeature
 
 Keys = NDArray[np.uint64]
@@ -35,8 +35,11 @@ class Search(NamedTuple):
     stride: int  # of the first step of the binary search
 
 
+_SEARCH = struct(" ".join(Search._fields))
+
+
 class Binning(NamedTuple):
-    searches: Indices  # a Search for each feature
+    searches: Structs  # a Search for each feature
     bucket_start: Indices  # the first edge that a bucket's values may not have passed
     edges: Keys
     segment_bin: Indices  # the bin of the values that have passed every edge before this position
@@ -55,7 +58,7 @@ def plan_binning(features: Sequence[Feature]) -> Binning:
         bins.append(np.concatenate([segment_bin, np.full(padding - 1, segment_bin[-1])]))
         n_buckets, n_edges = n_buckets + len(counts), n_edges + len(edges) + padding
     return Binning(
-        np.array(searches, np.uint32),
+        structs(searches, _SEARCH),
         np.concatenate(starts).astype(np.uint32),
         np.concatenate(all_edges),
         np.concatenate(bins).astype(np.uint32),

@@ -68,11 +68,11 @@ class Circuit:
     def code_bits(self, codes: Sequence[tuple[int, Ints]]) -> list[int]:
         """The bits of a packed grid's cell number, lowest first."""
         bits: dict[int, int] = {}
-        for column, own in codes:
-            changes = own ^ np.concatenate([[0], own[:-1]])
+        for column, bin_codes in codes:
+            changes = bin_codes ^ np.concatenate([[0], bin_codes[:-1]])
             edges = np.flatnonzero(changes)
             flips = list(zip(edges.tolist(), changes[edges].tolist(), strict=True))
-            used = int(np.bitwise_or.reduce(own))
+            used = int(np.bitwise_or.reduce(bin_codes))
             for bit in range(used.bit_length()):
                 if used >> bit & 1:
                     bits[bit] = self.member(column, tuple(edge for edge, flip in flips if flip >> bit & 1))

@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tablewright_runtime.arrays import Floats, Indices, Ints
+from tablewright_runtime.arrays import Floats, Ints, struct, structs
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.fusing import fuse_grids
 from tablewright_runtime.tables import Channel, GridTable, TableSum, TreeTable, value_channels
 
 ADDS_AT_ONCE = 4
 _FUSED_CELLS = 256  # larger grids save look-ups, but lose as much again in the cache
+# What is added to one accumulator: for each of four look-ups, its number and where its values start.
+ADD = struct("accumulator lookup0 start0 lookup1 start1 lookup2 start2 lookup3 start3")
+_SLOPE_TERM = struct("output column first_interval slope offset")  # the last two are accumulators
+_SLOPE_RANGE = struct("low high centre", np.float64)
 
 Addends = list[tuple[int, int]]  # for each channel of a look-up: its accumulator, and where its values start
 
@@ -27,13 +31,6 @@ class PackedGrid(NamedTuple):
     addends: Addends
 
 
-class Slopes(NamedTuple):
-    """A row for each slope term."""
-
-    terms: Indices  # output, column, first interval bin, accumulator of W; that of O is the next
-    ranges: Floats  # low, high, centre
-
-
 class Lookups:
     """Accumulator k < K is output k. After those comes a pair, W and O, for each slope term."""
 
@@ -44,10 +41,10 @@ class Lookups:
         for output, column in sums.slopes:
             feature = features[column]
             assert isinstance(feature, NumericFeature) and feature.clip
-            terms.append((output, column, feature.first_interval, len(channels)))
+            terms.append((output, column, feature.first_interval, len(channels), len(channels) + 1))
             ranges.append((*feature.clip, feature.centre))
             channels += [Channel(output, "slope", column), Channel(output, "offset", column)]
-        self.slopes = Slopes(indices(terms, 4), np.array(ranges, np.float64).reshape(-1, 3))
+        self.slope_terms, self.slope_ranges = structs(terms, _SLOPE_TERM), structs(ranges, _SLOPE_RANGE)
         self.start = np.concatenate([sums.intercept, np.zeros(2 * len(terms))])
         self.columns = sorted({*(c for table in sums.tables for c in table.columns), *(c for _, c in sums.slopes)})
         self._accumulator = {channel: position for position, channel in enumerate(channels)}
@@ -83,18 +80,14 @@ class Lookups:
 
 
 def grouped_adds(lookups: Iterable[Addends], idle: int) -> list[list[int]]:
-    """Rows of: an accumulator, then (look-up, start of values) `ADDS_AT_ONCE` times. Look-up `idle` is always 0."""
+    """Rows of `ADD`. Look-up `idle` is always 0."""
     by_accumulator: dict[int, list[int]] = defaultdict(list)
     for number, addends in enumerate(lookups):
         for accumulator, start in addends:
             by_accumulator[accumulator] += number, start
     width = 2 * ADDS_AT_ONCE
     return [
-        [accumulator, *(own[first : first + width] + [idle, 0] * ADDS_AT_ONCE)[:width]]
-        for accumulator, own in sorted(by_accumulator.items())
-        for first in range(0, len(own), width)
+        [accumulator, *(pairs[first : first + width] + [idle, 0] * ADDS_AT_ONCE)[:width]]
+        for accumulator, pairs in sorted(by_accumulator.items())
+        for first in range(0, len(pairs), width)
     ]
-
-
-def indices(rows: Sequence[Sequence[int]], width: int) -> Indices:
-    return np.array(rows, np.uint32).reshape(-1, width)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tablewright_runtime.arrays import Floats, Indices
-from tablewright_runtime.layout.lookups import Addends, Lookups, grouped_adds, indices
+from tablewright_runtime.arrays import Floats, Indices, Structs, struct, structs
+from tablewright_runtime.layout.lookups import ADD, Addends, Lookups, grouped_adds
 from tablewright_runtime.layout.small_trees import plan_small_trees
 from tablewright_runtime.tables import TreeTable
 from tablewright_runtime.trees import Edges, mask_of
@@ -15,6 +15,9 @@ from tablewright_runtime.trees import Edges, mask_of
 TREES_AT_ONCE = 8  # walked side by side, so that their loads overlap
 # Shallow trees are walked to the end in one round. Deep ones take short rounds, after which those at a leaf drop out.
 _SHALLOW, _SHORT_ROUND = 8, 4
+_LANE_RUN = struct("column count start")  # of its table of [bins, count] in maps
+_AXIS = struct("column start")  # in maps
+_NODE = struct("lane threshold first_child")  # of two. A leaf is its own first child, and never passes
 
 
 class RowPlan(NamedTuple):
@@ -25,19 +28,19 @@ class RowPlan(NamedTuple):
 
     columns: Indices  # the features in use
     maps: Indices  # from bins to lane values and to axis codes
-    lanes: Indices  # a run of lanes: column, count, and where its table of [bins, count] starts in maps
-    axes: Indices  # column, start in maps
+    lanes: Structs
+    axes: Structs
     axis_ends: Indices  # for each grid, where its axes end
-    nodes: Indices  # lane, threshold, first of two children. A leaf is its own first child, and never passes
+    nodes: Structs
     roots: Indices
-    adds: Indices  # see `grouped_adds`. A tree's cell is its leaf's node number, less its root's
+    adds: Structs  # a tree's cell is its leaf's node number, less its root's
     ruled_out: NDArray[np.uint64]  # these three are `SmallTrees`
-    rulings: Indices
-    words: Indices
+    rulings: Structs
+    words: Structs
     start: Floats  # of each accumulator
     values: Floats
-    slope_terms: Indices
-    slope_ranges: Floats
+    slope_terms: Structs
+    slope_ranges: Structs
     n_lanes: int
     round_steps: int
 
@@ -49,22 +52,22 @@ def plan_rows(lookups: Lookups) -> RowPlan:
     planted = [builder.add_tree(table) for table in trees]
     deepest = max((table.tree.depth for table in trees), default=0)
     lanes, nodes = builder.lanes_and_nodes()
-    addends = [grid.addends for grid in lookups.grids] + [own for _, own in planted]
+    addends = [grid.addends for grid in lookups.grids] + [tree_addends for _, tree_addends in planted]
     return RowPlan(
         columns=np.array(lookups.columns, np.uint32),
         maps=np.concatenate(builder.maps),
         lanes=lanes,
-        axes=indices(axes, 2),
+        axes=structs(axes, _AXIS),
         axis_ends=np.cumsum([len(grid.codes) for grid in lookups.grids], dtype=np.uint32),
         nodes=nodes,
         roots=np.array([root for root, _ in planted], np.uint32),
-        adds=indices(grouped_adds(addends, idle=len(addends)), 9),
+        adds=structs(grouped_adds(addends, idle=len(addends)), ADD),
         **small_trees._asdict(),
         start=lookups.start,
         values=lookups.values(),
-        slope_terms=lookups.slopes.terms,
-        slope_ranges=lookups.slopes.ranges,
-        n_lanes=len(lookups.features) + int(lanes[:, 1].sum()),
+        slope_terms=lookups.slope_terms,
+        slope_ranges=lookups.slope_ranges,
+        n_lanes=len(lookups.features) + int(lanes["count"].sum()),
         round_steps=deepest if deepest <= _SHALLOW else _SHORT_ROUND,
     )
 
@@ -75,16 +78,16 @@ class _Builder:
         self._n_bins = np.array([feature.n_bins for feature in lookups.features])
         self._never = int(self._n_bins.max()) + 1
         self.maps: list[Indices] = [np.empty(0, np.uint32)]
-        self._nodes: list[Indices] = [np.empty((0, 3), np.uint32)]
+        self._nodes: list[Structs] = [np.empty(0, _NODE)]
         self._map_starts: dict[bytes, int] = {}
         self._lane_of: dict[tuple[int, Edges], int] = {}
         self._n_mapped = self._n_nodes = 0
 
     def add_map(self, values: ArrayLike) -> int:
-        own = np.asarray(values, np.uint32)
-        if (key := own.tobytes()) not in self._map_starts:
-            self._map_starts[key], self._n_mapped = self._n_mapped, self._n_mapped + len(own)
-            self.maps.append(own)
+        mapped = np.asarray(values, np.uint32)
+        if (key := mapped.tobytes()) not in self._map_starts:
+            self._map_starts[key], self._n_mapped = self._n_mapped, self._n_mapped + len(mapped)
+            self.maps.append(mapped)
         return self._map_starts[key]
 
     def add_tree(self, table: TreeTable) -> tuple[int, Addends]:
@@ -103,16 +106,16 @@ class _Builder:
         content = np.concatenate([[tree.root], children])
         is_split = content >= 0
         splits = content[is_split]
-        nodes = np.zeros((len(content), 3), np.uint32)
-        nodes[:, 1], nodes[:, 2] = self._never, root + np.arange(len(content))
-        nodes[is_split] = np.stack([lane[splits], threshold[splits], root + 2 * splits + 1], axis=1)
+        nodes = np.zeros(len(content), _NODE)
+        nodes["threshold"], nodes["first_child"] = self._never, root + np.arange(len(content))
+        nodes[is_split] = structs(np.stack([lane[splits], threshold[splits], root + 2 * splits + 1], axis=1), _NODE)
         values = np.zeros((len(content), len(table.channels)))
         values[~is_split] = table.values[~content[~is_split]]
         self._nodes.append(nodes)
         self._n_nodes += len(nodes)
         return root, self._lookups.store(table.channels, values)
 
-    def lanes_and_nodes(self) -> tuple[Indices, Indices]:
+    def lanes_and_nodes(self) -> tuple[Structs, Structs]:
         """Puts each feature's lanes side by side, so that a row fills them with one copy."""
         n_features, by_column = len(self._n_bins), sorted(self._lane_of)
         runs = []
@@ -121,8 +124,8 @@ class _Builder:
             runs.append((column, table.shape[1], self.add_map(table.ravel())))
         place = np.argsort([*range(n_features), *map(self._lane_of.__getitem__, by_column)])
         nodes = np.concatenate(self._nodes)
-        nodes[:, 0] = place[nodes[:, 0]]
-        return indices(runs, 3), nodes
+        nodes["lane"] = place[nodes["lane"]]
+        return structs(runs, _LANE_RUN), nodes.view(_NODE)
 
     def _lane(self, column: int, lower_edges: Edges) -> int:
         """One lane serves all the splits that differ only in their last edge, such as those that send missing right."""

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tablewright_runtime.arrays import Indices
-from tablewright_runtime.layout.lookups import Lookups, indices
+from tablewright_runtime.arrays import Structs, struct, structs
+from tablewright_runtime.layout.lookups import Lookups
 from tablewright_runtime.tables import Channel, TreeTable
 from tablewright_runtime.trees import mask_of
 
@@ -21,12 +21,14 @@ FIRST_LEFT_IN = np.array([(~byte & (byte + 1)).bit_length() - 1 for byte in rang
 # The store grows with bins times trees. Past these, it no longer beats walking.
 _MOST_BYTES = 1_500_000
 _MOST_COLUMNS = 100
+_RULING = struct("column start")  # in ruled_out
+_WORD = struct("accumulator start")  # of its trees' values, LEAVES for each
 
 
 class SmallTrees(NamedTuple):
     ruled_out: NDArray[np.uint64]  # for each bin of each feature in `rulings`, a word for each row of `words`
-    rulings: Indices  # column, start in ruled_out
-    words: Indices  # accumulator, and the start of its trees' values, LEAVES for each
+    rulings: Structs
+    words: Structs
 
 
 def plan_small_trees(lookups: Lookups) -> tuple[SmallTrees, list[TreeTable]]:
@@ -40,18 +42,18 @@ def plan_small_trees(lookups: Lookups) -> tuple[SmallTrees, list[TreeTable]]:
     by_channel: dict[Channel, list[TreeTable]] = defaultdict(list)
     for table in small:
         by_channel[table.channels[0]].append(table)
-    words = [own[first : first + LEAVES] for own in by_channel.values() for first in range(0, len(own), LEAVES)]
+    words = [same[first : first + LEAVES] for same in by_channel.values() for first in range(0, len(same), LEAVES)]
     words += [[]] * (-len(words) % 4)  # whole vectors
     ruled_out = np.zeros((len(words), LEAVES, first_row[-1]), np.uint8)
     spans = {column: slice(*first_row[n : n + 2]) for n, column in enumerate(columns)}
     stored = [
-        lookups.store(word[0].channels if word else [Channel(0)], _fill(own, word, spans))[0]
-        for own, word in zip(ruled_out, words, strict=True)
+        lookups.store(word[0].channels if word else [Channel(0)], _fill(word_bytes, word, spans))[0]
+        for word_bytes, word in zip(ruled_out, words, strict=True)
     ]
     packed = np.ascontiguousarray(ruled_out.transpose(2, 0, 1)).ravel().view("<u8").astype(np.uint64)
-    rulings = indices([(column, span.start * len(words)) for column, span in spans.items()], 2)
+    rulings = structs([(column, span.start * len(words)) for column, span in spans.items()], _RULING)
     taken = set(small)
-    return SmallTrees(packed, rulings, indices(stored, 2)), [table for table in lookups.trees if table not in taken]
+    return SmallTrees(packed, rulings, structs(stored, _WORD)), [table for table in lookups.trees if table not in taken]
 
 
 def _fill(ruled_out: NDArray[np.uint8], word: Sequence[TreeTable], spans: dict[int, slice]) -> NDArray[np.float64]:
@@ -65,6 +67,6 @@ def _fill(ruled_out: NDArray[np.uint8], word: Sequence[TreeTable], spans: dict[i
             for split, taken in zip(path, (*path, ~leaf)[1:], strict=True):
                 on_left[split] |= (taken == left[split]) << rank
         for split, column in enumerate(tree.column.tolist()):
-            own = ruled_out[number, spans[column]]
-            own[mask_of(tree.right_set(split), len(own))] |= on_left[split]
+            by_bin = ruled_out[number, spans[column]]
+            by_bin[mask_of(tree.right_set(split), len(by_bin))] |= on_left[split]
     return values

@@ -11,6 +11,7 @@ from tablewright.targets.c.interface import call_of, fields_of
 from tablewright.targets.c.programs import program_of
 from tablewright.targets.c.spelling import Array, Texts, array, check_prefix, comment, string_literal
 from tablewright.targets.manifest import Manifest, prepared
+from tablewright_runtime.arrays import struct, structs
 from tablewright_runtime.features import Feature, TextFeature
 from tablewright_runtime.files import PathLike, write_together
 from tablewright_runtime.layout.block_plan import FEWEST_BLOCK_ROWS, STAGE_LOOKUPS
@@ -80,5 +81,5 @@ def _label_arrays(features: Sequence[Feature], texts: Texts) -> dict[str, Array]
     return {
         "takes_labels": array(np.array([isinstance(feature, TextFeature) for feature in features], np.uint8)),
         "first_label": array(np.array(starts, np.uint32)),
-        "labels": array(np.concatenate(rows)),
+        "labels": array(structs(np.concatenate(rows), struct("text bin"))),
     }

@@ -35,25 +35,35 @@ class Array(NamedTuple):
     extents: str
     body: str
     length: int  # which may be 0, though C's array then holds one unused element
+    fields: str = ""  # their declarations, in an array of structs
 
 
 def array(values: NDArray[Any]) -> Array:
     """Integers take the narrowest type that holds them. Doubles are hexadecimal, which is exact and quick to parse."""
     filled = values if len(values) else np.zeros((1, *values.shape[1:]), values.dtype)
-    items = filled.ravel().tolist()
-    if values.dtype.kind == "f":
-        name, per_line, texts = "double", _LINE_DOUBLES, [number.hex() if number else "0" for number in items]
-    elif values.dtype == np.uint64:
-        name, per_line, texts = "uint64_t", _LINE_DOUBLES, [f"{number:#x}u" for number in items]
+    names = values.dtype.names or ()
+    parts = [filled[name] for name in names] or [filled]
+    flat = filled.view(parts[0].dtype).ravel()
+    if flat.dtype.kind == "f":
+        per_line, texts = _LINE_DOUBLES, [number.hex() if number else "0" for number in flat.tolist()]
+    elif flat.dtype == np.uint64:
+        per_line, texts = _LINE_DOUBLES, [f"{number:#x}u" for number in flat.tolist()]
     else:
-        name, per_line = unsigned_type(int(filled.max())), _LINE_NUMBERS
-        texts = msgspec.json.encode(items).decode()[1:-1].split(",")
-    if values.ndim == 2:
-        width = values.shape[1]
+        per_line, texts = _LINE_NUMBERS, msgspec.json.encode(flat.tolist()).decode()[1:-1].split(",")
+    if names or values.ndim == 2:
+        width = len(flat) // len(filled)
         texts = ["{" + ",".join(texts[start : start + width]) + "}" for start in range(0, len(texts), width)]
         per_line = max(1, per_line // width)
     lines = (",".join(texts[start : start + per_line]) for start in range(0, len(texts), per_line))
-    return Array(name, "".join(f"[{extent}]" for extent in filled.shape), ",\n".join(lines), len(values))
+    fields = " ".join(f"{_type_of(part)} {name};" for name, part in zip(names, parts, strict=False))
+    extents = "".join(f"[{extent}]" for extent in filled.shape)
+    return Array(_type_of(flat), extents, ",\n".join(lines), len(values), fields)
+
+
+def _type_of(values: NDArray[Any]) -> str:
+    if values.dtype.kind == "f":
+        return "double"
+    return "uint64_t" if values.dtype == np.uint64 else unsigned_type(int(values.max()))
 
 
 def unsigned_type(largest: int) -> str:
