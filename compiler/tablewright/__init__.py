@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tablewright.importers.compiling import compile as compile
     from tablewright.review.band_table import bands as bands
     from tablewright.review.difference import diff as diff
+    from tablewright.review.evaluation import evaluate as evaluate
     from tablewright.review.plotting import plot as plot
     from tablewright.review.rating_csv import export_csv as export_csv
     from tablewright.review.reporting import report as report
@@ -59,6 +60,7 @@ _HOMES = {
     "compare_sizes": "tablewright.train.comparison",
     "compile": "tablewright.importers.compiling",
     "diff": "tablewright.review.difference",
+    "evaluate": "tablewright.review.evaluation",
     "export": "tablewright.targets.registry",
     "export_c": "tablewright.targets.c",
     "export_csv": "tablewright.review.rating_csv",

@@ -70,6 +70,10 @@ class Columns:
     def __getitem__(self, position: int) -> Column:
         return column_of(self._fetch(position), self._name(position))
 
+    def as_given(self, name: str) -> Any:
+        """A named column in its library's own type, which may be one that no model reads, such as dates."""
+        return self._fetch((self.names or []).index(name))
+
     def names_for(self, wanted: Sequence[str]) -> list[str] | None:
         """The names by which these features are to be found, or None if they go by position."""
         if self.numbered and not set(numbers := list(map(str, range(self.n_columns)))).isdisjoint(wanted):

@@ -19,7 +19,8 @@ from tablewright_runtime.files import PathLike
 from tablewright_runtime.model_outputs import ModelOutputs
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.parts import ModelParts
-from tablewright_runtime.record import ReferenceRows
+from tablewright_runtime.profiles import profile_of, score_spread
+from tablewright_runtime.record import ReferenceRows, Spread
 from tablewright_runtime.saving import model_hash, save
 from tablewright_runtime.scoring import Scorer
 from tablewright_runtime.summary import summarise
@@ -134,7 +135,23 @@ class Model(ModelParts):
         reference = reference_of(self.features, bin_rows(self.features, rows), weights)
         features, sums = centred_on(self.features, self.sums, rows, weights)
         record = self.record.replace(reference_rows=ReferenceRows.of(len(rows), weights))
-        return replace(self, features=features, sums=sums, reference=reference, record=record)
+        return replace(self, features=features, sums=sums, reference=reference, record=record).profiled(rows, weights)
+
+    def profiled(self, rows: Floats, weights: Floats | None, outcomes: Floats | None = None) -> Self:
+        """With a record of how its encoded reference rows score. `outcomes` are those of a fit, per unit of weight."""
+        profile = profile_of(self, self._raw_scores, rows, np.ones(len(rows)) if weights is None else weights, outcomes)
+        model = replace(self, record=self.record.replace(profile=profile))
+        model._scorers.update(self._scorers)
+        return model
+
+    @cached_property
+    def score_spread(self) -> Spread | None:
+        """Tenths of the raw score over the reference rows, if they are known for these tables."""
+        return score_spread(self, self._raw_scores)
+
+    def _raw_scores(self, rows: Floats) -> Floats:
+        """[N, K], with no row refused."""
+        return self.scorer(self._outputs.raw.sums)(rows, None, "identity")
 
     def output(self, name: str) -> Output:
         """The prediction, raw, contributions, points, reasons, grade or unknowns, as targets render it."""

@@ -26,12 +26,16 @@ class Ranking:
 
     def top_texts(self, sums: Floats) -> NDArray[np.object_]:
         """Sums [N, 2R] to texts or None, [N, count]."""
+        return np.array([*self.texts, None], dtype=object).take(self.top_numbers(sums))
+
+    def top_numbers(self, sums: Floats) -> NDArray[np.intp]:
+        """Their positions in `texts`, or -1."""
         scores, numbers = np.split(sums, 2, axis=1)
         best = np.argsort(-scores, axis=1, kind="stable")[:, : self.count]
         chosen = np.full((len(sums), self.count), -1)
         positive = np.take_along_axis(scores, best, axis=1) > 0
         chosen[:, : best.shape[1]] = np.where(positive, np.take_along_axis(numbers, best, axis=1), -1)
-        return np.array([*self.texts, None], dtype=object).take(chosen)
+        return chosen
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,21 @@ def order_limit(order: int, stated_depth: int) -> int | None:
     return None if order == 3 and stated_depth <= 3 else order
 
 
+class Spread(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    edges: tuple[float, ...]
+    shares: tuple[float, ...]  # below the first edge, then from each to the next
+
+
+class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What monitoring needs to know of the reference rows. `profiles.py` makes and reads it."""
+
+    effective_rows: int  # Kish's
+    slopes: dict[str, Spread] = {}  # of each feature that has a slope
+    score: Spread | None = None
+    probes: tuple[float, ...] = ()  # raw scores of synthetic rows, which tell whether `score` still holds
+    dispersion: float | None = None  # of a fit with a log link: its squared errors over its squared predictions
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """A new field needs a default that means "not known". `algebra.derivation` says how fields are inherited."""
 
@@ -110,6 +125,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     overrides: tuple[Override, ...] = ()  # cells that were set by hand
     training_rows: tuple[TrainingRows, ...] = ()  # its own, and those of its ancestors
     reference_rows: ReferenceRows | None = None
+    profile: Profile | None = None
 
     # How it was made
     lowering: Lowering | None = None

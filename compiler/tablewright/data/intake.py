@@ -8,6 +8,7 @@ import numpy as np
 from tablewright.data.inputs import class_positions, plain_column
 from tablewright.data.objectives import Objective, objective_of
 from tablewright.data.samples import Sample
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns, column_of
 from tablewright_runtime.encoding import encode_column
 from tablewright_runtime.errors import TablewrightError, suggest
@@ -55,22 +56,26 @@ def whole_sample(
         raise TablewrightError("The data has no rows. Pass some.")
     if exposure is not None:
         model.require_exposure()
-    rows, objective, n_outputs = model.encode(X), objective or objective_of(model), model.sums.n_outputs
+    rows, objective = model.encode(X), objective or objective_of(model)
     if y is None:
         return Sample.checked(rows, np.zeros(len(rows)), weights, exposure, Objective("poisson"), groups, offset)
+    return Sample.checked(rows, encoded_targets(model, objective, y), weights, exposure, objective, groups, offset)
+
+
+def encoded_targets(model: Model, objective: Objective, given: Any) -> Floats:
+    """Numbers, or the position of each row's class."""
     if model.record.classes:
-        y = class_positions(y, model.record.classes)
-    else:
-        y = encode_column(NumericFeature("y"), column_of(y, "y"))
-        if objective.name == "logistic" and ((y < 0) | (y > 1)).any():
-            raise TablewrightError("The model predicts a probability, so y must lie between 0 and 1. Recode it.")
-        if model.link == "softmax" and not np.isin(y, np.arange(n_outputs)).all():
-            raise TablewrightError(f"The model's classes are numbered 0 to {n_outputs - 1}. Recode the target.")
-        if model.link != "softmax" and n_outputs > 1:
-            raise TablewrightError(
-                f"The model has {n_outputs} separate outputs, which one target cannot judge. Leave it out."
-            )
-    return Sample.checked(rows, y, weights, exposure, objective, groups, offset)
+        return class_positions(given, model.record.classes)
+    y, n_outputs = encode_column(NumericFeature("y"), column_of(given, "y")), model.sums.n_outputs
+    if objective.name == "logistic" and ((y < 0) | (y > 1)).any():
+        raise TablewrightError("The model predicts a probability, so y must lie between 0 and 1. Recode it.")
+    if model.link == "softmax" and not np.isin(y, np.arange(n_outputs)).all():
+        raise TablewrightError(f"The model's classes are numbered 0 to {n_outputs - 1}. Recode the target.")
+    if model.link != "softmax" and n_outputs > 1:
+        raise TablewrightError(
+            f"The model has {n_outputs} separate outputs, which one target cannot judge. Leave it out."
+        )
+    return y
 
 
 def values_of(given: Any, data: Any) -> Any:

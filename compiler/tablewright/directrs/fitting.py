@@ -23,7 +23,7 @@ from tablewright_runtime.features import Feature, NumericFeature, bin_rows, refe
 from tablewright_runtime.grids import leaf_groups
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.model import Model
-from tablewright_runtime.record import ReferenceRows
+from tablewright_runtime.record import ReferenceRows, TrainingRows
 from tablewright_runtime.tables import Channel, TableSum, TreeTable
 from tablewright_runtime.trees import Tree
 
@@ -100,6 +100,8 @@ def fit(
         reference = reference_of(model.features, bins[:, : len(training)], training.amounts)
         counts = ReferenceRows.of(len(given), given.amounts)
         model = replace(model, reference=reference, record=model.record.replace(reference_rows=counts))
+    if not base.fitted or TrainingRows.of(given.rows) in model.record.training_rows:
+        model = model.profiled(training.rows, training.amounts, training.as_rates().y)
     settings = model.record.settings | {"directrs_slopes": slopes, "directrs_ridge_alpha": alpha, "directrs_step": step}
     model = replace(model, record=msgspec.structs.replace(model.record, settings=settings))
     kept = training.take(np.random.default_rng(seed).permutation(len(training))[:_ROWS_KEPT])

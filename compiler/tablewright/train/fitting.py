@@ -101,8 +101,8 @@ def fit_model(
     model = with_unknown_rule(fitted.model, rule, ranges)
     fitted = replace(fitted, model=as_filed(model, is_pure=True) if settings.rules else model)
     if rule == "worst" and objective.link != "identity":  # rows with a pooled label have moved
-        return fitted.shifted(shift_to_total(fitted.model, sample, settings.threads))
-    return fitted
+        fitted = fitted.shifted(shift_to_total(fitted.model, sample, settings.threads))
+    return replace(fitted, model=fitted.model.profiled(sample.rows, sample.amounts, sample.as_rates().y))
 
 
 def _balanced_fit(job: Job) -> Fitted:
