@@ -57,6 +57,7 @@ class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rows: int  # that it was taken from; 0 for the model's reference
     window: float | None = None  # for "cutoff": rows from the cut-off to this many points above it
     points: dict[str, float] = {}  # by feature, from the mean score of the reference
+    min_shortfall: float = 0.0  # a smaller one is no reason. It has been taken from `Reasons.shortfalls` already
 
 
 @dataclass(frozen=True, eq=False)

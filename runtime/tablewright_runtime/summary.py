@@ -96,6 +96,7 @@ def card_lines(card: Card) -> list[str]:
             "cutoff": f"mean points in the {rows} at or up to {baseline.window or 0:g} points above the cut-off",
             "max": f"highest points in {rows}",
         }[baseline.kind]
+        against += f", if it is {baseline.min_shortfall:g} points or more" if baseline.min_shortfall else ""
         lines.append(f"Reasons: up to {card.reasons.count} of {len(card.reasons.texts)}, by shortfall from {against}.")
     return lines
 

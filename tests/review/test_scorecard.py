@@ -121,6 +121,25 @@ def test_ties_go_by_declared_order():
         assert card.reasons(rows)[0].tolist() == ["C", "A", "b", None]
 
 
+def in_best_band(model, rows):
+    """By feature that has no slope: whether each row has its main effect of most points."""
+    view, bins, found = tw.anova(replace(model, sums=without_slopes(model.sums))), model.encode(rows).T, {}
+    used = {name for table in model.tables for name in table.features}
+    for column, feature in enumerate(model.features):
+        term = view.term(feature.name)
+        points = -FACTOR * term.values[term.axes[0].levels, 0]
+        held = points[model.reference[column] > 0]
+        if (0, column) not in model.sums.slopes:
+            is_best = (points >= held.max() - 1e-9) & (np.ptp(held) > 1e-9)
+            found[feature.name] = is_best[feature.bin(bins[column])] | (feature.name not in used)
+    return found
+
+
+def without_slopes(sums):
+    tables = [replace(t, values=t.values * [c.part == "value" for c in t.channels]) for t in sums.tables]
+    return TableSum(sums.intercept, tuple(tables))
+
+
 @given(st.integers(0, 1000), st.booleans(), st.sampled_from(["mean", "cutoff", "max"]))
 def test_reasons_follow_the_contributions(seed, slopes, baseline):
     model = random_model(seed, "logit", slopes=slopes, n_grids=4, n_trees=2, depth=3)
@@ -131,6 +150,7 @@ def test_reasons_follow_the_contributions(seed, slopes, baseline):
     shares = -FACTOR * model.contributions(rows).values
     near = shares[(points >= cutoff) & (points <= cutoff + 20)]
     levels = shares.max(axis=0) if baseline == "max" else (shares if baseline == "mean" else near).mean(axis=0)
+    rows_at_best = in_best_band(model, rows)
     income = "R2: Income zu niedrig für den Betrag"
     for row, found in enumerate(card.reasons(rows)):
         texts = dict(zip(model.feature_names, model.feature_names, strict=True))
@@ -141,6 +161,11 @@ def test_reasons_follow_the_contributions(seed, slopes, baseline):
         totals = dict.fromkeys(texts.values(), 0.0)
         for text, shortfall in zip(texts.values(), levels - shares[row], strict=True):
             totals[text] += shortfall
+        for text in totals:
+            giving = [name for name in texts if texts[name] == text]
+            possible = {"R7: No file": ["months", "net income"], income: ["net income", "region"]}.get(text, giving)
+            if all(name in rows_at_best for name in possible) and all(rows_at_best[name][row] for name in giving):
+                totals[text] = 0.0
         best = sorted([*totals.values(), 0, 0, 0, 0], reverse=True)[:4]
         np.testing.assert_allclose([totals.get(text, 0) for text in found], best, atol=1e-4)
 

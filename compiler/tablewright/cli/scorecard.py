@@ -41,6 +41,10 @@ def scorecard(
         Path | None, Option(metavar="FILE", help="A table with the columns feature, value, code and wording.")
     ] = None,
     n_reasons: Annotated[int | None, Option(metavar="N", help="Reasons for each row; by default, 4.")] = None,
+    min_shortfall: Annotated[
+        float | None, Option(metavar="POINTS", help="The least shortfall that is a reason; by default, any.")
+    ] = None,
+    strict: Annotated[bool, Option("--strict", help="Refuse a card in which a feature has no reason code.")] = False,
     lift: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A monotone constraint that rounding may break.")
     ] = None,
@@ -58,6 +62,7 @@ def scorecard(
     scale = given(pdo=pdo, base_points=base_points, base_odds=base_odds, bad_class=bad_class, cutoff=cutoff)
     scale |= given(grades=assignments("--grade", grade, lambda text: float(text) if text.strip() else None, "A=640"))
     reasons = given(baseline=baseline, window=window, reason_codes=reason_codes, n_reasons=n_reasons)
+    reasons |= given(min_shortfall=min_shortfall, strict=strict)
     applicants = {"data": rows.X, "sample_weight": rows.sample_weight} if rows else {"sample_weight": weight}
     card = tw.scorecard(model, integer=integer, lift=lift or (), **applicants, **scale, **reasons, **unknowns.options())
     card.save(output)

@@ -97,6 +97,14 @@ class Intervals:
         edges = edges_of(inside[first:])
         ends = [Boundary.of(float(feature.cuts[edge - 1])) if 0 < edge <= len(feature.cuts) else None for edge in edges]
         codes = [f"code {code:.15g}" for code, chosen in zip(feature.specials, inside[1:], strict=False) if chosen]
+        if (
+            ends
+            and ends[0] is None
+            and ends[1]
+            and feature.whole
+            and (feature.valid_range or (None,))[0] == 0 < ends[1].cut
+        ):
+            ends[0] = Boundary(0.0)  # a count
         ranges = [interval_text(low, high, feature.whole) for low, high in zip(ends[::2], ends[1::2], strict=True)]
         return ", or ".join([*ranges, *codes, *[MISSING] * int(inside[MISSING_BIN])])
 

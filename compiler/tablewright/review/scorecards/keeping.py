@@ -3,13 +3,13 @@
 import numpy as np
 
 from tablewright.data.samples import Sample
-from tablewright.review.scorecards.reason_codes import Coding
+from tablewright.review.scorecards.reason_codes import Coding, with_cuts
 from tablewright.review.scorecards.rounding import round_points
 from tablewright.review.scorecards.shortfalls import reasons_of
 from tablewright_runtime.arrays import Ints
 from tablewright_runtime.card import Card, Reasons
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import Feature, TextFeature
+from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import GridTable
 
@@ -22,6 +22,7 @@ def with_card_of(parent: Model, model: Model, applicants: Sample | None = None) 
     if (card := parent.card) is None:
         return model
     scale, whole_points, rounding, reasons = card.scale, None, None, None
+    model = with_cuts(model, _range_ends(parent, model), applicants)
     if card.rounding is not None:
         lifted = tuple(name for name in card.rounding.lifted if name in model.feature_names)
         whole_points, rounding = round_points(model, scale, lifted, applicants)
@@ -30,7 +31,14 @@ def with_card_of(parent: Model, model: Model, applicants: Sample | None = None) 
         basis = applicants or baseline
         coding = kept_coding(parent, model)
         reasons = reasons_of(
-            points_only, coding, card.reasons.count, baseline.kind, basis, scale.cutoff, baseline.window
+            points_only,
+            coding,
+            card.reasons.count,
+            baseline.kind,
+            basis,
+            scale.cutoff,
+            baseline.window,
+            baseline.min_shortfall,
         )
     return model.with_card(Card(scale, reasons, whole_points, rounding))
 
@@ -49,8 +57,23 @@ def kept_coding(parent: Model, model: Model) -> Coding:
         *fixed, usual = reasons.codes.get(feature.name) or _from_shortfalls(parent, reasons, column).tolist()
         by_value = dict(zip(_fixed_values(parent.features[column]), fixed, strict=False))
         codes = [by_value.get(value, usual) for value in _fixed_values(feature)]
+        if isinstance(old := parent.features[column], NumericFeature) and isinstance(feature, NumericFeature):
+            in_parent = old.first_interval + np.searchsorted(old.cuts, [-np.inf, *feature.cuts], "right")
+            codes += [fixed[number] if number < len(fixed) else usual for number in in_parent.tolist()]
         of_bin.append(np.array(codes + [usual] * (feature.n_bins - len(codes)), np.int32))
     return Coding(tuple(texts), of_bin)
+
+
+def _range_ends(parent: Model, model: Model) -> dict[int, list[float]]:
+    """By column of `model`, the cuts at which the parent's reason changes."""
+    codes = parent.card.reasons.codes if parent.card and parent.card.reasons else {}
+    return {
+        model.position(old.name): old.cuts[
+            np.flatnonzero(np.diff(codes.get(old.name, ())[old.first_interval :]))
+        ].tolist()
+        for old in parent.features
+        if isinstance(old, NumericFeature) and old.name in model.feature_names
+    }
 
 
 def _fixed_values(feature: Feature) -> list[str | float | None]:

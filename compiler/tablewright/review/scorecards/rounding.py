@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from tablewright.data.samples import Sample
 from tablewright.monotone import check_sum
+from tablewright.rating.filing import Filing
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.card import Rounding, Scale
 from tablewright_runtime.contributions import cell_shares
@@ -22,7 +24,7 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.scoring import Scorer
 from tablewright_runtime.tables import GridTable, TableSum
 
-_SHIFTS = np.arange(16) / 16
+_SHIFTS = np.arange(-8, 8) / 16
 _FUSED_CELLS = (0, 4096, 65_536)
 
 
@@ -34,7 +36,7 @@ def round_points(
     if real.slopes:
         raise TablewrightError("An integer card has no slopes, and this model has some. Use its base, or real points.")
     directions = {model.position(n): sign * way for n, way in model.record.monotone.items() if n not in lifted}
-    for arranged in _arrangements(model, real, directions):
+    for arranged in chain(map(scale.points_of, _as_listed(model)), _arrangements(model, real, directions)):
         whole, bound = _rounded(model, arranged)
         verdicts = (check_sum(model.features, whole, column, way) for column, way in directions.items())
         if not (failed := list(islice((verdict for verdict in verdicts if not verdict.proved), 1))):
@@ -47,6 +49,15 @@ def round_points(
         f"Rounding does not keep the points monotone. {failed[0]} Keep real points, simplify the model to pairs "
         f"of features, or accept it with lift=[{failed[0].feature!r}] (--lift)."
     )
+
+
+def _as_listed(model: Model) -> Iterator[TableSum]:
+    """The tables that people are shown, if the model is stored otherwise and they are no larger than its own."""
+    if not model.record.filed and all(table.kind == "grid" for table in model.tables):
+        with suppress(TablewrightError):  # too many tables to list
+            listed, largest = Filing(model).sums, max((table.cells for table in model.tables), default=0)
+            if all(table.cells <= largest for table in listed.tables if table.columns[1:]):
+                yield listed
 
 
 def _measured(rounding: Rounding, real: Floats, whole: Floats, cutoff: float | None) -> Rounding:
@@ -97,8 +108,8 @@ def _each_monotone(model: Model, grids: Sequence[GridTable], directions: dict[in
             curves[column].append(curve := _lowest_steps(model, grid, column, directions[column]))
             grid = add_grids([grid, replace(curve, values=-curve.values)], common_axes(grid.axes, curve.axes))
         yield grid
-    for own in curves.values():
-        yield add_grids(own, reduce(common_axes, (curve.axes for curve in own)))
+    for parts in curves.values():
+        yield add_grids(parts, reduce(common_axes, (curve.axes for curve in parts)))
 
 
 def _lowest_steps(model: Model, grid: GridTable, column: int, direction: int) -> GridTable:

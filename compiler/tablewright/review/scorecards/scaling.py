@@ -11,8 +11,9 @@ from tablewright.algebra.unknown_inputs import as_asked
 from tablewright.algebra.valid_ranges import Range
 from tablewright.data.intake import optional_sample, values_of
 from tablewright.review.arguments import lifted_constraints
+from tablewright.review.scorecards.best_bands import warn_of_two_sided_codes
 from tablewright.review.scorecards.grades import with_grades
-from tablewright.review.scorecards.reason_codes import ReasonCodes, coding_of
+from tablewright.review.scorecards.reason_codes import ReasonCodes, coding_of, stated_codes, with_range_ends
 from tablewright.review.scorecards.rounding import round_points
 from tablewright.review.scorecards.shortfalls import reasons_of
 from tablewright_runtime.card import MOST_REASONS, BaselineKind, Card, Scale
@@ -38,6 +39,8 @@ def scorecard(
     window: float | None = None,
     reason_codes: ReasonCodes | None = None,
     n_reasons: int = 4,
+    min_shortfall: float = 0,
+    strict: bool = False,
     sample_weight: Any = None,
     lift: str | Sequence[str] = (),
     unknown: UnknownRule | None = None,
@@ -57,8 +60,11 @@ def scorecard(
         grades: Rating grades by name, each with its least points or its highest probability of bad; None for the worst.
         baseline: What a feature's points fall short of: their "mean", their mean just above the "cutoff", or "max".
         window: How far above the cut-off that baseline reaches. By default, `pdo`.
-        reason_codes: A text or a (code, wording) pair for a feature, or for (feature, special code); or their file.
+        reason_codes: A text or a (code, wording) pair for a feature, or for (feature, value), where the value is a
+            special code, a label, None or a range such as "< 500"; or their file.
         n_reasons: The reasons for each row. With 0 the card has only points.
+        min_shortfall: The least points by which a feature must fall short to be a reason.
+        strict: Refuses a card in which a feature, or a part of one, has no code.
         sample_weight: A weight for each row of `data`, or the name of one of its columns.
         lift: Monotone features in which whole points need not be monotone.
         unknown: "worst", "average" or "refuse", for inputs that training never saw. By default "worst", unless the
@@ -70,13 +76,16 @@ def scorecard(
     _check_reason_options(n_reasons, baseline, cutoff, window, data)
     if lift and not integer:
         raise TablewrightError("Only rounding can break a constraint, so lift is for an integer card. Leave it out.")
-    coding, lifted = coding_of(model, reason_codes), lifted_constraints(model, lift)
+    min_shortfall = _number("min_shortfall", min_shortfall, 0)
+    stated, lifted = stated_codes(model, reason_codes), lifted_constraints(model, lift)
     if model.reference is None and optional_sample(model, data, weights=sample_weight):
         model = model.with_reference(data, values_of(sample_weight, data))
     rows = None if data is None or unknown is None else model.encode(data)
     rule = _usual_rule(model) if unknown is None else unknown
     model = as_asked(model, rule, valid_ranges, rows, low_is_risky=not scale.bad_is_positive)
     applicants = optional_sample(model, data, weights=sample_weight)
+    model = with_range_ends(model, stated, applicants)
+    coding = coding_of(model, stated, strict)
 
     whole_points = rounding = reasons = None
     if integer:
@@ -85,7 +94,11 @@ def scorecard(
         if baseline == "cutoff":
             window = scale.pdo if window is None else float(window)
         points_only = model.with_card(Card(scale, None, whole_points, rounding))
-        reasons = reasons_of(points_only, coding, int(n_reasons), baseline, applicants, scale.cutoff, window)
+        reasons = reasons_of(
+            points_only, coding, int(n_reasons), baseline, applicants, scale.cutoff, window, min_shortfall
+        )
+        if stated:
+            warn_of_two_sided_codes(points_only, coding)
     card: Model = model.with_card(Card(scale, reasons, whole_points, rounding))
     if applicants and scale.cutoff is not None:
         points = card.evaluate(card.output("points"), applicants.rows)

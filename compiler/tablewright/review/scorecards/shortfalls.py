@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tablewright.data.samples import Sample
+from tablewright.review.scorecards.best_bands import vetoes
 from tablewright.review.scorecards.reason_codes import Coding
 from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.card import Baseline, BaselineKind, Reasons
@@ -17,6 +18,7 @@ from tablewright_runtime.scoring import Scorer
 from tablewright_runtime.tables import Channel, GridTable, Table, TableSum
 
 QUANTUM = 2.0**-20  # of a point. Cells are multiples of it, so their sums are exact and every target ranks alike.
+_SLACK = 16  # quanta: a shortfall that is just the least one counts, however its cells were rounded
 _CHUNK_ROWS = 65_536
 
 
@@ -28,6 +30,7 @@ def reasons_of(
     applicants: Sample | Baseline | None,
     cutoff: float | None,
     window: float | None,
+    min_shortfall: float = 0.0,
 ) -> Reasons:
     """`card` has its points already. An earlier baseline may stand in for the applicants that gave it."""
     shares, _, deep_trees = by_feature(card.output("points").sums, card.features, card.require_reference())
@@ -56,9 +59,12 @@ def reasons_of(
             intercept[of_bin[0]] += level
         else:
             tables.append(GridTable((axis,), (Channel(column),), np.full((axis.size, 1), -level)))
-    shortfalls = TableSum(intercept, tuple(own for table in tables for own in _by_reason(table, coding)))
+    shortfalls = TableSum(intercept, tuple(part for table in tables for part in _by_reason(table, coding)))
+    # Targets give the reasons whose sums are above zero, so the least shortfall is taken from each.
+    hurdle = max(np.ceil(min_shortfall / QUANTUM) - _SLACK, 0) * QUANTUM
+    shortfalls = TableSum(intercept - hurdle, (*shortfalls.tables, *vetoes(card, coding, shortfalls)))
     by_name = dict(zip(card.feature_names, levels.tolist(), strict=True))
-    baseline = Baseline(kind=kind, rows=n_rows, window=window, points=by_name)
+    baseline = Baseline(kind=kind, rows=n_rows, window=window, points=by_name, min_shortfall=min_shortfall)
     codes = dict(zip(card.feature_names, map(_without_repeated_end, coding.of_bin), strict=True))
     return Reasons(count, coding.texts, shortfalls, baseline, codes)
 
@@ -104,7 +110,7 @@ def _by_reason(table: Table, coding: Coding) -> Iterator[Table]:
         reasons = of_cell.get(channel.output) if channel.part == "value" else None
         reasons = coding.of_bin[channel.output][-1:] if reasons is None else reasons
         for reason in np.unique(reasons).tolist():
-            own = channel._replace(output=reason)
-            totals[own] = totals.get(own, 0.0) - np.where(reasons == reason, values, 0.0)
+            moved = channel._replace(output=reason)
+            totals[moved] = totals.get(moved, 0.0) - np.where(reasons == reason, values, 0.0)
     if channels := tuple(sorted(channel for channel, values in totals.items() if values.any())):
         yield replace(table, channels=channels, values=np.column_stack([totals[channel] for channel in channels]))
