@@ -50,7 +50,7 @@ def test_one_code_for_both_ends_is_pointed_out(model, loans):
 def test_the_words_of_a_band_are_a_range_that_adds_no_cut(model, loans):
     bands = [row["band"].removesuffix(", or missing") for row in tw.bands(model).to_pylist() if row["table"] == "late"]
     assert bands[0] in ("0", "0 to 1")
-    card = tw.scorecard(model, loans[0], reason_codes={("late", band): f"Late {band}" for band in bands if band != "0"})
+    card = tw.scorecard(model, loans[0], reason_codes={("late", band): f"Late {band}" for band in bands})
     assert [len(f.cuts) for f in card.features] == [len(f.cuts) for f in model.features]
 
 

@@ -140,6 +140,7 @@ def without_slopes(sums):
     return TableSum(sums.intercept, tuple(tables))
 
 
+@pytest.mark.filterwarnings("ignore:Both low and high")
 @given(st.integers(0, 1000), st.booleans(), st.sampled_from(["mean", "cutoff", "max"]))
 def test_reasons_follow_the_contributions(seed, slopes, baseline):
     model = random_model(seed, "logit", slopes=slopes, n_grids=4, n_trees=2, depth=3)

@@ -1,17 +1,24 @@
 """A model as it is drawn: its ANOVA view, the rows behind each bin, and the unit of an effect."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from tablewright.algebra.anova import anova
+from tablewright.algebra.anova import Term, anova
 from tablewright.algebra.rebinning import rebin
 from tablewright.data.binning import first_ordered
 from tablewright.data.samples import Sample
+from tablewright.rating.filing import Filing
+from tablewright.rating.intervals import Interval, intervals_of
+from tablewright.rating.listing import Listing
 from tablewright.review.plotting.banding import Support, totals_by
 from tablewright_runtime.arrays import Floats
+from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature, bin_rows, reference_of
+from tablewright_runtime.grids import level_shares
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import FEWEST_ROWS
 
@@ -20,9 +27,13 @@ _FEW_LABELS = 32
 
 
 class Outlook:
-    """`rows`, if given, are the reference rows. A model with neither them nor a counted reference weighs bins alike."""
+    """`rows`, if given, are the reference rows. A model with neither them nor a counted reference weighs bins alike.
 
-    def __init__(self, model: Model, rows: Sample | None = None) -> None:
+    `judged` are rows with a target, which give the intervals.
+    """
+
+    def __init__(self, model: Model, rows: Sample | None = None, judged: Sample | None = None) -> None:
+        self._source, self._judged = model, judged
         counted = model.reference and model.record.reference_rows
         self.has_support = rows is not None or bool(counted)
         features = _cut_along_slopes(model)
@@ -30,7 +41,7 @@ class Outlook:
         if rows is not None:
             bins = bin_rows(features, rows.rows)
             reference = reference_of(features, bins, rows.amounts)
-            counts = [totals_by(own, None, f.n_bins) for f, own in zip(features, bins, strict=True)]
+            counts = [totals_by(of_row, None, f.n_bins) for f, of_row in zip(features, bins, strict=True)]
         elif model.reference and counted:
             reference = tuple(map(_spread, model.features, features, model.reference))
             counts = [np.round(shares * counted.worth, 6) for shares in reference]
@@ -47,6 +58,40 @@ class Outlook:
         if model.card:
             scale = model.card.scale
             self.unit, self._factor = "Points", -scale.factor if scale.bad_is_positive else scale.factor
+
+    def as_listed(self, term: Term) -> Term:
+        """The table that `tw.bands` and the workbook show for these features, or else the term itself."""
+        if (table := self._listed(term)) is None:
+            return term
+        assert self._filing
+        values = self._filing.points(table) / self._factor if self._source.card else table.values
+        shares = tuple(level_shares(axis, self.model.require_reference()) for axis in table.grid.axes)
+        return Term(
+            term.features, table.grid.axes, shares, values[table.row_of_cell].reshape(*table.grid.shape, 1), True
+        )
+
+    def interval(self, term: Term) -> Interval | None:
+        """For each level of `as_listed(term)`, on the link scale."""
+        return None if (table := self._listed(term)) is None else self._intervals.get(table)
+
+    def _listed(self, term: Term) -> Listing | None:
+        tables = self._filing.tables if self._filing else []
+        found = [table for table in tables if tuple(table.names) == term.features]
+        return found[0] if len(found) == 1 else None
+
+    @cached_property
+    def _filing(self) -> Filing | None:
+        """None where the view shows the same numbers, and where the model cannot be listed."""
+        model = self._source
+        if not model.sums.slopes and (model.record.filed or self._judged or (model.card and model.card.whole_points)):
+            with suppress(TablewrightError):
+                filing = Filing(model, fallback=self.model.reference)
+                return filing if filing.tables else None
+        return None
+
+    @cached_property
+    def _intervals(self) -> dict[Listing, Interval]:
+        return intervals_of(self._filing, self._judged) if self._filing and self._judged else {}
 
     def in_unit(self, effects: Floats) -> Floats:
         return np.exp(np.clip(effects, -50, 50)) if self.unit == "Relativity" else self._factor * effects

@@ -21,7 +21,7 @@ from tablewright_runtime.record import FEWEST_ROWS
 MOST_FEATURES_DRAWN = 4
 _MOST_STEPS, _MOST_LABELS, _MOST_COLUMNS, _MOST_ROWS = 60, 24, 24, 20
 _MOST_TICKS = 14
-_THIN_COLOUR = "#b9bec4"
+_THIN_COLOUR, _INTERVAL_COLOUR = "#b9bec4", "#9dbfe8"
 
 
 class Curve(NamedTuple):
@@ -32,9 +32,11 @@ class Curve(NamedTuple):
     means: Floats
     lows: Floats
     highs: Floats
+    interval: Floats | None = None  # [2, bands]: the ends of the 95% interval, and NaN where rows are too few
 
 
 def curve_of(outlook: Outlook, term: Term, outputs: Sequence[int] | None = None) -> Curve:
+    interval, term = outlook.interval(term), outlook.as_listed(term)
     (axis,) = term.axes
     support, chosen = outlook.supports[axis.column], list(outputs or _strongest(term)[: len(SERIES_COLOURS)])
     if isinstance(support.feature, TextFeature) or support.feature.nominal:
@@ -44,7 +46,12 @@ def curve_of(outlook: Outlook, term: Term, outputs: Sequence[int] | None = None)
     values, averaging = term.values[:, sorted(chosen)], banding.averaging(axis.levels)
     by_band = [outlook.in_unit(values[covered > 0]) for covered in averaging]
     lows, highs = (np.array([extreme(inside, axis=0) for inside in by_band]) for extreme in (np.min, np.max))
-    return Curve(banding, sorted(chosen), outlook.in_unit(averaging @ values), lows, highs)
+    curve = Curve(banding, sorted(chosen), outlook.in_unit(averaging @ values), lows, highs)
+    if interval is None:
+        return curve
+    weights = averaging * np.isfinite(interval.low)  # of a band that pools several, the mean of their ends
+    totals = np.where((banding.shares > 0) & (weights.sum(axis=1) > 0), weights.sum(axis=1), np.nan)
+    return curve._replace(interval=np.sort(outlook.in_unit(np.nan_to_num(interval) @ weights.T / totals), axis=0))
 
 
 def curve_chart(outlook: Outlook, curve: Curve, title: str) -> Chart:
@@ -60,6 +67,13 @@ def curve_chart(outlook: Outlook, curve: Curve, title: str) -> Chart:
     if len(curve.outputs) == 1 and not np.allclose(curve.lows, curve.highs, atol=0):
         boxes.append(Boxes(places, places + 1, curve.lows[:, 0], curve.highs[:, 0], LIGHT_BLUE, "Range in the band"))
         shown += [curve.lows[:, 0], curve.highs[:, 0]]
+    if curve.interval is not None and (known := np.isfinite(curve.interval[0])).any():
+        # A thin band's interval may be many times as tall as the curve, and is then cut off.
+        low, high = np.concatenate(shown).min(), np.concatenate(shown).max()
+        room = max(high - low, float(np.median(np.diff(curve.interval[:, known], axis=0))))
+        ends = curve.interval[:, known].clip(low - room, high + room)
+        boxes.append(Boxes(places[known] + 0.35, places[known] + 0.65, *ends, _INTERVAL_COLOUR, "95% interval"))
+        shown += [*ends]
     y = Ruler.spanning(outlook.unit, np.concatenate(shown))
     if outlook.has_support:
         y, bars = with_support(y, banding.shares, "the reference")
@@ -90,6 +104,7 @@ def band_ruler(banding: Banding) -> Ruler:
 
 def heat_map(outlook: Outlook, term: Term, bins: Ints | None = None, output: int | None = None) -> Chart:
     """The longest axis runs across, and the others nest down the side. `bins` are of rows that show thin cells."""
+    term = outlook.as_listed(term)
     output = _strongest(term)[0] if output is None else output
     values = term.values[..., output]
     order = np.argsort(values.shape, kind="stable").tolist()

@@ -61,8 +61,8 @@ def warn_of_two_sided_codes(card: Model, coding: Coding) -> None:
         for reason in np.flatnonzero(np.minimum(below, above) >= _NOTABLE_SHARE):
             if (text := coding.texts[reason]) != feature.name:
                 warnings.warn(
-                    f"Both low and high values of {feature.name!r} cost points, and both give {text!r}. If that is true "
-                    f"of only one, give a range its own code, as in ({feature.name!r}, '< {feature.cuts[peak - first - 1]:g}').",
+                    f"Both low and high values of {feature.name!r} cost points, and both give {text!r}. If that is "
+                    f"true of only one, give a range its own code, such as '< {feature.cuts[peak - first - 1]:g}'.",
                     stacklevel=3,
                 )
 

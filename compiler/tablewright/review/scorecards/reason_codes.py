@@ -1,6 +1,7 @@
 """The user's codes and wording, as the reason that each bin of each feature gives."""
 
 import math
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -174,6 +175,10 @@ def _range_of(feature: Feature, value: Any) -> tuple[float, float] | None:
         return None
     if isinstance(value, tuple) and len(value) == 2:
         value = f"[{'-inf' if value[0] is None else value[0]}, {'inf' if value[1] is None else value[1]})"
+    least = feature.valid_range[0] if feature.valid_range else None
+    if feature.whole and re.fullmatch(r"\s*-?\d+\s*", str(value)) and int(value) not in feature.specials:
+        # Below the valid range, it is more likely a special code that the model lacks.
+        value = f"{value} to {value}" if least is None or least <= int(value) else value
     if (ends := interval_in(str(value))) is None:
         return None
 
@@ -188,7 +193,6 @@ def _range_of(feature: Feature, value: Any) -> tuple[float, float] | None:
     if not start < stop:
         raise TablewrightError(f"The range {value} of {feature.name!r} is empty. Put its lower end first.")
     # The first band also holds whatever lies below the valid range, though its words do not say so.
-    least = feature.valid_range and feature.valid_range[0]
     return -math.inf if least is not None and start <= least < feature.cuts.min(initial=math.inf) else start, stop
 
 
