@@ -175,7 +175,6 @@ def _negative_and_positive(rows: "LabelledRows", positive: str, estimator: Any) 
 
 
 def _by_position(rows: "LabelledRows", classes: tuple[Any, Any]) -> "LabelledRows":
-    assert rows.y is not None
-    if unknown := set(rows.y.tolist()).difference(classes):
-        raise TablewrightError(f"The class {listed(unknown)} is not in the training rows. Remove its rows.")
-    return replace(rows, y=(rows.y == classes[1]).astype(int))
+    from tablewright.data.inputs import class_positions
+
+    return replace(rows, y=class_positions(rows.y, classes).astype(int))

@@ -29,12 +29,12 @@ class Constraints:
     def permits(self, columns: Collection[int]) -> bool:
         if len(columns) <= 1:
             return True
-        inside = self.allowed is None or any(own.issuperset(columns) for own in self.allowed)
+        inside = self.allowed is None or any(members.issuperset(columns) for members in self.allowed)
         return inside and len(columns) <= self.max_order
 
     def for_record(self) -> dict[str, Any]:
         """The `monotone` and `allowed_interactions` of a Record."""
-        sets = tuple(tuple(self.names[column] for column in sorted(own)) for own in self.allowed or ())
+        sets = tuple(tuple(self.names[column] for column in sorted(members)) for members in self.allowed or ())
         monotone = {self.names[column]: direction for column, direction in sorted(self.monotone.items())}
         return {"monotone": monotone, "allowed_interactions": None if self.allowed is None else sets}
 
@@ -55,8 +55,8 @@ def resolve_constraints(
     if interaction_constraints is not None:
         allowed = _open_groups(_sets(interaction_constraints, names, "interaction_constraints"), names)
     if allowed_interactions is not None:
-        own = _sets(allowed_interactions, names, "allowed_interactions")
-        allowed = own if allowed is None else [first & second for first in allowed for second in own]
+        stated = _sets(allowed_interactions, names, "allowed_interactions")
+        allowed = stated if allowed is None else [first & second for first in allowed for second in stated]
     if max_interaction_order == 1:
         allowed = []
     monotone = _directions(monotone_constraints, features)
@@ -65,7 +65,7 @@ def resolve_constraints(
             "monotone_constraints has no meaning with more than two classes. Leave it out, or fit one class "
             "against the rest."
         )
-    sets = None if allowed is None else tuple(dict.fromkeys(own for own in allowed if len(own) > 1))
+    sets = None if allowed is None else tuple(dict.fromkeys(members for members in allowed if len(members) > 1))
     return Constraints(names, max_interaction_order, max_depth, sets, monotone)
 
 
@@ -134,8 +134,8 @@ def _for_engines(
         return min(constraints.max_depth, constraints.max_order), None, directions
     alone = sorted(set(columns).difference(*constraints.allowed))
     sets: list[Iterable[int]] = [*constraints.allowed, *([owner] for owner in alone)]
-    groups = [sorted(column for owner in own for column in columns[owner]) for own in sets]
-    sets_cap_the_order = all(len(own) <= constraints.max_order for own in constraints.allowed)
+    groups = [sorted(column for owner in members for column in columns[owner]) for members in sets]
+    sets_cap_the_order = all(len(members) <= constraints.max_order for members in constraints.allowed)
     depth = constraints.max_depth if sets_cap_the_order else min(constraints.max_depth, constraints.max_order)
     return depth, groups, directions
 

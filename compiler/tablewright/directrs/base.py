@@ -49,7 +49,9 @@ class Base:
         if model.record.lowering:
             return cls(grown, grown, own_budget, model)
         # The native engine condenses its forest into a few grids. Refitting the forest's leaves would undo that.
-        members = tuple(Member(as_tree(own) if isinstance(own, GridTable) else own) for own in model.sums.tables)
+        members = tuple(
+            Member(as_tree(table) if isinstance(table, GridTable) else table) for table in model.sums.tables
+        )
         condensed = Ensemble(model.features, model.sums.intercept, members, model.link, model.record, model.reference)
         return cls(grown, condensed, own_budget, model)
 
@@ -78,7 +80,7 @@ class Base:
             raise TablewrightError(
                 f"DirectRS has no loss for {n_outputs} score(s) with the {link} link. Compile this model as it is."
             )
-        suitable = listed(own for own in LINKS if LINKS[own] == link)
+        suitable = listed(name for name in LINKS if LINKS[name] == link)
         if name is None:
             raise TablewrightError(
                 f"DirectRS has no loss for the objective {record.objective!r}. Compile this model as it is, or "

@@ -202,11 +202,11 @@ class DirectRS:
         return self._fit
 
     def _names(self, given: Names) -> list[str]:
-        own = self.model_.feature_names
-        names = own if given is None else [str(name) for name in given]
-        if isinstance(given, str) or not len(names) == len(set(names)) == len(own):
+        known = self.model_.feature_names
+        names = known if given is None else [str(name) for name in given]
+        if isinstance(given, str) or not len(names) == len(set(names)) == len(known):
             raise TablewrightError(
-                f"feature_names needs {len(own)} distinct names, in the order of model_.feature_names."
+                f"feature_names needs {len(known)} distinct names, in the order of model_.feature_names."
             )
         return names
 

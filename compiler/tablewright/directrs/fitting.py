@@ -49,7 +49,7 @@ def fit(
 ) -> Fit:
     ensemble, record = base.ensemble, base.outline.record
     given, training = training, observations(training, objective, seed)[0]
-    parts = [with_class_weights(own, record, given.y) for own in (training, validation) if own is not None]
+    parts = [with_class_weights(part, record, given.y) for part in (training, validation) if part is not None]
     parts = [replace(part, weights=part.weights * objective.exposure_weights(part.exposure)) for part in parts]
     rows = training.rows if validation is None else np.concatenate([part.rows for part in parts])
     weights = np.zeros(len(rows))
@@ -72,7 +72,9 @@ def fit(
         step, n_checking = 1.0, 0
     else:
         monotone = set(map(base.outline.position, record.monotone))
-        free = [number for number, own in enumerate(ensemble.members) if monotone.isdisjoint(own.table.tree.columns)]
+        free = [
+            number for number, member in enumerate(ensemble.members) if monotone.isdisjoint(member.table.tree.columns)
+        ]
         tables = [ensemble.members[number].table for number in free]
         if slopes == "all":
             _check_all_slopes(base, tables, np.flatnonzero(usable).tolist())
@@ -87,7 +89,7 @@ def fit(
         else:
             step, n_checking = _fit_with_validation(ridge, corrections, raw, luck, parts[1]), len(validation)
         if step:
-            folded = [own.folded(scale, step) for own in corrections]
+            folded = [correction.folded(scale, step) for correction in corrections]
             model = base.plus(folded, _with_clips(ensemble.features, scale))
             if base.fitted and model.link != "identity":
                 model = shifted(model, shift_to_total(model, with_class_weights(training, record, given.y)))
@@ -132,10 +134,10 @@ def _fit_with_validation(
 ) -> float:
     sample = ridge.sample
     refined = ridge.sweep(corrections, sample.weights, ridge.sweep(corrections, sample.weights, raw))
-    own, others = np.split(np.arange(raw.shape[1]), [-len(validation)])
+    fitted, others = np.split(np.arange(raw.shape[1]), [-len(validation)])
     check = Check(sample, others, validation.weights)
     # Users also split X_val off after training the base, so it has to show that it is new.
-    new = check.new_to_the_base(raw, Check(sample, own, sample.weights[own]))
+    new = check.new_to_the_base(raw, Check(sample, fitted, sample.weights[fitted]))
     return check.best_step(raw, refined, 0.0 if new else optimism_of(corrections, luck, sample))
 
 
@@ -178,8 +180,8 @@ def _check_all_slopes(base: Base, tables: list[TreeTable], sloped: list[int]) ->
         return
     for path in sorted({path for table in tables for path in leaf_groups(table.tree) if path}):
         for column in sorted(set(sloped).difference(path)):
-            mixed = [names[own] for own in (*path, column)]
-            if len(mixed) > most or (allowed is not None and not any(own.issuperset(mixed) for own in allowed)):
+            mixed = [names[c] for c in (*path, column)]
+            if len(mixed) > most or (allowed is not None and not any(members.issuperset(mixed) for members in allowed)):
                 raise TablewrightError(
                     f"slopes='all' would let {listed(mixed)} interact, against the base's constraints. "
                     "Use slopes='path'."

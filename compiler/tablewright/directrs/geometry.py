@@ -36,8 +36,8 @@ class Replay:
             for place, (output, *_) in enumerate(table.channels):
                 rows = (walk.gradients[output], walk.hessians[output], walk.scores[output])
                 totals = replay_tree(order, runs, table.values[:, place].copy(), *rows)
-                own, luck[place] = judge_splits(tree.left, tree.right, totals, least_dispersion)
-                gains += own
+                tree_gains, luck[place] = judge_splits(tree.left, tree.right, totals, least_dispersion)
+                gains += tree_gains
             all_gains.append(gains)
             all_luck.append(luck)
         return cls(all_gains, all_luck, walk.scores - sample.offsets)
@@ -50,8 +50,8 @@ class Geometry:
     @classmethod
     def of(cls, trees: Sequence[Tree], gains: Sequence[Floats], n_features: int) -> Self:
         metric = np.zeros((n_features, n_features))
-        for tree, own in zip(trees, gains, strict=True):
-            vectors, columns = np.sqrt(on_paths(tree, np.fmax(own, 0.0))), np.array(tree.columns, np.intp)
+        for tree, tree_gains in zip(trees, gains, strict=True):
+            vectors, columns = np.sqrt(on_paths(tree, np.fmax(tree_gains, 0.0))), np.array(tree.columns, np.intp)
             metric[columns[:, None], columns] += vectors.T @ vectors
         trace = metric.trace()
         return cls(metric * (n_features / trace) if trace > 0 else np.eye(n_features))

@@ -38,10 +38,10 @@ def row_slopes(corrections: Sequence[Correction], base: Model, X: Any) -> Floats
     """[N, F, K]: the slope that each row meets, summed over the trees, before the step."""
     features, rows = base.features, some_rows(base, X)
     bins, slopes = bin_rows(features, rows), np.zeros((base.sums.n_outputs, len(features), len(rows)))
-    for own in corrections:
-        leaves = own.tree.locate(bins)
-        for output, coefficients in zip(own.outputs, own.coefficients, strict=True):
-            slopes[output, own.columns] += coefficients[:, 1:].T[:, leaves]
+    for correction in corrections:
+        leaves = correction.tree.locate(bins)
+        for output, coefficients in zip(correction.outputs, correction.coefficients, strict=True):
+            slopes[output, correction.columns] += coefficients[:, 1:].T[:, leaves]
     for column, feature in enumerate(features):
         if isinstance(feature, NumericFeature):
             slopes[:, column, bins[column] < feature.first_interval] = 0.0
@@ -80,7 +80,7 @@ def split_variance(parts: Decomposition, names: list[str]) -> VarianceSplit:
         main += np.bincount(owner, projections * effects)
         interaction += (raw - design @ effects) @ parts.values[:, :, output]
     total = float(np.square(centred).sum())
-    alone, main, interaction = (own / (total or 1.0) for own in (alone, main, interaction))
+    alone, main, interaction = (part / (total or 1.0) for part in (alone, main, interaction))
     table = ranked(
         {"feature": names, "main": main, "interaction": interaction, "eta_squared": alone}, main + interaction
     )

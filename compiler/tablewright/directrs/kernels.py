@@ -37,24 +37,24 @@ def sort_by_leaf(
     for split in range(n_splits):
         start, end = runs[split]
         rows, values = order[start:end], bins[column[split]]
-        own = edges[edge_start[split] : edge_start[split + 1]]
+        right_set = edges[edge_start[split] : edge_start[split + 1]]
         n_left = n_right = np.uint64(0)
-        if len(own) <= 3:
+        if len(right_set) <= 3:
             never = np.int32(2**31 - 1)
-            first = own[0] if len(own) > 0 else never
-            second = own[1] if len(own) > 1 else never
-            third = own[2] if len(own) > 2 else never
+            first = right_set[0] if len(right_set) > 0 else never
+            second = right_set[1] if len(right_set) > 1 else never
+            third = right_set[2] if len(right_set) > 2 else never
             for row in rows:
                 value = values[row]
                 side = np.uint64((value >= first) ^ (value >= second) ^ (value >= third))
                 rows[n_left] = spare[n_right] = row
                 n_left, n_right = n_left + np.uint64(1) - side, n_right + side
         else:
-            sides = np.zeros(own[-1] + 1, np.uint8)
-            for count in range(0, len(own), 2):
-                sides[own[count] : own[count + 1] if count + 1 < len(own) else len(sides)] = 1
+            sides = np.zeros(right_set[-1] + 1, np.uint8)
+            for count in range(0, len(right_set), 2):
+                sides[right_set[count] : right_set[count + 1] if count + 1 < len(right_set) else len(sides)] = 1
             for row in rows:
-                side = np.uint64(sides[np.uint32(min(values[row], own[-1]))])
+                side = np.uint64(sides[np.uint32(min(values[row], right_set[-1]))])
                 rows[n_left] = spare[n_right] = row
                 n_left, n_right = n_left + np.uint64(1) - side, n_right + side
         for place in range(n_right):
@@ -76,9 +76,9 @@ def replay_tree(
         gradient = hessian = square = 0.0
         value = values[leaf]
         for row in order[runs[leaf, 0] : runs[leaf, 1]]:
-            own = gradients[row]
-            gradient, hessian, square = gradient + own, hessian + hessians[row], square + own * own
-            gradients[row] = own + hessians[row] * value
+            residual = gradients[row]
+            gradient, hessian, square = gradient + residual, hessian + hessians[row], square + residual * residual
+            gradients[row] = residual + hessians[row] * value
             scores[row] += value
         totals[leaf, 0], totals[leaf, 1], totals[leaf, 2] = gradient, hessian, square
     return totals

@@ -74,7 +74,7 @@ def explain(parts: Decomposition, names: list[str]) -> LocalExplanation:
     columns["base"] = np.tile(parts.base, n_rows)
     columns |= {f"contribution_{name}": parts.values[:, column].ravel() for column, name in enumerate(names)}
     columns["raw"] = parts.raw.ravel()
-    base, values, raw = (own if n_outputs > 1 else own[..., 0] for own in (parts.base, parts.values, parts.raw))
+    base, values, raw = (part if n_outputs > 1 else part[..., 0] for part in (parts.base, parts.values, parts.raw))
     plots = {"waterfall": partial(_waterfall, parts, names, 0, None)}
     return LocalExplanation(pa.table(columns), plots, base, values, raw, parts, names)
 

@@ -65,14 +65,14 @@ class Ridge:
         """Refits each tree once. `raw` [K, N] includes the corrections as they stand; returns it as it ends."""
         walk, z = Walk(self.sample, weights, raw), self.scale.z
         longest = np.inf if self.sample.objective.link == "identity" else _LONGEST_NEWTON_MOVE
-        scratch = np.empty((1 + max((len(own.columns) for own in corrections), default=0), len(weights)))
-        for own in corrections:
-            walk.advance(len(own.outputs))
-            leaves = (*self.sample.by_leaf(own.tree), own.columns, own.sloped)
-            if own.means is None:
-                own.means = leaf_means(*leaves, z, self.sample.weights)
-            for output, coefficients in zip(own.outputs, own.coefficients, strict=True):
+        scratch = np.empty((1 + max((len(correction.columns) for correction in corrections), default=0), len(weights)))
+        for correction in corrections:
+            walk.advance(len(correction.outputs))
+            leaves = (*self.sample.by_leaf(correction.tree), correction.columns, correction.sloped)
+            if correction.means is None:
+                correction.means = leaf_means(*leaves, z, self.sample.weights)
+            for output, coefficients in zip(correction.outputs, correction.coefficients, strict=True):
                 rows = (walk.gradients[output], walk.hessians[output], walk.scores[output])
                 settings = (self.geometry.metric, self.alpha, longest)
-                walk.moved_far |= refit_tree(*leaves, own.means, z, *settings, *rows, coefficients, scratch)
+                walk.moved_far |= refit_tree(*leaves, correction.means, z, *settings, *rows, coefficients, scratch)
         return walk.scores - self.sample.offsets

@@ -36,9 +36,9 @@ class Standardised:
             counted = present & (weights > 0) & np.isfinite(values)
             if not counted.any():
                 continue
-            own, own_weights = values[counted], weights[counted]
-            uneven = own_weights if np.ptp(own_weights) else None
-            low, high = np.quantile(own, _CLIP_QUANTILES, weights=uneven, method="inverted_cdf").tolist()
+            kept, kept_weights = values[counted], weights[counted]
+            uneven = kept_weights if np.ptp(kept_weights) else None
+            low, high = np.quantile(kept, _CLIP_QUANTILES, weights=uneven, method="inverted_cdf").tolist()
             if not 1e-100 < high - low < 1e100:
                 continue
             distances = np.clip(values, low, high) - (low / 2 + high / 2)

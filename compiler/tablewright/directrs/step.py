@@ -36,8 +36,8 @@ class Check:
 
     def new_to_the_base(self, base: Floats, training: "Check") -> bool:
         """Whether the base does clearly worse here than on its training rows, as it would on rows it never saw."""
-        (own, error), (usual, _) = (rows.mean_and_error(rows.losses(base[:, rows.rows])) for rows in (self, training))
-        return own > usual + _STANDARD_ERRORS * error
+        (loss, error), (usual, _) = (rows.mean_and_error(rows.losses(base[:, rows.rows])) for rows in (self, training))
+        return loss > usual + _STANDARD_ERRORS * error
 
     def best_step(self, base: Floats, refined: Floats, optimism: float) -> float:
         """The step with the lowest loss, among those whose gain is clear of its sampling error."""
@@ -65,7 +65,8 @@ def optimism_of(corrections: Sequence[Correction], luck: Sequence[Floats], sampl
     seems to help on those of them that the correction never saw.
     """
     along_luck = sum(
-        float(np.vdot(own.coefficients[..., 0], sums)) for own, sums in zip(corrections, luck, strict=True)
+        float(np.vdot(correction.coefficients[..., 0], sums))
+        for correction, sums in zip(corrections, luck, strict=True)
     )
     loss_per_gradient = 1.0 if sample.objective.link in ("logit", "softmax") else 2.0  # deviances are doubled
     return max(-along_luck, 0.0) * loss_per_gradient / float(sample.weights.sum())

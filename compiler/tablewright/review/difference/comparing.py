@@ -85,8 +85,11 @@ class Difference:
         if effect.flips:
             lines.append(f"Decisions: {effect.flips[0]:,} newly accepted and {effect.flips[1]:,} newly declined.")
         if effect.rows_changed:
-            names = [{0: "least", 50: "median", 100: "most"}.get(own, f"{own}%") for own in effect.spread]
-            spread = pa.table([[self._change(own)] for own in effect.spread.values()], names=names)
+            names = [
+                {0: "least", 50: "median", 100: "most"}.get(percentile, f"{percentile}%")
+                for percentile in effect.spread
+            ]
+            spread = pa.table([[self._change(change)] for change in effect.spread.values()], names=names)
             lines += ["", "Change per row:", *self._aligned(spread), "", "Largest movers:"]
             lines += self._aligned(effect.movers)
         return lines
@@ -108,7 +111,7 @@ class Difference:
         for name, column in zip(table.column_names, table.columns, strict=True):
             texts = [name, *(text(name, value) for value in column.to_pylist())]
             pad = str.ljust if name in ("table", "band") else str.rjust
-            columns.append([pad(own, max(map(len, texts))) for own in texts])
+            columns.append([pad(cell, max(map(len, texts))) for cell in texts])
         return ["  " + "  ".join(row) for row in zip(*columns, strict=True)]
 
 
@@ -134,8 +137,8 @@ def diff(
         top: How many movers are kept, and how many cells are printed.
     """
     old, new, keys = as_model(old), as_model(new), [keys] if isinstance(keys, str) else keys
-    if old.output_labels != new.output_labels or len({own.record.classes for own in (old, new)} - {()}) > 1:
-        found = " and ".join(str(list(own.record.classes or own.output_labels)) for own in (old, new))
+    if old.output_labels != new.output_labels or len({model.record.classes for model in (old, new)} - {()}) > 1:
+        found = " and ".join(str(list(model.record.classes or model.output_labels)) for model in (old, new))
         raise TablewrightError(f"The models predict different things: {found}. Compare two of the same target.")
     if not isinstance(top, Integral) or top < 1:
         raise TablewrightError(f"top cannot be {top!r}. Give a whole number from 1.")
@@ -146,7 +149,7 @@ def diff(
     if optional_sample(answering, data, None, sample_weight, exposure) is not None:
         if exposure is not None:
             new.require_exposure()
-        before, after = (own.predict(data).reshape(-1, own.sums.n_outputs) for own in (old, new))
+        before, after = (model.predict(data).reshape(-1, model.sums.n_outputs) for model in (old, new))
         amounts = np.ones(len(before))
         for name, given in {"sample_weight": sample_weight, "exposure": exposure}.items():
             amounts *= 1.0 if given is None else per_row_amounts(values_of(given, data), len(amounts), name)

@@ -15,7 +15,7 @@ def seal(path: Path) -> None:
 
 def keep_if_changed(path: Path) -> None:
     if path.is_file() and path.stat().st_size and not _is_sealed(path):
-        copy = next(own for n in count(1) if not (own := path.with_stem(f"{path.stem}.edited-{n}")).exists())
+        copy = next(free for n in count(1) if not (free := path.with_stem(f"{path.stem}.edited-{n}")).exists())
         shutil.copy2(path, copy)
         warnings.warn(f"{path} may have had edits, so it is kept as {copy}.", stacklevel=3)
 
