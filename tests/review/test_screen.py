@@ -25,8 +25,8 @@ def screened(*arguments, **options):
 
 
 def by_hand(bands, first, second):
-    totals = pd.DataFrame({"a": first, "b": second}).groupby(np.asarray(bands.fillna("blank"), str)).sum()
-    shares = (totals / totals.sum()).sort_values("a", key=lambda a: -a / (totals.b / totals.b.sum()))
+    totals = pd.DataFrame({"a": first, "b": second}).groupby(bands.to_numpy(object), dropna=False).sum()
+    shares = (totals / totals.sum()).eval("risk = a / b").sort_values("risk", ascending=False)
     area = auc([0, *shares.b.cumsum()], [0, *shares.a.cumsum()])
     return ((shares.a - shares.b) * np.log(shares.a / shares.b)).sum(), 2 * area - 1
 
