@@ -41,10 +41,11 @@ def fitted(X, y, **options):
 
 
 def assert_exports_agree(model, data, folder):
-    (folder / "model.sql").write_text(tw.export_sql(model, "duckdb"))
+    for style in ("plain", "fast"):
+        tw.export(model, folder / f"{style}.sql", style=style)
     tw.export_onnx(model, folder / "model.onnx")
     tw.export_c(model, folder)
-    for name in ("model.c", "model.onnx", "model.sql"):
+    for name in ("model.c", "model.onnx", "plain.sql", "fast.sql"):
         result = tw.verify(model, folder / name, data, max_probes=100)
         assert result.passed, str(result)
 

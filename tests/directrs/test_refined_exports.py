@@ -11,7 +11,7 @@ def test_every_target_scores_and_explains_the_refined_model(objective, slopes, t
     assert model.sums.slopes
     tw.export_c(model, tmp_path, outputs=outputs)
     tw.export_onnx(model, tmp_path / "model.onnx", outputs=outputs)
-    (tmp_path / "model.sql").write_text(tw.export_sql(model, dialect="duckdb", source="data", outputs=outputs))
+    (tmp_path / "model.sql").write_text(tw.export_sql(model, "duckdb", outputs=outputs, style="fast"))
     for name in ("model.c", "model.onnx", "model.sql"):
         outcome = tw.verify(model, tmp_path / name, data=X[:200])
         assert outcome.passed, str(outcome)

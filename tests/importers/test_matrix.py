@@ -22,7 +22,8 @@ def test_every_target_predicts_as_the_library_does(checked, tmp_path):
     model.save(tmp_path / "model.json")
     tw.export_c(model, tmp_path)
     tw.export_onnx(model, tmp_path / "model.onnx")
-    (tmp_path / "model.sql").write_text(tw.export_sql(model, "sqlite" if len(name) % 2 else "duckdb"), "utf-8")
-    for artifact in ("model.c", "model.onnx", "model.sql"):
+    tw.export(model, tmp_path / "fast.sql", dialect="sqlite" if len(name) % 2 else "duckdb", style="fast")
+    plain = [tw.export(model, tmp_path / "plain.sql", dialect="sqlite").name] if model.sums.cells <= 500 else []
+    for artifact in ("model.c", "model.onnx", "fast.sql", *plain):
         result = tw.verify(model, tmp_path / artifact, data=rows, max_probes=200)
         assert result.passed, str(result)

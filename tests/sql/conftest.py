@@ -40,6 +40,18 @@ def spark():
         yield local_spark(SparkSession.builder.config(map=settings), stack, workers=2)
 
 
+@pytest.fixture
+def fast_style(monkeypatch):
+    """Exports are written as those of large models are, however small the model."""
+    monkeypatch.setattr("tablewright.targets.sql.request._MOST_PLAIN_CELLS", -1)
+
+
+@pytest.fixture(params=["plain", "fast"])
+def each_style(request, monkeypatch):
+    most = 10**9 if request.param == "plain" else -1
+    monkeypatch.setattr("tablewright.targets.sql.request._MOST_PLAIN_CELLS", most)
+
+
 @pytest.fixture(params=RUNNABLE)
 def engine(request, tmp_path):
     name = request.param

@@ -16,6 +16,8 @@ from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.tables import Channel, TableSum, TreeTable
 from tablewright_runtime.trees import Tree
 
+pytestmark = pytest.mark.usefixtures("fast_style")
+
 where_they_pay = only_on("sqlite", "postgres", "mysql")
 
 

@@ -14,6 +14,8 @@ from tablewright.targets.sql.self_check import holdable
 from tablewright.verification.sql_runner import arrow_rows, statements_of
 from tablewright_runtime.tables import Axis, Channel, GridTable
 
+pytestmark = pytest.mark.usefixtures("fast_style")
+
 MODEL = random_model(5, "logit", slopes=True, n_grids=3, n_trees=2, depth=3)
 OUTPUTS = ["prediction", "contributions"]
 

@@ -13,6 +13,8 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.record import Record
 from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
 
+pytestmark = pytest.mark.usefixtures("each_style")
+
 TENTH = float(np.float32(0.1))
 # An integer, a decimal, a real, a boolean, and text that ignores case.
 TYPES = {

@@ -15,6 +15,8 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.record import Record
 from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
 
+pytestmark = pytest.mark.usefixtures("fast_style")
+
 
 def digits_model(*names):
     """The first feature takes labels, and the others numbers. Each digit of the raw score is one feature's bin."""

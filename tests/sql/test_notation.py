@@ -15,6 +15,8 @@ from tablewright_runtime.notation import Notation
 from tablewright_runtime.record import Record
 from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
 
+pytestmark = pytest.mark.usefixtures("each_style")
+
 DOLLARS = Notation(unit="$", separators=", ", words=(("NA", None), ("TRUE", 1.0)))
 GERMAN = Notation(decimal=",", separators=".")
 

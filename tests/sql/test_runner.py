@@ -11,6 +11,8 @@ from synthetic_models import random_model
 from tablewright.targets.sql import DIALECTS
 from tablewright.verification.sql_engines import open_session
 
+pytestmark = pytest.mark.usefixtures("fast_style")
+
 MODEL = random_model(4, "logit", n_grids=2, n_trees=1, depth=2)
 servers = only_on("postgres", "mysql")
 

@@ -20,6 +20,8 @@ from tablewright_runtime.record import Record
 from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum, TreeTable, value_channels
 from tablewright_runtime.trees import Tree
 
+pytestmark = pytest.mark.usefixtures("fast_style")
+
 
 def model_of(features, tables, link="identity", intercept=0.25):
     record = Record(objective="synthetic", source="synthetic")

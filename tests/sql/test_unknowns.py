@@ -9,6 +9,8 @@ from sql_engines_under_test import only_on, without_spark
 from synthetic_models import assert_agree
 from unknown_cases import mixed_rows, with_rule
 
+pytestmark = pytest.mark.usefixtures("each_style")
+
 ROWS, COUNTS = mixed_rows()
 PLAIN, MODEL = with_rule("refuse", n_grids=3, n_trees=1, depth=2)
 

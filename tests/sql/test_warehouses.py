@@ -16,6 +16,8 @@ from tablewright.verification.sql_runner import statements_of
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
 
+pytestmark = pytest.mark.usefixtures("fast_style")
+
 
 def grids_of(n_grids, side):
     """Each has side x side cells, on two features of its own."""

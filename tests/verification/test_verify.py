@@ -23,7 +23,7 @@ def export(kind, model, folder, **options):
     elif kind == "onnx":
         tw.export_onnx(model, path, **options)
     else:
-        path.write_text(tw.export_sql(model, dialect="duckdb", source="data", **options))
+        path.write_text(tw.export_sql(model, dialect="duckdb", source="data", style="fast", **options))
     return path
 
 

@@ -32,8 +32,12 @@ class Sql:
         ),
     ] = None
     form: Annotated[
-        str | None, Option(metavar="NAME", help="SQL: select (the default), view, dbt, tables or check.")
+        str | None,
+        Option(metavar="NAME", help="SQL: select (the default), view, dbt, function, extension, tables or check."),
     ] = None
+    style: Annotated[str | None, Option(metavar="NAME", help="SQL: plain (the default up to 500 cells) or fast.")] = (
+        None
+    )
     source: Annotated[str | None, Option(metavar="TABLE", help="SQL: the table to score; by default, data.")] = None
     schema: Annotated[str | None, Option(metavar="NAME", help="SQL: that table's schema.")] = None
     keys: Annotated[list[str] | None, Option("--key", metavar="COLUMN", help="SQL: a column to pass through.")] = None
@@ -43,9 +47,12 @@ class Sql:
             "--column", metavar="FEATURE=COLUMN", help="SQL: the column of a feature that the table calls otherwise."
         ),
     ] = None
-    name: Annotated[str | None, Option(metavar="TEXT", help="SQL: the name of the view or of the lookup tables.")] = (
-        None
-    )
+    name: Annotated[
+        str | None, Option(metavar="TEXT", help="SQL: the name of the view, function, extension or lookup tables.")
+    ] = None
+
+    def options(self) -> dict[str, Any]:
+        return given(**asdict(self)) | {"columns": assignments("--column", self.columns, str.strip, "Area=area_code")}
 
     def texts(self, model: "Model", shared: dict[str, Any]) -> list[str]:
         """The query, and then the scripts that load its tables, if it has any."""
@@ -53,15 +60,13 @@ class Sql:
 
         if self.form not in (None, *(forms := (*FORMS, "tables", "check"))):
             raise TablewrightError(f"There is no SQL form {self.form!r}. {suggest(self.form, forms)}")
-        shared = shared | {"columns": assignments("--column", self.columns, str.strip, "Area=area_code")}
-        options = given(**asdict(self)) | shared
+        options = self.options() | shared
         if self.form == "check":
-            return [
-                tw.export_sql_check(
-                    model, **given(dialect=self.dialect, schema=self.schema, tables=self.name), **shared
-                )
-            ]
+            chosen = given(dialect=self.dialect, schema=self.schema, tables=self.name, style=self.style)
+            return [tw.export_sql_check(model, columns=options["columns"], **chosen, **shared)]
         if self.form == "tables":
+            if self.style:
+                raise TablewrightError("A query on lookup tables has no style. Leave out --style.")
             del options["form"]
             tables = tw.export_sql_tables(model, **options)
             return [tables.query, *tables.scripts]
@@ -73,7 +78,12 @@ def export(
     *,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="PATH", help=f"A {SUFFIXES} file. SQL may go to standard output."),
+        Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help=f"A {SUFFIXES} file. SQL may go to standard output, and an extension goes to a folder.",
+        ),
     ] = None,
     to: Annotated[
         str | None, Option(metavar="TARGET", help="The target, if the name does not say. C then takes a folder.")
@@ -93,9 +103,13 @@ def export(
     model = tw.load(model_path)
     shared: dict[str, Any] = {"outputs": output_names(outputs), "exposure": exposure}
     if output is None:
-        if target != "sql" or sql.form == "tables":
+        if target != "sql" or sql.form in ("tables", "extension"):
             raise TablewrightError("Only a single SQL query can go to standard output. Name a file with -o.")
         echo(sql.texts(model, shared)[0].encode())
+        return
+    if sql.form == "extension":
+        tw.export(model, output, **sql.options(), **shared)
+        echo(f"Wrote the extension to {output}. Its Makefile says how to build and load it.")
         return
     if target == "sql":
         texts = sql.texts(model, shared)

@@ -56,19 +56,26 @@ def as_grids(features: Sequence[Feature], sums: TableSum, merge_up_to: int) -> t
     return intercept, [grid for columns in ordered for grid in _merged(by_columns[columns], merge_up_to)]
 
 
-def purified(intercept: Floats, grids: Sequence[GridTable], shares: Reference) -> tuple[Floats, list[GridTable]]:
+def purified(
+    intercept: Floats, grids: Sequence[GridTable], shares: Reference, quantum: float = 0
+) -> tuple[Floats, list[GridTable]]:
     """The same sum, in which each one-way table is its feature's main effect in the functional ANOVA.
 
     So it averages zero over `shares`, and an interaction averages zero in each band of each of its features.
+    With a `quantum`, only its multiples move between tables, so that a sum of such multiples keeps every bit.
     """
+
+    def rounded(amounts: Floats) -> Floats:
+        return np.rint(amounts / quantum) * quantum if quantum else amounts
+
     curves: dict[int, list[GridTable]] = defaultdict(list)
     interactions = []
     for grid in grids:
         weights = [level_shares(axis, shares) for axis in grid.axes]
-        mean = _averaged(grid.cube, weights, None)
+        mean = rounded(_averaged(grid.cube, weights, None))
         intercept, cube = intercept + mean, grid.cube - mean
         for place, axis in enumerate(grid.axes):
-            line = _averaged(cube, weights, place)
+            line = rounded(_averaged(cube, weights, place))
             cube = cube - line.reshape(-1, *[1] * (len(weights) - place))
             curves[axis.column].append(GridTable((axis,), grid.channels, line))
         if len(weights) > 1:

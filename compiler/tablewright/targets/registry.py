@@ -57,10 +57,13 @@ def export(model: Any, path: PathLike, **options: Any) -> Path:
     Args:
         model: A model, a fitted estimator or the path of a model file.
         path: The file to write. C also gets a header beside it, and JavaScript its TypeScript declarations.
+            For SQL with `form="extension"`, it is a folder.
         **options: `outputs`, the results to give, such as "prediction" (the default) and "reasons"; `exposure`, the
             name of an input that multiplies the prediction; `package`, for Java; and the other options of
             `export_onnx` or `export_sql`.
     """
+    if options.get("form") == "extension":
+        return _write_extension(model, Path(path), **options)
     name, path = recognised(Path(path))
     if name is None:
         raise TablewrightError(f"The name {path} does not say what to export. End it in {SUFFIXES}.")
@@ -70,6 +73,14 @@ def export(model: Any, path: PathLike, **options: Any) -> Path:
 
 def _write_c(model: "Model", path: Path, **options: Any) -> None:
     tw.export_c(model, path.parent, path.stem, **options)
+
+
+def _write_extension(model: "Model", folder: Path, **options: Any) -> Path:
+    from tablewright.targets.sql.extension import write_extension
+
+    if recognised(folder)[0]:
+        raise TablewrightError(f"An extension is several files, and {folder} names one. Name a folder.")
+    return write_extension(tw.export_sql(model, **options), folder)
 
 
 def _write_sql(model: "Model", path: Path, **options: Any) -> None:

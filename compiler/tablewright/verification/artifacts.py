@@ -18,13 +18,17 @@ class Artifact:
 
 
 def find_artifact(given: PathLike) -> Artifact:
-    """An artifact may be named by any of its files, and C by its folder too."""
+    """An artifact may be named by any of its files, and C or an extension by its folder too."""
     path = _source_in(Path(given)) if Path(given).is_dir() else recognised(Path(given))[1]
     contents = {path.name: _read(path)}
     manifest = Manifest.find(contents[path.name].decode(errors="replace"), str(path))
     if manifest.target not in TARGETS:
         raise TablewrightError(f"{path} is for the unknown target {manifest.target!r}. Export it again.")
-    contents |= {file.name: _read(file) for file in TARGETS[manifest.target].files(path)[1:] if file.exists()}
+    others = [
+        *TARGETS[manifest.target].files(path)[1:],
+        *map(path.parent.joinpath, manifest.options.get("files") or ()),
+    ]
+    contents |= {file.name: _read(file) for file in others if file.is_file()}
     return Artifact(path, manifest, {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()})
 
 

@@ -6,7 +6,7 @@ import sqlite3
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib import import_module
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -19,6 +19,7 @@ from tablewright.verification.outcome import NotRun, engine_error
 
 _CONNECT_SECONDS = 20
 _LONGEST_MESSAGE = 300
+_MYSQL_DENIED = (1044, 1227, 1419)
 _SCHEMES = {"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}
 
 
@@ -43,6 +44,11 @@ class Session(ABC):
     def create(self, statement: str) -> None:
         """Runs a CREATE TABLE so that the table ends with the session."""
         self.execute(statement.replace("CREATE TABLE", "CREATE TEMPORARY TABLE", 1))
+
+    def create_function(self, start: str, definition: str) -> str:
+        """Runs `start`, a new name and `definition`, so that the function ends with the session. Gives the name."""
+        self.execute(f"{start}{(name := self.scratch_name())}{definition}")
+        return name
 
     def load(self, rows: pa.Table) -> str:
         """Gives the name of a new table of these doubles and texts."""
@@ -133,6 +139,9 @@ class Postgres(_CursorSession):
     def forbid_writes(self) -> None:
         self.execute("SET TRANSACTION READ ONLY")
 
+    def create_function(self, start: str, definition: str) -> str:
+        return "pg_temp." + super().create_function(f"{start}pg_temp.", definition)
+
     def _fill(self, name: str, rows: pa.Table) -> None:
         self._create_like(name, rows)
         with self.cursor.copy(f"COPY {name} FROM STDIN") as copy:
@@ -158,6 +167,24 @@ class MySQL(_CursorSession):
         self.cursor = stack.enter_context(closing(connection)).cursor()
         self.version = connection.get_server_info().removeprefix("5.5.5-")
         self.common_tables: list[str] = []
+        self._stack = stack
+
+    def create_function(self, start: str, definition: str) -> str:
+        """MySQL has no temporary functions, so this one is dropped."""
+        try:
+            name = super().create_function(start, definition)
+        except self.errors as error:
+            if error.args[0] in _MYSQL_DENIED:
+                raise NotRun(f"The account may not create a function: {error.args[1]}. Use one that may.") from None
+            raise
+
+        def drop() -> None:
+            with suppress(*self.errors):  # the connection is lost, which has its own error
+                self.execute("ROLLBACK")
+                self.execute(f"DROP FUNCTION {name}")
+
+        self._stack.callback(drop)
+        return name
 
     def rereadable(self, table: str) -> str:
         """MySQL cannot open a temporary table twice in a query, so the rows move to a variable of the session."""

@@ -16,10 +16,13 @@ from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.exporting import export_sql_tables
 from tablewright.targets.sql.request import Request
 from tablewright.targets.sql.self_check import holdable
+from tablewright.targets.sql.signature import Signature
 from tablewright.targets.sql.stored_tables import StoredTables
 from tablewright.verification.interrupting import interruptibly
 from tablewright.verification.outcome import NotRun
 from tablewright.verification.sql_engines import IN_PROCESS, Session, open_session
+from tablewright.verification.sql_extensions import call_extension
+from tablewright.verification.sql_functions import argument_columns, call_function
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.model import Model
@@ -30,6 +33,11 @@ _versions: dict[str, str] = {}
 def versions() -> dict[str, str]:
     """The engine of the last run."""
     return dict(_versions)
+
+
+def _ran_on(dialect: Dialect, version: str) -> None:
+    _versions.clear()
+    _versions[dialect.name] = version
 
 
 def run(
@@ -54,6 +62,13 @@ def run(
     if manifest.exposure and exposure is not None:
         inputs[manifest.exposure] = exposure
     n_rows = len(next(iter(inputs.values())))
+    signature = Signature(request, name) if form in ("function", "extension") else None
+    if signature:
+        rows = arrow_rows(argument_columns(signature, inputs), request.dialect)
+        if form == "extension":
+            names, found, version = call_extension(signature, artifact.parent, rows, manifest.model)
+            _ran_on(request.dialect, version)
+            return _results(request, names, found, [], n_rows)
     read = {request.column(name): inputs[name] for name in request.inputs}
     if manifest.model != model.hash:  # it may read features that this model does not use
         read = {request.renamed.get(name, name): values for name, values in inputs.items()} | read
@@ -67,13 +82,14 @@ def run(
     def query() -> tuple[list[str], Sequence[Any]]:
         with open_session(request.dialect, connection) as session:
             sessions.append(session)
+            _ran_on(request.dialect, session.version)
+            if signature:
+                return call_function(session, signature, text, session.load(rows), manifest.model)
             script = text
             if form in ("tables", "load"):
                 script = _with_scratch_tables(session, StoredTables(request, name), text, is_load=form == "load")
             select = _select(script, request, form, name, session.load(arrow_rows(inputs, request.dialect)))
             session.forbid_writes()
-            _versions.clear()
-            _versions[request.dialect.name] = session.version
             return session.fetch(f"SELECT * FROM (\n{select}\n) AS artifact")
 
     def stop() -> None:

@@ -42,33 +42,42 @@ def _may_be_boolean(model: Model, feature: NumericFeature) -> bool:
 
     Extra trees draw any number of them. Other features are spared the slower way of reading, which goes through text.
     """
-    if "ExtraTrees" in model.record.source and np.sum((feature.cuts < 0) | (feature.cuts > 1)) <= 2:
+    if model.record.random_cuts and np.sum((feature.cuts < 0) | (feature.cuts > 1)) <= 2:
         return True
     return feature.n_bins <= _FLAG_BINS and (len(feature.cuts) <= 2 or len(set(feature.bin(np.array([0.0, 1.0])))) == 2)
 
 
-def binning_steps(model: Model, sources: Mapping[int, str], inputs: Step, arrays: Arrays) -> list[Step]:
-    """Adds features to `inputs`, each from its column of the source, and gives the steps that follow."""
-    dialect, searches = arrays.dialect, []
+def reading_steps(
+    model: Model, sources: Mapping[int, str], names: Mapping[int, str], inputs: Step, dialect: Dialect
+) -> list[Step]:
+    """Adds features to `inputs`, each from its column of the source, and gives the steps that finish reading them."""
     digits = Step("digits", "Numbers held as text, without the units, separators and words that training met.")
     numbers = Step("numbers", "Those numbers as doubles. Any other text is an error.")
+    for column, source in sources.items():
+        feature, x = model.features[column], names[column]
+        inputs.columns[x] = _read_input(model, feature, source, dialect)
+        if isinstance(feature, TextFeature):
+            inputs.texts.add(x)
+        elif feature.notation and dialect.text_as_number:
+            stored, text, plain = (f"_{letter}{column + 1}" for letter in "qtd")
+            value, written = dialect.text_as_number.format(x=source), (dialect.characters or dialect.text)
+            inputs.columns[stored] = f"CASE WHEN {value} IS NOT NULL THEN {inputs.columns.pop(x)} END"
+            inputs.columns[text] = f"CASE WHEN {value} IS NULL THEN TRIM({written.format(x=source)}) END"
+            digits.columns[plain] = plain_digits(text, feature.notation, dialect)
+            digits.texts.add(plain)
+            numbers.columns[x] = f"COALESCE({stored}, {dialect.number.format(x=plain)})"
+    return [digits, numbers]
+
+
+def binning_steps(model: Model, sources: Mapping[int, str], inputs: Step, arrays: Arrays) -> list[Step]:
+    """Those of `reading_steps`, and then the steps that find each feature's bin."""
+    dialect, searches = arrays.dialect, []
+    reading = reading_steps(model, sources, {column: value_name(column) for column in sources}, inputs, dialect)
     bins = Step(
         "bins", "Each feature's bin: 1 is missing, then come special codes and intervals, or labels and unseen."
     )
     for column, source in sources.items():
-        feature, x = model.features[column], value_name(column)
-        inputs.columns[x] = _read_input(model, feature, source, dialect)
-        if isinstance(feature, NumericFeature) and feature.notation:
-            stored, text, plain = (f"_{letter}{column + 1}" for letter in "qtd")
-            value = dialect.text_as_number.format(x=source)
-            inputs.columns[stored] = f"CASE WHEN {value} IS NOT NULL THEN {inputs.columns.pop(x)} END"
-            written = (dialect.characters or dialect.text).format(x=source)
-            inputs.columns[text] = f"CASE WHEN {value} IS NULL THEN TRIM({written}) END"
-            if dialect.step_addend:  # it would be added to the text, so the digits have no step to themselves
-                plain = plain_digits(text, feature.notation, dialect)
-            else:
-                digits.columns[plain] = plain_digits(text, feature.notation, dialect)
-            numbers.columns[x] = f"COALESCE({stored}, {dialect.number.format(x=plain)})"
+        feature = model.features[column]
         if isinstance(feature, TextFeature):
             found = _text_bin(feature, column, source, inputs, dialect)
         else:
@@ -80,7 +89,7 @@ def binning_steps(model: Model, sources: Mapping[int, str], inputs: Step, arrays
     for search in searches:
         for step, (name, text) in zip(rounds, search.items(), strict=False):
             step.columns[name] = text
-    return [digits, numbers, *rounds, bins]
+    return [*reading, *rounds, bins]
 
 
 def _text_bin(feature: TextFeature, column: int, source: str, inputs: Step, dialect: Dialect) -> str:
@@ -93,7 +102,7 @@ def _text_bin(feature: TextFeature, column: int, source: str, inputs: Step, dial
     keys = [dialect.label.format(dialect.string(label)) for label in labels]
     known = match(x, keys, [str(bins[label]) for label in labels], ordered=ordered, by_value=True)
     choices = [known]
-    if numbered := _labels_by_number(feature):
+    if dialect.text_as_number and (numbered := labels_by_number(feature)):
         # A loader may have taken the labels for numbers or booleans, so that '007' is 7 and 'yes' is true.
         number = f"_n{column + 1}"
         inputs.columns[number] = dialect.text_as_number.format(x=source)
@@ -102,7 +111,7 @@ def _text_bin(feature: TextFeature, column: int, source: str, inputs: Step, dial
     return f"COALESCE({', '.join(choices)}, CASE WHEN {x} IS NULL THEN 1 ELSE {feature.unseen_bin + 1} END)"
 
 
-def _labels_by_number(feature: TextFeature) -> dict[float, str]:
+def labels_by_number(feature: TextFeature) -> dict[float, str]:
     return {number: labels[0] for number, labels in sorted(feature.labels_by_value.items()) if len(labels) == 1}
 
 

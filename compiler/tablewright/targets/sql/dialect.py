@@ -58,6 +58,8 @@ class Dialect:
     smallest_double: float = 0.0
     infinity: tuple[str, str] | None = ("CAST('-Infinity' AS DOUBLE)", "CAST('Infinity' AS DOUBLE)")
     nan: str | None = "CAST('NaN' AS DOUBLE)"
+    nan_is_unordered: bool = False  # or else it equals itself, and is above every number
+    converts_decimals: bool = True  # a short literal such as 0.35 is known to become the nearest double
     string_literal: str = "'{}'"
     doubles_quotes: bool = True
     character: str = "chr({})"
@@ -72,7 +74,8 @@ class Dialect:
     label: str = "{}"  # a literal that compares with `text`
     sorts_labels: bool = True  # a search among sorted labels is sound, and faster than one flat CASE
     characters: str | None = None  # the column for functions of text, where `text` is not fit for them
-    text_as_number: str  # the value of a numeric or boolean column, and NULL for a column of text
+    # The value of a numeric or boolean column, and NULL for a column of text. None for a function's typed arguments.
+    text_as_number: str | None
 
     greatest: str = "GREATEST"
     clamp: str = "LEAST(GREATEST({x}, {low}), {high})"
@@ -126,6 +129,7 @@ class Dialect:
     max_tokens: int | None = None
     max_operands: int | None = None  # the identifiers and constants in one select list
     max_columns: int = 4000
+    max_splits: float = math.inf  # of trees
 
     @property
     def has_arrays(self) -> bool:
@@ -159,9 +163,7 @@ class Dialect:
 
     def digits(self, value: float) -> str:
         """A finite double, with an exponent so that no engine takes it for a decimal."""
-        text = repr(float(value))
-        if self.all_digits and not text.endswith(".0"):
-            return f"{value:.16e}"
+        text = f"{value:.17g}" if self.all_digits else repr(float(value))
         return text if "e" in text else f"{text.removesuffix('.0')}e0"
 
     def list_of(self, values: Iterable[float]) -> str:

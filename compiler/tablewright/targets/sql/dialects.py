@@ -28,6 +28,7 @@ DUCKDB = Dialect(
     word_bits=53,  # words are added as doubles, since a check for overflow makes adding integers several times slower
     stored_pool="SELECT list(val ORDER BY pos) AS {name} FROM {table}",
     quick_bytes=2.5e6,
+    max_splits=100_000,  # planning 255,000 took 48 s and 2.7 GB
 )
 
 SQLITE = Dialect(
@@ -168,6 +169,7 @@ CLICKHOUSE = Dialect(
     text_type="String",
     infinity=("-inf", "inf"),
     nan="nan",
+    nan_is_unordered=True,
     character="char({})",
     # Converted while it is still Nullable, text that is not a number would become NULL without an error.
     number="if(isNull({x}), nan, toFloat64(assumeNotNull({x})))",

@@ -4,9 +4,11 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tablewright.targets.sql.dialect import TooLarge
+from tablewright.targets.sql.extension import extension_files
+from tablewright.targets.sql.functions import function_script
 from tablewright.targets.sql.query import check_size
 from tablewright.targets.sql.request import Request, checked_name
 from tablewright.targets.sql.stored_tables import StoredTables
@@ -14,8 +16,11 @@ from tablewright_runtime.errors import TablewrightError, TooLargeToExport, sugge
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
-FORMS = ("select", "view", "dbt")
+FORMS = ("select", "view", "dbt", "function", "extension")
 _PURPOSES = {"select": "A scoring query", "view": "A scoring view", "dbt": "A dbt model"}
+_PAST_THE_LIMITS = dict.fromkeys(("postgres", "sqlite"), "form='extension' (--form extension) takes any size.") | {
+    "duckdb": "tw.register_duckdb makes a model of any size a function of the connection."
+}
 _JINJA_SENSITIVE = re.compile(r"\{(?=[{%#])|\r")
 _DBT_SOURCE = "\0"  # no name or literal holds it
 _DBT_AS_TABLE = "{{ config(materialized='table') }} {# too long for a view #}\n"
@@ -45,37 +50,47 @@ def export_sql(
     columns: Mapping[str, str] | None = None,
     form: str = "select",
     name: str = "scores",
-) -> str:
-    """One statement that scores the table `source`, and passes its `keys` columns through.
+    style: str | None = None,
+) -> Any:
+    """SQL that scores the table `source` and passes its `keys` through, or that creates a function to score one row.
+
+    It is one text, except that an extension is a dict of texts by file name. `export` writes either.
 
     Args:
-        model: The model to write.
+        model: A model, a fitted estimator or the path of a model file.
         dialect: The engine, such as "postgres" or "snowflake".
         source: The table to score.
         keys: Columns to pass through.
-        schema: The schema of the source, and of a view.
+        schema: The schema of the source, and of a view or a function.
         outputs: The results to give, such as "prediction" and "reasons".
         exposure: A column that multiplies the prediction.
         columns: For each feature that the source calls otherwise, the name of its column.
-        form: "select", "view" or "dbt".
-        name: The name of a view.
+        form: "select", "view", "dbt", "function" or "extension".
+        name: The name of a view, a function or an extension.
+        style: "plain", which can be read against the card, or "fast". By default, plain up to 500 cells.
     """
     request = Request.checked(model, dialect, source, keys, schema, outputs, exposure, columns)
     if form not in FORMS:
         raise TablewrightError(f"There is no SQL form {form!r}. {suggest(str(form), FORMS)}")
     if form == "view" and checked_name(name).lower() == source.lower():
         raise TablewrightError(f"The view and its source are both called {name!r}. Give the view another name.")
+    if form == "extension":
+        if style is not None:
+            raise TablewrightError("An extension is written in C, so it has no style. Leave that out.")
+        return extension_files(request, name)
     limited, engine = request, request.dialect
     if form == "view" and engine.max_view_bytes:
         limited = replace(request, dialect=replace(engine, max_bytes=engine.max_view_bytes))
     try:
-        return _statement(limited, form, name)
+        return limited.written(style, lambda styled: _statement(styled, form, name))
     except TooLarge as error:
-        if limited is not request and _fits(_statement, request):
+        if style == "plain" and _fits(lambda fast: _statement(fast, form, name), limited):
+            remedy = "It fits with style='fast' (--style fast)."
+        elif limited is not request and _fits(_statement, request):
             remedy = "It fits as a query: use form='select' (--form select) to fill a table, or form='dbt'."
         else:
             remedy = what_would_fit(request)
-        raise TooLargeToExport(f"The {'view' if form == 'view' else 'query'} {error}. {remedy}") from None
+        raise TooLargeToExport(f"The {form if form in ('view', 'function') else 'query'} {error}. {remedy}") from None
 
 
 def export_sql_tables(
@@ -92,7 +107,16 @@ def export_sql_tables(
 ) -> SqlTables:
     """The model's tables as real tables in `schema`, with names that start with `name`, and a query on them.
 
-    The other arguments are those of `export_sql`.
+    Args:
+        model: A model, a fitted estimator or the path of a model file.
+        dialect: The engine, such as "postgres" or "snowflake".
+        source: The table to score.
+        keys: Columns to pass through.
+        schema: The schema of the source and of the lookup tables.
+        outputs: The results to give, such as "prediction" and "reasons".
+        exposure: A column that multiplies the prediction.
+        columns: For each feature that the source calls otherwise, the name of its column.
+        name: How the names of the lookup tables start.
     """
     request = Request.checked(model, dialect, source, keys, schema, outputs, exposure, columns)
     tables = StoredTables(request, name)
@@ -127,10 +151,14 @@ def what_would_fit(request: Request) -> str:
     lighter = lighter or [request.model.output("prediction")]
     if lighter != request.outputs and _fits(_statement, replace(request, outputs=lighter)):
         remedies.append(f"outputs={[output.name for output in lighter]} alone fits in one query.")
+    if native := _PAST_THE_LIMITS.get(request.dialect.name):
+        remedies.append(native)
     return " ".join(remedies) or "Use fewer or shallower trees, or shrink the model with simplify."
 
 
 def _statement(request: Request, form: str = "select", name: str = "") -> str:
+    if form == "function":
+        return function_script(request, name)
     query = request.query(_DBT_SOURCE if form == "dbt" else request.source_table, view=form != "select")
     view = name if form == "view" else None
     holes = {"blocks": query.blocks, "select": request.final_select(query), "view": view and request.table(view)}

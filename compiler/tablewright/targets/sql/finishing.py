@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from tablewright.targets.sql.dialect import Dialect
-from tablewright.targets.sql.expressions import balanced_sum, bisect, call_on_all
+from tablewright.targets.sql.expressions import balanced_sum, call_on_all
 from tablewright.targets.sql.steps import Step
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.links import EXP_LIMIT, Link
 from tablewright_runtime.outputs import Grading, Ranking
 
 _SQUARE_UNDERFLOWS = 1e-150
+_LINE = "\n      "
 
 
 def linked(link: Link, sums: Sequence[str], dialect: Dialect, steps: list[Step]) -> list[str]:
@@ -49,25 +50,26 @@ def ranked(ranking: Ranking, sums: Sequence[str], dialect: Dialect, steps: list[
     texts = _strings(ranking.texts, "reason", dialect)
     left = list(scores)
     for place in range(1, min(ranking.count, len(scores)) + 1):
-        best, pick, code = f"_g{place}", f"_w{place}", f"_c{place}"
+        best, pick, code = f"largest_{place}", f"pick_{place}", f"code_{place}"
         has_best = [f"{score} = {best}" for score in scores]
         if place > 1:
             # An entry is still in the running if it comes after the last pick, by score and then by position.
-            last, last_pick = f"_g{place - 1}", f"_w{place - 1}"
+            last, last_pick = f"largest_{place - 1}", f"pick_{place - 1}"
             open_ = [f"({s} < {last} OR {s} = {last} AND {last_pick} < {n})" for n, s in enumerate(scores, 1)]
-            left = [f"CASE WHEN {test} THEN {s} ELSE {zero} END" for test, s in zip(open_, scores, strict=True)]
+            left = [f"{_LINE}CASE WHEN {test} THEN {s} ELSE {zero} END" for test, s in zip(open_, scores, strict=True)]
             has_best = [f"{test} AND ({best} < {last} OR {last_pick} < {n})" for n, test in enumerate(has_best, 1)]
 
         def first_best(results: Sequence[object], tests: Sequence[str] = has_best) -> str:
-            arms = (f"WHEN {test} THEN {result} " for test, result in zip(tests, results, strict=True))
-            return f"CASE {''.join(arms)}ELSE 0 END"
+            arms = (f"{_LINE}WHEN {test} THEN {result}" for test, result in zip(tests, results, strict=True))
+            return f"CASE{''.join(arms)} ELSE 0 END"
 
         picked = {pick: first_best(range(1, len(scores) + 1)), code: first_best(codes)}
         steps += [
             Step("shortfall", f"The shortfall in place {place}.", {best: call_on_all(dialect.greatest, left)}),
             Step("reason", f"The reason in place {place}. The earlier one wins a tie.", picked),
         ]
-        text = bisect(code, list(map(str, range(1, len(texts)))), texts)
+        arms = "".join(f"{_LINE}WHEN {code} = {number} THEN {text}" for number, text in enumerate(texts))
+        text = f"CASE{arms} END"
         places.append(f"CASE WHEN {best}{gate} > 0 THEN {text} END")
     return places + [f"NULLIF({dialect.string('')}, {dialect.string('')})"] * (ranking.count - len(places))
 
@@ -76,8 +78,8 @@ def graded(grading: Grading, points: str, dialect: Dialect, gate: str) -> str:
     """The scale as people write it, from the best grade down. `gate` is that of `ranked`."""
     worst, *others = _strings(grading.texts, "grade", dialect)
     cuts = list(map(dialect.double, grading.cuts))
-    arms = [f"WHEN {points}{gate} >= {cut} THEN {text} " for cut, text in zip(cuts, others, strict=True)]
-    return f"CASE {''.join(reversed(arms))}WHEN {points}{gate} < {cuts[0]} THEN {worst} END"
+    arms = [f"{_LINE}WHEN {points}{gate} >= {cut} THEN {text}" for cut, text in zip(cuts, others, strict=True)]
+    return f"CASE{''.join(reversed(arms))}{_LINE}WHEN {points}{gate} < {cuts[0]} THEN {worst} END"
 
 
 def _strings(texts: Sequence[str], kind: str, dialect: Dialect) -> list[str]:

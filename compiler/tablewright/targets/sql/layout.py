@@ -55,7 +55,7 @@ class Estimate(NamedTuple):
     size: float
 
 
-def plain_layout(sums: TableSum) -> Layout:
+def stored_layout(sums: TableSum) -> Layout:
     """The model's own tables, for people to query."""
     grids, trees = _by_kind(sums)
     return Layout(sums.intercept.tolist(), [[grid] for grid in grids], list(trees))

@@ -9,12 +9,14 @@ from tablewright.targets.sql.arrays import Arrays, TableNames
 from tablewright.targets.sql.binning import binning_steps
 from tablewright.targets.sql.dialect import Dialect, TooLarge
 from tablewright.targets.sql.finishing import graded, linked, ranked
-from tablewright.targets.sql.layout import Layout, estimate, fast_layout, plain_layout
+from tablewright.targets.sql.layout import Layout, estimate, fast_layout, stored_layout
+from tablewright.targets.sql.plain import PlainWriter
+from tablewright.targets.sql.plain_tables import PlainSum
 from tablewright.targets.sql.steps import Block, Step, chain
 from tablewright.targets.sql.summing import MOST_SHARED_COLUMNS, SumWriter
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output, with_refusal
-from tablewright_runtime.tables import TableSum
+from tablewright_runtime.tables import TableSum, TreeTable
 
 # Rough sizes, which choose forms that will fit. Only the written text is held against a limit.
 _BYTES_FOR_A_COMPARISON = 100  # of a split on a value, with its leaf
@@ -44,7 +46,8 @@ class QueryBuilder:
     dialect: Dialect
     outputs: Sequence[Output]
     exposure: str | None
-    columns: Mapping[str, str] = field(default_factory=dict)  # the source's name for an input, where it differs
+    columns: Mapping[str, str] = field(default_factory=dict)  # the SQL of an input, if not the column of its name
+    plain: Mapping[TableSum, PlainSum] | None = None  # each sum as the plain style lists it
 
     def build(
         self, source: str, keys: Sequence[str], prefix: str, *, view: bool = False, stored: TableNames | None = None
@@ -52,19 +55,32 @@ class QueryBuilder:
         """`source` is SQL, and `keys` are names of its columns."""
         model, dialect, sums = self.model, self.dialect, self._sums
         sources = {column: self._column(model.features[column].name) for column in used_columns(self.outputs)}
+        splits = sum(table.cells - 1 for part in sums for table in part.tables if isinstance(table, TreeTable))
+        if splits > dialect.max_splits:
+            raise TooLarge(
+                f"has {splits:,} splits, and {dialect.title} plans more than {dialect.max_splits:,} too slowly"
+            )
         # Comparing values takes longer constants, and up to four columns for a feature: value, bin and two copies.
         width = 4 * len(sources) + len(keys) + MOST_SHARED_COLUMNS + sum(part.n_outputs for part in sums)
-        if width > dialect.max_columns or _BYTES_FOR_A_COMPARISON * _numbers(sums) > dialect.max_bytes:
+        if width > dialect.max_columns or _BYTES_FOR_A_COMPARISON * numbers_in(sums) > dialect.max_bytes:
             dialect = replace(dialect, compares_values=False, guard_nesting=0)
         arrays = Arrays(dialect, prefix, stored)
         key_columns = {f"_k{number}": f"src.{dialect.quote(key)}" for number, key in enumerate(keys, 1)}
         # A search function reads a value once, where nested CASE reads it at every level.
         note = "The source's columns, as doubles or as exact text."
-        inputs = Step("inputs", note, dict(key_columns), inlinable=bool(dialect.search))
-        binning, steps = binning_steps(model, sources, inputs, arrays), list[Step]()
-        writer, totals = SumWriter(model.features, arrays, steps), {}
-        for part, name in sums.items():
-            totals[part] = writer.add(self._plain_layout(part) if stored else self._fast_layout(part, dialect), name)
+        inputs = Step("inputs", note, dict(key_columns), inlinable=bool(dialect.search) and self.plain is None)
+        binning, steps, totals = list[Step](), list[Step](), {}
+        if self.plain is None:
+            binning, writer = binning_steps(model, sources, inputs, arrays), SumWriter(model.features, arrays, steps)
+            for part, name in sums.items():
+                layout = self._stored_layout(part) if stored else self._fast_layout(part, dialect)
+                totals[part] = writer.add(layout, name)
+        else:
+            lister = PlainWriter(model, dialect, steps)
+            lister.read(sources, inputs)
+            for part, name in sums.items():
+                output = next(output for output in with_refusal(self.outputs) if output.sums is part)
+                totals[part] = lister.add(self.plain[part], name, output)
         results = self._results(totals, inputs, steps)
         steps.append(Step("results", "The outputs.", results))
 
@@ -72,7 +88,8 @@ class QueryBuilder:
             return chain([inputs, *binning, *steps], source, [*key_columns, *results], arrays, prefix, view)
 
         blocks = chained(binning)
-        if dialect.terse_search and size_problem("".join(block.query for block in blocks), dialect, _SHARE_FOR_STEPS):
+        could_shrink = binning and dialect.terse_search
+        if could_shrink and size_problem("".join(block.query for block in blocks), dialect, _SHARE_FOR_STEPS):
             arrays.dialect = replace(dialect, search=dialect.terse_search)
             blocks = chained(binning_steps(model, sources, inputs, arrays))
         return Query(blocks, list(key_columns), list(results), arrays)
@@ -108,28 +125,29 @@ class QueryBuilder:
         return {f"_r{number}": result for number, result in enumerate(results, 1)}
 
     def _column(self, name: str) -> str:
-        return f"src.{self.dialect.quote(self.columns.get(name, name))}"
+        return self.columns.get(name) or f"src.{self.dialect.quote(name)}"
 
     def _fast_layout(self, sums: TableSum, dialect: Dialect) -> Layout:
         features = self.model.features
-        count = _numbers([sums])
-        self._check_estimate(_BYTES_FOR_A_FUSED_NUMBER * count)
+        count = numbers_in([sums])
+        check_estimate(_BYTES_FOR_A_FUSED_NUMBER * count, self.dialect)
         binning = sum(_BYTES_FOR_A_FEATURE + _BYTES_FOR_A_BIN * features[c].n_bins for c in used_columns(self.outputs))
-        room = (dialect.max_bytes - binning) * _SHARE_FOR_TABLES * (1 + count) / (1 + _numbers(self._sums))
+        room = (dialect.max_bytes - binning) * _SHARE_FOR_TABLES * (1 + count) / (1 + numbers_in(self._sums))
         layout = fast_layout(features, sums, dialect, room, self.model.reference)
-        self._check_estimate(estimate(features, layout, dialect).size)
+        check_estimate(estimate(features, layout, dialect).size, self.dialect)
         return layout
 
-    def _plain_layout(self, sums: TableSum) -> Layout:
-        layout = plain_layout(sums)
+    def _stored_layout(self, sums: TableSum) -> Layout:
+        layout = stored_layout(sums)
         splits = sum(table.cells - 1 for table in layout.branched)
-        self._check_estimate(_BYTES_FOR_A_USE * (splits + sum(len(table.channels) for table in sums.tables)))
+        check_estimate(_BYTES_FOR_A_USE * (splits + sum(len(table.channels) for table in sums.tables)), self.dialect)
         return layout
 
-    def _check_estimate(self, size: float) -> None:
-        """Spares the time to write a query whose estimated size is far past the limit."""
-        if size > 2 * (limit := self.dialect.max_bytes):
-            raise TooLarge(f"would be over {size / 2:,.0f} bytes, and the limit for {self.dialect.title} is {limit:,}")
+
+def check_estimate(size: float, dialect: Dialect) -> None:
+    """Spares the time to write a query whose estimated size is far past the limit."""
+    if size > 2 * (limit := dialect.max_bytes):
+        raise TooLarge(f"would be over {size / 2:,.0f} bytes, and the limit for {dialect.title} is {limit:,}")
 
 
 def used_columns(outputs: Sequence[Output]) -> list[int]:
@@ -138,7 +156,7 @@ def used_columns(outputs: Sequence[Output]) -> list[int]:
     return sorted(indexed | {column for output in outputs for _, column in output.sums.slopes})
 
 
-def _numbers(sums: Iterable[TableSum]) -> int:
+def numbers_in(sums: Iterable[TableSum]) -> int:
     return sum(table.values.size for part in sums for table in part.tables)
 
 

@@ -1,17 +1,19 @@
 """The options that every SQL export shares, checked, and the text around its steps."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from tablewright import __version__
+from tablewright.algebra.derivation import as_model
 from tablewright.algebra.range_bins import with_range_bins
 from tablewright.display.templating import render
 from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.targets.sql.arrays import TableNames
-from tablewright.targets.sql.dialect import Dialect
+from tablewright.targets.sql.dialect import Dialect, TooLarge
 from tablewright.targets.sql.dialects import dialect_named
 from tablewright.targets.sql.names import (
     check_distinct,
@@ -21,7 +23,8 @@ from tablewright.targets.sql.names import (
     stored_name,
     unquoted,
 )
-from tablewright.targets.sql.query import Query, QueryBuilder, used_columns
+from tablewright.targets.sql.plain_tables import plain_sums
+from tablewright.targets.sql.query import Query, QueryBuilder, check_estimate, numbers_in, used_columns
 from tablewright.targets.sql.steps import Block
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import NumericFeature
@@ -29,10 +32,17 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.summary import prediction_meaning
 
+STYLES = ("plain", "fast")
+_MOST_PLAIN_CELLS = 500
+_MOST_PLAIN_LINES = 10_000  # which the contributions of a few deep trees can pass
+_BYTES_FOR_A_LINE = 100
+Written = TypeVar("Written")
+
 
 @dataclass(frozen=True)
 class Request:
-    model: Model
+    given_model: Model
+    model: Model  # the same, with any bins that the count of unknowns needs
     dialect: Dialect
     source: str
     schema: str | None
@@ -40,6 +50,7 @@ class Request:
     outputs: list[Output]
     exposure: str | None
     renamed: dict[str, str]  # the source's name for a feature or the exposure
+    style: str = "fast"
 
     @classmethod
     def checked(
@@ -53,18 +64,26 @@ class Request:
         exposure: str | None,
         columns: Mapping[str, str] | None = None,
     ) -> Self:
-        if not isinstance(model, Model):
-            raise TablewrightError(
-                f"An export takes a Model, not {type(model).__name__}. Pass est.model_ or tw.compile(...)."
-            )
+        given = as_model(model)
         if not isinstance(columns, Mapping | None):
             raise TablewrightError("columns= maps features to the source's columns. Give it as {'Area': 'area_code'}.")
         listed = [keys] if isinstance(keys, str) else list(() if keys is None else keys)
-        model = with_range_bins(model, chosen_outputs(model, outputs, exposure))
+        model = with_range_bins(given, chosen_outputs(given, outputs, exposure))
         chosen = chosen_outputs(model, outputs, exposure)
-        request = cls(model, dialect_named(dialect), source, schema, listed, chosen, exposure, dict(columns or {}))
+        renamed = dict(columns or {})
+        request = cls(given, model, dialect_named(dialect), source, schema, listed, chosen, exposure, renamed)
         request._check_names()
         return request
+
+    def written(self, style: str | None, write: Callable[[Self], Written]) -> Written:
+        """What `write` gives in this style. By default that is plain for a small model, unless it does not fit."""
+        if style not in (None, *STYLES):
+            raise TablewrightError(f"There is no SQL style {style!r}. {suggest(str(style), STYLES)}")
+        numbers = numbers_in({output.sums for output in self.outputs})
+        if style is None and self.model.sums.cells <= _MOST_PLAIN_CELLS and numbers <= _MOST_PLAIN_LINES:
+            with suppress(TooLarge):
+                return write(replace(self, style="plain"))
+        return write(replace(self, style=style or "fast"))
 
     @property
     def columns(self) -> list[str]:
@@ -114,28 +133,42 @@ class Request:
         if any(len(spellings) > 1 for spellings in self.spellings.values()):
             note = "Finds each column as it is written here, or else in lower case."
             first.append(Block(f"{self.prefix}source", note, in_either_case(source, self.spellings, self.dialect)))
-        columns = {name: self.column(name) for name in self.inputs}
-        builder = QueryBuilder(self.model, self.dialect, self.outputs, self.exposure, columns)
+        columns = {name: f"src.{self.dialect.quote(self.column(name))}" for name in self.inputs}
         keys = [self.spellings[key][0] for key in self.keys]
-        query = builder.build(first[0].name if first else source, keys, self.prefix, view=view, stored=stored)
+        query = self.query_on(first[0].name if first else source, columns, keys, view=view, stored=stored)
         return replace(query, blocks=[*first, *query.blocks])
+
+    def query_on(self, source: str, inputs: Mapping[str, str], keys: Sequence[str] = (), **options: Any) -> Query:
+        """`inputs` has the SQL of each."""
+        plain = None
+        if self.style == "plain":
+            check_estimate(_BYTES_FOR_A_LINE * numbers_in({output.sums for output in self.outputs}), self.dialect)
+            plain = plain_sums(self.given_model, self.outputs)
+        builder = QueryBuilder(self.model, self.dialect, self.outputs, self.exposure, inputs, plain)
+        return builder.build(source, keys, self.prefix, **options)
 
     def final_select(self, query: Query) -> str:
         pairs = zip([*query.keys, *query.results], self.result_names, strict=True)
         listed = ",\n  ".join(f"scored.{column} AS {self.dialect.quote(name)}" for column, name in pairs)
         return f"SELECT\n  {listed}\nFROM {query.blocks[-1].name} AS scored"
 
-    def render(self, template: str, purpose: str, form: str, name: str | None, **holes: Any) -> str:
+    def manifest(self, form: str, name: str | None, **more: Any) -> Manifest:
         options: dict[str, Any] = {"dialect": self.dialect.name, "form": form, "name": name, "source": self.source}
         options |= {"schema": self.schema, "keys": self.keys} | ({"columns": self.renamed} if self.renamed else {})
-        manifest = Manifest(
+        return Manifest(
             target="sql",
             model=self.model.hash,
             outputs=tuple(output.name for output in self.outputs),
             exposure=self.exposure,
-            options=options,
+            options=options | more,
         )
-        sums = self.model.sums
+
+    def render(
+        self, template: str, purpose: str, form: str, name: str | None, arguments: Sequence[str] = (), **holes: Any
+    ) -> str:
+        """A function lists its `arguments` in place of the columns that it reads."""
+        sums, inputs = self.model.sums, ("Arguments:", arguments) if arguments else ("Inputs:", self._input_lines())
+        holes.setdefault("manifest", self.manifest(form, name, style=self.style).line())
         return render(
             f"sql/{template}.sql.jinja",
             purpose=purpose,
@@ -144,8 +177,7 @@ class Request:
             hash=self.model.hash,
             summary=f"{len(sums.tables):,} tables, {sums.cells:,} cells, {self.model.link} link",
             meaning=prediction_meaning(self.model),
-            sections=[("Inputs:", self._input_lines()), ("Outputs:", list(map(_output_line, self.outputs)))],
-            manifest=manifest.line(),
+            sections=[inputs, ("Outputs:", list(map(_output_line, self.outputs)))],
             **holes,
         )
 
@@ -157,7 +189,8 @@ class Request:
                 kind = f"number, {len(feature.cuts)} cuts, {len(feature.specials)} special codes"
             else:
                 kind = f"text, {len(feature.labels)} labels"
-            lines.append(f"_x{column + 1} = {self._described(feature.name)} ({kind})")
+            name = f"_x{column + 1} = " if self.style == "fast" else ""
+            lines.append(f"{name}{self._described(feature.name)} ({kind})")
         return [*lines, f"_u1 = {self._described(self.exposure)} (exposure)"] if self.exposure else lines
 
     def _described(self, name: str) -> str:

@@ -37,13 +37,30 @@ def export_sql_check(
     exposure: str | None = None,
     columns: Mapping[str, str] | None = None,
     tables: str | None = None,
+    style: str | None = None,
 ) -> str:
     """One SELECT that scores generated rows with the steps of `export_sql`. It returns no rows when all agree.
 
-    To check loaded lookup tables, pass `tables` and `schema` as `export_sql_tables` got its `name` and `schema`.
-    The other arguments are those of `export_sql`.
+    Args:
+        model: A model, a fitted estimator or the path of a model file.
+        dialect: The engine, such as "postgres" or "snowflake".
+        schema: That of the lookup tables.
+        outputs: The results to check, such as "prediction" and "reasons".
+        exposure: A column that multiplies the prediction.
+        columns: For each feature that the source calls otherwise, the name of its column.
+        tables: To check loaded lookup tables, the `name` that `export_sql_tables` was given.
+        style: "plain" or "fast", as `export_sql` was given.
     """
     request = Request.checked(model, dialect, "probes", (), schema, outputs, exposure, columns)
+    if tables is not None and style == "plain":
+        raise TablewrightError("A query on lookup tables has no plain style. Leave out one or the other.")
+    try:
+        return request.written(style if tables is None else style or "fast", lambda styled: _check(styled, tables))
+    except TooLarge as error:
+        raise TablewrightError(f"The self-check {error}. {what_would_fit(request)}") from None
+
+
+def _check(request: Request, tables: str | None) -> str:
     engine, source = request.dialect, request.prefix + "probes"
     inputs, expected = _probes(request)
     n_rows = len(next(iter(expected.values())))
@@ -52,25 +69,20 @@ def export_sql_check(
     # The columns are named as in an ordinary table, which was created with no quotes.
     named = {request.renamed.get(name, name): values for name, values in inputs.items()}
     rows = {keyed.spellings[name][-1]: values for name, values in (keys | named).items()}
-    try:
-        stored = None if tables is None else StoredTables(request, tables).table_name
-        query = keyed.query(source, stored=stored)
-        select = _failures(request, query.keys[0], query.keys[1:], query.results, query.blocks[-1].name)
-        n_rows = min(n_rows, max(_FEWEST_ROWS, _MOST_VALUES // len(rows)))
-        while True:
-            probes = Block(
-                source, f"{n_rows:,} generated rows, with their results.", _literal_rows(rows, n_rows, engine)
-            )
-            holes = {"blocks": [probes, *query.blocks], "select": select, "view": None}
-            text = request.render("query", "A self-check that must return no rows", "check", tables, **holes)
-            try:
-                check_size(text, engine)
-                return text.rstrip("\n")
-            except TooLarge:
-                if (n_rows := n_rows * 3 // 4) < _FEWEST_ROWS:
-                    raise
-    except TooLarge as error:
-        raise TablewrightError(f"The self-check {error}. {what_would_fit(request)}") from None
+    stored = None if tables is None else StoredTables(request, tables).table_name
+    query = keyed.query(source, stored=stored)
+    select = _failures(request, query.keys[0], query.keys[1:], query.results, query.blocks[-1].name)
+    n_rows = min(n_rows, max(_FEWEST_ROWS, _MOST_VALUES // len(rows)))
+    while True:
+        probes = Block(source, f"{n_rows:,} generated rows, with their results.", _literal_rows(rows, n_rows, engine))
+        holes = {"blocks": [probes, *query.blocks], "select": select, "view": None}
+        text = request.render("query", "A self-check that must return no rows", "check", tables, **holes)
+        try:
+            check_size(text, engine)
+            return text.rstrip("\n")
+        except TooLarge:
+            if (n_rows := n_rows * 3 // 4) < _FEWEST_ROWS:
+                raise
 
 
 def holdable(columns: Mapping[str, NDArray[Any]], dialect: Dialect) -> dict[str, NDArray[Any]]:

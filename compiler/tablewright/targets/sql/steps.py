@@ -1,11 +1,11 @@
 """A query as named steps, each of which adds columns to the one before.
 
-Generated columns are named like `_b3`, so a step carries on just those that later steps mention.
+Generated columns are named like `_b3` or `points_age`, so a step carries on just those that later steps mention.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from tablewright.targets.sql.arrays import Arrays, Role
 from tablewright.targets.sql.dialect import TooLarge
 from tablewright.targets.sql.expressions import count_operands
 
-_GENERATED_COLUMN = re.compile(r"_[a-z]\d+\b")
+_GENERATED_COLUMN = re.compile(r"\b(?:_[a-z]\d+|[a-z]+_\w+)\b")
 _POOL_NOTES: dict[Role, str] = {
     "cells": "The values of the tables.",
     "levels": "Whole numbers that lead from a value to its bin, and from bins to a cell.",
@@ -30,6 +30,7 @@ class Step:
     columns: dict[str, str] = field(default_factory=dict)
     inlinable: bool = False  # the planner may copy its expressions to where they are used
     fenced: bool = False  # the planner must not
+    texts: set[str] = field(default_factory=set)  # the columns that hold no numbers
 
 
 class Block(NamedTuple):
@@ -38,6 +39,8 @@ class Block(NamedTuple):
     name: str
     note: str
     query: str
+    columns: Mapping[str, str] = {}  # those that it adds
+    texts: Collection[str] = ()
 
 
 def _divided(step: Step, most_operands: int) -> Iterator[Step]:
@@ -64,11 +67,11 @@ def chain(
     pools = arrays.list_queries()
     needed, selected = Counter(wanted), []
     for position in reversed(range(len(steps))):
-        step, earlier = steps[position], {name for before in steps[:position] for name in before.columns}
+        step, earlier = steps[position], dict.fromkeys(name for before in steps[:position] for name in before.columns)
         added = {name: text for name, text in step.columns.items() if name in needed}
         reused = step.fenced or (not step.inlinable and any(needed[name] > 1 for name in added))
         needed = Counter({name: count for name, count in needed.items() if name not in added and name in earlier})
-        selected.append((step, sorted(needed, key=lambda name: (name[1], int(name[2:]))), added, reused))
+        selected.append((step, [name for name in earlier if name in needed], added, reused))
         needed.update(name for text in added.values() for name in _GENERATED_COLUMN.findall(text))
 
     blocks = [Block(arrays.step_name(role), _POOL_NOTES[role], query) for role, query in pools.items()]
@@ -76,7 +79,7 @@ def chain(
     for step, carried, added, reused in reversed(selected):
         if not added and step is not steps[0]:
             continue
-        if added and step is not steps[0] and step is not steps[-1]:
+        if added and not step.texts and step is not steps[0] and step is not steps[-1]:
             added[next(iter(added))] += dialect.step_addend
         lines = [", ".join(carried)] * bool(carried) + [f"{text} AS {name}" for name, text in added.items()]
         fence = dialect.fence if reused else ""
@@ -90,7 +93,7 @@ def chain(
             query += dialect.estimate_padding
         names[step.name] += 1
         origin = prefix + step.name + (f"_{names[step.name]}" if names[step.name] > 1 else "")
-        blocks.append(Block(origin, step.note, f"{query}\n  {fence}" if fence else query))
+        blocks.append(Block(origin, step.note, f"{query}\n  {fence}" if fence else query, added, step.texts))
         for count, most, kind in (
             (len(carried) + len(added) + 1, dialect.max_columns, "columns"),
             (count_operands(query) if dialect.max_operands else 0, dialect.max_operands, "identifiers and constants"),

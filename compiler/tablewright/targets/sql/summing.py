@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tablewright.targets.sql.arrays import Arrays, field_of
 from tablewright.targets.sql.binning import bin_name, value_name
 from tablewright.targets.sql.branching import CaseWriter
+from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.expressions import NEW_TERM, balanced_sum, count_operands
 from tablewright.targets.sql.guards import guarded_sql
 from tablewright.targets.sql.layout import Layout, field_bits
@@ -152,15 +153,20 @@ class SumWriter:
         return list(sums)
 
     def _slope_term(self, output: int, column: int) -> str:
-        feature, dialect, double = self._features[column], self._dialect, self._dialect.double
-        assert isinstance(feature, NumericFeature) and feature.clip
-        slope, offset = (
-            balanced_sum(self._terms.get(channel) or [double(0)], dialect.flat_sum)
-            for channel in (Channel(output, "slope", column), Channel(output, "offset", column))
-        )
-        distance = dialect.clamp.format(x=value_name(column), low=double(feature.clip[0]), high=double(feature.clip[1]))
-        if abs(feature.centre) < _NEAR_ZERO:
-            # Rounds the tiniest distances to 0, since PostgreSQL raises an error when a product underflows.
-            distance = f"({distance} + {double(_NEAR_ZERO)}) - {double(_NEAR_ZERO)}"
-        term = f"({slope}) * ({distance} - {double(feature.centre)}) - ({offset})"
+        feature, double = self._features[column], self._dialect.double
+        assert isinstance(feature, NumericFeature)
+        slopes, offsets = (self._terms.get(Channel(output, part, column), []) for part in ("slope", "offset"))
+        term = slope_term(value_name(column), feature, slopes, offsets, self._dialect)
         return f"CASE WHEN {bin_name(column)} > {feature.first_interval} THEN {term} ELSE {double(0)} END"
+
+
+def slope_term(x: str, feature: NumericFeature, slopes: Sequence[str], offsets: Sequence[str], dialect: Dialect) -> str:
+    """For a value that is neither missing nor a special code."""
+    assert feature.clip
+    double = dialect.double
+    slope, offset = (balanced_sum(terms or [double(0)], dialect.flat_sum) for terms in (slopes, offsets))
+    distance = dialect.clamp.format(x=x, low=double(feature.clip[0]), high=double(feature.clip[1]))
+    if abs(feature.centre) < _NEAR_ZERO:
+        # Rounds the tiniest distances to 0, since PostgreSQL raises an error when a product underflows.
+        distance = f"({distance} + {double(_NEAR_ZERO)}) - {double(_NEAR_ZERO)}"
+    return f"({slope}) * ({distance} - {double(feature.centre)}) - ({offset})"
