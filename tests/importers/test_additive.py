@@ -56,7 +56,7 @@ def test_statsmodels_formulas(terms):
     "terms",
     [
         *FORMULAS[:2],
-        "pd.cut(age, [17, 25, 120]) + I(power > 9) + np.clip(density, 5, 80)",
+        "np.maximum(age - 30, 0) + I(power > 9) + np.clip(density, 5, 80)",
         "`vehicle age` + np.minimum(`vehicle age`, 12) + C(region)",
     ],
 )
