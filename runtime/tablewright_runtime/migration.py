@@ -33,7 +33,7 @@ def _typed_record(old: Document, features: list[Document]) -> Document:
     lineage = {name.rpartition("parent.")[2].removeprefix("engine_params."): value for name, value in settings.items()}
     is_balanced = str(lineage.get("is_unbalance")).lower() == "true"
     order = settings.get("max_interaction_order")
-    step, note = None, None
+    step, note = "DirectRS" if "directrs_step" in settings else None, None
     if parent and settings.get("edited_from") == parent:
         step, note = "import_workbook", f"It has edits to {settings['edited_in_workbook']}."
     elif parent:
@@ -51,7 +51,6 @@ def _typed_record(old: Document, features: list[Document]) -> Document:
         "step": step,
         "note": note,
         "parents": [parent] if parent else [],
-        "parent": parent,
     }
 
 

@@ -93,7 +93,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     dispersion: float | None = None  # of a fit with a log link: its squared errors over its squared predictions
 
 
-class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A new field needs a default that means "not known". `algebra.derivation` says how fields are inherited."""
 
     source: str  # the library or engine that grew the trees, with its version
@@ -132,7 +132,6 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     step: str | None = None  # that derived it from its parents, such as "simplify"
     note: str | None = None  # sentences on what that step changed or cost
     parents: tuple[str, ...] = ()  # their hashes
-    parent: str | None = None
     approximation: bool = False  # a lossy step lies between it and the model that was trained
     settings: dict[str, ClassLabel | None] = {}  # for a reviewer to read. No code is steered by them
 
@@ -150,5 +149,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         }
         return {name: value for name, value in stated.items() if value}
 
-    def noting_weights(self, weights: Floats) -> Self:
-        return self.replace(reference_rows=ReferenceRows.of(len(weights), weights))
+    @property
+    def parent(self) -> str | None:
+        """The hash of the model that this one was derived from, or of the first of several."""
+        return self.parents[0] if self.parents else None

@@ -14,17 +14,15 @@ def summarise(model: ModelParts) -> str:
         f"{model.record.source}, {model.record.objective}: {len(model.features):,} features, "
         f"{len(model.tables):,} tables, {model.sums.cells:,} cells, {model.link} link"
     ]
-    if model.record.parent and model.record.settings.get("edited_from") == model.record.parent:
-        edited = model.record.settings.get("edited_in_workbook")
-        approximation = ", an approximation," if model.record.approximation else ""
-        lines.append(f"This is model {model.record.parent}{approximation} with edits to {edited}.")
-    elif model.record.approximation:
-        lines.append(f"This is an approximation of model {model.record.parent}.")
-        if cost := model.record.settings.get("approximation_cost"):
-            lines.append(str(cost))
+    if parents := " and ".join(model.record.parents):
+        lines.append(
+            f"This is {'an approximation of' if model.record.approximation else 'derived from'} model {parents}."
+        )
+    if model.record.note:
+        lines.append(model.record.note)
     if model.record.lowering:
         lines += _budget_lines(model.record.lowering)
-    elif isinstance(budget := model.record.settings.get("max_table_cells"), int):
+    elif budget := model.record.max_table_cells:
         most = max((table.cells for table in model.tables if len(table.features) > 1), default=0)
         use = f"the largest on several features has {most:,}" if most else "tables on one feature are exempt"
         lines.append(f"Budget of {budget:,} cells per table: {use}.")

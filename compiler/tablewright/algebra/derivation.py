@@ -56,7 +56,6 @@ def derive(
         step=step,
         note=None,
         parents=tuple(parent.hash for parent in parents),
-        parent=parents[0].hash,
         approximation=any(record.approximation for record in records),
         settings={**(settings or {}), **earlier},
         training_rows=tuple(dict.fromkeys(training)),

@@ -53,7 +53,7 @@ def with_unknown_rule(
     low_is_risky = rule == "worst" and (_low_is_risky(model) if low_is_risky is None else low_is_risky)
     sums = model.sums
     if rule == "average":
-        sums = _as_average(features, sums, reference, _budget_of(model))
+        sums = _as_average(features, sums, reference, model.record.max_table_cells or DEFAULT_MAX_TABLE_CELLS)
     elif rule == "worst":
         sums = _as_worst(features, sums, reference, -1.0 if low_is_risky else 1.0)
     record = replace_fields(model.record, unknown=rule, low_is_risky=low_is_risky)
@@ -110,7 +110,9 @@ def _with_shallow_trees_as_grids(model: Model) -> Model:
     """Only a grid can be averaged row by row."""
     if not any(table.kind == "tree" for table in model.tables):
         return model
-    sums, again = lower_sum(model.features, model.sums, _budget_of(model), _MOST_AVERAGED_ORDER)
+    sums, again = lower_sum(
+        model.features, model.sums, model.record.max_table_cells or DEFAULT_MAX_TABLE_CELLS, _MOST_AVERAGED_ORDER
+    )
     if lowering := model.record.lowering:
         in_grids = min(lowering.trees, lowering.trees_in_grids + again.trees_in_grids)
         lowering = replace_fields(lowering, trees_in_grids=in_grids)
@@ -137,12 +139,6 @@ def _low_is_risky(model: Model) -> bool:
         stacklevel=4,
     )
     return second_is_common
-
-
-def _budget_of(model: Model) -> int:
-    if model.record.lowering:
-        return model.record.lowering.max_table_cells
-    return int(model.record.settings.get("max_table_cells") or DEFAULT_MAX_TABLE_CELLS)
 
 
 def _unknown_bins(features: Sequence[Feature], reference: Reference) -> dict[int, Mask]:

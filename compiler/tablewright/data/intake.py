@@ -19,7 +19,7 @@ from tablewright_runtime.model import Model
 def sample_for(model: Model, X: Any, y: Any = None, weights: Any = None, exposure: Any = None, **more: Any) -> Sample:
     """As `whole_sample`, less the rows to which the model gives no result."""
     sample = whole_sample(model, X, y, weights, exposure, **more)
-    if y is not None and exposure is None and model.record.settings.get("trained_with") == "offset":
+    if y is not None and exposure is None and model.record.trained_with == "offset":
         warnings.warn(
             "The model was trained with an exposure, and these rows have none, so each counts as a whole unit. "
             "exposure= (--exposure) gives it.",

@@ -62,7 +62,7 @@ class Objective:
             name = next((name for name, link in LINKS.items() if link == model.link), "")
         if not name:
             raise TablewrightError(f"No loss is known for the {model.link} link. Use a model with another objective.")
-        return cls(name, float(model.record.settings.get("tweedie_power") or cls.tweedie_power))
+        return cls(name, model.record.tweedie_power or cls.tweedie_power)
 
     @property
     def link(self) -> Link:

@@ -71,7 +71,7 @@ def score_file(
     chosen = model.outputs(outputs, exposure)
     amounts = [] if exposure is None else [exposure]
     file = DataFile(data, model.features, [*(keys or ()), *amounts], **options)
-    if exposure is None and "prediction" in outputs and model.record.settings.get("trained_with") == "offset":
+    if exposure is None and "prediction" in outputs and model.record.trained_with == "offset":
         note("The predictions are rates per unit of exposure. For totals, name its column with --exposure.")
     fields = [(name, _type_of(part)) for part in chosen for name in part.columns]
     scored = ScoredFile(rule=unknown_rule_line(model.record))

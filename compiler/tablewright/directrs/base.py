@@ -6,8 +6,6 @@ from functools import cached_property
 from os import PathLike
 from typing import Any, Self
 
-import msgspec
-
 from tablewright.algebra.ensemble import Ensemble, Member
 from tablewright.algebra.grid_trees import as_tree
 from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, lower, lower_sum
@@ -43,7 +41,7 @@ class Base:
         if not hasattr(source, "model_"):
             raise TablewrightError(f"This {type(source).__name__} is not fitted. Call fit first.")
         model, grown = source.model_, source.ensemble_
-        own_budget = int(model.record.settings["max_table_cells"])
+        own_budget = model.record.max_table_cells or DEFAULT_MAX_TABLE_CELLS
         if stated := [*options, *["max_table_cells"] * (max_table_cells not in (None, own_budget))]:
             raise TablewrightError(f"DirectRS takes {stated[0]}= for imported models only. Set it on the estimator.")
         if model.record.lowering:
@@ -88,7 +86,7 @@ class Base:
             )
         if LINKS.get(name) != link and not gives_log_odds:
             raise TablewrightError(f"The objective {name!r} does not suit the base's {link} link. Use {suitable}.")
-        return Objective(name, float(record.settings.get("tweedie_power") or Objective.tweedie_power))
+        return Objective(name, record.tweedie_power or Objective.tweedie_power)
 
     def plus(self, corrections: Sequence[TreeTable], features: tuple[Feature, ...]) -> Model:
         """The base with corrections on some of its trees, lowered under the same budget."""
@@ -103,10 +101,12 @@ class Base:
                 tables.append(correction)
             else:
                 tables[place] = _added(correction, tables[place].channels, tables[place].values)
-        orders = [len(table.axes) for table in sums.tables if isinstance(table, GridTable)]
-        grid_order = max(2, int(record.settings.get("max_interaction_order") or 0), *orders)
+        orders = [
+            len(table.axes) for table in (self.fitted or self.outline).sums.tables if isinstance(table, GridTable)
+        ]
+        grid_order = max(2, record.max_interaction_order or 0, *orders)
         lowered, lowering = lower_sum(features, TableSum(sums.intercept, tuple(tables)), self.budget, grid_order)
-        record = record if condensed else msgspec.structs.replace(record, lowering=lowering)
+        record = record if condensed else record.replace(lowering=lowering)
         model = replace(self.outline, features=features, sums=lowered, record=record)
         return drop_unused_cuts(model) if self.fitted else model
 

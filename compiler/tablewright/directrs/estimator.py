@@ -88,7 +88,7 @@ class DirectRS:
         seed = whole_number("random_state", self.random_state or 0, 0)
         base = Base.of(self.base_model, X, self.max_table_cells, self.compile_options)
         objective = base.objective(self.objective)
-        if "trained_with" in base.outline.record.settings and exposure is None and sample_weight is None:
+        if base.outline.record.trained_with and exposure is None and sample_weight is None:
             raise TablewrightError("The base was trained with an exposure. Pass the same as exposure= (--exposure).")
         if y is None or (X_val is not None and y_val is None):
             raise TablewrightError("DirectRS needs the target of each row. Pass y with X, and y_val with X_val.")
@@ -136,7 +136,7 @@ class DirectRS:
 
     def summary(self) -> str:
         fit = self._fitted
-        if fit.model.record.settings["directrs_slopes"] == "global":
+        if fit.model.record.approximation:
             return "DirectRS: one linear surrogate stands in for the trees. It is far less accurate than they are."
         if not fit.step:
             reason = f"no clear gain on {fit.checking_rows:,} checking rows"

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-import msgspec
 import numpy as np
 
+from tablewright.algebra.derivation import derive
 from tablewright.algebra.lowering import lower_sum
 from tablewright.algebra.unknown_inputs import with_rule_of
 from tablewright.data.objectives import Objective, with_exposure
@@ -23,7 +23,7 @@ from tablewright_runtime.features import Feature, NumericFeature, bin_rows, refe
 from tablewright_runtime.grids import leaf_groups
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.model import Model
-from tablewright_runtime.record import ReferenceRows, TrainingRows
+from tablewright_runtime.record import ClassLabel, ReferenceRows, TrainingRows
 from tablewright_runtime.tables import Channel, TableSum, TreeTable
 from tablewright_runtime.trees import Tree
 
@@ -104,8 +104,14 @@ def fit(
         model = replace(model, reference=reference, record=model.record.replace(reference_rows=counts))
     if not base.fitted or TrainingRows.of(given.rows) in model.record.training_rows:
         model = model.profiled(training.rows, training.amounts, training.as_rates().y)
-    settings = model.record.settings | {"directrs_slopes": slopes, "directrs_ridge_alpha": alpha, "directrs_step": step}
-    model = replace(model, record=msgspec.structs.replace(model.record, settings=settings))
+    settings: dict[str, ClassLabel] = {"directrs_slopes": slopes, "directrs_ridge_alpha": alpha, "directrs_step": step}
+    if slopes == "global":
+        model = derive(model, base.model, "DirectRS", settings, fitted_on=given.rows, approximation=True)
+    elif base.fitted:
+        model = derive(model, base.fitted, "DirectRS", settings, fitted_on=given.rows, lowering=model.record.lowering)
+    else:  # another library's trees are no model of ours, so there is no parent
+        noted = {"settings": model.record.settings | settings, "training_rows": (TrainingRows.of(given.rows),)}
+        model = replace(model, record=model.record.replace(step="DirectRS", **noted))
     kept = training.take(np.random.default_rng(seed).permutation(len(training))[:_ROWS_KEPT])
     return Fit(base, model, geometry, corrections, step, n_checking, kept, imbalance(sample, raw))
 
@@ -153,9 +159,8 @@ def _surrogate(base: Base, ridge: Ridge, raw: Floats, usable: Mask) -> tuple[Mod
         corrections.append(replace(line, outputs=(output,)))
     features = _with_clips(base.ensemble.features, ridge.scale)
     lines = TableSum(means, tuple(line.folded(ridge.scale, 1.0) for line in corrections))
-    record = msgspec.structs.replace(base.outline.record, lowering=None, parent=base.model.hash, approximation=True)
     sums, _ = lower_sum(features, lines, base.budget)
-    return replace(base.outline, features=features, sums=sums, record=record), corrections
+    return replace(base.outline, features=features, sums=sums), corrections
 
 
 def _with_clips(features: tuple[Feature, ...], scale: Standardised) -> tuple[Feature, ...]:
@@ -172,11 +177,9 @@ def _check_all_slopes(base: Base, tables: list[TreeTable], sloped: list[int]) ->
             f"slopes='all' takes at most {_MOST_SLOPES_IN_A_LEAF} numeric features, and the trees use "
             f"{len(sloped):,}. Use slopes='path'."
         )
-    order, depth = int(record.settings.get("max_interaction_order") or 0), int(record.settings.get("max_depth") or 3)
-    # The default order, or one as high as the depth, is the shape of the trees and not a limit that the user set.
-    most = order if 0 < order < depth else len(names)
+    most = record.max_interaction_order or len(names)
     allowed = None if record.allowed_interactions is None else list(map(set, record.allowed_interactions))
-    if allowed is None and most == len(names):
+    if allowed is None and most >= len(names):
         return
     for path in sorted({path for table in tables for path in leaf_groups(table.tree) if path}):
         for column in sorted(set(sloped).difference(path)):

@@ -6,8 +6,6 @@ from inspect import getfullargspec
 from os import PathLike
 from typing import Any, Literal
 
-import msgspec
-
 from tablewright.algebra.grid_trees import as_tree
 from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, check_budget, lower_sum
 from tablewright.algebra.packing import cell_weight, fits
@@ -53,7 +51,9 @@ def compile(
         labels: The labels of category features, in the order of their codes, where the source lost them.
         missing: The value that an XGBoost model was trained to read as missing, which its file does not keep.
         rounds: Whether an XGBoost model stops at its "best" round or uses "all". By default, as its own predict does.
-        monotone_constraints: With the next two, constraints to check on the trees and then record.
+        monotone_constraints: `{feature: 1 or -1}`, to check on the trees and then record.
+        interaction_constraints: Disjoint groups of features that never mix, likewise.
+        allowed_interactions: Sets of features outside which nothing interacts, likewise.
         unknown: "average", "worst" or "refuse", for inputs that `data` lacks. By default they score as in the source.
         valid_ranges: The least and greatest valid number of some features. With `unknown`, others get those of `data`.
     """
@@ -112,4 +112,4 @@ def _within_budget(model: Model, budget: int) -> Model:
         as_tree(table) if isinstance(table, GridTable) and is_over(table) else table for table in model.sums.tables
     )
     sums, lowering = lower_sum(model.features, TableSum(model.sums.intercept, tables), budget)
-    return replace(model, sums=sums, record=msgspec.structs.replace(model.record, lowering=lowering))
+    return replace(model, sums=sums, record=model.record.replace(lowering=lowering, max_table_cells=int(budget)))

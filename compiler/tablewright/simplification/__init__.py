@@ -7,12 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace as replace_fields
 from scipy.special import logit
 
 from tablewright import __version__
 from tablewright.algebra.anova import anova
-from tablewright.algebra.derivation import derive
+from tablewright.algebra.derivation import as_model, derive
 from tablewright.algebra.rebinning import drop_unused_cuts, drop_unused_features
 from tablewright.algebra.unknown_inputs import with_rule_of
 from tablewright.data.intake import parts_of, sample_for
@@ -24,7 +23,6 @@ from tablewright.data.samples import Sample
 from tablewright.fitting.totals import raw_scores
 from tablewright.monotone import check_monotone
 from tablewright.rating.filing import as_filed
-from tablewright.review.arguments import model_of
 from tablewright.simplification.cost import cost_of
 from tablewright.simplification.growth import grown
 from tablewright.simplification.ruled import under_rules
@@ -35,7 +33,7 @@ from tablewright_runtime.columns import Columns
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.model import Model
-from tablewright_runtime.record import ClassLabel, Record
+from tablewright_runtime.record import ClassLabel
 
 _MOST_ORDER, _USUAL_CELLS = 4, 2000
 _FEWEST_ROWS = 20
@@ -47,7 +45,6 @@ _LINKS: dict[str, Callable[[Floats], Any]] = {
     "softmax": np.log,
     "logit": lambda mean: logit(np.clip(mean, 1e-15, 1 - 1e-15)),
 }
-_STILL_TRUE = ("tweedie_power", "trained_with")  # of the parent's settings
 
 
 def simplify(
@@ -67,7 +64,7 @@ def simplify(
     """A few small grids, fitted to the model's scores. Its summary marks an approximation, and gives its cost.
 
     Args:
-        model: A model, or a fitted estimator of ours.
+        model: A model, a fitted estimator of ours, or the path of a model file.
         data: Rows like those that will be scored. They also become the reference.
         max_order: The most features in a table.
         max_cells: The most cells in all tables together: by default 2,000, or what the rules allow.
@@ -80,7 +77,7 @@ def simplify(
         held_out: Rows for the cost, as X or `(X, y)`, which may go on with weights and an exposure. By default,
             a fifth of `data` is kept from the refit.
     """
-    parent = model_of(model, "simplify")
+    parent = as_model(model)
     if rules is None and ordered:
         raise TablewrightError("ordered= shapes the bands of a card or a plan. Add rules= (--rules).")
     limits = None if rules is None else Rules.of(rules, **({} if max_cells is None else {"max_cells": max_cells}))
@@ -111,12 +108,22 @@ def simplify(
         "simplify_max_order": max_order,
         "simplify_max_cells": max_cells,
         "simplify_seed": seed,
-        "training_rows": Columns(data).n_rows,
         **cost_of(parent, simple, checking, target is not None, held_out is not None),
     }
     if parent.card:
         warnings.warn("The simpler model has no points or reasons. Make its scorecard afresh.", stacklevel=2)
-    return replace(simple, record=_record(parent, simple, settings)).with_encoded_reference(sample.rows, sample.amounts)
+    return derive(
+        simple.with_encoded_reference(sample.rows, sample.amounts),
+        parent,
+        "simplify",
+        settings,
+        fitted_on=sample.rows,
+        source=f"tablewright {__version__}, simplified from {parent.record.source}",
+        monotone=_proved_again(simple),
+        max_interaction_order=max_order,
+        approximation=True,
+        note=str(settings["approximation_cost"]),
+    )
 
 
 def _card(
@@ -166,7 +173,7 @@ def _refitted(parent: Model, rows: Sample, max_order: int, max_cells: int, rng: 
         even = tuple(np.full(feature.n_bins, 1 / feature.n_bins) for feature in parent.features)
         pairs = [tuple(map(parent.position, names)) for names in anova(replace(parent, reference=even)).feature_sets(2)]
     sums = grown(job, lessons_from(parent, job, rng), [*filter(job.constraints.permits, pairs)], max_cells)
-    record = replace_fields(parent.record, lowering=None, settings={})  # without the parent's budget for a table
+    record = parent.record.replace(lowering=None, max_table_cells=None, trends={}, overrides=())
     simple = with_rule_of(parent, Model(job.features, sums, parent.link, record, job.reference))
     return _balanced(drop_unused_cuts(simple), parent, rows)
 
@@ -187,7 +194,7 @@ def _balanced(simple: Model, parent: Model, rows: Sample) -> Model:
     return replace(simple, sums=replace(simple.sums, intercept=simple.sums.intercept + shift))
 
 
-def _record(parent: Model, simple: Model, settings: dict[str, ClassLabel | None]) -> Record:
+def _proved_again(simple: Model) -> dict[str, int]:
     """No table is opened outside the allowed interactions, and a monotone constraint is kept only if proved again."""
     monotone = {}
     for verdict in check_monotone(simple):
@@ -195,13 +202,4 @@ def _record(parent: Model, simple: Model, settings: dict[str, ClassLabel | None]
             monotone[verdict.feature] = verdict.direction
         else:
             warnings.warn(f"The monotone constraint on {verdict.feature!r} is dropped. {verdict}", stacklevel=3)
-    inherited = {name if name in _STILL_TRUE else f"parent.{name}": own for name, own in parent.record.settings.items()}
-    return replace_fields(
-        parent.record,
-        source=f"tablewright {__version__}, simplified from {parent.record.source}",
-        monotone=monotone,
-        settings=settings | inherited,
-        lowering=None,
-        parent=parent.hash,
-        approximation=True,
-    )
+    return monotone

@@ -65,14 +65,14 @@ def fit_spark(
     """Trains on a Spark DataFrame.
 
     Args:
-        estimator: The settings, with engine="xgboost" or with rules. It stays unfitted.
-        frame: The rows.
-        target: The name of a column.
-        features: Names of columns, by default all the others.
-        weight: The name of a column.
-        exposure: The name of a column.
-        groups: The name of a column of ids. Rows that share one are held out together.
-        num_workers: How many XGBoost workers run at once.
+        estimator: A TableRegressor or TableClassifier with engine="xgboost". It gives the settings, and stays unfitted.
+        frame: The training rows.
+        target: The name of its column.
+        features: The names of theirs. By default, all the other columns.
+        weight: The column of weights.
+        exposure: The column of exposures.
+        groups: A column of ids. Rows that share one are held out together.
+        num_workers: How many Spark tasks train side by side.
     """
     settings, workers = _settings(estimator), whole_number("num_workers", num_workers, 1)
     roles = [target, *filter(None, [weight, exposure, groups])]
@@ -115,8 +115,10 @@ def fit_spark(
     model = lower(ensemble, settings.max_table_cells, settings.max_interaction_order)
     reference, seen = reference_in_spark(model.features, frame, weights * exposures)
     counts = ReferenceRows.of(seen.count, weight_summary(rows) if weight or exposure else None)
-    record = training_record(objective, classes, constraints, settings, exposure is not None, seen, counts)
-    record = record.replace(source=f"{ensemble.record.source} on Spark", lowering=model.record.lowering)
+    record = training_record(objective, classes, constraints, settings, exposure is not None, counts)
+    record = record.replace(
+        source=f"{ensemble.record.source} on Spark", lowering=model.record.lowering, training_rows=(seen,)
+    )
     model = replace(model, record=record, reference=reference)
     if model.link != "identity":
         model = balanced_in_spark(model, rows)

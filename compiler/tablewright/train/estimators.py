@@ -175,7 +175,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):  # type: ignore[misc]
     After `fit`, `model_` is the Model to save, export and review, and `ensemble_` holds the trees.
 
     Args:
-        objective: By default "logistic" for two classes, and "softmax" for more.{_SHARED_ARGUMENTS}"""
+        objective: "auto" is "logistic" for two classes, and "softmax" for more.{_SHARED_ARGUMENTS}"""
 
     objective: str = "auto"
 

@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from tablewright import __version__
 from tablewright.algebra.ensemble import Ensemble, Member
 from tablewright.algebra.grid_trees import as_tree
 from tablewright.algebra.unknown_inputs import checked_rule, with_unknown_rule
@@ -16,7 +14,7 @@ from tablewright.data.binning import MAX_BINS, choose_bins, read_features, small
 from tablewright.data.constraints import resolve_constraints
 from tablewright.data.inputs import Target, rows_for
 from tablewright.data.intake import parts_of
-from tablewright.data.label_order import Ranks, in_order
+from tablewright.data.label_order import Ranks, in_order, recoded
 from tablewright.data.observations import observations
 from tablewright.data.outliers import capped
 from tablewright.data.rules import Rules, check_one_score
@@ -28,12 +26,13 @@ from tablewright.train.job import Fitted, Job
 from tablewright.train.label_screening import uninformative, with_many_labels
 from tablewright.train.native import fit_native
 from tablewright.train.outside import fit_outside
+from tablewright.train.recording import training_record
 from tablewright.train.settings import Settings, whole_number
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, reference_of
-from tablewright_runtime.record import Record
+from tablewright_runtime.record import ReferenceRows, TrainingRows
 
 DEFAULT_MAX_BIN = 256
 
@@ -71,7 +70,7 @@ def fit_model(
     ranges = training_ranges(features, sample.rows) | stated_ranges(features, parameters["valid_ranges"])
     if groups is not None and sample.n_independent < 2:
         raise TablewrightError("groups has one id for all the rows, so none can be held out. Leave it out.")
-    amounts = sample.amounts
+    given, given_features = sample, features
     sample, _ = observations(sample, objective, settings.seed)
     weighs_rates = objective.name in ("gamma", "tweedie")  # for Poisson, an offset is the same thing
     sample = sample.as_rates() if weighs_rates else sample
@@ -82,23 +81,16 @@ def fit_model(
         validation = _validation(eval_set, ranks.labelled_features(features), columns, target, exposure is not None)
         validation = replace(validation, rows=ranks.of_rows(validation.rows))
     validation = validation.as_rates() if validation and weighs_rates else validation
-    tweedie = {"tweedie_power": float(objective.tweedie_power)} if objective.name == "tweedie" else {}
-    offset = {} if exposure is None else {"trained_with": "offset"}
-    record = Record(
-        objective=objective.name,
-        source=f"tablewright {__version__}",
-        classes=classes,
-        trained=True,
-        takes_exposure=objective.link == "log",
-        settings=settings.for_record() | tweedie | offset | {"training_rows": len(rows)},
-        **constraints.for_record(),
-    ).noting_weights(amounts)
+    counts = ReferenceRows.of(len(given), given.amounts)
+    record = training_record(objective, classes, constraints, settings, exposure is not None, counts)
     bins = small_bins(features, sample.rows)
     reference = reference_of(features, bins.astype(np.int32), sample.amounts)
     job = Job(features, own_cuts, sample, bins, validation, objective, constraints, settings, record, reference)
     fitted, sample = _balanced_fit(job), replace(sample, rows=ranks.labelled_rows(sample.rows))
     fitted = fitted.labelled(ranks, sample)
     model = with_unknown_rule(fitted.model, rule, ranges)
+    seen = TrainingRows.of(recoded(given_features, model.features, given.rows))
+    model = replace(model, record=model.record.replace(training_rows=(seen,)))
     fitted = replace(fitted, model=as_filed(model, is_pure=True) if settings.rules else model)
     if rule == "worst" and objective.link != "identity":  # rows with a pooled label have moved
         fitted = fitted.shifted(shift_to_total(fitted.model, sample, settings.threads))
@@ -111,7 +103,7 @@ def _balanced_fit(job: Job) -> Fitted:
     learned, totalled = (sample, sample) if job.record.classes else capped(sample, job.bins)
     if learned is not sample:
         noted = job.record.settings | {"capped_targets": int((learned.y != sample.y).sum())}
-        job = replace(job, record=msgspec.structs.replace(job.record, settings=noted))
+        job = replace(job, record=job.record.replace(settings=noted))
     if validation and not job.record.classes:
         validation = capped(validation, small_bins(job.features, validation.rows))[0]
     fitted = (_ruled_fit if job.settings.rules else _screened_fit)(replace(job, sample=learned, validation=validation))

@@ -6,7 +6,7 @@ from tablewright import __version__
 from tablewright.data.constraints import Constraints
 from tablewright.data.objectives import Objective
 from tablewright.train.settings import Settings
-from tablewright_runtime.record import Record, ReferenceRows, TrainingRows, order_limit
+from tablewright_runtime.record import Record, ReferenceRows, order_limit
 
 
 def training_record(
@@ -15,9 +15,9 @@ def training_record(
     constraints: Constraints,
     settings: Settings,
     has_exposure: bool,
-    rows: TrainingRows,
     reference_rows: ReferenceRows,
 ) -> Record:
+    """The fingerprint of the rows is left to the caller, since it depends on the finished model's features."""
     is_balanced = str(settings.engine_params.get("is_unbalance")).lower() == "true"
     record = Record(
         source=f"tablewright {__version__}",
@@ -30,8 +30,9 @@ def training_record(
         trained_with="offset" if has_exposure else None,
         max_interaction_order=order_limit(settings.max_interaction_order, settings.has_depth * settings.max_depth),
         max_table_cells=settings.max_table_cells,
-        training_rows=(rows,),
         reference_rows=reference_rows,
         **constraints.for_record(),
     )
-    return record.replace(settings=settings.for_record() | record.loss_settings() | {"training_rows": rows.count})
+    return record.replace(
+        settings=settings.for_record() | record.loss_settings() | {"training_rows": reference_rows.count}
+    )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tablewright import __version__
+from tablewright.algebra.derivation import as_model
 from tablewright.algebra.probes import RawColumns, decode, probe_columns
 from tablewright.algebra.range_bins import with_range_bins
 from tablewright.display.progress import progress
@@ -33,7 +34,7 @@ _MOST_PROBE_VALUES = 10**8
 
 
 def verify(
-    model: Model,
+    model: Any,
     artifact_path: PathLike,
     data: Any = None,
     *,
@@ -43,14 +44,16 @@ def verify(
 ) -> Verification:
     """Runs an exported file on generated rows and on `data`, and compares every output.
 
-    `connection` names the database for SQL that needs a server. `max_probes` bounds the rows that are steered
-    into cells and onto their borders; by default it follows from the target and the size of the model.
-    `labels_as_written` holds text columns as they were before `data` was cleaned, and the artifact is given those.
+    Args:
+        model: A model, a fitted estimator of ours, or the path of a model file.
+        artifact_path: The exported file.
+        data: Rows to compare on, beside the generated ones.
+        connection: The database, for SQL that needs a server.
+        max_probes: The most rows to steer into cells and onto their borders. By default it follows from the target and
+            the size of the model.
+        labels_as_written: Text columns as they were before `data` was cleaned. The artifact is given those.
     """
-    if not isinstance(model, Model):
-        raise TablewrightError(
-            f"verify takes a Model, not {type(model).__name__}. Pass est.model_, tw.compile(...) or tw.load(path)."
-        )
+    model = as_model(model)
     most_probes = _MOST_PROBE_VALUES // len(model.features)
     if max_probes is not None and not (isinstance(max_probes, Integral) and 0 <= max_probes <= most_probes):
         raise TablewrightError(f"max_probes={max_probes!r} is out of range. Use a whole number, 0 to {most_probes:,}.")

@@ -48,7 +48,7 @@ class Difference:
 
     def __repr__(self) -> str:
         lines = [f"Old: {self.old.hash}", f"New: {self.new.hash}"]
-        if self.new.record.parent == self.old.hash:
+        if self.old.hash in self.new.record.parents:
             lines.append("The new model was derived from the old.")
         for name, way in self.old.record.monotone.items():
             if self.new.record.monotone.get(name) != way:

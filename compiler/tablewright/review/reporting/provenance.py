@@ -37,10 +37,10 @@ def model_section(model: Model, populations: Sequence[Population]) -> Section:
     if rule := unknown_rule_line(record):
         facts.append(("Unknown inputs", rule))
     if record.parent:
-        facts.append(("An approximation of" if record.approximation else "Derived from", record.parent))
+        facts.append(("An approximation of" if record.approximation else "Derived from", ", ".join(record.parents)))
     if record.approximation:
-        cost = record.settings.get("approximation_cost", "It differs from its parent by a lossy step.")
-        findings.append(("Approximation", Cell(str(cost), "caution")))
+        cost = record.note or "It differs from its parent by a lossy step."
+        findings.append(("Approximation", Cell(cost, "caution")))
     blocks: list[Block] = [Table([], facts, 2), _tables(model)]
     rows: list[list[str | Cell]] = [[own.badge, own.meaning, f"{len(own.sample):,}"] for own in populations]
     about = (

@@ -141,7 +141,7 @@ def _summary(plan: Plan, titles: Sequence[str]) -> Iterator[list[Any]]:
     if meaning := prediction_meaning(model):
         yield ["Prediction", meaning]
     if record.parent:
-        yield ["An approximation, derived from" if record.approximation else "Derived from", record.parent]
+        yield ["An approximation, derived from" if record.approximation else "Derived from", ", ".join(record.parents)]
     for name, direction in record.monotone.items():
         yield ["Monotone constraint", f"Never {'falls' if direction > 0 else 'rises'} as {name} rises"]
     if rule := unknown_rule_line(record):

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import msgspec
 import numpy as np
 
+from tablewright.algebra.derivation import derive
 from tablewright.algebra.rebinning import rebin
 from tablewright.data.intake import optional_sample
 from tablewright.monotone import check_monotone
@@ -23,12 +23,10 @@ from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import NumericFeature, bin_rows
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.model import Model
-from tablewright_runtime.record import Record
 from tablewright_runtime.tables import TableSum
 from tablewright_runtime.unknowns import with_unknown_bins
 
 _SLIP = 10  # a factor that more often comes of 105 or 5% typed for 1.05 than of judgement
-_MEASURED_ON_PARENT = ("import_check", "approximation_cost", "simplify_")
 
 
 def import_workbook(
@@ -74,7 +72,8 @@ def import_workbook(
     edits = {n: edit_of(page, as_grid(stored[n], model.features), spellings, units) for n, page in touched.items()}
     sums = TableSum(intercept, tuple(edits[n].grid if n in edits else table for n, table in enumerate(stored)))
     features = without_hand_set_bins(model, list(edits.values()))
-    model = replace(model, features=features, sums=sums, record=_record(parent, edited, lifted).replace(filed=True))
+    model = replace(model, features=features, sums=sums)
+    model = _marked_as_edited(model, parent, edited, lifted)
     _check_constraints(model, list(edits.values()), path)
     if units.multiply and (slips := _slips([*touched.values(), base])):
         _note(f"Check {'; '.join(slips[:4])}. A rise of 5% is a relativity of 1.05.")
@@ -119,16 +118,11 @@ def _with_new_cuts(shown: Model, pages: dict[int, Page]) -> Model:
     return replace(shown, features=features, sums=rebin(shown.sums, shown.features, features), reference=None)
 
 
-def _record(parent: Model, edited: list[str], lifted: tuple[str, ...]) -> Record:
-    record = parent.record
-    settings = {name: value for name, value in record.settings.items() if not name.startswith(_MEASURED_ON_PARENT)}
-    settings |= {"edited_in_workbook": ", ".join(edited), "edited_from": parent.hash}
-    if lifted:
-        settings["lifted_constraints"] = ", ".join(
-            map(str, filter(None, [settings.get("lifted_constraints"), *lifted]))
-        )
-    monotone = {name: direction for name, direction in record.monotone.items() if name not in lifted}
-    return msgspec.structs.replace(record, monotone=monotone, settings=settings, lowering=None, parent=parent.hash)
+def _marked_as_edited(model: Model, parent: Model, edited: list[str], lifted: tuple[str, ...]) -> Model:
+    settings = {"edited_in_workbook": ", ".join(edited)} | ({"lifted_constraints": ", ".join(lifted)} if lifted else {})
+    monotone = {name: direction for name, direction in parent.record.monotone.items() if name not in lifted}
+    note = f"It has edits to {', '.join(edited)}."
+    return derive(model, parent, "import_workbook", settings, monotone=monotone, note=note, filed=True)
 
 
 def _check_constraints(model: Model, edits: list[Edit], path: PathLike) -> None:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from tablewright.algebra.derivation import as_model
 from tablewright.display.templating import render
 from tablewright.targets.c.interface import call_of, fields_of
 from tablewright.targets.c.programs import program_of
@@ -17,13 +19,12 @@ from tablewright_runtime.files import PathLike, write_together
 from tablewright_runtime.layout.block_plan import FEWEST_BLOCK_ROWS, STAGE_LOOKUPS
 from tablewright_runtime.layout.row_plan import TREES_AT_ONCE
 from tablewright_runtime.links import EXP_LIMIT
-from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS, with_refusal
 from tablewright_runtime.summary import prediction_meaning
 
 
 def export_c(
-    model: Model,
+    model: Any,
     folder: PathLike,
     prefix: str = "model",
     *,
@@ -32,8 +33,15 @@ def export_c(
 ) -> Path:
     """Writes PREFIX.h and PREFIX.c into the folder, and returns the path of the source.
 
-    With `exposure`, the prediction has further calls that multiply it by an exposure.
+    Args:
+        model: A model, a fitted estimator of ours, or the path of a model file.
+        folder: Where to write.
+        prefix: Of the files, and of every name in them.
+        outputs: The results to give: "prediction", "raw", "contributions", "unknowns", and a card's "points", "grade"
+            and "reasons".
+        exposure: With a name here, the prediction has further calls that multiply it by an exposure.
     """
+    model = as_model(model)
     check_prefix(prefix)
     model, chosen = prepared(model, outputs, exposure)
     manifest = Manifest.of("c", model, chosen, exposure, prefix=prefix)

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import onnx
 from onnx import helper
 
 from tablewright import __version__
+from tablewright.algebra.derivation import as_model
 from tablewright.targets.manifest import Manifest, prepared
 from tablewright.targets.onnx.finishing import texts_of, unless_refused
 from tablewright.targets.onnx.graph import ML_DOMAIN, Graph, Shared, Value, declare, int64
@@ -28,7 +29,7 @@ _MOST_BYTES = 2**30  # of constants; a protobuf message ends at twice that
 
 
 def export_onnx(
-    model: Model,
+    model: Any,
     path: PathLike,
     inputs: Literal["columns", "matrix"] = "columns",
     *,
@@ -37,10 +38,16 @@ def export_onnx(
 ) -> None:
     """Writes the model as ONNX.
 
-    With `inputs="columns"` each feature is an [N] input under its own name: doubles with NaN for missing, or strings
-    with "" for missing. With `"matrix"` the one input, "features", is [N, F] as `model.encode` gives it.
-    `exposure` names an extra [N] input that multiplies the prediction.
+    Args:
+        model: A model, a fitted estimator of ours, or the path of a model file.
+        path: The file to write.
+        inputs: With "columns", each feature is an [N] input under its name: doubles with NaN for missing, or strings
+            with "" for missing. With "matrix", the one input, "features", is [N, F] as `model.encode` gives it.
+        outputs: The results to give: "prediction", "raw", "contributions", "unknowns", and a card's "points", "grade"
+            and "reasons".
+        exposure: The name of an extra [N] input that multiplies the prediction.
     """
+    model = as_model(model)
     if inputs not in _INPUT_FORMS:
         raise TablewrightError(f"inputs={inputs!r} is not a form of input. {suggest(str(inputs), _INPUT_FORMS)}")
     model, chosen = prepared(model, outputs, exposure)
