@@ -80,6 +80,18 @@ def check_sum(features: Sequence[Feature], sums: TableSum, column: int, directio
     return verdict("undecided" if sloped or search.gave_up else "proved")
 
 
+def lowest_steps(
+    features: Sequence[Feature], table: Table, column: int, direction: int, boundaries: list[tuple[int, int]]
+) -> Floats:
+    """For each pair of the column's bins, the least that a table's first value moves in this direction."""
+    lowest = dict.fromkeys(boundaries, 0.0)
+    if Channel(0) in table.channels:
+        values = direction * table.values[:, table.channels.index(Channel(0))]
+        everywhere = {other: (1 << features[other].n_bins) - 1 for other in table.columns}
+        lowest |= {pair: step(everywhere)[0] for pair, step in _steps(table, values, column, boundaries, features)}
+    return np.array(list(lowest.values()))
+
+
 class _Search:
     def __init__(self, reachable: list[int], tolerance: float) -> None:
         self._everywhere, self._tolerance = dict(enumerate(reachable)), tolerance

@@ -7,12 +7,12 @@ from typer import Argument, Option, Typer, echo
 
 import tablewright as tw
 from tablewright.cli.command import add_command, given
-from tablewright.cli.options import ModelArgument, ModelOutput
-from tablewright.cli.values import assignments
+from tablewright.cli.options import DataArgument, ModelArgument, ModelOutput, Reading, Roles
+from tablewright.cli.values import assignments, split_names
 
 
 def register(app: Typer) -> None:
-    for command in (combine, fix):
+    for command in (combine, fix, refit, calibrate):
         add_command(app, command.__name__, command)
 
 
@@ -36,6 +36,55 @@ def fix(
     """Hold features at a value, and remove them from the inputs."""
     _check_output(output, model_path)
     _write(tw.fix(model_path, assignments("fix", values, lambda text: text or None, "year=2024") or {}), output)
+
+
+def refit(
+    model_path: ModelArgument,
+    data: DataArgument,
+    *,
+    output: ModelOutput,
+    roles: Roles,
+    frozen: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Features whose tables keep their values.")
+    ] = None,
+    frozen_table: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="The features of one table that keeps its values.")
+    ] = None,
+    penalty: Annotated[
+        float | None, Option(metavar="X", help="Multiplies the pull toward the old values; 0 for none.")
+    ] = None,
+    group_by: Annotated[str | None, Option(metavar="COLUMN", help="An id that related rows share.")] = None,
+    offset: Annotated[str | None, Option(metavar="COLUMN", help="Numbers to add to the raw score.")] = None,
+    reading: Reading,
+) -> None:
+    """Estimate a model's values again on new rows, keeping its bands."""
+    _check_output(output, model_path, data)
+    model = tw.load(model_path)
+    rows = roles.read(data, reading, model, **given(group_by=group_by, offset=offset))
+    held = [*split_names(frozen), *(split_names([table]) for table in frozen_table or ())]
+    options = given(penalty=penalty, groups=rows.groups, offset=rows.offset)
+    _write(tw.refit(model, rows.X, rows.y, held, rows.exposure, rows.sample_weight, **options), output)
+
+
+def calibrate(
+    model_path: ModelArgument,
+    data: DataArgument,
+    *,
+    output: ModelOutput,
+    mean: Annotated[float | None, Option(metavar="X", help="The mean prediction that the rows are to have.")] = None,
+    roles: Roles,
+    loss_ratio: Annotated[
+        float | None, Option(metavar="X", help="The target's total over the predictions'; by default, 1.")
+    ] = None,
+    reading: Reading,
+) -> None:
+    """Move a model's level, to a stated mean or to new outcomes."""
+    _check_output(output, model_path, data)
+    model = tw.load(model_path)
+    rows = roles.read(data, reading, model)
+    moved = tw.calibrate(model, rows.X, mean, rows.y, rows.exposure, rows.sample_weight, loss_ratio=loss_ratio)
+    moved.save(output)
+    echo(f"{moved.record.note}\nWrote {output}.")
 
 
 def _check_output(output: Path, *inputs: Path | None) -> None:

@@ -15,11 +15,12 @@ from tablewright_runtime.links import INVERSE_LINKS, Link
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import Record
 
-_MOST_STEPS, _TOLERANCE = 50, 1e-6
+_MOST_STEPS = 50
 
 
 def totals(link: Link, raw: Floats, rows: Sample) -> Floats:
     """[K + 2, K]: the actual totals, the expected ones, and their derivatives by each intercept."""
+    raw = raw if rows.offset is None else raw + rows.offset[:, None]
     means = INVERSE_LINKS[link](with_exposure(raw, rows.exposure))
     weighted = means * rows.weights[:, None]
     expected = weighted.sum(axis=0)
@@ -31,14 +32,14 @@ def totals(link: Link, raw: Floats, rows: Sample) -> Floats:
     return np.vstack([actual, expected, expected if link == "log" else [rows.weights.sum()]])
 
 
-def balancing_shift(link: Link, n_outputs: int, totals_after: Callable[[Floats], Floats]) -> Floats:
+def balancing_shift(link: Link, n_outputs: int, totals_after: Callable[[Floats], Floats], tolerance: float = 1e-6) -> Floats:
     """What to add to the intercepts, by Newton's method. `totals_after(shift)` gives the `totals` with that added."""
     shift = np.zeros(n_outputs)
     for _ in range(_MOST_STEPS):
         actual, expected, *slopes = totals_after(shift)
         if link == "log":
             return np.asarray(np.log(actual / expected)) if actual.all() and expected.all() else shift
-        if np.allclose(expected, actual, rtol=_TOLERANCE, atol=0):
+        if np.allclose(expected, actual, rtol=tolerance, atol=0):
             break
         step = np.linalg.lstsq(np.array(slopes), actual - expected, rcond=1e-12)[0]
         if link == "identity":

@@ -1,0 +1,93 @@
+"""Estimates how a model's cells have changed on new rows. The old score is the offset, and no change is the prior.
+
+A small model has all its cells estimated together. A large one has a coarse change for each feature estimated so, and
+then each table in turn takes what credibility allows of the rest.
+"""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from tablewright.fitting.credibility import of_labels
+from tablewright.fitting.likelihood import Likelihood
+from tablewright.fitting.refitting.changes import Change, Rows, changes_of, coarse_table
+from tablewright.fitting.refitting.directions import movable, step_bounds
+from tablewright.fitting.solver import solve
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.grids import add_grids
+from tablewright_runtime.model import Model
+from tablewright_runtime.tables import Channel, GridTable, Table, TableSum
+
+_MOST_TOGETHER, _MOST_WITHOUT_PENALTY = 1_000, 2_500  # numbers, whose cube the time grows with
+_MOST_GROUPS = 16  # in a coarse change
+_LEAST_EVIDENCE = 3.0  # a Bayes factor of 20, since a large model has hundreds of tables to be fooled by
+
+
+def refitted(model: Model, rows: Rows, likelihood: Likelihood, frozen: Collection[Table], penalty: float) -> TableSum:
+    """The model's sum with new values. The likelihood's offset includes the old raw score."""
+    tables = list(model.sums.tables)
+    unfrozen = [table for table in tables if table not in frozen]
+    size = sum(table.cells * (1 + sum(c.part == "slope" for c in table.channels)) for table in unfrozen)
+    if not penalty and size > _MOST_WITHOUT_PENALTY:
+        raise TablewrightError(
+            f"Without a penalty the limit is {_MOST_WITHOUT_PENALTY:,} values to estimate, and this model has "
+            f"{size:,}. Keep the penalty, freeze some features or simplify the model."
+        )
+    is_large = bool(penalty) and size > _MOST_TOGETHER
+    together = movable(model, _coarse_tables(model, rows, unfrozen) if is_large else unfrozen)
+    changes = changes_of(model, rows, together, likelihood.unit, has_prior=bool(penalty))
+    inequalities, floors = step_bounds(model, changes, likelihood.unit)
+    terms = [change.term for change in changes]
+    shift, values, raw = solve(likelihood, terms, inequalities, np.zeros(len(rows.amounts)), floors, "estimated", penalty)
+
+    changed: dict[Table, Table] = {}
+    for change, steps in zip(changes, values, strict=True):
+        changed[change.table] = change.applied(changed.get(change.table, change.table), steps)
+    for table in unfrozen if is_large else ():
+        if table not in together and _may_move_alone(model, table):
+            cells, (residuals, hessians) = table.locate(rows.bins), likelihood.derivatives(raw)
+            information = np.bincount(cells, hessians, table.cells)
+            found = of_labels(np.bincount(cells, residuals, table.cells), information + 1e-12 * information.max())
+            if found.evidence > _LEAST_EVIDENCE:
+                steps = found.effects.clip(-likelihood.unit, likelihood.unit)  # one Newton step is good only so far
+                changed[table], raw = Change.added(table, {Channel(0): steps}), raw + steps[cells]
+    coarse = [changed[table] for table in together if table in changed and table not in tables]
+    return TableSum(model.sums.intercept + shift, _with_coarse([changed.get(t, t) for t in tables], coarse))
+
+
+def _coarse_tables(model: Model, rows: Rows, tables: Sequence[Table]) -> list[Table]:
+    """For each feature, its one-way table if that is small, or else a table of zeros on fewer of its bands."""
+    spreads: dict[int, float] = {}
+    for table in tables:
+        for column in table.columns:
+            spreads[column] = spreads.get(column, 0.0) + float(table.values.std())
+    columns = sorted(spreads, key=spreads.__getitem__, reverse=True)[: _MOST_TOGETHER // 5]
+    n_groups = min(_MOST_GROUPS, _MOST_TOGETHER // max(len(columns), 1) - 2)
+    one_way = {t.columns[0]: t for t in model.sums.tables[::-1] if isinstance(t, GridTable) and len(t.columns) == 1}
+    chosen: list[Table] = []
+    for column in columns:
+        if (grid := one_way.get(column)) is None or grid in tables:
+            is_small = grid is not None and grid.cells <= 2 * n_groups
+            chosen.append(grid if grid and is_small else coarse_table(model, rows, column, grid, n_groups))
+    return chosen
+
+
+def _may_move_alone(model: Model, table: Table) -> bool:
+    """A step for each cell knows nothing of directions or of cells set by hand."""
+    names, record = {model.features[column].name for column in table.columns}, model.record
+    set_by_hand = [{band.feature for band in cell.bands} for cell in record.overrides if cell.bands]
+    directed = record.monotone.keys() | (record.trends.keys() if len(names) == 1 else set())
+    return table.cells > 1 and not names & directed and not any(features <= names for features in set_by_hand)
+
+
+def _with_coarse(tables: list[Table], coarse: Sequence[Table]) -> tuple[Table, ...]:
+    """Each coarse change goes into its feature's one-way table, if there is one."""
+    for change in coarse:
+        hosts = (n for n, t in enumerate(tables) if isinstance(t, GridTable) and t.columns == change.columns)
+        if (place := next(hosts, None)) is None:
+            tables.append(change)
+            continue
+        host = tables[place]
+        assert isinstance(host, GridTable) and isinstance(change, GridTable)
+        tables[place] = add_grids([host, change], host.axes)
+    return tuple(tables)

@@ -1,0 +1,161 @@
+"""How each table may change in a refit: what is held, and the prior on the rest."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import null_space
+
+from tablewright.fitting.solver import Term, basis_of
+from tablewright_runtime.arrays import Floats, Ints, Mask
+from tablewright_runtime.features import NumericFeature
+from tablewright_runtime.grids import axis_of
+from tablewright_runtime.model import Model
+from tablewright_runtime.tables import Axis, Channel, GridTable, Table
+
+_DRIFT = 0.15  # the prior's standard deviation of a row's whole change, on the link scale, before the rows revise it
+_INTERACTION_SHARE = 0.25  # of a one-way table's variance
+_REACH = 0.4  # of a feature's range, over which the correlation of two bands' changes falls to 1/e
+_LATER = 0.03  # with no prior, an interaction's steps are damped more, so it takes only what one-way tables cannot
+
+
+class Rows(NamedTuple):
+    encoded: Floats  # [N, F]
+    bins: Ints  # [F, N]
+    amounts: Floats  # the weight or exposure of each row
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """A term of the solver, for a table's values or for one of its slopes."""
+
+    table: Table
+    term: Term
+    parts: Mapping[Channel, Floats | float]  # what each channel gains for a unit of the term
+    has_held_cells: bool
+
+    def applied(self, table: Table, steps: Floats) -> Table:
+        return self.added(table, {channel: steps * part for channel, part in self.parts.items()})
+
+    @staticmethod
+    def added(table: Table, steps: Mapping[Channel, Floats]) -> Table:
+        cells = dict(zip(table.channels, table.values.T, strict=True))
+        cells |= {channel: cells.get(channel, 0.0) + step for channel, step in steps.items()}
+        return replace(table, channels=tuple(cells), values=np.column_stack(list(cells.values())))
+
+
+def changes_of(model: Model, rows: Rows, tables: Sequence[Table], unit: float, *, has_prior: bool) -> list[Change]:
+    one_way = {table.columns[0] for table in tables if len(table.columns) == 1}
+    worths = [1.0 if len(table.columns) == 1 else _INTERACTION_SHARE for table in tables]
+    directed = {model.position(name) for name in model.record.monotone}
+    changes = []
+    for table, worth in zip(tables, worths, strict=True):
+        cells = table.locate(rows.bins)
+        weights = np.bincount(cells, rows.amounts, table.cells)
+        size = unit * (_DRIFT * np.sqrt(worth / sum(worths)) if has_prior else 1.0 if worth == 1 else _LATER)
+        basis = size * (_prior_basis(model, rows, table, one_way) if has_prior else np.eye(table.cells))
+        held, regions = _set_by_hand(model, rows, table, cells)
+        if np.count_nonzero(weights) > 1:
+            values = _holding(basis - _pivot(model, table, weights) @ basis, held, regions)
+            changes.append(Change(table, Term(cells, values), {Channel(0): 1.0}, bool(held.any())))
+        for channel in table.channels:
+            if channel.part == "slope" and not directed & {channel.column, *table.columns}:
+                changes += _slope_change(model, rows, table, channel, Term(cells, _holding(basis, held, [])))
+    return [change for change in changes if change.term.basis.size]
+
+
+def coarse_table(model: Model, rows: Rows, column: int, one_way: GridTable | None, n_groups: int) -> GridTable:
+    """Zeros, on runs of neighbouring bands or on the commonest labels."""
+    axis = one_way.axes[0] if one_way else Axis(column, np.arange(model.features[column].n_bins, dtype=np.int32))
+    places, shares = _places(model, rows, axis)
+    ranks = np.argsort(np.argsort(np.where(np.isnan(places), -shares, np.inf), kind="stable"))
+    last_rank = min(2 * n_groups, np.count_nonzero(shares[np.isnan(places)]))
+    groups = np.where(np.isnan(places), n_groups + np.minimum(ranks, last_rank), np.nan_to_num(places) * n_groups)
+    coarse = axis_of(column, groups.astype(np.int32)[axis.levels])
+    return GridTable((coarse,), (Channel(0),), np.zeros((coarse.size, 1)))
+
+
+def ordered_bins(model: Model, column: int) -> Ints:
+    """A number's intervals, or the known labels of a feature that has a direction."""
+    feature, record = model.features[column], model.record
+    if isinstance(feature, NumericFeature) and not feature.nominal:
+        return np.arange(feature.first_interval, feature.n_bins, dtype=np.int32)
+    labels = np.arange(1, feature.n_bins - 1 if feature.name in record.trends | record.monotone else 1, dtype=np.int32)
+    return np.setdiff1d(labels, np.array(feature.unknown_bins or (), np.int32))
+
+
+def _places(model: Model, rows: Rows, axis: Axis) -> tuple[Floats, Floats]:
+    """Each level's place from 0 to 1, or NaN if it has no order, and its share. A thin band still takes some room."""
+    by_bin = np.bincount(rows.bins[axis.column], rows.amounts, len(axis.levels)) / rows.amounts.sum()
+    shares, places = np.bincount(axis.levels, by_bin).astype(np.float64), np.full(axis.size, np.nan)
+    if order := list(dict.fromkeys(axis.levels[ordered_bins(model, axis.column)].tolist())):
+        widths = shares[order] + 1 / len(order)
+        places[order] = (np.cumsum(widths) - widths / 2) / widths.sum()
+    return places, shares
+
+
+def _prior_basis(model: Model, rows: Rows, table: Table, one_way: set[int]) -> Floats:
+    """Neighbouring bands change alike. An interaction leaves to a one-way table what that can take."""
+    if not isinstance(table, GridTable):
+        return np.eye(table.cells)
+    bases = []
+    for axis in table.axes:
+        places, shares = _places(model, rows, axis)
+        covariance = np.nan_to_num(np.exp(-np.abs(places - places[:, None]) / _REACH))
+        np.fill_diagonal(covariance, 1.0)
+        basis = basis_of(covariance)
+        others_have_tables = len(table.axes) > 1 and one_way >= set(table.columns) - {axis.column}
+        bases.append(basis - shares @ basis if others_have_tables and axis.size > 1 else basis)
+    return np.asarray(reduce(np.kron, bases))
+
+
+def _pivot(model: Model, table: Table, weights: Floats) -> Floats:
+    """The mean of cells that stays as it is: a filed table's base level if it has one, or else that over the rows."""
+    is_base = (weights > 0) & ~table.values.any(axis=1)
+    has_base = model.record.filed and len(table.columns) == 1 and is_base.sum() == 1
+    return is_base.astype(np.float64) if has_base else weights / weights.sum()
+
+
+def _set_by_hand(model: Model, rows: Rows, table: Table, cells: Ints) -> tuple[Mask, list[Floats]]:
+    """The cells that keep their values, and the rows of each such cell in a wider table, which must not undo it."""
+    held, regions = np.zeros(table.cells, np.bool_), []
+    for override in model.record.overrides:
+        columns = [model.position(band.feature) for band in override.bands]
+        if override.merged or not columns or not set(columns) <= set(table.columns):
+            continue
+        masks = {column: band.bins(model.features[column]) for column, band in zip(columns, override.bands, strict=True)}
+        if isinstance(table, GridTable) and len(columns) == len(table.columns):
+            levels = [np.unique(axis.levels[masks[axis.column]]) for axis in table.axes]
+            held.reshape(table.shape)[np.ix_(*levels)] = True
+            continue
+        inside = np.logical_and.reduce([mask[rows.bins[column]] for column, mask in masks.items()])
+        if len(columns) == len(table.columns):
+            held[cells[inside]] = True
+        elif inside.any():
+            regions.append(np.bincount(cells, rows.amounts * inside, table.cells) / (rows.amounts @ inside))
+    return held, regions
+
+
+def _holding(basis: Floats, held: Mask, regions: Sequence[Floats]) -> Floats:
+    """The prior, given that the held cells and the means of the regions do not change."""
+    equations = np.vstack([basis[held], *(region @ basis for region in regions)])
+    if len(equations := equations[np.abs(equations).max(axis=1) > 1e-9 * np.abs(basis).max()]):
+        basis = basis @ null_space(equations, 1e-9)
+    return np.where(held[:, None], 0.0, basis)
+
+
+def _slope_change(model: Model, rows: Rows, table: Table, slope: Channel, term: Term) -> Iterator[Change]:
+    """A slope turns about the mean of its cell's rows, and its term is in their standard deviations."""
+    feature = model.features[slope.column]
+    assert isinstance(feature, NumericFeature) and feature.clip
+    acts = rows.bins[slope.column] >= feature.first_interval
+    distances = np.where(acts, rows.encoded[:, slope.column].clip(*feature.clip) - feature.centre, 0.0)
+    weights = np.bincount(term.cells, rows.amounts * acts, table.cells)
+    means = np.bincount(term.cells, rows.amounts * distances, table.cells) / np.where(weights > 0, weights, 1.0)
+    distances = (distances - means[term.cells]) * acts
+    spread = float(np.sqrt(np.average(distances**2, weights=rows.amounts)))
+    if spread > 1e-12 * np.abs(means).max():
+        parts = {slope: (weights > 0) / spread, slope._replace(part="offset"): means / spread}
+        yield Change(table, term._replace(scales=distances / spread), parts, has_held_cells=False)

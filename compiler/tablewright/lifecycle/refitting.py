@@ -1,0 +1,154 @@
+"""`tw.refit`."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from tablewright.algebra.derivation import as_model, derive
+from tablewright.algebra.unknown_inputs import with_unknown_rule
+from tablewright.data.intake import sample_for
+from tablewright.data.objectives import Objective
+from tablewright.data.outliers import capped
+from tablewright.data.samples import Sample
+from tablewright.fitting.likelihood import Likelihood
+from tablewright.fitting.refitting import refitted
+from tablewright.fitting.refitting.changes import Rows
+from tablewright.fitting.totals import raw_scores, shift_to_total, shifted
+from tablewright.monotone import check_monotone
+from tablewright.review.scorecards.keeping import with_card_of
+from tablewright_runtime.arrays import Ints, Mask
+from tablewright_runtime.errors import TablewrightError, listed
+from tablewright_runtime.features import bin_rows
+from tablewright_runtime.model import Model
+from tablewright_runtime.tables import Table
+
+_RUNAWAY = 10.0  # a change on the link scale that only a band with no events gets
+
+
+def refit(
+    model: Any,
+    X: Any,
+    y: Any,
+    frozen: str | Sequence[str | Sequence[str]] = (),
+    exposure: Any = None,
+    sample_weight: Any = None,
+    *,
+    offset: Any = None,
+    groups: Any = None,
+    penalty: float = 1.0,
+) -> Model:
+    """The model with its values estimated again on new rows. It keeps its bands, directions and hand-set cells.
+
+    Args:
+        model: A model of one score, a fitted estimator or a path. A card stays a card, on the same scale.
+        X: The new rows. They become the reference.
+        y: Their target. This and the next four may also name a column of X.
+        frozen: Features whose tables all keep their values. A list of names in place of one freezes just that table.
+        exposure: For a model of a rate.
+        sample_weight: The weight of each row.
+        offset: Numbers on the link scale that are added to the score while it is fitted.
+        groups: An id for each row. Rows that share one are not counted as independent evidence.
+        penalty: Multiplies the pull toward the old values, which is estimated from the rows. With 0 there is none.
+    """
+    parent = as_model(model)
+    objective, frozen_tables = _objective(parent), _frozen_tables(parent, frozen)
+    if not isinstance(penalty, Real) or not 0 <= float(penalty) < math.inf:
+        raise TablewrightError(f"penalty cannot be {penalty!r}. Give 0 for none, or a multiple of the usual one.")
+    if y is None:
+        raise TablewrightError("A refit needs the target of each row. Pass y (--target).")
+    sample = sample_for(parent, X, y, sample_weight, exposure, groups=groups, offset=offset)
+    if objective.link != "identity" and (not sample.y.any() or (objective.link == "logit" and sample.y.min() == 1)):
+        raise TablewrightError("The rows all have the same outcome, so no value can be estimated. Pass more rows.")
+    bins = bin_rows(parent.features, sample.rows)
+    learned, totalled = capped(sample, bins) if penalty and objective.link != "logit" else (sample, sample)
+    if not (known := _known_rows(parent, bins)).all():
+        learned, bins = learned.take(np.flatnonzero(known)), bins[:, known]
+    likelihood = Likelihood.of(objective, learned)
+    likelihood = replace(likelihood, offset=likelihood.offset + raw_scores(parent, learned.rows)[:, 0])
+    sums = refitted(parent, Rows(learned.rows, bins, learned.amounts), likelihood, frozen_tables, float(penalty))
+    changes = (new.values[:, :1] - old.values[:, :1] for old, new in zip(parent.sums.tables, sums.tables, strict=False))
+    if not penalty and objective.link != "identity" and any(np.ptp(change) > _RUNAWAY for change in changes):
+        warnings.warn("Some bands have no events, so with no penalty their values run off. Keep it.", stacklevel=2)
+
+    new = _under_the_rule(replace(parent, sums=sums), frozen_tables)
+    if penalty:
+        new = shifted(new, shift_to_total(new, totalled if objective.link == "identity" else sample))
+    if broken := [verdict for verdict in check_monotone(new) if verdict.status == "broken"]:
+        raise TablewrightError(f"The refit cannot keep a constraint. {broken[0]} Freeze {broken[0].feature!r}.")
+    new = _recorded(parent, new.with_encoded_reference(sample.rows, sample.amounts), sample, frozen_tables, penalty)
+    return with_card_of(parent, new, sample)
+
+
+def _objective(model: Model) -> Objective:
+    if model.sums.n_outputs > 1:
+        raise TablewrightError(
+            f"A refit estimates one score, and this model has {model.sums.n_outputs}. Use tw.calibrate, or fit afresh."
+        )
+    if model.record.classes and model.link != "logit":
+        raise TablewrightError(
+            f"A classifier is refitted on the log odds, and this has the {model.link} link. Fit a new model."
+        )
+    return Objective.of(model)
+
+
+def _frozen_tables(model: Model, frozen: str | Sequence[str | Sequence[str]] | None) -> list[Table]:
+    found: list[Table] = []
+    for entry in [frozen] if isinstance(frozen, str) else frozen or ():
+        is_table = isinstance(entry, list | tuple)
+        columns = {model.position(str(name)) for name in (entry if is_table else [entry])}
+        if is_table:
+            if not (tables := [table for table in model.sums.tables if columns == set(table.columns)]):
+                raise TablewrightError(f"The model has no table on just {listed(entry)}. Freeze a feature instead.")
+        else:
+            tables = [t for t in model.sums.tables if columns & {*t.columns, *(c.column for c in t.channels)}]
+        found += tables
+    return list(dict.fromkeys(found))
+
+
+def _known_rows(model: Model, bins: Ints) -> Mask:
+    """An input that is scored by a rule says nothing of the bands that the rule borrows from."""
+    known, names = np.ones(bins.shape[1], np.bool_), []
+    for column, feature in enumerate(model.features if model.record.unknown and model.reference else ()):
+        unseen = np.isin(np.arange(feature.n_bins), feature.unknown_bins or ())
+        unseen &= model.require_reference()[column] == 0  # the rest are pooled labels, which have a value
+        if unseen.any() and any(column in table.columns for table in model.sums.tables):
+            rows = unseen[bins[column]]
+            known, names = known & ~rows, names + [feature.name] * bool(rows.any())
+    count = f"{(~known).sum():,} of {len(known):,} rows have a blank, code or label of {listed(names)} that has no band"
+    if known.mean() < 0.5:
+        raise TablewrightError(f"{count}. A refit keeps the bands: spell them as training did, or fit a new model.")
+    if names:
+        warnings.warn(f"{count}. They count only toward the total.", stacklevel=3)
+    return known
+
+
+def _under_the_rule(model: Model, frozen: Sequence[Table]) -> Model:
+    """Unknown inputs follow the new values, in the features that have only new values."""
+    if model.record.unknown not in ("average", "worst") or model.reference is None:
+        return model
+    held = {column for table in frozen for column in table.columns}
+    moving = {column for table in model.sums.tables if table not in frozen for column in table.columns}
+    features = (replace(f, unknown_bins=()) if c in held - moving else f for c, f in enumerate(model.features))
+    ruled = with_unknown_rule(
+        replace(model, features=tuple(features)), model.record.unknown, low_is_risky=model.record.low_is_risky
+    )
+    return replace(model, sums=ruled.sums)
+
+
+def _recorded(parent: Model, model: Model, sample: Sample, frozen: Sequence[Table], penalty: float) -> Model:
+    overrides = tuple(cell for cell in parent.record.overrides if cell.bands)
+    note = f"Its values were estimated again on {len(sample):,} rows{'' if penalty else ', with no penalty'}."
+    if names := dict.fromkeys(" x ".join(parent.features[c].name for c in table.columns) for table in frozen):
+        note += f" Frozen tables: {listed(names)}."
+    if n_held := sum(not cell.merged for cell in overrides):
+        note += f" Cells kept as they were set by hand: {n_held:,}."
+    if len(overrides) < len(parent.record.overrides):
+        note += " The base, which was set by hand, follows the new rows."
+    trained_with = parent.record.trained_with if sample.exposure is None else "offset"
+    fields = {"overrides": overrides, "class_weight": 1.0, "trained_with": trained_with}
+    return derive(model, parent, "refit", {"penalty": float(penalty)}, fitted_on=sample.rows, note=note, **fields)
