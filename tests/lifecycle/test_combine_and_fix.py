@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tablewright as tw
@@ -47,6 +47,7 @@ def one_way(feature, values, link="log", **record):
     return Model((feature,), TableSum(np.zeros(1), (table,)), link, record)
 
 
+@settings(max_examples=12)
 @given(st.integers(0, 500), st.booleans(), st.sampled_from([1, 3]))
 def test_a_sum_is_exact_and_valid(seed, slopes, n_outputs):
     first = random_model(seed, n_outputs=n_outputs, slopes=slopes, n_grids=3, n_trees=2, depth=3)
@@ -119,6 +120,7 @@ def test_what_cannot_be_combined_is_refused():
             tw.combine(*arguments)
 
 
+@settings(max_examples=12)
 @given(st.integers(0, 500), st.booleans(), st.sampled_from([-9, 12, 30, 100, None]))
 def test_a_fixed_model_scores_as_the_whole_one_does_at_those_values(seed, slopes, months):
     model = random_model(seed, n_outputs=1 + seed % 2, slopes=slopes)

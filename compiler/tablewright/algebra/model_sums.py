@@ -18,7 +18,7 @@ from tablewright_runtime.limits import check_limit
 from tablewright_runtime.model import Model
 from tablewright_runtime.overrides import Band, Override
 from tablewright_runtime.tables import Table, TableSum
-from tablewright_runtime.unknowns import with_unkncode_bins
+from tablewright_runtime.unknowns import with_unknown_bins
 
 
 class _Use(NamedTuple):
@@ -38,7 +38,7 @@ def sum_of_models(models: Sequence[Model]) -> Model:
     uses: dict[str, list[_Use]] = {}
     for number, model in enumerate(models):
         sloped = {column for _, column in model.sums.slopes}
-        for column, feature in enumerate(with_unkncode_bins(model.features, model.reference)):
+        for column, feature in enumerate(with_unknown_bins(model.features, model.reference)):
             if isinstance(feature, NumericFeature) and column not in sloped:
                 feature = replace(feature, clip=None, usual_range=None)
             uses.setdefault(feature.name, []).append(_Use(number, column, feature))
@@ -89,9 +89,9 @@ def _marked(feature: Feature, uses: Sequence[_Use], origins: Sequence[Ints], ref
         (use.feature, bins) for use, bins in zip(uses, origins, strict=True) if use.model in (refusing or [use.model])
     ]
     masks = np.array([_unknown(feature, part, bins) for part, bins in parts], np.bool_).reshape(-1, feature.n_bins)
-    unkncode_bins = tuple(np.flatnonzero(masks.any(axis=0) if refusing else masks.all(axis=0)).tolist())
+    unknown_bins = tuple(np.flatnonzero(masks.any(axis=0) if refusing else masks.all(axis=0)).tolist())
     if not isinstance(feature, NumericFeature):
-        return replace(feature, unkncode_bins=unkncode_bins)
+        return replace(feature, unknown_bins=unknown_bins)
     ranges = [part.valid_range for part, _ in parts if isinstance(part, NumericFeature) and part.valid_range]
     low = max((low for low, _ in ranges if low is not None), default=None)
     high = min((high for _, high in ranges if high is not None), default=None)
@@ -100,12 +100,12 @@ def _marked(feature: Feature, uses: Sequence[_Use], origins: Sequence[Ints], ref
             f"One model takes {feature.name!r} up to {high:g} and another from {low:g}, so no number is valid in both. "
             "Fit them on the same unit, or rename one."
         )
-    return replace(feature, unkncode_bins=unkncode_bins, valid_range=(low, high) if ranges else None)
+    return replace(feature, unknown_bins=unknown_bins, valid_range=(low, high) if ranges else None)
 
 
 def _unknown(feature: Feature, part: Feature, origins: Ints) -> Mask:
     """For each common bin, whether the part never saw it. Another part's special code may be out of its range."""
-    mask = np.isin(origins, part.unkncode_bins or ())
+    mask = np.isin(origins, part.unknown_bins or ())
     if isinstance(feature, NumericFeature) and isinstance(part, NumericFeature) and part.valid_range:
         (low, high), codes, code_bins = part.valid_range, np.array(feature.specials), slice(1, feature.first_interval)
         outside = (codes < (-math.inf if low is None else low)) | (codes > (math.inf if high is None else high))

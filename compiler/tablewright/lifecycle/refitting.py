@@ -70,13 +70,13 @@ def refit(
         learned, bins = learned.take(np.flatnonzero(known)), bins[:, known]
     likelihood = Likelihood.of(objective, learned)
     likelihood = replace(likelihood, offset=likelihood.offset + raw_scores(parent, learned.rows)[:, 0])
-    sums = refitted(parent, Rows(learned.rows, bins, learned.amounts), likelihood, frozen_tables, float(penalty))
-    changes = (new.values[:, :1] - old.values[:, :1] for old, new in zip(parent.sums.tables, sums.tables, strict=False))
+    new = refitted(parent, Rows(learned.rows, bins, learned.amounts), likelihood, frozen_tables, float(penalty))
+    changes = (b.values[:, 0] - a.values[:, 0] for a, b in zip(parent.sums.tables, new.sums.tables, strict=False))
     if not penalty and objective.link != "identity" and any(np.ptp(change) > _RUNAWAY for change in changes):
         warnings.warn("Some bands have no events, so with no penalty their values run off. Keep it.", stacklevel=2)
 
-    new = _under_the_rule(replace(parent, sums=sums), frozen_tables)
-    if penalty:
+    new = _under_the_rule(new, frozen_tables)
+    if penalty or parent.record.overrides:
         new = shifted(new, shift_to_total(new, totalled if objective.link == "identity" else sample))
     if broken := [verdict for verdict in check_monotone(new) if verdict.status == "broken"]:
         raise TablewrightError(f"The refit cannot keep a constraint. {broken[0]} Freeze {broken[0].feature!r}.")
@@ -141,7 +141,7 @@ def _under_the_rule(model: Model, frozen: Sequence[Table]) -> Model:
 
 
 def _recorded(parent: Model, model: Model, sample: Sample, frozen: Sequence[Table], penalty: float) -> Model:
-    overrides = tuple(cell for cell in parent.record.overrides if cell.bands)
+    overrides = tuple(cell for cell in model.record.overrides if cell.bands)
     note = f"Its values were estimated again on {len(sample):,} rows{'' if penalty else ', with no penalty'}."
     if names := dict.fromkeys(" x ".join(parent.features[c].name for c in table.columns) for table in frozen):
         note += f" Frozen tables: {listed(names)}."

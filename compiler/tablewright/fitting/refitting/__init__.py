@@ -5,12 +5,14 @@ then each table in turn takes what credibility allows of the rest.
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace as replace_fields
 
 from tablewright.fitting.credibility import of_labels
 from tablewright.fitting.likelihood import Likelihood
-from tablewright.fitting.refitting.changes import Change, Rows, changes_of, coarse_table
+from tablewright.fitting.refitting.changes import DRIFT, Change, Rows, changes_of, coarse_table, gaps_of, held_cells
 from tablewright.fitting.refitting.directions import movable, step_bounds
 from tablewright.fitting.solver import solve
 from tablewright_runtime.errors import TablewrightError
@@ -19,12 +21,12 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Channel, GridTable, Table, TableSum
 
 _MOST_TOGETHER, _MOST_WITHOUT_PENALTY = 1_000, 2_500  # numbers, whose cube the time grows with
-_MOST_GROUPS = 16  # in a coarse change
+_MOST_GROUPS, _MOST_MONOTONE_GROUPS = 32, 256  # in a coarse change, which can undo only the steps between its groups
 _LEAST_EVIDENCE = 3.0  # a Bayes factor of 20, since a large model has hundreds of tables to be fooled by
 
 
-def refitted(model: Model, rows: Rows, likelihood: Likelihood, frozen: Collection[Table], penalty: float) -> TableSum:
-    """The model's sum with new values. The likelihood's offset includes the old raw score."""
+def refitted(model: Model, rows: Rows, likelihood: Likelihood, frozen: Collection[Table], penalty: float) -> Model:
+    """The model with new values, and new indicated ones for its overrides. The likelihood's offset has the old score."""
     tables = list(model.sums.tables)
     unfrozen = [table for table in tables if table not in frozen]
     size = sum(table.cells * (1 + sum(c.part == "slope" for c in table.channels)) for table in unfrozen)
@@ -37,11 +39,19 @@ def refitted(model: Model, rows: Rows, likelihood: Likelihood, frozen: Collectio
     together = movable(model, _coarse_tables(model, rows, unfrozen) if is_large else unfrozen)
     changes = changes_of(model, rows, together, likelihood.unit, has_prior=bool(penalty))
     inequalities, floors = step_bounds(model, changes, likelihood.unit)
-    terms = [change.term for change in changes]
+    gaps, overrides = list(gaps_of(model, rows, likelihood.unit * (DRIFT if penalty else 1.0))), [*model.record.overrides]
+    for positions, term in gaps:
+        by_hand = np.array([0.0, *(overrides[position].change for position in positions)])
+        likelihood = replace(likelihood, offset=likelihood.offset - by_hand[term.cells])
+    terms = [*(change.term for change in changes), *(term for _, term in gaps)]
+    inequalities = np.pad(inequalities, ((0, 0), (0, sum(len(term.basis) for _, term in gaps))))
     shift, values, raw = solve(likelihood, terms, inequalities, np.zeros(len(rows.amounts)), floors, "estimated", penalty)
+    for (positions, _), moves in zip(gaps, values[len(changes) :], strict=True):
+        for position, move in zip(positions, moves[1:].tolist(), strict=True):
+            overrides[position] = replace_fields(overrides[position], change=overrides[position].change - move)
 
     changed: dict[Table, Table] = {}
-    for change, steps in zip(changes, values, strict=True):
+    for change, steps in zip(changes, values, strict=False):
         changed[change.table] = change.applied(changed.get(change.table, change.table), steps)
     for table in unfrozen if is_large else ():
         if table not in together and _may_move_alone(model, table):
@@ -52,7 +62,8 @@ def refitted(model: Model, rows: Rows, likelihood: Likelihood, frozen: Collectio
                 steps = found.effects.clip(-likelihood.unit, likelihood.unit)  # one Newton step is good only so far
                 changed[table], raw = Change.added(table, {Channel(0): steps}), raw + steps[cells]
     coarse = [changed[table] for table in together if table in changed and table not in tables]
-    return TableSum(model.sums.intercept + shift, _with_coarse([changed.get(t, t) for t in tables], coarse))
+    sums = TableSum(model.sums.intercept + shift, _with_coarse([changed.get(t, t) for t in tables], coarse))
+    return replace(model, sums=sums, record=model.record.replace(overrides=tuple(overrides)))
 
 
 def _coarse_tables(model: Model, rows: Rows, tables: Sequence[Table]) -> list[Table]:
@@ -67,17 +78,16 @@ def _coarse_tables(model: Model, rows: Rows, tables: Sequence[Table]) -> list[Ta
     chosen: list[Table] = []
     for column in columns:
         if (grid := one_way.get(column)) is None or grid in tables:
-            is_small = grid is not None and grid.cells <= 2 * n_groups
-            chosen.append(grid if grid and is_small else coarse_table(model, rows, column, grid, n_groups))
+            most = _MOST_MONOTONE_GROUPS if model.features[column].name in model.record.monotone else n_groups
+            chosen.append(grid if grid and grid.cells <= most else coarse_table(model, rows, column, grid, most))
     return chosen
 
 
 def _may_move_alone(model: Model, table: Table) -> bool:
     """A step for each cell knows nothing of directions or of cells set by hand."""
     names, record = {model.features[column].name for column in table.columns}, model.record
-    set_by_hand = [{band.feature for band in cell.bands} for cell in record.overrides if cell.bands]
     directed = record.monotone.keys() | (record.trends.keys() if len(names) == 1 else set())
-    return table.cells > 1 and not names & directed and not any(features <= names for features in set_by_hand)
+    return table.cells > 1 and not names & directed and not held_cells(model, table).any()
 
 
 def _with_coarse(tables: list[Table], coarse: Sequence[Table]) -> tuple[Table, ...]:

@@ -10,12 +10,13 @@ from scipy.linalg import null_space
 
 from tablewright.fitting.solver import Term, basis_of
 from tablewright_runtime.arrays import Floats, Ints, Mask
+from tablewright_runtime.contributions import cell_shares
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.grids import axis_of
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Axis, Channel, GridTable, Table
 
-_DRIFT = 0.15  # the prior's standard deviation of a row's whole change, on the link scale, before the rows revise it
+DRIFT = 0.15  # the prior's standard deviation of a row's whole change, on the link scale, before the rows revise it
 _INTERACTION_SHARE = 0.25  # of a one-way table's variance
 _REACH = 0.4  # of a feature's range, over which the correlation of two bands' changes falls to 1/e
 _LATER = 0.03  # with no prior, an interaction's steps are damped more, so it takes only what one-way tables cannot
@@ -54,15 +55,15 @@ def changes_of(model: Model, rows: Rows, tables: Sequence[Table], unit: float, *
     for table, worth in zip(tables, worths, strict=True):
         cells = table.locate(rows.bins)
         weights = np.bincount(cells, rows.amounts, table.cells)
-        size = unit * (_DRIFT * np.sqrt(worth / sum(worths)) if has_prior else 1.0 if worth == 1 else _LATER)
+        size = unit * (DRIFT * np.sqrt(worth / sum(worths)) if has_prior else 1.0 if worth == 1 else _LATER)
         basis = size * (_prior_basis(model, rows, table, one_way) if has_prior else np.eye(table.cells))
-        held, regions = _set_by_hand(model, rows, table, cells)
+        held = held_cells(model, table)
         if np.count_nonzero(weights) > 1:
-            values = _holding(basis - _pivot(model, table, weights) @ basis, held, regions)
+            values = _holding(basis - _pivot(model, table, weights) @ basis, held)
             changes.append(Change(table, Term(cells, values), {Channel(0): 1.0}, bool(held.any())))
         for channel in table.channels:
             if channel.part == "slope" and not directed & {channel.column, *table.columns}:
-                changes += _slope_change(model, rows, table, channel, Term(cells, _holding(basis, held, [])))
+                changes += _slope_change(model, rows, table, channel, Term(cells, _holding(basis, held)))
     return [change for change in changes if change.term.basis.size]
 
 
@@ -71,7 +72,7 @@ def coarse_table(model: Model, rows: Rows, column: int, one_way: GridTable | Non
     axis = one_way.axes[0] if one_way else Axis(column, np.arange(model.features[column].n_bins, dtype=np.int32))
     places, shares = _places(model, rows, axis)
     ranks = np.argsort(np.argsort(np.where(np.isnan(places), -shares, np.inf), kind="stable"))
-    last_rank = min(2 * n_groups, np.count_nonzero(shares[np.isnan(places)]))
+    last_rank = min(n_groups, np.count_nonzero(shares[np.isnan(places)]))
     groups = np.where(np.isnan(places), n_groups + np.minimum(ranks, last_rank), np.nan_to_num(places) * n_groups)
     coarse = axis_of(column, groups.astype(np.int32)[axis.levels])
     return GridTable((coarse,), (Channel(0),), np.zeros((coarse.size, 1)))
@@ -118,32 +119,45 @@ def _pivot(model: Model, table: Table, weights: Floats) -> Floats:
     return is_base.astype(np.float64) if has_base else weights / weights.sum()
 
 
-def _set_by_hand(model: Model, rows: Rows, table: Table, cells: Ints) -> tuple[Mask, list[Floats]]:
-    """The cells that keep their values, and the rows of each such cell in a wider table, which must not undo it."""
-    held, regions = np.zeros(table.cells, np.bool_), []
-    for override in model.record.overrides:
-        columns = [model.position(band.feature) for band in override.bands]
-        if override.merged or not columns or not set(columns) <= set(table.columns):
-            continue
-        masks = {column: band.bins(model.features[column]) for column, band in zip(columns, override.bands, strict=True)}
-        if isinstance(table, GridTable) and len(columns) == len(table.columns):
-            levels = [np.unique(axis.levels[masks[axis.column]]) for axis in table.axes]
-            held.reshape(table.shape)[np.ix_(*levels)] = True
-            continue
-        inside = np.logical_and.reduce([mask[rows.bins[column]] for column, mask in masks.items()])
-        if len(columns) == len(table.columns):
-            held[cells[inside]] = True
-        elif inside.any():
-            regions.append(np.bincount(cells, rows.amounts * inside, table.cells) / (rows.amounts @ inside))
-    return held, regions
+def held_cells(model: Model, table: Table) -> Mask:
+    """Those that were set by hand."""
+    held = np.zeros(table.cells, np.bool_)
+    for masks in _regions(model).values():
+        if masks.keys() == set(table.columns):
+            shares = tuple(masks.get(column, np.ones(0)).astype(np.float64) for column in range(len(model.features)))
+            held |= cell_shares(table, model.features, shares) > 0
+    return held
 
 
-def _holding(basis: Floats, held: Mask, regions: Sequence[Floats]) -> Floats:
-    """The prior, given that the held cells and the means of the regions do not change."""
-    equations = np.vstack([basis[held], *(region @ basis for region in regions)])
-    if len(equations := equations[np.abs(equations).max(axis=1) > 1e-9 * np.abs(basis).max()]):
-        basis = basis @ null_space(equations, 1e-9)
-    return np.where(held[:, None], 0.0, basis)
+def gaps_of(model: Model, rows: Rows, size: float) -> Iterator[tuple[list[int], Term]]:
+    """Terms for how far the rows put each hand-set cell from its value, so that no other cell makes up for it.
+
+    Each comes with the positions of its overrides in the record. Its first cell is that of all other rows.
+    """
+    by_table: dict[frozenset[int], list[int]] = {}
+    for position, masks in (regions := _regions(model)).items():
+        by_table.setdefault(frozenset(masks), []).append(position)
+    for positions in by_table.values():
+        cells = np.zeros(len(rows.amounts), np.int32)
+        for cell, position in enumerate(positions, 1):
+            cells[np.logical_and.reduce([mask[rows.bins[column]] for column, mask in regions[position].items()])] = cell
+        yield positions, Term(cells, size * np.eye(1 + len(positions))[:, 1:])
+
+
+def _regions(model: Model) -> dict[int, dict[int, Mask]]:
+    """By position in the record, the bins of each cell whose value was typed."""
+    by_name = {feature.name: (column, feature) for column, feature in enumerate(model.features)}
+    return {
+        position: {by_name[band.feature][0]: band.bins(by_name[band.feature][1]) for band in cell.bands}
+        for position, cell in enumerate(model.record.overrides)
+        if cell.bands and not cell.merged
+    }
+
+
+def _holding(basis: Floats, held: Mask) -> Floats:
+    """The prior, given that the held cells do not change."""
+    equations = basis[held & (np.abs(basis).max(axis=1) > 1e-9 * np.abs(basis).max())]
+    return np.where(held[:, None], 0.0, basis @ null_space(equations, 1e-9) if len(equations) else basis)
 
 
 def _slope_change(model: Model, rows: Rows, table: Table, slope: Channel, term: Term) -> Iterator[Change]:
