@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 FRONT_ENDS = {"train", "importers", "directrs"}
 BACK_ENDS = {"targets", "verification"}
-APPLICATIONS = {"review", "deployment", "spark", "cli"}
+APPLICATIONS = {"review", "lifecycle", "deployment", "spark", "cli"}
 MUST_NOT_IMPORT = {
     **dict.fromkeys(FRONT_ENDS, BACK_ENDS | APPLICATIONS),
     "algebra": FRONT_ENDS | BACK_ENDS | APPLICATIONS,
@@ -18,6 +18,7 @@ MUST_NOT_IMPORT = {
     "verification": FRONT_ENDS | APPLICATIONS,
     "datafiles": BACK_ENDS | APPLICATIONS,
     "review": {"deployment", "spark", "cli"},
+    "lifecycle": FRONT_ENDS | BACK_ENDS | {"deployment", "spark", "cli"},
     "deployment": {"cli"},
     "spark": {"cli"},
 }

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from tablewright.directrs.formulas import formula as formula
     from tablewright.directrs.importance_comparison import compare_importance as compare_importance
     from tablewright.importers.compiling import compile as compile
+    from tablewright.lifecycle.calibrating import calibrate as calibrate
+    from tablewright.lifecycle.combining import combine as combine
+    from tablewright.lifecycle.fixing import fix as fix
+    from tablewright.lifecycle.refitting import refit as refit
     from tablewright.review.band_table import bands as bands
     from tablewright.review.difference import diff as diff
     from tablewright.review.evaluation import evaluate as evaluate
@@ -55,6 +59,8 @@ _HOMES = {
     "anova": "tablewright.algebra.anova",
     "bands": "tablewright.review.band_table",
     "build": "tablewright.deployment.building",
+    "calibrate": "tablewright.lifecycle.calibrating",
+    "combine": "tablewright.lifecycle.combining",
     "compare_importance": "tablewright.directrs.importance_comparison",
     "compare_interactions": "tablewright.train.comparison",
     "compare_sizes": "tablewright.train.comparison",
@@ -70,12 +76,14 @@ _HOMES = {
     "export_sql_tables": "tablewright.targets.sql",
     "export_workbook": "tablewright.review.workbook",
     "fit_spark": "tablewright.spark",
+    "fix": "tablewright.lifecycle.fixing",
     "formula": "tablewright.directrs.formulas",
     "import_workbook": "tablewright.review.workbook",
     "load": "tablewright_runtime.modelfile",
     "plot": "tablewright.review.plotting",
     "read_labelled": "tablewright.datafiles",
     "read_table": "tablewright.datafiles",
+    "refit": "tablewright.lifecycle.refitting",
     "report": "tablewright.review.reporting",
     "score_file": "tablewright.datafiles",
     "score_spark": "tablewright.spark",

@@ -67,7 +67,11 @@ def sum_of_models(models: Sequence[Model]) -> Model:
     rule, low_is_risky = ("refuse", False) if refusing else rules.pop() if len(rules) == 1 else (None, False)
     classes = next((model.record.classes for model in models if model.record.classes), ())
     record = models[0].record.replace(
-        unknown=rule, low_is_risky=low_is_risky, classes=classes, overrides=tuple(overrides)
+        filed=all(model.record.filed for model in models),
+        unknown=rule,
+        low_is_risky=low_is_risky,
+        classes=classes,
+        overrides=tuple(overrides),
     )
     has_reference = len(reference) == len(features)
     return Model(tuple(features), sums, models[0].link, record, tuple(reference) if has_reference else None)

@@ -54,6 +54,7 @@ class LabelledRows:
     sample_weight: Floats | None
     exposure: Floats | None
     groups: pa.Array | None = None  # ids of rows that belong together
+    offset: Floats | None = None
 
     @property
     def amounts(self) -> Floats | None:
@@ -88,6 +89,7 @@ def read_labelled(
     drop: Sequence[str] = (),
     keep: Sequence[str] = (),
     group_by: str | None = None,
+    offset: str | None = None,
     **options: Unpack[ReadOptions],
 ) -> LabelledRows:
     """Reads the features of `model`, or the named `features`, or else every column that is fit to train on.
@@ -102,10 +104,11 @@ def read_labelled(
         drop: Columns to leave out.
         keep: Ids, dates or empty columns to train on. Others are left out with a `DataNote`.
         group_by: The column that gives `groups`. By default, an id that was left out and whose values repeat.
+        offset: The column of numbers to add to the raw score.
         **options: Answers to what a file can leave open: `decimal`, `encoding`, `missing`, `sheet`, `text`, `numeric`.
     """
     model = model if model is None or hasattr(model, "features") else as_model(model)
-    roles = [name for name in (target, weight, exposure, group_by) if name is not None]
+    roles = [name for name in (target, weight, exposure, group_by, offset) if name is not None]
     file = DataFile(path, model.features if model else (), [*roles, *features, *drop, *keep], **options)
     batch = file.read()
     features, keep = file.titles(features), file.titles(keep)
@@ -113,7 +116,7 @@ def read_labelled(
         raise TablewrightError(f"{target!r} is the target, so it cannot be a feature too. Leave it out.")
     candidates = [] if model or features else _other_columns(file, batch, [*roles, *drop, *keep])
     plausible = [cells.name for cells in file.cells(batch, candidates) if not _left_out(cells.name, _unfit(cells))]
-    amounts = [name for name in (weight, exposure) if name is not None]
+    amounts = [name for name in (weight, exposure, offset) if name is not None]
     classes = tuple(label for label in model.record.classes if isinstance(label, str)) if model else ()
     inferred = [*features, *keep, *plausible, *([target] if target is not None and not classes else [])]
     table = file.convert(batch, inferred, amounts)
@@ -134,7 +137,8 @@ def read_labelled(
     elif model is None and target is not None:
         unused = [name for name in file.names if name not in {*names, *file.titles(roles)}]
         groups = _repeating_id(file.cells(batch, unused))
-    return LabelledRows(table.select(names), y, weights, exposures, groups)
+    offsets = None if offset is None else table[offset].to_numpy()
+    return LabelledRows(table.select(names), y, weights, exposures, groups, offsets)
 
 
 def _other_columns(file: DataFile, batch: Batch, taken: Sequence[str]) -> list[str]:

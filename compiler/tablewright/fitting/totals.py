@@ -32,7 +32,9 @@ def totals(link: Link, raw: Floats, rows: Sample) -> Floats:
     return np.vstack([actual, expected, expected if link == "log" else [rows.weights.sum()]])
 
 
-def balancing_shift(link: Link, n_outputs: int, totals_after: Callable[[Floats], Floats], tolerance: float = 1e-6) -> Floats:
+def balancing_shift(
+    link: Link, n_outputs: int, totals_after: Callable[[Floats], Floats], tolerance: float = 1e-6
+) -> Floats:
     """What to add to the intercepts, by Newton's method. `totals_after(shift)` gives the `totals` with that added."""
     shift = np.zeros(n_outputs)
     for _ in range(_MOST_STEPS):

@@ -10,7 +10,7 @@ from typing import Any
 
 from tablewright.algebra.derivation import as_model, derive
 from tablewright.algebra.model_sums import sum_of_models
-from tablewright.data.objectives import SOURCE_OBJECTIVES, Objective
+from tablewright.data.objectives import Objective, recorded_objective
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import TextFeature
 from tablewright_runtime.model import Model
@@ -43,6 +43,7 @@ def combine(models: Sequence[Any], factor: float = 1.0) -> Model:
         "combine",
         {"factor": float(factor)},
         note=note,
+        profile=None,
         source=" and ".join(dict.fromkeys(record.source for record in records)),
         trained=all(record.trained for record in records),
         takes_exposure=all(record.takes_exposure for record in records),
@@ -66,7 +67,7 @@ def _times(model: Model, factor: float) -> Model:
 
 def _loss(parts: Sequence[Model]) -> dict[str, Any]:
     """A count times an amount is a compound sum, whose loss is Tweedie's."""
-    by_loss = {SOURCE_OBJECTIVES.get(part.record.objective): part.record for part in reversed(parts)}
+    by_loss = {recorded_objective(part): part.record for part in reversed(parts)}
     by_loss.pop(None, None)
     if parts[0].link == "log" and len(by_loss) > 1 and "tweedie" not in by_loss:
         return {"objective": "tweedie", "tweedie_power": Objective.tweedie_power}

@@ -26,7 +26,7 @@ _LEAST_EVIDENCE = 3.0  # a Bayes factor of 20, since a large model has hundreds 
 
 
 def refitted(model: Model, rows: Rows, likelihood: Likelihood, frozen: Collection[Table], penalty: float) -> Model:
-    """The model with new values, and new indicated ones for its overrides. The likelihood's offset has the old score."""
+    """The model with new values, and new indicated ones for its overrides. The old score is in the offset."""
     tables = list(model.sums.tables)
     unfrozen = [table for table in tables if table not in frozen]
     size = sum(table.cells * (1 + sum(c.part == "slope" for c in table.channels)) for table in unfrozen)
@@ -39,13 +39,18 @@ def refitted(model: Model, rows: Rows, likelihood: Likelihood, frozen: Collectio
     together = movable(model, _coarse_tables(model, rows, unfrozen) if is_large else unfrozen)
     changes = changes_of(model, rows, together, likelihood.unit, has_prior=bool(penalty))
     inequalities, floors = step_bounds(model, changes, likelihood.unit)
-    gaps, overrides = list(gaps_of(model, rows, likelihood.unit * (DRIFT if penalty else 1.0))), [*model.record.overrides]
+    gaps, overrides = (
+        list(gaps_of(model, rows, likelihood.unit * (DRIFT if penalty else 1.0))),
+        [*model.record.overrides],
+    )
     for positions, term in gaps:
         by_hand = np.array([0.0, *(overrides[position].change for position in positions)])
         likelihood = replace(likelihood, offset=likelihood.offset - by_hand[term.cells])
     terms = [*(change.term for change in changes), *(term for _, term in gaps)]
     inequalities = np.pad(inequalities, ((0, 0), (0, sum(len(term.basis) for _, term in gaps))))
-    shift, values, raw = solve(likelihood, terms, inequalities, np.zeros(len(rows.amounts)), floors, "estimated", penalty)
+    shift, values, raw = solve(
+        likelihood, terms, inequalities, np.zeros(len(rows.amounts)), floors, "estimated", penalty
+    )
     for (positions, _), moves in zip(gaps, values[len(changes) :], strict=True):
         for position, move in zip(positions, moves[1:].tolist(), strict=True):
             overrides[position] = replace_fields(overrides[position], change=overrides[position].change - move)

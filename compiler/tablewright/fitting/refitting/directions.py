@@ -40,7 +40,11 @@ def step_bounds(model: Model, changes: Sequence[Change], unit: float) -> tuple[F
     for column, signs, tables in _directions(model, list(free)):
         boundaries = list(pairwise(ordered_bins(model, column).tolist()))
         rising, falling = (
-            {table: lowest_steps(model.features, table, column, way, boundaries) for table in tables if table not in free}
+            {
+                table: lowest_steps(model.features, table, column, way, boundaries)
+                for table in tables
+                if table not in free
+            }
             if (signs == way).any()
             else {}
             for way in (1, -1)
