@@ -159,6 +159,7 @@ def test_the_commands(cli, tmp_path, monkeypatch):
     one_way(NumericFeature("year", np.array([2024.0])), [1, 2, 3]).save("trend.json")
     one_way(TextFeature("area", ("A",)), [1, 5, 7]).save("area.json")
     assert cli("combine", "trend.json", "area.json", "--factor", 2, "-o", "both.json").code == 0
-    assert "year at 2024" in cli("fix", "both.json", "year=2024", "-o", "rated.json").out
+    assert cli("fix", "both.json", "year=2024", "-o", "rated.json").code == 0
+    assert tw.load("rated.json").record.note == "Held fixed: year at 2024."
     assert_agree(tw.load("rated.json").predict({"area": ["A"]}), np.array([30.0]))
     assert cli("fix", "both.json", "year=2024", "-o", "both.json").code == 1
