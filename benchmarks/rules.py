@@ -115,15 +115,13 @@ def _optbinning(train: DataSet) -> Callable[[Any], np.ndarray]:
 
 
 def _glm(train: DataSet) -> Callable[[Any], np.ndarray]:
+    from sklearn.compose import make_column_transformer
     from sklearn.linear_model import PoissonRegressor
-    from sklearn.preprocessing import OneHotEncoder
+    from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder
 
-    cuts = {n: np.unique(np.quantile(v, np.arange(1, 10) / 10)) for n, v in train.X.select_dtypes("number").items()}
-
-    def banded(X: pd.DataFrame) -> pd.DataFrame:
-        return X.assign(**{name: np.searchsorted(edges, X[name]) for name, edges in cuts.items()})
-
-    encoder = OneHotEncoder(handle_unknown="ignore").fit(banded(train.X))
-    glm = PoissonRegressor(alpha=1e-4, solver="newton-cholesky")
-    glm.fit(encoder.transform(banded(train.X)), train.y / train.exposure, train.exposure)
-    return lambda X: np.log(glm.predict(encoder.transform(banded(X))))
+    deciles = (KBinsDiscretizer(10, subsample=None), list(train.X.select_dtypes("number")))
+    encoder = make_column_transformer(deciles, remainder=OneHotEncoder(handle_unknown="ignore"))
+    with warnings.catch_warnings(action="ignore"):  # of deciles that coincide
+        design = encoder.fit_transform(train.X)
+    glm = PoissonRegressor(alpha=1e-4, solver="newton-cholesky").fit(design, train.y / train.exposure, train.exposure)
+    return lambda X: np.log(glm.predict(encoder.transform(X)))

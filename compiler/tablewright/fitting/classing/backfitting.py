@@ -13,7 +13,7 @@ _FIRST_STEPS = (0.3, 0.5, 0.8, 1.0)
 _LARGEST_STEP = 2.0
 # Where a feature's own evidence is faint, what it shows alone counts too, which steadies the choice on few rows.
 _FAINT, _WEIGHT_ALONE = 5.0, 0.6
-_BAR = 3.5  # the evidence that a feature needs where half of them are noise: about one noise column in 700 has it
+_BAR = 4.5  # the evidence that a feature needs where half of them are noise: about one noise column in 2,000 has it
 
 
 class Smoother:
@@ -99,4 +99,4 @@ def _bar(evidence: Floats) -> float:
     shares = np.linspace(0.025, 0.975, 20)
     log_chances = np.logaddexp(np.log(shares)[:, None] + evidence, np.log1p(-shares)[:, None]).sum(axis=1)
     real = np.average(shares, weights=np.exp(log_chances - log_chances.max()))
-    return max(_BAR + 2 * float(np.log((1 - real) / real)), 0.0)
+    return max(_BAR + 3 * float(np.log((1 - real) / real)), 0.0)

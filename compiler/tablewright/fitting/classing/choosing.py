@@ -118,5 +118,5 @@ def _sides(singles: Sequence[OneWay], layouts: Sequence[Layout], monotone: Colle
         elif effect not in levels:
             continue
         if 0 < bands.max() < 2 * _MOST_SIDE_BANDS:
-            sides.append(Side(effect.classes, bands))
+            sides.append(Side(effect.classes, bands, effect.evidence))
     return sides

@@ -11,7 +11,7 @@ from tablewright.data.rules import BandRules
 from tablewright.data.samples import Sample
 from tablewright.fitting.cells import Cells, totals_by_cell
 from tablewright.fitting.classing.partitions import running
-from tablewright.fitting.classing.round_cuts import round_cuts
+from tablewright.fitting.classing.round_cuts import roughness, round_cuts
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature
 
@@ -43,6 +43,16 @@ class FineClasses:
     @property
     def shares(self) -> Floats:
         return self.sizes[:, 0]
+
+    @cached_property
+    def roughness(self) -> Floats:
+        """Of the cut at which each class starts."""
+        of_class = np.zeros(len(self))
+        if self.trend and isinstance(self.feature, NumericFeature):
+            of_interval = self.of_bin[self.feature.first_interval :]
+            starts = np.flatnonzero(np.diff(of_interval))
+            of_class[of_interval[starts + 1]] = roughness(self.feature.cuts[starts])
+        return of_class
 
     @cached_property
     def kernels(self) -> list[Floats]:

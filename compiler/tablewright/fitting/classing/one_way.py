@@ -75,6 +75,7 @@ class OneWay(Smoother):
             after = np.searchsorted(edges, others)
             left, right = below[others] - below[edges[after - 1]], below[edges[after]] - below[others]
             widths = left[:, 0] * right[:, 0] * (np.minimum(left, right) >= classes.least).all(axis=1)
+            widths *= np.exp(-classes.roughness[first:][others])
             if not widths.any():
                 break
             is_edge[others[widths.argmax()]] = True

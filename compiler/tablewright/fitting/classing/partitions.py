@@ -13,16 +13,17 @@ def running(amounts: Floats) -> Floats:
     return np.concatenate([np.zeros_like(amounts[:1]), np.cumsum(amounts, axis=0)])
 
 
-def best_bands(sums: Floats, hessians: Floats, sizes: Floats, least: Floats, most: int, price: float) -> Ints:
-    """The band of each class, where a band costs `price` and gains `sum ** 2 / hessian` on each line.
+def best_bands(sums: Floats, hessians: Floats, sizes: Floats, least: Floats, most: int, price: Floats | float) -> Ints:
+    """The band of each class, where a band costs the `price` of its first class, and gains `sum ** 2 / hessian` on each line.
 
     Sums and hessians are [classes, lines]. A band's `sizes` must each reach `least`, unless it is the only one.
     """
-    return _best_bands(running(sums), running(hessians), running(sizes), least, min(most, len(sums)), float(price))
+    prices = np.zeros(len(sums)) + price
+    return _best_bands(running(sums), running(hessians), running(sizes), least, min(most, len(sums)), prices)
 
 
 @kernel
-def _best_bands(sums: Floats, hessians: Floats, sizes: Floats, least: Floats, most: int, price: float) -> Ints:
+def _best_bands(sums: Floats, hessians: Floats, sizes: Floats, least: Floats, most: int, prices: Floats) -> Ints:
     n_classes = len(sums) - 1
     gains, starts = np.full((n_classes + 1, most + 1), -np.inf), np.zeros((n_classes + 1, most + 1), np.int32)
     gains[0, 0] = 0.0
@@ -33,7 +34,7 @@ def _best_bands(sums: Floats, hessians: Floats, sizes: Floats, least: Floats, mo
                 is_thin |= sizes[stop, size] - sizes[start, size] < least[size]
             if is_thin and stop - start < n_classes:
                 break
-            gain = -price
+            gain = -prices[start]
             for line in range(sums.shape[1]):
                 gain += (sums[stop, line] - sums[start, line]) ** 2 / (
                     hessians[stop, line] - hessians[start, line] + 1e-9 * hessians[-1, line]

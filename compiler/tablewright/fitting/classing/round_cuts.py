@@ -32,6 +32,12 @@ def round_cuts(values: Floats, shares: Floats, least_share: float) -> Floats:
     return cuts
 
 
+def roughness(cuts: Floats) -> Floats:
+    """How far each is from round, in digits: 0 for 100 or 50, 0.7 for 25 and 1.4 for 26."""
+    mantissas = np.array([float(f"{abs(cut):.14e}"[:16].replace(".", "").rstrip("0") or 1) for cut in cuts.tolist()])
+    return np.asarray(np.minimum(np.log10(np.where(mantissas % 5, mantissas, mantissas / 5)), 2.0))
+
+
 def _candidates(seeds: Floats, digits: int, is_whole: bool) -> Floats:
     """Each seed rounded down to steps of ..., 10, 5, 1, 0.5, ..., the largest steps first."""
     leading = np.floor(np.log10(np.where(seeds == 0, 1.0, np.abs(seeds))))
