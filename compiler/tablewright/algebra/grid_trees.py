@@ -1,9 +1,22 @@
 """A grid as the tree that has its cells for leaves."""
 
+from collections.abc import Iterator, Sequence
 from functools import cache
 
-from tablewright_runtime.tables import GridTable, TreeTable
-from tablewright_runtime.trees import Edges, Tree, edges_of
+import numpy as np
+
+from tablewright_runtime.features import Feature
+from tablewright_runtime.tables import GridTable, Table, TreeTable
+from tablewright_runtime.trees import Box, Edges, Tree, edges_of
+
+
+def boxes_of(table: Table, features: Sequence[Feature]) -> Iterator[tuple[int, Box]]:
+    """Each cell, with the bins that reach it."""
+    if isinstance(table, TreeTable):
+        yield from table.tree.boxes(features)
+        return
+    for cell, levels in enumerate(np.ndindex(table.shape)):
+        yield cell, {axis.column: axis.levels == level for axis, level in zip(table.axes, levels, strict=True)}
 
 
 def as_tree(grid: GridTable) -> TreeTable:

@@ -37,6 +37,7 @@ TARGETS = {
     "java": Target("Java", (".java",), "languages.java:write", "row_runners:JAVA", (50_000, 10**8)),
     "js": Target("JavaScript", (".js", ".d.ts"), "languages.javascript:write", "row_runners:NODE", (50_000, 10**8)),
     "py": Target("Python", (".py",), "languages.python:write", "row_runners:PYTHON", (50_000, 2 * 10**7)),
+    "pmml": Target("PMML", (".pmml",), "pmml.exporting:write", "row_runners:PMML", (50_000, 10**7)),
 }
 SUFFIXES = " or ".join(", ".join(target.suffixes[0] for target in TARGETS.values()).rsplit(", ", 1))
 

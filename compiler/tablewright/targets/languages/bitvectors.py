@@ -5,14 +5,15 @@ rules out are the row's. No byte is shared by two tables, so at most one bit of 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tablewright_runtime.arrays import Floats, Ints, Mask
+from tablewright.algebra.grid_trees import boxes_of
+from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature
-from tablewright_runtime.tables import Channel, GridTable, Table
+from tablewright_runtime.tables import Channel, Table
 
 _MOST_CELLS = 64  # of a table. Past this, clearing its bits costs more than finding its cell
 _FEWEST_TABLES = 8
@@ -49,7 +50,7 @@ def _ruled_out(features: Sequence[Feature], channel: Channel, tables: list[Table
     values = np.zeros(-(-sum(sizes) // 64) * 64)
     ruled_out = {column: np.zeros((len(values), features[column].n_bins), np.bool_) for column in columns}
     for table, first in zip(tables, np.cumsum([0, *sizes]).tolist(), strict=False):
-        kept = ((value, box) for cell, box in _boxes(table, features) if (value := table.values[cell, 0]))
+        kept = ((value, box) for cell, box in boxes_of(table, features) if (value := table.values[cell, 0]))
         for bit, (value, box) in enumerate(kept, first):
             values[bit] = value
             for column, inside in box.items():
@@ -60,11 +61,3 @@ def _ruled_out(features: Sequence[Feature], channel: Channel, tables: list[Table
         changed = np.diff(out, axis=1, prepend=False).T
         flips[column] = changed.sum(axis=1), changed.nonzero()[1].astype(np.int32)
     return RuledOut(channel, values, flips)
-
-
-def _boxes(table: Table, features: Sequence[Feature]) -> Iterator[tuple[int, dict[int, Mask]]]:
-    if not isinstance(table, GridTable):
-        yield from table.tree.boxes(features)
-        return
-    for cell, levels in enumerate(np.ndindex(table.shape)):
-        yield cell, {axis.column: axis.levels == level for axis, level in zip(table.axes, levels, strict=True)}

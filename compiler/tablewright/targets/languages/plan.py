@@ -1,11 +1,11 @@
 """The plan: a model's features and sums, as calls of the few classes that every language's template defines."""
 
 from collections.abc import Sequence
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tablewright.algebra.grid_trees import boxes_of
 from tablewright.rating.spelling import spelling_of
 from tablewright.targets.languages.bitvectors import RuledOut, split_off_bitvectors
 from tablewright_runtime.arrays import Floats, Mask
@@ -96,22 +96,19 @@ class Plan:
         return Call("Tree", {"columns": columns} | splits | content)
 
     def _annotated(self, table: Table, totals: dict[Channel, int], output: Output) -> Call:
+        spellings = {column: spelling_of(self._features[column]) for column in table.columns}
+
         def words(column: int, bins: Mask) -> str:
-            feature = self._features[column]
-            band = spelling_of(feature).words(np.flatnonzero(bins).tolist())
-            return band if len(table.columns) == 1 else f"{feature.name}: {band}"
+            band = spellings[column].words(np.flatnonzero(bins).tolist())
+            return band if len(table.columns) == 1 else f"{self._features[column].name}: {band}"
 
         def meaning(channel: Channel) -> str:
             name = output.ranking.texts[channel.output] if output.ranking else output.columns[channel.output]
             name = f"shortfall of {name}" if output.ranking else name if output.shape else self.name_of(output)
             return name if channel.part == "value" else f"{channel.part} in {self._features[channel.column].name}"
 
-        if isinstance(table, GridTable):
-            bands = [[words(axis.column, axis.levels == level) for level in range(axis.size)] for axis in table.axes]
-            remarks = list(map("; ".join, product(*bands)))
-        else:
-            boxes = dict(table.tree.boxes(self._features))
-            remarks = ["; ".join(words(*side) for side in boxes[leaf].items()) for leaf in range(table.cells)]
+        boxes = dict(boxes_of(table, self._features))
+        remarks = ["; ".join(words(*side) for side in boxes[cell].items()) for cell in range(table.cells)]
         title = " x ".join(self._features[column].name for column in table.columns)
         if len(totals) > 1:
             title += f": {', '.join(map(meaning, table.channels))}"

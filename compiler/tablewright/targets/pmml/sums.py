@@ -1,0 +1,116 @@
+"""A sum of tables as derived fields: the bins, the splits on them, and nested conditions for each table."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from tablewright.algebra.grid_trees import as_tree
+from tablewright.targets.pmml.elements import Expression, Fields, apply, element, variadic
+from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature, TextFeature
+from tablewright_runtime.tables import Channel, GridTable, TableSum
+from tablewright_runtime.trees import Edges, Tree, mask_of
+
+
+class Sums:
+    """Each field is written once, when it is first needed."""
+
+    def __init__(self, features: Sequence[Feature], fields: Fields) -> None:
+        self._features, self._fields = features, fields
+        self._bins: dict[int, str] = {}
+        self._splits: dict[tuple[int, Edges], str] = {}
+        self._totals: dict[TableSum, list[str]] = {}
+
+    def totals(self, sums: TableSum, name: str) -> list[str]:
+        """A field for each of the sum's outputs."""
+        if sums not in self._totals:
+            self._totals[sums] = [
+                self._fields.add(f"{name} total {number}", variadic("sum", terms))
+                for number, terms in enumerate(self._terms(sums))
+            ]
+        return self._totals[sums]
+
+    def _terms(self, sums: TableSum) -> list[list[Expression]]:
+        cells: dict[Channel, list[Expression]] = defaultdict(list)
+        for table in sums.tables:
+            table = as_tree(table) if isinstance(table, GridTable) else table
+            for channel, values in zip(table.channels, table.values.T.tolist(), strict=True):
+                cells[channel].append(self._cell(table.tree, table.tree.root, values))
+        terms = [[start, *cells[Channel(output)]] for output, start in enumerate(sums.intercept.tolist())]
+        for output, column in sums.slopes:
+            feature = self._features[column]
+            assert isinstance(feature, NumericFeature) and feature.clip
+            slope = variadic("sum", cells[Channel(output, "slope", column)] or [0.0])
+            offset = variadic("sum", cells[Channel(output, "offset", column)] or [0.0])
+            clipped = apply("min", apply("max", feature.name, float(feature.clip[0])), float(feature.clip[1]))
+            term = apply("-", apply("*", slope, apply("-", clipped, float(feature.centre))), offset)
+            terms[output].append(apply("if", self._split(column, (feature.first_interval,)), term, 0.0))
+        return terms
+
+    def _cell(self, tree: Tree, node: int, values: list[float]) -> Expression:
+        if node < 0:
+            return values[~node]
+        left, right = (self._cell(tree, int(child[node]), values) for child in (tree.left, tree.right))
+        if left == right:
+            return left
+        return apply("if", self._split(int(tree.column[node]), tree.right_set(node)), right, left)
+
+    def _split(self, column: int, edges: Edges) -> str:
+        if (column, edges) not in self._splits:
+            self._splits[column, edges] = self._fields.add(
+                f"split {len(self._splits)}", self._test(column, edges), "boolean"
+            )
+        return self._splits[column, edges]
+
+    def _test(self, column: int, edges: Edges) -> Element:
+        field = self._bin(column)
+        if len(edges) < 2:
+            return apply("greaterOrEqual", field, edges[0]) if edges else apply("lessThan", field, 0)
+        if len(edges) == 3 and edges[:2] == (MISSING_BIN, MISSING_BIN + 1):
+            return apply("or", self._split(column, edges[2:]), apply("equal", field, MISSING_BIN))
+        inside = mask_of(edges, self._features[column].n_bins)
+        function, listed = ("isIn", inside) if inside.mean() <= 0.5 else ("isNotIn", ~inside)
+        return apply(function, field, *np.flatnonzero(listed).tolist())
+
+    def _bin(self, column: int) -> str:
+        if column not in self._bins:
+            feature = self._features[column]
+            binned = _label_bins(feature) if isinstance(feature, TextFeature) else _number_bins(feature)
+            self._bins[column] = self._fields.add(f"bin of {feature.name}", binned, "integer")
+        return self._bins[column]
+
+
+def _label_bins(feature: TextFeature) -> Element:
+    known = {text: int(code) + 1 for text, code in feature.codes.items() if not np.isnan(code)}
+    rows = (
+        element("row", element("data:label", text=text), element("data:bin", text=str(number)))
+        for text, number in known.items()
+    )
+    return element(
+        "MapValues",
+        element("FieldColumnPair", field=feature.name, column="data:label"),
+        element("InlineTable", *rows),
+        outputColumn="data:bin",
+        dataType="integer",
+        mapMissingTo=MISSING_BIN,
+        defaultValue=feature.unseen_bin,
+    )
+
+
+def _number_bins(feature: NumericFeature) -> Element:
+    """A special code is an interval of one number, which parts the interval around it."""
+
+    def discretize_bin(number: int, closure: str, low: float | None, high: float | None) -> Element:
+        interval = element("Interval", closure=closure, leftMargin=low, rightMargin=high)
+        return element("DiscretizeBin", interval, binValue=number)
+
+    codes = dict(zip(feature.points.tolist(), feature.bin(feature.points).tolist(), strict=True))
+    bins = [discretize_bin(number, "closedClosed", code, code) for code, number in codes.items()]
+    marks = np.union1d(feature.cuts, feature.points).tolist()
+    for low, high in pairwise([None, *marks, None] if marks else []):
+        number = feature.first_interval + (0 if low is None else int(np.searchsorted(feature.cuts, low, "right")))
+        bins.append(discretize_bin(number, "openOpen" if low is None or low in codes else "closedOpen", low, high))
+    ends = {"mapMissingTo": MISSING_BIN, "defaultValue": feature.n_bins - 1}
+    return element("Discretize", *bins, field=feature.name, dataType="integer", **ends)
