@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from xml.etree.ElementTree import Element, indent, tostring
 
@@ -93,18 +94,16 @@ class _Scoring:
 
     def _add(self, output: Output) -> None:
         data_type = "string" if output.is_text else "double"
-        if output.name == "reasons" and self._coded:
-            features = [{"feature": "reasonCode", "rank": str(rank + 1)} for rank in range(len(output.columns))]
-        elif output.name == "points" and self._is_scorecard and output.sums is self._core.sums:
-            features = [{"feature": "predictedValue"}]
-        else:
-            features = []
-        if features and not output.refusal:
-            for column, feature in zip(output.columns, features, strict=True):
-                self._result(column, data_type, **feature)
+        results: list[Expression]
+        if output.name == "points" and self._is_scorecard and not output.refusal and output.sums is self._core.sums:
+            self._result(output.name, data_type, feature="predictedValue")
             return
-        results: list[Expression] = [self._interim(data_type, **feature) for feature in features]
-        results = results or results_of(output, self._totals(output), self._fields)
+        if output.name == "reasons" and self._coded:
+            codes = [self._interim(data_type, feature="reasonCode", rank=str(n + 1)) for n in range(*output.shape)]
+            # Where the reasons run out, some evaluators repeat the last.
+            results = [codes[0], *(apply("if", apply("notEqual", a, b), b) for a, b in pairwise(codes))]
+        else:
+            results = results_of(output, self._totals(output), self._fields)
         for column, result in zip(output.columns, results, strict=True):
             if output.name == "prediction" and (exposure := self._exposure):
                 limits = apply("greaterOrEqual", exposure, 0.0), apply("lessOrEqual", exposure, sys.float_info.max)

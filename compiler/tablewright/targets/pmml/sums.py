@@ -108,9 +108,8 @@ def _number_bins(feature: NumericFeature) -> Element:
 
     codes = dict(zip(feature.points.tolist(), feature.bin(feature.points).tolist(), strict=True))
     bins = [discretize_bin(number, "closedClosed", code, code) for code, number in codes.items()]
-    marks = np.union1d(feature.cuts, feature.points).tolist()
-    for low, high in pairwise([None, *marks, None] if marks else []):
+    marks = np.union1d(feature.cuts, feature.points).tolist() or [0.0]  # an interval needs one end
+    for low, high in pairwise([None, *marks, None]):
         number = feature.first_interval + (0 if low is None else int(np.searchsorted(feature.cuts, low, "right")))
         bins.append(discretize_bin(number, "openOpen" if low is None or low in codes else "closedOpen", low, high))
-    ends = {"mapMissingTo": MISSING_BIN, "defaultValue": feature.n_bins - 1}
-    return element("Discretize", *bins, field=feature.name, dataType="integer", **ends)
+    return element("Discretize", *bins, field=feature.name, dataType="integer", mapMissingTo=MISSING_BIN)
