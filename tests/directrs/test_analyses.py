@@ -204,7 +204,7 @@ def test_bad_requests_name_their_cause():
         (lambda: refiner.get_off_diagonal_analysis(top_k=0), "top_k=0"),
         (lambda: tw.compare_importance(refiner.model_), "fitted DirectRS"),
         (lambda: tw.formula(refiner.model_, "knid"), "Did you mean 'kind'"),
-        (lambda: tw.formula(refiner.base_model, "a"), "compiled model"),
+        (lambda: tw.formula(X, "a"), "compiled model"),
         (lambda: tw.formula(replace(refiner.model_, reference=None), "a"), "reference"),
     ]:
         with pytest.raises(tw.TablewrightError, match=message):

@@ -226,9 +226,11 @@ def test_every_target_gives_the_same_points_and_reasons(tmp_path, postgres, slop
     artifacts = {tw.export_c(card, tmp_path, outputs=outputs): None, tmp_path / "card.onnx": None}
     tw.export_onnx(card, tmp_path / "card.onnx", outputs=outputs)
     for dialect in ("duckdb", "sqlite", "postgres"):
-        path = tmp_path / f"{dialect}.sql"
-        path.write_bytes(tw.export_sql(card, dialect, "applicants", outputs=outputs).encode())
-        artifacts[path] = postgres if dialect == "postgres" else None
+        for style in ("fast", None):
+            path = tmp_path / f"{dialect}_{style}.sql"
+            options = {"style": style} if style else {}
+            path.write_bytes(tw.export_sql(card, dialect, "applicants", outputs=outputs, **options).encode())
+            artifacts[path] = postgres if dialect == "postgres" else None
     for path, connection in artifacts.items():
         result = tw.verify(card, path, rows, connection=connection, max_probes=1500)
         assert result.passed, str(result)
@@ -243,7 +245,9 @@ def test_a_wide_integer_card_does_not_overflow_postgresql(tmp_path, postgres):
     tables = [(own, rng.normal(0, 9, math.prod(features[c].n_bins for c in own))) for own in sets]
     rows = {feature.name: rng.uniform(-1, 12, 200) for feature in features}
     card, path = tw.scorecard(model_of(features, *tables), rows, integer=True), tmp_path / "card.sql"
-    path.write_bytes(tw.export_sql(card, "postgres", "applicants", outputs=["points", "reasons"]).encode())
+    path.write_bytes(
+        tw.export_sql(card, "postgres", "applicants", outputs=["points", "reasons"], style="fast").encode()
+    )
     result = tw.verify(card, path, rows, connection=postgres, max_probes=500)
     assert result.passed and result.max_error == 0, str(result)
 

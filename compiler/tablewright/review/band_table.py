@@ -29,7 +29,7 @@ def bands(
         exposure: For a model of a rate. `share` is then of the exposure.
         sample_weight: The weight of each row.
     """
-    plan = Plan.of(model, data, target, sample_weight, exposure, exact=True, most_rows=_MOST_ROWS)
+    plan = Plan.of(model, data, target, sample_weight, exposure, exact=False, most_rows=_MOST_ROWS)
     filing = plan.filing
     numbers = [*_NUMBERS, *(("slope", "pivot") if filing.slopes else ())]
     schema = pa.schema(

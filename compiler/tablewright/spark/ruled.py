@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from tablewright.algebra.valid_ranges import stated_ranges, training_ranges
 from tablewright.data.rules import Rules
+from tablewright.rating.filing import as_filed
 from tablewright.spark.holding_out import balanced_in_spark
 from tablewright.spark.survey import extremes_in_spark, reference_in_spark, weight_summary
 from tablewright_runtime.features import Feature
@@ -52,7 +53,7 @@ def fit_on_driver(
         reference_rows=ReferenceRows.of(seen.count, weight_summary(rows)),
         settings=model.record.settings | {"sampled_rows": len(table)},
     )
-    model = replace(model, record=record, reference=reference)
+    model = as_filed(replace(model, record=record, reference=reference), is_pure=True)
     used = rows.select(*(feature.name for feature in by_position), "y", "weight", "exposure")
     return model if model.link == "identity" else balanced_in_spark(model, used)
 
