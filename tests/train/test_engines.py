@@ -11,8 +11,10 @@ import pytest
 
 import tablewright as tw
 from synthetic_models import assert_agree, naive_sums, random_rows
-from tablewright.data.constraints import check_trees, resolve_constraints, xgboost_parameters
+from tablewright.data.constraints import check_trees, checked_tables, resolve_constraints, xgboost_parameters
 from tablewright.monotone import check_monotone
+from tablewright.train import fitting
+from tablewright.train.job import Fitted
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.grids import leaf_groups
 from tablewright_runtime.validation import validate
@@ -247,6 +249,19 @@ def test_trees_that_break_a_constraint_are_refused(asked, complaint, tangled):
     ensemble = regressor("hist").fit(*tangled).ensemble_
     with pytest.raises(tw.TablewrightError, match=complaint):
         check_trees(ensemble, resolve_constraints(ensemble.features, **asked))
+
+
+@every_engine
+@pytest.mark.parametrize(
+    ("asked", "complaint"),
+    [({"allowed_interactions": []}, "A table mixes"), ({"monotone_constraints": {"a": -1}}, "tables do not keep")],
+)
+def test_tables_that_break_a_constraint_are_refused(engine, asked, complaint, tangled, monkeypatch):
+    free = regressor(engine).fit(*tangled)
+    assert checked_tables(free.model_, resolve_constraints(free.model_.features)) is free.model_
+    monkeypatch.setattr(fitting, "_screened_fit", lambda job: Fitted(free.model_, free.ensemble_, 1))
+    with pytest.raises(tw.TablewrightError, match=complaint):
+        regressor(engine, **asked).fit(*tangled)
 
 
 def test_translation_lists_every_feature():

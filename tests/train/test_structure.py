@@ -264,6 +264,15 @@ def test_importance_ranks_the_planted_features_first():
     assert fitted.feature_importances_.argmax() == 0
 
 
+def test_importance_describes_the_tables_and_not_the_forest():
+    fitted = fit(planted(additive, n_features=13))
+    assert len({c for member in fitted.ensemble_.members for c in member.table.columns}) > len(used(fitted))
+    for kind in ("gain", "cover", "split"):
+        assert {name for name, share in fitted.importance(kind).items() if share} == used(fitted)
+    variances = np.array([0.5 - np.sin(6) / 12, 4 / 45, 1 / 3])  # of sin(3a), b squared and c
+    assert fitted.feature_importances_[:3] == pytest.approx(variances / variances.sum(), abs=0.04)
+
+
 def test_comparison_shows_what_the_pair_buys():
     X, y = planted(with_pair, n_rows=900)
     estimator = TableRegressor(n_jobs=1, n_estimators=150)

@@ -1,4 +1,4 @@
-"""Interaction and monotone constraints: one meaning, its translation for each engine, and the check on trees."""
+"""Interaction and monotone constraints: one meaning, its translation for each engine, and the checks after a fit."""
 
 import ast
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -13,6 +13,8 @@ from tablewright.monotone import check_sum
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.grids import leaf_groups
+from tablewright_runtime.model import Model
+from tablewright_runtime.tables import TreeTable
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,20 @@ def check_trees(ensemble: Ensemble, constraints: Constraints) -> None:
     for column, direction in constraints.monotone.items():
         if not (verdict := check_sum(ensemble.features, ensemble.sums, column, direction)).proved:
             raise TablewrightError(f"The trees do not keep a monotone constraint. {verdict} {remedy}")
+
+
+def checked_tables(model: Model, constraints: Constraints) -> Model:
+    """The last step of every fit: the tables themselves must keep the constraints, however they were made."""
+    remedy = "Remove any setting that overrides it; if there is none, please report this."
+    for table in model.sums.tables:
+        for columns in leaf_groups(table.tree) if isinstance(table, TreeTable) else [table.columns]:
+            if not constraints.permits(columns):
+                mixed = listed(constraints.names[column] for column in columns)
+                raise TablewrightError(f"A table mixes {mixed}, against a constraint. {remedy}")
+    for column, direction in constraints.monotone.items():
+        if (verdict := check_sum(model.features, model.sums, column, direction)).status == "broken":
+            raise TablewrightError(f"The tables do not keep a monotone constraint. {verdict} {remedy}")
+    return model
 
 
 def _for_engines(

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tablewright.data.arguments import whole_number
 from tablewright.data.intake import whole_sample
 from tablewright.directrs import fitting, importance, stretch_analyses
 from tablewright.directrs.base import Base
@@ -15,7 +16,6 @@ from tablewright.directrs.local_explanation import Decomposition, LocalExplanati
 from tablewright.directrs.step import FEWEST_ROWS
 from tablewright.display.analysis import Analysis
 from tablewright.importers import compiling
-from tablewright.train.settings import whole_number
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import TextFeature

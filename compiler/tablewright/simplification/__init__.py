@@ -14,6 +14,7 @@ from tablewright.algebra.anova import anova
 from tablewright.algebra.derivation import as_model, derive
 from tablewright.algebra.rebinning import drop_unused_cuts, drop_unused_features
 from tablewright.algebra.unknown_inputs import with_rule_of
+from tablewright.data.arguments import whole_number
 from tablewright.data.intake import parts_of, sample_for
 from tablewright.data.label_order import recoded
 from tablewright.data.objectives import objective_of
@@ -27,7 +28,6 @@ from tablewright.simplification.cost import cost_of
 from tablewright.simplification.growth import grown
 from tablewright.simplification.ruled import under_rules
 from tablewright.simplification.teaching import job_of, lessons_from
-from tablewright.train.settings import whole_number
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.errors import TablewrightError

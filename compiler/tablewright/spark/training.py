@@ -12,7 +12,15 @@ from tablewright.algebra.ensemble import Ensemble
 from tablewright.algebra.lowering import lower
 from tablewright.algebra.unknown_inputs import checked_rule, with_unknown_rule
 from tablewright.algebra.valid_ranges import stated_ranges, training_ranges
-from tablewright.data.constraints import Constraints, check_trees, position_of, resolve_constraints, xgboost_parameters
+from tablewright.data.arguments import whole_number
+from tablewright.data.constraints import (
+    Constraints,
+    check_trees,
+    checked_tables,
+    position_of,
+    resolve_constraints,
+    xgboost_parameters,
+)
 from tablewright.data.inputs import class_target
 from tablewright.data.objectives import Objective
 from tablewright.importers import read_ensemble
@@ -39,7 +47,7 @@ from tablewright.train.outside import (
     target_scale,
 )
 from tablewright.train.recording import training_record
-from tablewright.train.settings import Settings, whole_number
+from tablewright.train.settings import Settings
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
@@ -122,7 +130,8 @@ def fit_spark(
     model = replace(model, record=record, reference=reference)
     if model.link != "identity":
         model = balanced_in_spark(model, rows)
-    return with_unknown_rule(model, rule, training_ranges(kinds, extremes_in_spark(kinds, rows)) | stated)
+    model = with_unknown_rule(model, rule, training_ranges(kinds, extremes_in_spark(kinds, rows)) | stated)
+    return checked_tables(model, constraints)
 
 
 def _settings(estimator: Any) -> Settings:

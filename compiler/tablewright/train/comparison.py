@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.base import clone
 
+from tablewright.data.arguments import whole_number
 from tablewright.data.inputs import plain_columns, training_columns
 from tablewright.data.observations import observations
 from tablewright.data.rules import Rules
 from tablewright.data.samples import Positions, Sample
 from tablewright.display.progress import progress
 from tablewright.train.estimators import TableClassifier, TableRegressor
-from tablewright.train.settings import Settings, whole_number
+from tablewright.train.settings import Settings
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns, TextColumn
 from tablewright_runtime.errors import TablewrightError

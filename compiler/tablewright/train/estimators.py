@@ -14,9 +14,10 @@ from tablewright.algebra.rebinning import drop_unused_features
 from tablewright.data.inputs import Target, class_target, numeric_target, plain_columns, rows_for, training_columns
 from tablewright.data.objectives import Objective
 from tablewright.train.fitting import fit_model
+from tablewright.train.importance import importance_of
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns
-from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.errors import TablewrightError
 
 # Dataclasses, so that the parameters are listed once. They are stored as given and checked by `fit`.
 
@@ -97,7 +98,7 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
         self._input_names = fitted.model.feature_names
         if self.rules is not None and columns.names is not None:  # an array's columns are found by their positions
             self.model_ = drop_unused_features(fitted.model)
-        self.importances_, self.n_iter_ = fitted.importances, fitted.rounds
+        self.n_iter_ = fitted.rounds
         self.n_features_in_, self._numbered_columns = columns.n_columns, columns.numbered
         self.__dict__.pop("feature_names_in_", None)
         if columns.names is not None:
@@ -107,17 +108,19 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def importance(self, kind: str = "gain") -> dict[str, float]:
-        """Each feature's share of the trees' "gain", "cover" or "split" count, largest first."""
+        """Each feature's share of `model_`, largest first.
+
+        Args:
+            kind: "gain" shares out the variance of the raw score, "split" the tables' cuts, and "cover" their axes.
+        """
         check_is_fitted(self)
-        if kind not in self.importances_:
-            raise TablewrightError(f"There is no importance by {kind!r}. {suggest(str(kind), self.importances_)}")
-        shares = zip(self._input_names, self.importances_[kind].tolist(), strict=True)
-        return dict(sorted(shares, key=lambda item: -item[1]))
+        shares = dict.fromkeys(self._input_names, 0.0) | importance_of(self.model_, kind)
+        return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     @property
     def feature_importances_(self) -> Floats:
-        check_is_fitted(self)
-        return self.importances_["gain"]
+        shares = self.importance()
+        return np.array([shares[name] for name in self._input_names])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

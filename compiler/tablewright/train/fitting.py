@@ -10,8 +10,9 @@ from tablewright.algebra.ensemble import Ensemble, Member
 from tablewright.algebra.grid_trees import as_tree
 from tablewright.algebra.unknown_inputs import checked_rule, with_unknown_rule
 from tablewright.algebra.valid_ranges import stated_ranges, training_ranges
+from tablewright.data.arguments import whole_number
 from tablewright.data.binning import MAX_BINS, choose_bins, read_features, small_bins
-from tablewright.data.constraints import resolve_constraints
+from tablewright.data.constraints import checked_tables, resolve_constraints
 from tablewright.data.inputs import Target, rows_for
 from tablewright.data.intake import parts_of
 from tablewright.data.label_order import Ranks, in_order, recoded
@@ -27,7 +28,7 @@ from tablewright.train.label_screening import uninformative, with_many_labels
 from tablewright.train.native import fit_native
 from tablewright.train.outside import fit_outside
 from tablewright.train.recording import training_record
-from tablewright.train.settings import Settings, whole_number
+from tablewright.train.settings import Settings
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.encoding import encode
 from tablewright_runtime.errors import TablewrightError
@@ -94,7 +95,8 @@ def fit_model(
     fitted = replace(fitted, model=as_filed(model, is_pure=True) if settings.rules else model)
     if rule == "worst" and objective.link != "identity":  # rows with a pooled label have moved
         fitted = fitted.shifted(shift_to_total(fitted.model, sample, settings.threads))
-    return replace(fitted, model=fitted.model.profiled(sample.rows, sample.amounts, sample.as_rates().y))
+    model = checked_tables(fitted.model, constraints)
+    return replace(fitted, model=model.profiled(sample.rows, sample.amounts, sample.as_rates().y))
 
 
 def _balanced_fit(job: Job) -> Fitted:

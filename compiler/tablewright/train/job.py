@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from tablewright.algebra.ensemble import Ensemble
 from tablewright.data.binning import Bins
 from tablewright.data.constraints import Constraints
@@ -57,13 +55,3 @@ class Fitted:
         reference = reference_of(features, bin_rows(features, sample.rows), sample.amounts)
         trees = replace(trees, features=features, members=members, record=model.record, reference=reference)
         return Fitted(model, trees, self.rounds)
-
-    @property
-    def importances(self) -> dict[str, Floats]:
-        """Each feature's share of the splits' gain, cover and number."""
-        totals = np.zeros((3, len(self.ensemble.features)))
-        for member in self.ensemble.members:
-            for total, amounts in zip(totals, (member.gains, member.covers, 1.0), strict=True):
-                np.add.at(total, member.table.tree.column, 0.0 if amounts is None else amounts)
-        shares = totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300)
-        return dict(zip(("gain", "cover", "split"), shares, strict=True))

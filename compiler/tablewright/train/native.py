@@ -11,13 +11,13 @@ from numba.core import event
 
 from tablewright.algebra.ensemble import Ensemble
 from tablewright.algebra.rebinning import drop_unused_cuts
+from tablewright.data.arguments import whole_number
 from tablewright.data.samples import FEW_CLASSES, MANY_ROWS
 from tablewright.display.progress import progress
 from tablewright.fitting.distillation_set import distillation_set
 from tablewright.train.boosting import boost
 from tablewright.train.distillation import Distiller
 from tablewright.train.job import Fitted, Job
-from tablewright.train.settings import whole_number
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import TableSum

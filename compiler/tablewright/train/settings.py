@@ -1,15 +1,15 @@
 """The estimators' parameters, checked."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from tablewright.algebra.lowering import check_budget
+from tablewright.data.arguments import finite_number, whole_number
 from tablewright.data.rules import Rules
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.record import ClassLabel
@@ -97,19 +97,6 @@ class Settings:
         if self.engine == "native" and not self.has_depth:
             own["max_depth"] = None
         return own | {f"engine_params.{name}": str(value) for name, value in self.engine_params.items()}
-
-
-def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= (most or math.inf):
-        span = f"from {least} to {most:,}" if most else f"of {least} or more"
-        raise TablewrightError(f"{name}={value!r} is not valid. Use a whole number {span}.")
-    return int(value)
-
-
-def finite_number(name: str, value: Any, least: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < math.inf:
-        raise TablewrightError(f"{name}={value!r} is not valid. Use a finite number of {least} or more.")
-    return float(value)
 
 
 def _seed(random_state: Any) -> int:
