@@ -100,7 +100,6 @@ class Dialect:
     uncompiled: str | None = None  # keeps an expression from the engine's compiler
     conditional: str | None = None  # shorter than CASE, for shallow trees
     numbers_leaves: bool = False  # a tree is faster when its CASE gives a position and not the value
-    branches_in_a_step: float = math.inf  # where compiling takes longer for one long expression than for its parts
     flat_sum: int = 8  # terms that are added without parentheses
 
     # These keep the planner from copying a step's expressions into each place that uses them.

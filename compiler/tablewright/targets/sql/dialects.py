@@ -96,13 +96,12 @@ POSTGRES = Dialect(
     word_bits=63,
     widen="{}::bigint",
     compares_values=True,
-    branches_in_a_step=600,  # in one step, depth 6 was 1.2x slower on a million rows
     guard_nesting=40,
     # Up to 1.6x slower without.
     # The JIT would take seconds over code that few rows run. It leaves alone a row of VALUES that holds a subquery,
     # and the planner does not count that row's cost. Without the subquery, the row would be set up anew each time.
     uncompiled=(
-        "(SELECT amount FROM (VALUES (NULL), (CASE WHEN 0 IN (SELECT 0) THEN -- rare, so kept from the JIT\n"
+        "(SELECT amount FROM (VALUES (NULL), (CASE WHEN 0 IN (SELECT 0) THEN -- kept from the JIT\n"
         "        {}\n      END)) AS rare(amount) WHERE amount IS NOT NULL)"
     ),
     fence="OFFSET 0",

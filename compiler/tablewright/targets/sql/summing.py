@@ -22,7 +22,7 @@ from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.tables import Channel, GridTable, Table
 
 MOST_SHARED_COLUMNS = 500  # in one step, which leaves room below every engine's limit
-_MOST_ROUNDS_FOR_SPEED = 20
+_FEW_BRANCHES = 100  # compile in about 0.1 s
 _NEAR_ZERO = 1e-150
 
 Codes: TypeAlias = NDArray[np.int64]  # a number for each bin
@@ -43,12 +43,10 @@ class SumWriter:
     def add(self, layout: Layout, name: str) -> list[str]:
         """Gives the names of the columns that hold the sum's outputs."""
         totals = [self._dialect.double(value) for value in layout.intercept]
-        all_branches = sum(table.cells - 1 for table in layout.branched)
-        most_branches = max(self._dialect.branches_in_a_step, all_branches / _MOST_ROUNDS_FOR_SPEED)
         most_operands = (self._dialect.max_operands or inf) / 4  # leaves room for a large table to end the round
         for part in (*layout.words, *layout.branched):
             crowded = len(self._positions) + len(self._leaves) >= MOST_SHARED_COLUMNS
-            if crowded or self._branches >= most_branches or self._operands >= most_operands:
+            if crowded or self._operands >= most_operands:
                 totals = self._finish_round(totals, name)
                 self._steps[-1].fenced = True
             if isinstance(part, list):
@@ -65,7 +63,8 @@ class SumWriter:
 
     def _start_round(self) -> None:
         self._records: dict[int, tuple[str, list[Codes]]] = {}  # by feature: its column, and its share of each word
-        self._branches = self._operands = 0
+        self._operands = 0
+        self._cases: dict[Channel, dict[str, int]] = defaultdict(dict)  # the splits of each term that is a CASE
         self._positions: dict[str, str] = {}
         self._leaves: dict[str, str] = {}
         self._terms: dict[Channel, list[str]] = defaultdict(list)
@@ -114,7 +113,6 @@ class SumWriter:
 
     def _add_branched(self, table: Table, name: str) -> None:
         arrays = self._arrays
-        self._branches += table.cells - 1
         if arrays.stored or (arrays.available and (len(table.channels) > 1 or self._dialect.numbers_leaves)):
             (leaf,) = self._case_writer.cases(table, [[str(cell + 1) for cell in range(table.cells)]])
             if len(table.channels) > 1:
@@ -124,6 +122,7 @@ class SumWriter:
         results = [list(map(self._dialect.double, values)) for values in table.values.T.tolist()]
         for channel, case in zip(table.channels, self._case_writer.cases(table, results), strict=True):
             self._add_term(channel, case)
+            self._cases[channel][case] = table.cells - 1
 
     def _look_up(self, table: Table, position: str, name: str) -> None:
         for channel, values in zip(table.channels, table.values.T, strict=True):
@@ -136,6 +135,11 @@ class SumWriter:
 
     def _finish_round(self, totals: Sequence[str], name: str) -> list[str]:
         flat = self._dialect.flat_sum
+        for channel, cases in self._cases.items():
+            if self._dialect.uncompiled and sum(cases.values()) > _FEW_BRANCHES:
+                branched = balanced_sum([term for term in self._terms[channel] if term in cases], flat)
+                others = [term for term in self._terms[channel] if term not in cases]
+                self._terms[channel] = [*others, self._dialect.uncompiled.format(branched)]
         terms = [[total, *self._terms.get(Channel(output), ())] for output, total in enumerate(totals)]
         for output, column in sorted({(c.output, c.column) for c in self._terms if c.part != "value"}):
             terms[output].append(self._slope_term(output, column))
