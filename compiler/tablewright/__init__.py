@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tablewright.datafiles import read_table as read_table
     from tablewright.datafiles import score_file as score_file
     from tablewright.deployment.building import build as build
+    from tablewright.deployment.duckdb_function import register_duckdb as register_duckdb
     from tablewright.directrs.estimator import DirectRS as DirectRS
     from tablewright.directrs.formulas import formula as formula
     from tablewright.directrs.importance_comparison import compare_importance as compare_importance
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from tablewright.review.reporting import report as report
     from tablewright.review.scorecards import scorecard as scorecard
     from tablewright.review.screening import screen as screen
+    from tablewright.review.table_import import import_tables as import_tables
     from tablewright.review.workbook import export_workbook as export_workbook
     from tablewright.review.workbook import import_workbook as import_workbook
     from tablewright.simplification import simplify as simplify
@@ -78,12 +80,14 @@ _HOMES = {
     "fit_spark": "tablewright.spark",
     "fix": "tablewright.lifecycle.fixing",
     "formula": "tablewright.directrs.formulas",
+    "import_tables": "tablewright.review.table_import",
     "import_workbook": "tablewright.review.workbook",
     "load": "tablewright_runtime.modelfile",
     "plot": "tablewright.review.plotting",
     "read_labelled": "tablewright.datafiles",
     "read_table": "tablewright.datafiles",
     "refit": "tablewright.lifecycle.refitting",
+    "register_duckdb": "tablewright.deployment.duckdb_function",
     "report": "tablewright.review.reporting",
     "score_file": "tablewright.datafiles",
     "score_spark": "tablewright.spark",

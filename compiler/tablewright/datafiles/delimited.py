@@ -31,13 +31,13 @@ class DelimitedFile:
         self._blank_lines: list[int] = []
         self._ragged_row: arrow_csv.InvalidRow | None = None
         text = self._top_text()
-        heads = {separator: _top_rows(text, separator) for separator in _SEPARATORS}
-        self._separator = max(heads, key=lambda separator: _regularity([row for row, _ in heads[separator]]))
-        if self._separator == "," and _is_one_column([row for row, _ in heads[","]], expected):
+        self._separator = likeliest_separator(text)
+        if self._separator == "," and _is_one_column([row for row, _ in _top_rows(text, ",")], expected):
             self._separator = "\t"
-        rows = [row for row, _ in heads[self._separator]]
+        head = _top_rows(text, self._separator)
+        rows = [row for row, _ in head]
         position = find_header(rows, expected, str(path))
-        self.header, self._lines_above = heads[self._separator][position]
+        self.header, self._lines_above = head[position]
         # Some programs end only the header, or only the other rows, with a separator.
         first = next(filter(count_filled, rows[position + 1 :]), self.header)
         if not count_filled(self.header[len(first) :] + first[len(self.header) :]):
@@ -144,6 +144,10 @@ class DelimitedFile:
                 "Look for a quote that is not closed, or use Parquet."
             )
         return TablewrightError(f"Cannot read {self._path} as CSV: {error}. Save it again.")
+
+
+def likeliest_separator(text: str) -> str:
+    return max(_SEPARATORS, key=lambda separator: _regularity([row for row, _ in _top_rows(text, separator)]))
 
 
 def _top_rows(text: str, separator: str) -> list[tuple[list[str], int]]:

@@ -28,7 +28,7 @@ class Workbook:
 
     def __init__(self, path: Path, expected: Collection[str], sheet: str | None) -> None:
         self._path, self.share_read = path, 0.0
-        with self._opened(data_only=True) as book:
+        with opened_workbook(self._path, data_only=True) as book:
             if sheet is not None and sheet not in book.sheetnames:
                 raise TablewrightError(f"{path} has no sheet {sheet!r}. {suggest(sheet, book.sheetnames)}")
             pages = [page for page in book.worksheets if page.title == sheet or (not sheet and _is_shown(page))]
@@ -51,21 +51,6 @@ class Workbook:
             yield self._batch(block, rows_above)
             rows_above += len(block)
 
-    @contextmanager
-    def _opened(self, *, data_only: bool) -> Iterator[Any]:
-        try:
-            with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
-                book = openpyxl.load_workbook(self._path, read_only=True, data_only=data_only)
-            with closing(book):
-                yield book
-        except TablewrightError:
-            raise
-        except _DAMAGE:
-            raise TablewrightError(
-                f"{self._path} is not a whole xlsx workbook: it is empty, damaged or locked by a password. "
-                "Save it again."
-            ) from None
-
     def _chosen_sheet(self, heads: dict[str, list[list[str]]], expected: Collection[str]) -> str:
         fitness = {
             title: max(((count_known(row, expected), min(2, count_filled(row))) for row in head), default=(0, 0))
@@ -79,10 +64,10 @@ class Workbook:
     def _calculated_rows(self) -> Iterator[tuple[Any, ...]]:
         """Rows of cells. A formula with no saved result would read as empty, so formulas are read too."""
         with ExitStack() as stack:
-            book, results = stack.enter_context(self._opened(data_only=False)), None
+            book, results = stack.enter_context(opened_workbook(self._path, data_only=False)), None
             for number, row in enumerate(_rows(book[self._sheet]), 1):
                 if results is None and any(cell.data_type == "f" for cell in row):
-                    calculated = stack.enter_context(self._opened(data_only=True))
+                    calculated = stack.enter_context(opened_workbook(self._path, data_only=True))
                     results = islice(_rows(calculated[self._sheet]), number - 1, None)
                 shown = row if results is None else next(results)
                 for cell, result in zip(row, shown, strict=True):
@@ -100,6 +85,21 @@ class Workbook:
             texts[str(position)] = pa.array([_text(cell) or None for cell in cells], pa.string())
             numbers[str(position)] = pa.array(map(_number, cells), pa.float64())
         return Batch(pa.table(texts), np.arange(len(block)) + rows_above + 1, pa.table(numbers))
+
+
+@contextmanager
+def opened_workbook(path: Path, *, data_only: bool) -> Iterator[Any]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
+            book = openpyxl.load_workbook(path, read_only=True, data_only=data_only)
+        with closing(book):
+            yield book
+    except TablewrightError:
+        raise
+    except _DAMAGE:
+        raise TablewrightError(
+            f"{path} is not a whole xlsx workbook: it is empty, damaged or locked by a password. Save it again."
+        ) from None
 
 
 def _is_shown(page: Any) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tablewright.rating.plan import Plan
+from tablewright_runtime.card import Scale
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.files import PathLike, write_together
@@ -29,8 +30,8 @@ def export_csv(
 ) -> list[Path]:
     """Writes a file for each rating table, and `tables.csv`, which lists them and holds the base rate.
 
-    A classifier also gets `prediction.csv`, which names its class, a scorecard `points.csv`, and a model that refuses
-    unknown inputs `valid_ranges.csv`.
+    A classifier also gets `prediction.csv`, which names its class, a scorecard `points.csv` and `scale.csv`, and a
+    model that refuses unknown inputs `valid_ranges.csv`.
 
     Args:
         model: A model, a fitted estimator of ours, or the path of a model file.
@@ -49,12 +50,15 @@ def export_csv(
         rows = zip(table.cells(), *(column.tolist() for column in columns.values()), plan.selected(table), strict=True)
         files[name] = csv_text([[*table.headers, *columns, heading], *([*cells, *numbers] for cells, *numbers in rows)])
         index.append([" x ".join(names), name, ""])
-    if meaning := prediction_meaning(plan.model):
-        files["prediction.csv"] = csv_text([("Prediction", "Link"), (meaning, plan.model.link)])
+    if (meaning := prediction_meaning(plan.model)) or plan.model.link not in ("identity", "log"):
+        classes = plan.model.record.classes
+        titles = ("Prediction", "Link", *("First class", "Second class")[: len(classes)])
+        files["prediction.csv"] = csv_text([titles, (meaning, plan.model.link, *map(str, classes))])
     if plan.filing.slopes:
         files["slopes.csv"] = csv_text(plan.slopes())
     if plan.model.card:
         files["points.csv"] = csv_text([("Table", "Band", "Points"), *plan.points()])
+        files["scale.csv"] = csv_text(_scale_rows(plan.model.card.scale))
     if plan.model.record.unknown == "refuse":
         ranges = [
             (f.name, *f.valid_range) for f in plan.model.features if isinstance(f, NumericFeature) and f.valid_range
@@ -66,13 +70,25 @@ def export_csv(
     return [Path(folder) / name for name in files]
 
 
+def _scale_rows(scale: Scale) -> list[tuple[str, Any]]:
+    return [
+        ("Setting", "Value"),
+        ("PDO", scale.pdo),
+        ("Base points", scale.base_points),
+        ("Base odds", scale.base_odds),
+        ("Bad class", str(scale.bad_class)),
+        *([] if scale.cutoff is None else [("Cutoff", scale.cutoff)]),
+        *((f"Grade {name}", least) for name, least in scale.grades),
+    ]
+
+
 def _refuse_leftovers(folder: Path, names: Container[str]) -> None:
     """Whoever loads the whole folder would apply the tables of an earlier export too."""
     if (folder / "tables.csv").is_file():
         ours = (
             path.name
             for path in folder.iterdir()
-            if re.fullmatch(r"(\d{2,3}_\w*|points|slopes|prediction|valid_ranges)\.csv", path.name)
+            if re.fullmatch(r"(\d{2,3}_\w*|points|scale|slopes|prediction|valid_ranges)\.csv", path.name)
         )
         if left := sorted(name for name in ours if name not in names):
             raise TablewrightError(

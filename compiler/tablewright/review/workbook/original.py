@@ -4,10 +4,12 @@ import base64
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 
+from tablewright.datafiles.xlsx import opened_workbook
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.limits import LIMITS
@@ -18,6 +20,13 @@ from tablewright_runtime.saving import serialise
 SUMMARY_SHEET, HIDDEN_SHEET = "Summary", "Tablewright"
 BASE_HEADINGS = ("Indicated", "Selected")
 _CHUNK = 30_000  # a cell holds 32,767 characters
+
+
+def is_exported_workbook(path: Path) -> bool:
+    if path.suffix.lower() != ".xlsx" or not path.is_file():
+        return False
+    with opened_workbook(path, data_only=True) as book:
+        return HIDDEN_SHEET in book.sheetnames
 
 
 class _Packed(msgspec.Struct, forbid_unknown_fields=True):

@@ -1,0 +1,118 @@
+"""What a folder from `export_csv` holds beside its tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from tablewright.algebra.valid_ranges import with_ranges
+from tablewright.review.table_import.bands import numeric_band
+from tablewright.review.table_import.ends import intervals_of
+from tablewright.review.table_import.headings import folded
+from tablewright.review.table_import.sheets import Cell, Sheet, sheets_in
+from tablewright.review.table_import.tabulating import KeptTable, value_in
+from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.features import NO_CLIP, NumericFeature
+from tablewright_runtime.grids import add_grids, axis_of, common_axes, sample_bins
+from tablewright_runtime.links import Link
+from tablewright_runtime.model import Model
+from tablewright_runtime.record import ClassLabel
+from tablewright_runtime.tables import Channel, GridTable, TableSum
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    encoding: str
+
+    @property
+    def is_there(self) -> bool:
+        sheet = self._sheet("tables")
+        return bool(sheet and sheet.rows and [folded(cell.text) for cell in sheet.filled(0)][:2] == ["table", "file"])
+
+    def rows(self, name: str) -> list[list[Cell]]:
+        """Those below the headings. A file that is absent has none."""
+        if (sheet := self._sheet(name)) is None:
+            return []
+        rows = [row for row in range(1, len(sheet.rows)) if sheet.filled(row)]
+        return [[sheet.cell(row, column) for column in range(max(len(sheet.rows[0]), 8))] for row in rows]
+
+    def table_files(self) -> list[Path]:
+        return [self.folder / Path(row[1].text).name for row in self.rows("tables")[1:]]
+
+    def base(self) -> Cell:
+        if not (rows := self.rows("tables")):
+            raise TablewrightError(f"{self.folder / 'tables.csv'} has no base. Export the tables again.")
+        return rows[0][2]
+
+    def prediction(self) -> tuple[Link | None, tuple[ClassLabel, ...]]:
+        for _, link, *classes in self.rows("prediction"):
+            if link.text not in get_args(Link):
+                raise link.refusal(f"is not a link. {suggest(link.text, get_args(Link))}")
+            return link.value, tuple(_class(cell.text) for cell in classes if cell.text)
+        return None, ()
+
+    def scale(self, mark: str) -> dict[str, Any]:
+        """The arguments of `tw.scorecard`."""
+        stated: dict[str, Any] = {}
+        for setting, value, *_ in self.rows("scale"):
+            if (name := folded(setting.text).replace(" ", "_")).startswith("grade_"):
+                least = value_in(value, mark) if value.text else None
+                stated.setdefault("grades", {})[setting.text.partition(" ")[2]] = least
+            elif name in ("pdo", "base_points", "base_odds", "cutoff", "bad_class"):
+                stated[name] = value.text if name == "bad_class" else value_in(value, mark)
+        return stated
+
+    def points(self, tables: Sequence[KeptTable], mark: str) -> TableSum | None:
+        """Its rows are those of the tables, in their order."""
+        if not (rows := self.rows("points")):
+            return None
+        sizes = [1, *(len(table.entries) for table in tables)]
+        if len(rows) != sum(sizes):
+            raise out_of_step(self.folder)
+        start, *by_table = np.split(np.array([value_in(row[2], mark, 0.0) for row in rows]), np.cumsum(sizes)[:-1])
+        return TableSum(start, tuple(table.grid(points) for table, points in zip(tables, by_table, strict=True)))
+
+    def completed(self, model: Model, mark: str) -> Model:
+        """With its valid ranges and slopes."""
+        ranges = {row[0].text: _ends(row[1:3], mark) for row in self.rows("valid_ranges")}
+        features, tables = list(with_ranges(model.features, ranges)), list(model.sums.tables)
+        for name, low, high, rule, per_unit, pivot, least, greatest, *_ in self.rows("slopes"):
+            feature = features[column := model.position(name.text)]
+            band = numeric_band((low, high, rule), mark)
+            if band is None or not band.spans or not isinstance(feature, NumericFeature):
+                raise low.refusal("is not a band of numbers, so it can have no slope. Export the tables again.")
+            ((start, stop),) = intervals_of([band], None, None)[band]
+            ends = _ends((least, greatest), mark)
+            clip = (NO_CLIP[0] if ends[0] is None else ends[0], NO_CLIP[1] if ends[1] is None else ends[1])
+            features[column] = feature = replace(feature, clip=clip)
+            starts = np.concatenate([np.full(feature.first_interval, np.nan), [-np.inf], feature.cuts])
+            axis = axis_of(column, (inside := (starts >= start) & (starts < stop)).astype(np.int32))
+            numbers = value_in(per_unit, mark) * np.array([value_in(pivot, mark) - feature.centre, 1.0])
+            channels = (Channel(0, "offset", column), Channel(0, "slope", column))
+            slope = GridTable((axis,), channels, np.outer(inside[sample_bins(axis)], numbers))
+            place, grid = next((n, t) for n, t in enumerate(tables) if t.columns == (column,) and t.kind == "grid")
+            tables[place] = add_grids([grid, slope], common_axes(grid.axes, slope.axes))
+        return replace(model, features=tuple(features), sums=TableSum(model.sums.intercept, tuple(tables)))
+
+    def _sheet(self, name: str) -> Sheet | None:
+        path = self.folder / f"{name}.csv"
+        return sheets_in(path, self.encoding)[0] if path.is_file() else None
+
+
+def out_of_step(folder: Path) -> TablewrightError:
+    return TablewrightError(
+        f"{folder / 'points.csv'} does not agree with the tables beside it. Import that file alone if the points "
+        "count, or remove it if the tables do."
+    )
+
+
+def _ends(cells: Sequence[Cell], mark: str) -> tuple[float | None, float | None]:
+    low, high = (value_in(cell, mark) if cell.text else None for cell in cells)
+    return low, high
+
+
+def _class(text: str) -> ClassLabel:
+    return int(text) if text.isdecimal() and text == str(int(text)) else {"True": True, "False": False}.get(text, text)
