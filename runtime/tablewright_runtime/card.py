@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
+import numpy as np
 from msgspec import Struct
 
+from tablewright_runtime.arrays import Ints
+from tablewright_runtime.features import Feature
 from tablewright_runtime.record import ClassLabel
 from tablewright_runtime.tables import TableSum
 
@@ -68,6 +71,10 @@ class Reasons:
     baseline: Baseline
     # By feature, the position of each bin's text. The last one listed also holds for all later bins.
     codes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    deep: bool = False  # the shortfalls leave out the shares of the trees, which are worked out at scoring time
+
+    def of_bins(self, feature: Feature) -> Ints:
+        return np.array(self.codes[feature.name], np.int32).take(np.arange(feature.n_bins), mode="clip")
 
 
 @dataclass(frozen=True, eq=False)

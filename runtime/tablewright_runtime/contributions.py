@@ -6,59 +6,125 @@ The integrand is a polynomial, so Gauss-Legendre quadrature is exact.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.deep_contributions import DeepPlan, deep_shares, plan_deep, quadrature
 from tablewright_runtime.exact_sums import with_exact_sums
-from tablewright_runtime.features import Feature, Reference
-from tablewright_runtime.grids import axes_of_splits, cells_of, grid_of_leaves, leaf_groups, level_shares
+from tablewright_runtime.features import Feature, Reference, bin_rows
+from tablewright_runtime.grids import (
+    Axes,
+    add_grids,
+    axes_of_splits,
+    axis_of,
+    cells_of,
+    common_axes,
+    grid_of_leaves,
+    leaf_groups,
+    level_shares,
+    sample_bins,
+)
 from tablewright_runtime.jit import kernel
 from tablewright_runtime.tables import Channel, GridTable, Table, TableSum, TreeTable
+from tablewright_runtime.trees import Tree
 
-# A leaf with m features on its path needs m * 2**m numbers. Trees past these sizes are explained row by row.
-_MOST_NUMBERS = 12_000_000
+# A leaf with m features on its path needs at least m * 2**m numbers. Look-ups are several times quicker than a walk,
+# but past this many the tables take seconds to build.
+QUICK_NUMBERS = 1_000_000
+MOST_NUMBERS = 12_000_000  # for a target that has only look-ups
 _MOST_PATH_FEATURES = 16
 _MOST_GROUP_CELLS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class DeepTrees:
+    """Trees whose contributions are worked out at scoring time, and added to output `feature * K + k` of a sum."""
+
+    trees: tuple[TreeTable, ...]
+    features: Sequence[Feature]
+    reference: Reference
+    n_scores: int
+    reasons: Sequence[Ints] | None = None  # of each feature's bins. With them, it is taken from that reason instead
+
+    @cached_property
+    def planned(self) -> tuple[DeepPlan, Floats]:
+        return plan_deep(self.trees, self.reference, self.n_scores)
+
+    def add_to(self, totals: Floats, rows: Floats, n_jobs: int | None) -> None:
+        bins = bin_rows(self.features, rows)
+        shares = deep_shares(self.planned[0], bins, self.n_scores, n_jobs)
+        if self.reasons is None:
+            totals += shares.reshape(totals.shape)
+        for column, of_bin in enumerate(self.reasons or ()):
+            totals[np.arange(len(rows)), of_bin[bins[column]]] -= shares[:, column, 0]
+
+    def tables(self) -> list[Table] | None:
+        """What adds the same by look-ups alone, or None if that is too large."""
+        if (grids := _leaf_grids(self.trees, self.features, MOST_NUMBERS)) is None:
+            return None
+        tables: list[Table] = [_share_grid(grid, self.reference, self.n_scores)[0] for grid in grids]
+        return [part for table in tables for part in by_reason(table, self.reasons)] if self.reasons else tables
 
 
 class Decomposition(NamedTuple):
     sums: TableSum  # output p * K + k is the share of part p in raw score k
     base: Floats  # [K]
-    deep_trees: tuple[TreeTable, ...] = ()  # whose constants are in `base`, but not yet shared out in `sums`
+    deep: DeepTrees | None = None  # whose means are in `base`, but whose shares are not in `sums`
 
 
-def by_feature(sums: TableSum, features: Sequence[Feature], reference: Reference) -> Decomposition:
+def by_feature(
+    sums: TableSum, features: Sequence[Feature], reference: Reference, most_numbers: int = QUICK_NUMBERS
+) -> Decomposition:
     """Constants are shared as Shapley values, and each slope term goes wholly to its own feature."""
-    n_outputs, base, room = sums.n_outputs, sums.intercept.copy(), _MOST_NUMBERS
+    n_outputs, base, trees = sums.n_outputs, sums.intercept.copy(), split_trees(sums)
     tables: list[Table] = []
-    deep_trees = []
+    grids = _leaf_grids(trees, features, most_numbers)
+    deep = DeepTrees(trees, features, reference, n_outputs) if grids is None else None
+    grids = grids or []
     for table in sums.tables:
-        constants, slopes = _with_part(table, constant=True), _with_part(table, constant=False)
-        if slopes:
+        if slopes := _with_part(table, constant=False):
             moved = tuple(c._replace(output=c.column * n_outputs + c.output) for c in slopes.channels)
             tables.append(replace(slopes, channels=moved))
-        if not constants:
-            continue
-        outputs = [channel.output for channel in constants.channels]
-        if isinstance(constants, GridTable):
-            grids = [constants]
-        elif constants.tree.n_splits and (needed := _numbers_needed(constants)) <= room:
-            grids, room = list(_leaf_grids(constants, features)), room - int(needed)
-        else:
-            deep_trees += [constants] if constants.tree.n_splits else []
-            base[outputs] += cell_shares(constants, features, reference) @ constants.values
-            continue
-        for grid in grids:
-            values, mean = _share_grid(grid, reference)
-            base[[channel.output for channel in grid.channels]] += mean
-            channels = tuple(Channel(j * n_outputs + c.output) for j in grid.columns for c in grid.channels)
-            tables.append(GridTable(grid.axes, channels, values))
-    shared = TableSum(np.zeros(len(features) * n_outputs), tuple(tables))
-    return Decomposition(with_exact_sums(shared, features), base, tuple(deep_trees))
+        if isinstance(constants := _with_part(table, constant=True), GridTable):
+            grids.append(constants)
+        elif constants and constants.cells == 1:
+            base[[channel.output for channel in constants.channels]] += constants.values[0]
+    for grid in grids:
+        shared, mean = _share_grid(grid, reference, n_outputs)
+        base[[channel.output for channel in grid.channels]] += mean
+        tables.append(shared)
+    shares = with_exact_sums(TableSum(np.zeros(len(features) * n_outputs), tuple(tables)), features)
+    return Decomposition(shares, base + deep.planned[1] if deep else base, deep)
+
+
+def split_trees(sums: TableSum) -> tuple[TreeTable, ...]:
+    """The trees that have splits, without their slopes."""
+    constants = (_with_part(table, constant=True) for table in sums.tables if table.kind == "tree" and table.cells > 1)
+    return tuple(table for table in constants if isinstance(table, TreeTable))
+
+
+def by_reason(table: Table, of_bin: Sequence[Ints]) -> Iterator[Table]:
+    """Turns each feature's points into a shortfall of the reason that its bin gives. A table of zeros is left out."""
+    varying = {c.output for c in table.channels if c.part == "value" and np.ptp(of_bin[c.output])}
+    of_cell = {}
+    if varying and isinstance(table, GridTable):
+        table = add_grids([table], common_axes(table.axes, tuple(axis_of(c, of_bin[c]) for c in varying)))
+        for axis, levels in zip(table.axes, np.indices(table.shape), strict=True):
+            of_cell[axis.column] = of_bin[axis.column][sample_bins(axis)][levels.ravel()]
+    totals: dict[Channel, Floats] = {}
+    for channel, values in zip(table.channels, table.values.T, strict=True):
+        # Slopes act only within intervals, and the last bin is one.
+        reasons = of_cell.get(channel.output) if channel.part == "value" else None
+        reasons = of_bin[channel.output][-1:] if reasons is None else reasons
+        for reason in np.unique(reasons).tolist():
+            moved = channel._replace(output=reason)
+            totals[moved] = totals.get(moved, 0.0) - np.where(reasons == reason, values, 0.0)
+    if channels := tuple(sorted(channel for channel, values in totals.items() if values.any())):
+        yield replace(table, channels=channels, values=np.column_stack([totals[channel] for channel in channels]))
 
 
 def by_table(sums: TableSum, features: Sequence[Feature], reference: Reference) -> Decomposition:
@@ -86,46 +152,43 @@ def cell_shares(table: Table, features: Sequence[Feature], reference: Reference)
     return shares
 
 
-@cache
-def quadrature(n_features: int) -> tuple[Floats, Floats]:
-    """Points and weights on [0, 1] that integrate the Shapley polynomial of this many features exactly."""
-    points, weights = np.polynomial.legendre.leggauss((n_features + 1) // 2)
-    return (points + 1) / 2, weights / 2
-
-
 def _with_part(table: Table, constant: bool) -> Table | None:
     kept = [position for position, channel in enumerate(table.channels) if (channel.part == "value") == constant]
     channels = tuple(table.channels[position] for position in kept)
     return replace(table, channels=channels, values=table.values[:, kept]) if kept else None
 
 
-def _numbers_needed(table: TreeTable) -> float:
-    tree = table.tree
-    if tree.order > _MOST_PATH_FEATURES or tree.n_leaves > _MOST_GROUP_CELLS:
-        return np.inf
-    per_output = sum(len(columns) * 2 ** len(columns) * len(group[0]) for columns, group in leaf_groups(tree).items())
-    return per_output * len(table.channels) / 2  # sibling leaves share a grid
+def _leaf_grids(trees: Sequence[TreeTable], features: Sequence[Feature], most_numbers: int) -> list[GridTable] | None:
+    """Grids that add up to the trees, unless their contributions would take more numbers than this."""
+    if any(table.tree.order > _MOST_PATH_FEATURES or table.cells > _MOST_GROUP_CELLS for table in trees):
+        return None
+    groups = []
+    for table in trees:
+        for leaves, axes in _leaves_on_axes(table.tree, features):
+            if (most_numbers := most_numbers - cells_of(axes) * len(axes) * len(table.channels)) < 0:
+                return None
+            groups.append((table, leaves, axes))
+    return [grid_of_leaves(*group) for group in groups]
 
 
-def _leaf_grids(table: TreeTable, features: Sequence[Feature]) -> Iterator[GridTable]:
-    for leaves, splits in leaf_groups(table.tree).values():
-        axes = axes_of_splits(table.tree, splits, features)
+def _leaves_on_axes(tree: Tree, features: Sequence[Feature]) -> Iterator[tuple[list[int], Axes]]:
+    for leaves, splits in leaf_groups(tree).values():
+        axes = axes_of_splits(tree, splits, features)
         if len(leaves) <= 2 or cells_of(axes) <= _MOST_GROUP_CELLS:
-            yield grid_of_leaves(table, leaves, axes)
+            yield leaves, axes
         else:
-            for leaf, path in table.tree.paths():
-                if leaf in leaves:
-                    yield grid_of_leaves(table, [leaf], axes_of_splits(table.tree, path, features))
+            yield from (([leaf], axes_of_splits(tree, path, features)) for leaf, path in tree.paths() if leaf in leaves)
 
 
-def _share_grid(grid: GridTable, reference: Reference) -> tuple[Floats, Floats]:
-    """The Shapley values as [cells, axes * channels], and the mean of each channel."""
+def _share_grid(grid: GridTable, reference: Reference, n_outputs: int) -> tuple[GridTable, Floats]:
+    """The grid of its Shapley values, and the mean of each channel."""
     shares = np.concatenate([level_shares(axis, reference) for axis in grid.axes])
     values = np.ascontiguousarray(grid.values, np.float64).ravel()
     shapley, mean = _shapley(values, np.array(grid.shape, np.int32), shares, *quadrature(len(grid.axes)))
     n_channels = len(grid.channels)
     by_cell = shapley.reshape(len(grid.axes), grid.cells, n_channels).transpose(1, 0, 2)
-    return by_cell.reshape(grid.cells, -1), mean[:n_channels]
+    channels = tuple(Channel(column * n_outputs + c.output) for column in grid.columns for c in grid.channels)
+    return GridTable(grid.axes, channels, by_cell.reshape(grid.cells, -1)), mean[:n_channels]
 
 
 @kernel

@@ -87,6 +87,7 @@ class ReasonsEntry(Struct, forbid_unknown_fields=True):
     baseline: Baseline
     shortfalls: SumEntry
     codes: dict[str, tuple[Index, ...]] = {}
+    deep: bool = False
 
 
 class CardEntry(Struct, forbid_unknown_fields=True, omit_defaults=True):

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.card import Card
 from tablewright_runtime.centring import centred_on
-from tablewright_runtime.deep_contributions import add_deep_contributions
 from tablewright_runtime.encoding import Encoder, per_row_amounts
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import bin_rows, reference_of
@@ -172,11 +171,7 @@ class Model(ModelParts):
 
     def evaluate(self, output: Output, rows: Floats, n_jobs: int | None = None, exposure: Any = None) -> NDArray[Any]:
         """An output on encoded rows, as [N, *output.shape]."""
-        scorer = self._unknowns_scorer if output.name == "unknowns" else self.scorer(output.sums)
-        result: NDArray[Any] = scorer(rows, n_jobs, output.link)
-        if output.deep_trees:
-            shares = result.reshape(len(rows), len(self.features), self.sums.n_outputs)
-            add_deep_contributions(shares, output.deep_trees, self.features, self.require_reference(), rows, n_jobs)
+        result: NDArray[Any] = self.totals(output, rows, n_jobs)
         if output.ranking:
             result = output.ranking.top_texts(result)
         elif output.grading:
@@ -187,6 +182,14 @@ class Model(ModelParts):
         if output.refusal:
             result[self.refuses(rows, n_jobs)] = None if output.is_text else np.nan
         return result.reshape(len(rows), *output.shape)
+
+    def totals(self, output: Output, rows: Floats, n_jobs: int | None = None) -> Floats:
+        """An output's numbers, [N, sums], before any ranking, grading or refusal."""
+        scorer = self._unknowns_scorer if output.name == "unknowns" else self.scorer(output.sums)
+        totals = scorer(rows, n_jobs, output.link)
+        if output.deep:
+            output.deep.add_to(totals, rows, n_jobs)
+        return totals
 
     def require_exposure(self) -> None:
         """Refuses a model whose prediction is not known to be a rate."""

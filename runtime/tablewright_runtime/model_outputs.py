@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tablewright_runtime.card import Card
-from tablewright_runtime.contributions import Decomposition, by_feature, by_table
+from tablewright_runtime.contributions import Decomposition, DeepTrees, by_feature, by_table, split_trees
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.exact_sums import with_exact_sums
 from tablewright_runtime.links import Link
@@ -61,7 +61,10 @@ class ModelOutputs:
         sums = TableSum(np.concatenate([shortfalls.intercept, np.arange(len(reasons.texts))]), shortfalls.tables)
         columns = tuple(f"reason_{place + 1}" for place in range(reasons.count))
         ranking = Ranking(reasons.count, reasons.texts)
-        return Output("reasons", sums, (reasons.count,), columns, ranking=ranking, refusal=self._refusal)
+        deep, features = None, self._model.features
+        if reasons.deep and (trees := split_trees(self.points.sums)):
+            deep = DeepTrees(trees, features, self._model.require_reference(), 1, list(map(reasons.of_bins, features)))
+        return Output("reasons", sums, (reasons.count,), columns, ranking=ranking, deep=deep, refusal=self._refusal)
 
     @cached_property
     def grade(self) -> Output:
@@ -94,9 +97,7 @@ class ModelOutputs:
         suffixes = [f"_{label}" for label in self._model.output_labels] if len(parts.base) > 1 else [""]
         columns = tuple(f"contribution_{name}{suffix}" for name in names for suffix in suffixes)
         shape, base = (len(names), *self.raw.shape), tuple(parts.base.tolist())
-        return Output(
-            "contributions", parts.sums, shape, columns, base=base, deep_trees=parts.deep_trees, refusal=self._refusal
-        )
+        return Output("contributions", parts.sums, shape, columns, base=base, deep=parts.deep, refusal=self._refusal)
 
     def _card(self, wanted: str) -> Card:
         if self._model.card is None:

@@ -90,7 +90,7 @@ def _model_of(entry: ModelEntry) -> Model:
     reasons = (
         None
         if stored is None
-        else Reasons(stored.count, stored.texts, sum_of(stored.shortfalls), stored.baseline, stored.codes)
+        else Reasons(stored.count, stored.texts, sum_of(stored.shortfalls), stored.baseline, stored.codes, stored.deep)
     )
     whole_points = None if card.whole_points is None else sum_of(card.whole_points)
     return model.with_card(Card(card.scale, reasons, whole_points, card.rounding))

@@ -1,12 +1,16 @@
 """An output of a model, in the terms that every target implements."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats
+from tablewright_runtime.contributions import DeepTrees
+from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.exact_sums import with_exact_sums
 from tablewright_runtime.links import Link
 from tablewright_runtime.tables import TableSum, TreeTable
 
@@ -63,9 +67,26 @@ class Output:
     link: Link = "identity"
     ranking: Ranking | None = None
     base: tuple[float, ...] = ()  # for contributions: what they add to, for each raw score
-    deep_trees: tuple[TreeTable, ...] = ()  # whose contributions are not in `sums`. Only Python can add them
+    deep: DeepTrees | None = None  # what is added to `sums` row by row. `tabulated` has it as tables
     refusal: "Output | None" = None  # the count of unknown inputs, if a row that has any gets no result
     grading: Grading | None = None
+
+    @property
+    def deep_trees(self) -> tuple[TreeTable, ...]:
+        return self.deep.trees if self.deep else ()
+
+    @cached_property
+    def tabulated(self) -> "Output":
+        """The same output for a target that has only look-ups."""
+        if self.deep is None:
+            return self
+        if (tables := self.deep.tables()) is None:
+            raise TablewrightError(
+                f"The {self.name} of {len(self.deep.trees):,} deep trees are too large to write as tables. Score them "
+                "in Python or export C, which work them out row by row, or use tw.simplify (tablewright simplify)."
+            )
+        sums = TableSum(self.sums.intercept, (*self.sums.tables, *tables))
+        return replace(self, sums=with_exact_sums(sums, self.deep.features), deep=None)
 
     @property
     def texts(self) -> tuple[str, ...]:

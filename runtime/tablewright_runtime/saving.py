@@ -86,7 +86,7 @@ def _card_entry(card: Card, names: Sequence[str]) -> CardEntry:
     entry = CardEntry(card.scale, card.rounding, None if card.whole_points is None else sum_entry(card.whole_points))
     if reasons := card.reasons:
         entry.reasons = ReasonsEntry(
-            reasons.count, reasons.texts, reasons.baseline, sum_entry(reasons.shortfalls), reasons.codes
+            reasons.count, reasons.texts, reasons.baseline, sum_entry(reasons.shortfalls), reasons.codes, reasons.deep
         )
     return entry
 

@@ -85,6 +85,8 @@ def _validate_card(card: Card, model: ModelParts) -> None:
         require(all(reasons.texts) and len(set(reasons.texts)) == len(reasons.texts), "a reason is empty or repeated")
         coded = all(codes and max(codes) < len(reasons.texts) for codes in reasons.codes.values())
         require(coded, "a feature has a reason code that the card lacks")
+        complete = model.reference is not None and reasons.codes.keys() >= set(model.feature_names)
+        require(complete or not reasons.deep, "its reasons need a reference, and codes for every feature")
         require(1 <= reasons.count <= MOST_REASONS, f"the number of its reasons is not from 1 to {MOST_REASONS}")
 
 

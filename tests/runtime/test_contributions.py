@@ -3,8 +3,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,7 +10,6 @@ from hypothesis import strategies as st
 import tablewright as tw
 from synthetic_models import assert_agree, naive_bin, naive_sums, random_model, random_rows
 from tablewright.algebra.lowering import lower_sum
-from tablewright_runtime import contributions
 from tablewright_runtime.tables import TableSum
 
 
@@ -93,22 +90,6 @@ def test_the_budget_does_not_change_contributions(budget):
     rows = random_rows(model.features, 200)
     assert lowered.tables != model.tables
     assert_agree(lowered.contributions(rows).values, model.contributions(rows).values)
-
-
-def test_trees_too_deep_to_tabulate_get_the_same_values_but_no_export(monkeypatch, tmp_path):
-    model = small_model(3, n_outputs=3, slopes=True, depth=7)
-    rows = random_rows(model.features, 200)
-    tabulated = model.contributions(rows)
-    monkeypatch.setattr(contributions, "_MOST_NUMBERS", 0)
-    deep = replace(model)
-    assert_agree(deep.contributions(rows).values, tabulated.values)
-    assert_agree(deep.contributions(rows).base, tabulated.base)
-    pq.write_table(pa.table(rows | {"region": ["never seen"] * 200}), tmp_path / "rows.parquet")
-    tw.score_file(deep, tmp_path / "rows.parquet", tmp_path / "scores.parquet", outputs=["contributions"])
-    expected = model.contributions(pq.read_table(tmp_path / "rows.parquet")).values.reshape(200, -1)
-    assert_agree(pq.read_table(tmp_path / "scores.parquet").to_pandas().to_numpy(), expected)
-    with pytest.raises(tw.TablewrightError, match="too large to write as tables"):
-        tw.export_sql(deep, outputs=["contributions"])
 
 
 def test_without_a_reference_it_asks_for_data():

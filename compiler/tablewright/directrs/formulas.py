@@ -63,7 +63,7 @@ def _lines(model: Model, column: int, output: int, title: str, max_rows: int | N
     shared = by_feature(TableSum(np.zeros(1), tuple(involved)), model.features, reference)
     as_columns = {Channel(column, part, column if place else -1): Channel(place) for place, part in enumerate(_PARTS)}
     tables = _merged([only for table in shared.sums.tables if (only := _renamed(table, as_columns))])
-    if shared.deep_trees or any(table.columns != (column,) for table in tables):
+    if shared.deep or any(table.columns != (column,) for table in tables):
         yield from ("", "On average over the other features:")
         yield from _average(model, column, involved, sloped, max_rows)
     yield from ("", f"Exactly, {'A, W and O are each' if sloped else 'A is'} the sum of one row from each table:")
@@ -84,8 +84,8 @@ def _lines(model: Model, column: int, output: int, title: str, max_rows: int | N
     if len(shown) < len(tables) or any(table.cells > (max_rows or table.cells) for table in shown):
         more = f"There are {len(tables) - len(shown):,} more tables. " if len(shown) < len(tables) else ""
         yield from ("", f"{more}Pass max_rows=None to list every row.")
-    if shared.deep_trees:
-        yield from ("", f"A also has a share of {len(shared.deep_trees):,} deep trees, which is worked out row by row.")
+    if shared.deep:
+        yield from ("", f"A also has a share of {len(shared.deep.trees):,} deep trees, which is worked out row by row.")
 
 
 def _renamed(table: Table, names: dict[Channel, Channel]) -> Table | None:

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from tablewright.algebra.derivation import as_model
 from tablewright.spark.frames import is_text, numbered, require_columns
-from tablewright.targets.manifest import chosen_outputs
 from tablewright.targets.sql import export_sql
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
@@ -36,7 +35,7 @@ def score_spark(
     model = as_model(model)
     if method not in METHODS:
         raise TablewrightError(f"There is no method {method!r}. {suggest(str(method), METHODS)}")
-    chosen = chosen_outputs(model, outputs, exposure)
+    chosen = model.outputs(outputs, exposure)
     inputs = list(dict.fromkeys([*model.feature_names, *filter(None, [exposure])]))
     require_columns(frame, inputs)
     for name in inputs:

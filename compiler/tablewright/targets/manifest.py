@@ -10,7 +10,6 @@ from tablewright import __version__
 from tablewright.algebra.derivation import as_model
 from tablewright.algebra.range_bins import with_range_bins
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import TextFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 
@@ -24,12 +23,14 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     outputs: tuple[str, ...]
     exposure: str | None = None  # name of the input that multiplies the prediction
     options: dict[str, str | list[str] | dict[str, str] | None] = {}
+    deep: bool = False  # it explains deep trees at scoring time, in place of looking their shares up
     version: str = __version__
 
     @classmethod
     def of(cls, target: str, model: Model, outputs: Sequence[Output], exposure: str | None, **options: Any) -> Self:
         names = tuple(output.name for output in outputs)
-        return cls(target=target, model=model.hash, outputs=names, exposure=exposure, options=options)
+        deep = any(output.deep for output in outputs)
+        return cls(target=target, model=model.hash, outputs=names, exposure=exposure, options=options, deep=deep)
 
     def line(self) -> str:
         """One line of JSON that is safe inside any comment: strings keep only letters and digits unescaped."""
@@ -54,28 +55,18 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
             ) from None
 
 
-def chosen_outputs(model: Model, names: str | Sequence[str], exposure: str | None) -> list[Output]:
-    """Checks the options that all exports share."""
-    outputs = model.outputs(names, exposure)
-    if deep_trees := sum(len(output.deep_trees) for output in outputs):
-        raise TablewrightError(
-            f"The contributions of {deep_trees:,} deep trees are too large to write as tables. Use "
-            "model.contributions or `tablewright score`, or fewer features on a path: 1,000 trees of depth 6 fit."
-        )
-    return outputs
+def chosen_outputs(model: Model, names: str | Sequence[str], exposure: str | None, deep: bool = False) -> list[Output]:
+    """Checks the options that all exports share. `deep` is for a target that can explain trees at scoring time."""
+    return [output if deep else output.tabulated for output in model.outputs(names, exposure)]
 
 
-def prepared(given: Any, names: str | Sequence[str], exposure: str | None) -> tuple[Model, list[Output]]:
+def prepared(
+    given: Any, names: str | Sequence[str], exposure: str | None, deep: bool = False
+) -> tuple[Model, list[Output]]:
     """The model as a target writes it, and its outputs."""
     model = as_model(given)
-    model = with_range_bins(model, chosen_outputs(model, names, exposure))
-    return model, chosen_outputs(model, names, exposure)
-
-
-def check_exposure_is_numeric(model: Model, exposure: str | None) -> None:
-    """For a target that takes inputs by name, where a feature of the exposure's name is the exposure too."""
-    if any(isinstance(feature, TextFeature) and feature.name == exposure for feature in model.features):
-        raise TablewrightError(f"exposure={exposure!r} names a feature that takes labels. Use another name.")
+    model = with_range_bins(model, model.outputs(names, exposure))
+    return model, chosen_outputs(model, names, exposure, deep)
 
 
 def _unicode_escape(character: str) -> str:

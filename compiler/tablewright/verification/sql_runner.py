@@ -54,7 +54,15 @@ def run(
         raise NotRun("This is a self-check, which has its own rows. Run it in the database: it must return none.")
     dialect, source, keys, schema = (options.get(key) for key in ("dialect", "source", "keys", "schema"))
     request = Request.checked(
-        model, str(dialect), str(source), keys, schema, manifest.outputs, manifest.exposure, options.get("columns")
+        model,
+        str(dialect),
+        str(source),
+        keys,
+        schema,
+        manifest.outputs,
+        manifest.exposure,
+        options.get("columns"),
+        manifest.deep,
     )
     text = artifact.read_bytes().decode("utf-8-sig", errors="replace")
 

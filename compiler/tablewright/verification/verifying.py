@@ -92,7 +92,7 @@ def _run(
     runner = resolve_name(f"tablewright.verification.{TARGETS[manifest.target].runner}")
     options = {"connection": connection} if manifest.target == "sql" else {}
     try:
-        outputs = chosen_outputs(model, manifest.outputs, manifest.exposure)
+        outputs = chosen_outputs(model, manifest.outputs, manifest.exposure, manifest.deep)
         written = with_range_bins(model, outputs)
         batch_rows = max(1, _NUMBERS_IN_A_BATCH // (len(model.features) + sum(o.sums.n_outputs for o in outputs)))
         generated, coverage = _generate(written, manifest, runner, max_probes, batch_rows)
@@ -133,6 +133,7 @@ def _generate(
 ) -> tuple[RawColumns, Coverage]:
     outputs = with_refusal(model.outputs(manifest.outputs))
     tables = [table for sums in dict.fromkeys(output.sums for output in outputs) for table in sums.tables]
+    tables += [table for output in outputs for table in output.deep_trees]
     # A target that fuses tables has cells of its own, each of which could be wrong alone.
     stored = runner.stored_tables(model, outputs) if hasattr(runner, "stored_tables") else []
     own = set(map(_partition, tables))

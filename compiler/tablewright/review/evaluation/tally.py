@@ -120,7 +120,7 @@ class Plan:
         model, output = self.subject.model, self.subject.model.output("reasons")
         assert output.ranking is not None
         declined = np.flatnonzero(scored.safety < (np.inf if self.declined_below is None else self.declined_below))
-        given = output.ranking.top_numbers(model.scorer(output.sums)(scored.rows[declined], None, "identity"))
+        given = output.ranking.top_numbers(model.totals(output, scored.rows[declined]))
         sizes, n_texts = scored.moments[declined, :2], len(output.ranking.texts)
         by_place = np.array([totals(numbers, sizes, n_texts + 1) for numbers in given.T])
         sums = np.array([by_place[0], by_place.sum(axis=0)])

@@ -1,7 +1,8 @@
 """The tables of each reason's shortfall: a feature's baseline, less its share of the points."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,15 +11,17 @@ from tablewright.review.scorecards.best_bands import vetoes
 from tablewright.review.scorecards.reason_codes import Coding
 from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.card import Baseline, BaselineKind, Reasons
-from tablewright_runtime.contributions import by_feature
+from tablewright_runtime.contributions import by_feature, by_reason
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.grids import add_grids, axis_of, common_axes, sample_bins
+from tablewright_runtime.grids import axis_of
 from tablewright_runtime.model import Model
-from tablewright_runtime.scoring import Scorer
+from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import Channel, GridTable, Table, TableSum
 
 QUANTUM = 2.0**-20  # of a point. Cells are multiples of it, so their sums are exact and every target ranks alike.
 _SLACK = 16  # quanta: a shortfall that is just the least one counts, however its cells were rounded
+_TIE_BREAK = 2.0**-28  # far above the rounding of shares that are worked out at scoring time, and far below a quantum
+_STORED_NUMBERS = 250_000  # about 5 MB of the card's file. Trees whose shares need more are explained at scoring time
 _CHUNK_ROWS = 65_536
 
 
@@ -33,12 +36,7 @@ def reasons_of(
     min_shortfall: float = 0.0,
 ) -> Reasons:
     """`card` has its points already. An earlier baseline may stand in for the applicants that gave it."""
-    shares, _, deep_trees = by_feature(card.output("points").sums, card.features, card.require_reference())
-    if deep_trees:
-        raise TablewrightError(
-            f"The reasons of {len(deep_trees):,} deep trees are too large to write as tables. "
-            "Use tw.simplify (tablewright simplify) first, or n_reasons=0 for points alone."
-        )
+    shares, _, deep = by_feature(card.output("points").sums, card.features, card.require_reference(), _STORED_NUMBERS)
     shares = TableSum(shares.intercept, tuple(map(_quantised, shares.tables)))
     levels, n_rows = np.zeros(len(card.features)), 0
     if isinstance(applicants, Baseline):
@@ -48,25 +46,29 @@ def reasons_of(
         if cutoff is not None and window is not None:
             weights = weights * _in_window(card, applicants, cutoff, window)
         rows = applicants.rows[weights > 0]
-        levels, n_rows = _levels(Scorer(card.features, shares), rows, weights[weights > 0], kind), len(rows)
+        shares_of = partial(card.totals, Output("contributions", shares, (), (), deep=deep))
+        levels, n_rows = _levels(shares_of, rows, weights[weights > 0], kind), len(rows)
     levels = np.rint(levels / QUANTUM) * QUANTUM
     # Products are not exact, so a row that is level with the baseline must come out clearly on the one side.
-    levels[[column for _, column in shares.slopes]] -= QUANTUM
+    trees = deep.trees if deep else ()
+    levels[[*{column for _, column in shares.slopes}.union(*(table.columns for table in trees))]] -= QUANTUM
 
-    intercept, tables = np.zeros(len(coding.texts)), list(shares.tables)
+    intercept, tables = 0.0 - np.arange(len(coding.texts)) * (_TIE_BREAK if deep else 0.0), list(shares.tables)
     for column, (of_bin, level) in enumerate(zip(coding.of_bin, levels, strict=True)):
         if (axis := axis_of(column, of_bin)).size == 1:
             intercept[of_bin[0]] += level
         else:
             tables.append(GridTable((axis,), (Channel(column),), np.full((axis.size, 1), -level)))
-    shortfalls = TableSum(intercept, tuple(part for table in tables for part in _by_reason(table, coding)))
+    shortfalls = TableSum(intercept, tuple(part for table in tables for part in by_reason(table, coding.of_bin)))
     # Targets give the reasons whose sums are above zero, so the least shortfall is taken from each.
     hurdle = max(np.ceil(min_shortfall / QUANTUM) - _SLACK, 0) * QUANTUM
-    shortfalls = TableSum(intercept - hurdle, (*shortfalls.tables, *vetoes(card, coding, shortfalls)))
+    reach = sum(table.tree.order * float(np.ptp(table.values)) for table in trees)
+    vetoed = vetoes(card, coding, replace(shortfalls, intercept=intercept + reach))
+    shortfalls = TableSum(intercept - hurdle, (*shortfalls.tables, *vetoed))
     by_name = dict(zip(card.feature_names, levels.tolist(), strict=True))
     baseline = Baseline(kind=kind, rows=n_rows, window=window, points=by_name, min_shortfall=min_shortfall)
     codes = dict(zip(card.feature_names, map(_without_repeated_end, coding.of_bin), strict=True))
-    return Reasons(count, coding.texts, shortfalls, baseline, codes)
+    return Reasons(count, coding.texts, shortfalls, baseline, codes, deep is not None)
 
 
 def _without_repeated_end(codes: Ints) -> tuple[int, ...]:
@@ -89,28 +91,8 @@ def _in_window(card: Model, applicants: Sample, cutoff: float, window: float) ->
     return inside
 
 
-def _levels(shares_of: Scorer, rows: Floats, weights: Floats, kind: BaselineKind) -> Floats:
+def _levels(shares_of: Callable[[Floats], Floats], rows: Floats, weights: Floats, kind: BaselineKind) -> Floats:
     chunks = [slice(start, start + _CHUNK_ROWS) for start in range(0, len(rows), _CHUNK_ROWS)]
     if kind == "max":
         return np.asarray(np.max([shares_of(rows[chunk]).max(axis=0) for chunk in chunks], axis=0))
     return np.asarray(np.sum([weights[chunk] @ shares_of(rows[chunk]) for chunk in chunks], axis=0) / weights.sum())
-
-
-def _by_reason(table: Table, coding: Coding) -> Iterator[Table]:
-    """Turns each feature's points into a shortfall of the reason that its bin gives. A table of zeros is left out."""
-    varying = {c.output for c in table.channels if c.part == "value" and np.ptp(coding.of_bin[c.output])}
-    of_cell = {}
-    if varying and isinstance(table, GridTable):
-        table = add_grids([table], common_axes(table.axes, tuple(axis_of(c, coding.of_bin[c]) for c in varying)))
-        for axis, levels in zip(table.axes, np.indices(table.shape), strict=True):
-            of_cell[axis.column] = coding.of_bin[axis.column][sample_bins(axis)][levels.ravel()]
-    totals: dict[Channel, Floats] = {}
-    for channel, values in zip(table.channels, table.values.T, strict=True):
-        # Slopes act only within intervals, and the last bin is one.
-        reasons = of_cell.get(channel.output) if channel.part == "value" else None
-        reasons = coding.of_bin[channel.output][-1:] if reasons is None else reasons
-        for reason in np.unique(reasons).tolist():
-            moved = channel._replace(output=reason)
-            totals[moved] = totals.get(moved, 0.0) - np.where(reasons == reason, values, 0.0)
-    if channels := tuple(sorted(channel for channel, values in totals.items() if values.any())):
-        yield replace(table, channels=channels, values=np.column_stack([totals[channel] for channel in channels]))

@@ -10,7 +10,7 @@ import numpy as np
 from tablewright.algebra.derivation import as_model
 from tablewright.display.templating import render
 from tablewright.targets.c.interface import call_of, fields_of
-from tablewright.targets.c.programs import program_of
+from tablewright.targets.c.programs import deep_arrays, deep_stack_bytes, program_of
 from tablewright.targets.c.spelling import Array, Texts, array, check_prefix, comment, string_literal
 from tablewright.targets.manifest import Manifest, prepared
 from tablewright_runtime.arrays import struct, structs
@@ -43,7 +43,7 @@ def export_c(
     """
     model = as_model(model)
     check_prefix(prefix)
-    model, chosen = prepared(model, outputs, exposure)
+    model, chosen = prepared(model, outputs, exposure, deep=True)
     manifest = Manifest.of("c", model, chosen, exposure, prefix=prefix)
     for_texts = {output.sums for output in chosen if output.is_text}
     programs = {
@@ -55,6 +55,8 @@ def export_c(
     shared |= {"feature_names": array(texts.add(model.feature_names))} | _label_arrays(model.features, texts)
     shared |= {f"{o.name}_texts": array(texts.add(o.texts)) for o in chosen if o.is_text}
     shared |= {f"{o.name}_cuts": array(np.array(o.grading.cuts)) for o in chosen if o.grading}
+    for output in chosen:
+        shared |= deep_arrays(output)
     holes = {
         "prefix": prefix,
         "macro": prefix.upper(),
@@ -68,7 +70,7 @@ def export_c(
         "refusal": next((programs[output.refusal.sums] for output in chosen if output.refusal), None),
         "programs": list(programs.values()),
         "arrays": shared | {"texts": texts.array()},
-        "stack_bytes": max(program.stack_bytes for program in programs.values()),
+        "stack_bytes": max(program.stack_bytes for program in programs.values()) + max(map(deep_stack_bytes, chosen)),
         "limits": {"exp": EXP_LIMIT, "fewest_rows": FEWEST_BLOCK_ROWS, "stage": STAGE_LOOKUPS, "trees": TREES_AT_ONCE},
     }
     source_path = Path(folder) / f"{prefix}.c"

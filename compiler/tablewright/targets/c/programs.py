@@ -7,6 +7,7 @@ import numpy as np
 from tablewright.targets.c.spelling import Array, array, unsigned_type
 from tablewright_runtime.layout.block_plan import BLOCK_ROWS, STAGE_LOOKUPS
 from tablewright_runtime.layout.small_trees import FIRST_LEFT_IN
+from tablewright_runtime.outputs import Output
 from tablewright_runtime.scoring import Scorer
 
 # Scratch space lives on the stack. This leaves room on the smallest common one, the 128 KB of a musl thread.
@@ -85,3 +86,21 @@ def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
         cell_type=unsigned_type(256**cell_bytes - 1),
         stack_bytes=row_bytes + block_bytes,
     )
+
+
+def deep_arrays(output: Output) -> dict[str, Array]:
+    """What an output needs to explain its deep trees at scoring time."""
+    if (deep := output.deep) is None:
+        return {}
+    parts = {part: values for part, values in deep.planned[0]._asdict().items() if np.ndim(values)}
+    if deep.reasons:
+        parts |= {"of_bin": np.concatenate(deep.reasons), "first_bin": np.cumsum([0, *map(len, deep.reasons)])}
+    return {f"{output.name}_deep_{part}": array(values) for part, values in parts.items()}
+
+
+def deep_stack_bytes(output: Output) -> int:
+    if (deep := output.deep) is None:
+        return 0
+    plan, n_features = deep.planned[0], len(deep.features)
+    numbers = len(plan.points) * (4 * plan.n_levels + deep.n_scores * n_features)
+    return _FRAME_BYTES + 8 * numbers + 16 * plan.n_levels + 4 * n_features

@@ -69,7 +69,7 @@ def export_sql(
         name: The name of a view, a function or an extension.
         style: "plain", which can be read against the card, or "fast". By default, plain up to 500 cells.
     """
-    request = Request.checked(model, dialect, source, keys, schema, outputs, exposure, columns)
+    request = Request.checked(model, dialect, source, keys, schema, outputs, exposure, columns, form == "extension")
     if form not in FORMS:
         raise TablewrightError(f"There is no SQL form {form!r}. {suggest(str(form), FORMS)}")
     if form == "view" and checked_name(name).lower() == source.lower():

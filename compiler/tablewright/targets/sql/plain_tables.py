@@ -54,7 +54,7 @@ def plain_sums(model: Model, outputs: Sequence[Output]) -> dict[TableSum, PlainS
                 plain[output.sums] = _as_filed(model, as_points=output.name in ("points", "grade"))
                 continue
         features = model.checked_features if output.name == "unknowns" else model.features
-        sums = model.output(output.name).sums
+        sums = model.output(output.name).tabulated.sums
         plain[output.sums] = PlainSum(features, sums.intercept.tolist(), _as_stored(features, sums.tables))
     return plain
 

@@ -9,9 +9,8 @@ from typing import Any, Self, TypeVar
 
 from tablewright import __version__
 from tablewright.algebra.derivation import as_model
-from tablewright.algebra.range_bins import with_range_bins
 from tablewright.display.templating import render
-from tablewright.targets.manifest import Manifest, chosen_outputs
+from tablewright.targets.manifest import Manifest, prepared
 from tablewright.targets.sql.arrays import TableNames
 from tablewright.targets.sql.dialect import Dialect, TooLarge
 from tablewright.targets.sql.dialects import dialect_named
@@ -63,13 +62,13 @@ class Request:
         outputs: str | Sequence[str],
         exposure: str | None,
         columns: Mapping[str, str] | None = None,
+        deep: bool = False,
     ) -> Self:
         given = as_model(model)
         if not isinstance(columns, Mapping | None):
             raise TablewrightError("columns= maps features to the source's columns. Give it as {'Area': 'area_code'}.")
         listed = [keys] if isinstance(keys, str) else list(() if keys is None else keys)
-        model = with_range_bins(given, chosen_outputs(given, outputs, exposure))
-        chosen = chosen_outputs(model, outputs, exposure)
+        model, chosen = prepared(given, outputs, exposure, deep)
         renamed = dict(columns or {})
         request = cls(given, model, dialect_named(dialect), source, schema, listed, chosen, exposure, renamed)
         request._check_names()
@@ -97,7 +96,8 @@ class Request:
     @cached_property
     def inputs(self) -> list[str]:
         """The features that the outputs depend on, and the exposure."""
-        names = [self.model.features[column].name for column in used_columns(self.outputs)]
+        deep = {column for output in self.outputs for table in output.deep_trees for column in table.columns}
+        names = [self.model.features[column].name for column in sorted(deep.union(used_columns(self.outputs)))]
         return list(dict.fromkeys([*names, *filter(None, [self.exposure])]))
 
     @cached_property
@@ -156,6 +156,7 @@ class Request:
         options: dict[str, Any] = {"dialect": self.dialect.name, "form": form, "name": name, "source": self.source}
         options |= {"schema": self.schema, "keys": self.keys} | ({"columns": self.renamed} if self.renamed else {})
         return Manifest(
+            deep=any(output.deep for output in self.outputs),
             target="sql",
             model=self.model.hash,
             outputs=tuple(output.name for output in self.outputs),
