@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from tablewright.datafiles import score_file as score_file
     from tablewright.deployment.building import build as build
     from tablewright.deployment.duckdb_function import register_duckdb as register_duckdb
-    from tablewright.deployment.duckdb_function import register_duckdb as register_duckdb
     from tablewright.directrs.estimator import DirectRS as DirectRS
     from tablewright.directrs.formulas import formula as formula
     from tablewright.directrs.importance_comparison import compare_importance as compare_importance
@@ -88,7 +87,6 @@ _HOMES = {
     "read_labelled": "tablewright.datafiles",
     "read_table": "tablewright.datafiles",
     "refit": "tablewright.lifecycle.refitting",
-    "register_duckdb": "tablewright.deployment.duckdb_function",
     "register_duckdb": "tablewright.deployment.duckdb_function",
     "report": "tablewright.review.reporting",
     "score_file": "tablewright.datafiles",
