@@ -11,8 +11,7 @@ from tablewright.algebra.grid_trees import as_tree
 from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, lower, lower_sum
 from tablewright.algebra.rebinning import drop_unused_cuts
 from tablewright.data.objectives import LINKS, Objective, recorded_objective
-from tablewright.importers import read_ensemble
-from tablewright.importers.reading import is_own_file
+from tablewright.importers import is_own_file, read_ensemble
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature

@@ -60,10 +60,9 @@ def with_class_weights(rows: Sample, record: Record, training_y: Floats) -> Samp
     """The rows, weighted by class as the base's library recorded."""
     if len(record.classes) != 2:
         return rows
-    settings = {name.removeprefix("engine_params."): value for name, value in record.settings.items()}
-    positive = float(settings.get("scale_pos_weight") or 1.0)
-    if str(settings.get("is_unbalance")).lower() == "true" and 0 < training_y.mean() < 1:
-        positive = 1 / training_y.mean() - 1
+    positive = record.class_weight
+    if positive == "balanced":
+        positive = 1 / training_y.mean() - 1 if 0 < training_y.mean() < 1 else 1.0
     return replace(rows, weights=rows.weights * np.where(rows.y == 1, positive, 1.0))
 
 

@@ -8,13 +8,13 @@ from typing import Any, get_args
 from tablewright.algebra.ensemble import Ensemble
 from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, check_budget, lower
 from tablewright.importers.additive.reading import import_additive
-from tablewright.importers.reading import has_only_trees, import_ensemble
+from tablewright.importers.reading import has_only_trees, import_ensemble, is_own_file
 from tablewright.importers.source import Hints, Label, plain
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.links import Link
 from tablewright_runtime.model import Model
 
-__all__ = ["has_only_trees", "read_ensemble", "read_model"]
+__all__ = ["has_only_trees", "is_own_file", "read_ensemble", "read_model"]
 
 
 def read_ensemble(

@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import tablewright as tw
+from tablewright.algebra.derivation import as_model
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike, write_atomically
 
@@ -56,13 +57,14 @@ def export(model: Any, path: PathLike, **options: Any) -> Path:
     """Writes the model for the target that the path's suffix names, and returns the file to give to `verify`.
 
     Args:
-        model: A model, a fitted estimator or the path of a model file.
-        path: The file to write. C also gets a header beside it, and JavaScript its TypeScript declarations.
-            For SQL with `form="extension"`, it is a folder.
+        model: A model, a fitted estimator of ours, or the path of a model file.
+        path: The file to write. C also gets a header beside it, and JavaScript its TypeScript declarations. For SQL
+            with `form="extension"`, it is a folder.
         **options: `outputs`, the results to give, such as "prediction" (the default) and "reasons"; `exposure`, the
-            name of an input that multiplies the prediction; `package`, for Java; and the other options of
-            `export_onnx` or `export_sql`.
+            name of an input that multiplies the prediction; `package`, for Java; and the other options of `export_onnx`
+            or `export_sql`.
     """
+    model = as_model(model)
     if options.get("form") == "extension":
         return _write_extension(model, Path(path), **options)
     name, path = recognised(Path(path))
