@@ -152,6 +152,7 @@ def test_intervals_narrow_with_rows_but_not_with_copies_or_weights(book):
 
     quarter = np.arange(2000)
     assert width(np.arange(8000)) == pytest.approx(width(quarter) / 2, rel=0.15)
+    assert tw.bands(plan, X, 0 * y, years)["low"].null_count == plan.model_.sums.cells
     assert width(quarter.repeat(4)) == pytest.approx(width(quarter)) == width(quarter, 100.0)
 
 

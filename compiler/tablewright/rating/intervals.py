@@ -23,12 +23,13 @@ from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import bin_rows
 
 _Z = 1.959964
+_LEVELLING_STEPS = 6
 _MOST_JOINT_BANDS = 2500  # time grows as their cube. Past this many, each table is judged with the others held fixed
 _PRIOR_SPREAD = 10.0  # in large effects: a prior that only keeps tables that repeat each other apart
 
 
 class Interval(NamedTuple):
-    """NaN where a band has no rows."""
+    """NaN where a band has no rows, or has them all."""
 
     low: Floats
     high: Floats
@@ -37,12 +38,15 @@ class Interval(NamedTuple):
 def intervals_of(filing: Filing, sample: Sample) -> dict[Listing, Interval]:
     """One-way tables are estimated together, since features go together. An interaction's cells stand alone."""
     model, objective = filing.model, objective_of(filing.model)
-    if not has_known_loss(model):
+    if not has_known_loss(model) or not np.ptp(sample.y):
         return {}
     independent = observations(sample, objective, 0)[0]
     rates = with_class_weights(independent, model.record, independent.y).as_rates()
     likelihood = Likelihood(objective, rates.y, rates.weights, groups=rates.groups)
-    residuals, hessians = likelihood.derivatives(model.evaluate(model.output("raw"), rates.rows))
+    raw = model.evaluate(model.output("raw"), rates.rows) + (0.0 if rates.offset is None else rates.offset)
+    for _ in range(_LEVELLING_STEPS):  # the rows may be of a better or worse time, which is no band's doing
+        residuals, hessians = likelihood.derivatives(raw)
+        raw = raw + np.clip(residuals.sum() / hessians.sum(), -likelihood.unit, likelihood.unit)
     bins, precision = bin_rows(model.features, rates.rows), (_PRIOR_SPREAD * likelihood.unit) ** -2
     one_way = [table for table in filing.tables if len(table.columns) == 1]
     intervals = {}
@@ -83,5 +87,6 @@ def _joint_steps(
 
 
 def _around(table: Listing, bins: Ints, steps: Floats, errors: Floats) -> Interval:
-    values = np.where(np.bincount(table.locate(bins), minlength=len(table)) > 0, table.values, np.nan)
+    is_held = np.bincount(table.locate(bins), minlength=len(table)) > 0
+    values = np.where(is_held & (is_held.sum() > 1), table.values, np.nan)
     return Interval(values + np.minimum(steps - _Z * errors, 0), values + np.maximum(steps + _Z * errors, 0))

@@ -112,7 +112,7 @@ class Listing:
     def shares(self, reference: Reference) -> Floats:
         """With the features drawn independently."""
         by_axis = [np.bincount(axis.levels, reference[axis.column]) for axis in self.grid.axes]
-        return np.bincount(self.row_of_cell, prod(np.ix_(*by_axis), start=np.ones(1)).ravel()) + 0.0
+        return np.bincount(self.row_of_cell, prod(np.ix_(*by_axis), start=np.ones(1)).ravel()).astype(np.float64)
 
     def cells(self) -> Iterator[list[str | float]]:
         """For each row, what stands under `headers`."""

@@ -72,7 +72,9 @@ def curve_chart(outlook: Outlook, curve: Curve, title: str) -> Chart:
         low, high = np.concatenate(shown).min(), np.concatenate(shown).max()
         room = max(high - low, float(np.median(np.diff(curve.interval[:, known], axis=0))))
         ends = curve.interval[:, known].clip(low - room, high + room)
-        boxes.append(Boxes(places[known] + 0.35, places[known] + 0.65, *ends, _INTERVAL_COLOUR, "95% interval"))
+        boxes.append(
+            Boxes(places[known] + 0.35, places[known] + 0.65, ends[0], ends[1], _INTERVAL_COLOUR, "95% interval")
+        )
         shown += [*ends]
     y = Ruler.spanning(outlook.unit, np.concatenate(shown))
     if outlook.has_support:

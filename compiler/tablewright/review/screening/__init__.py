@@ -70,7 +70,9 @@ def screen(
     sample, objective = _sample(rows, y, sample_weight, exposure)
     codes = [suspected_codes(feature, values) for feature, values in zip(features, sample.rows.T, strict=True)]
     features = tuple(
-        replace(feature, specials=tuple(sorted({*feature.specials, *found}))) if found else feature  # type: ignore[call-arg]
+        replace(feature, specials=tuple(sorted({*feature.specials, *found})))
+        if isinstance(feature, NumericFeature)
+        else feature
         for feature, found in zip(features, codes, strict=True)
     )
     features, binned = choose_bins(features, replace(sample, weights=sample.amounts), set(), _BANDS, pools=False)
@@ -84,7 +86,7 @@ def screen(
         listed.append(
             dict(zip(_SCHEMA.names, [feature.name, *strength, blanks, found, *closest, leakage], strict=True))
         )
-    return pa.Table.from_pylist(sorted(listed, key=lambda row: -row["information_value"]), _SCHEMA)
+    return pa.Table.from_pylist(listed, _SCHEMA).sort_by([("information_value", "descending")])
 
 
 def _sample(rows: Any, y: Any, weights: Any, exposure: Any) -> tuple[Sample, Objective]:

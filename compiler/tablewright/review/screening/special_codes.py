@@ -16,9 +16,10 @@ def suspected_codes(feature: Feature, values: Floats) -> list[float]:
     """Repeated whole numbers that lie far beyond the rest, or below zero where little else does, or are all nines."""
     if not isinstance(feature, NumericFeature) or feature.nominal:
         return []
-    distinct, counts = np.unique(values[np.isfinite(values) & ~np.isin(values, feature.specials)], return_counts=True)
+    distinct, repeats = np.unique(values[np.isfinite(values) & ~np.isin(values, feature.specials)], return_counts=True)
     if len(distinct) <= _FEWEST_ORDINARY:
         return []
+    counts = repeats.astype(np.float64)
     beside = np.maximum(np.append(counts[1:], 0), np.append(0, counts[:-1]))
     is_code = np.zeros(len(distinct), np.bool_)
     for place in np.flatnonzero(counts >= _SPIKE * beside).tolist():

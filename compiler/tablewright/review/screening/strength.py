@@ -31,7 +31,7 @@ class Contrast:
         if not np.ptp(y):
             raise TablewrightError(f"The target is {y[0]:g} in every row. Pass rows whose targets differ.")
         if self._is_split:
-            y = (y > np.average(y, weights=sample.weights)) * 1.0
+            y = (y > np.average(y, weights=sample.weights)).astype(np.float64)
         events, others = sample.weights * y, sample.amounts if self._is_rate else sample.weights * (1 - y)
         self._sides = events / events.sum(), others / others.sum()
         self._has_event = y > 0
@@ -40,7 +40,7 @@ class Contrast:
 
     def strength(self, bands: Ints) -> Strength:
         held = np.bincount(bands) > 0
-        events, others = (np.bincount(bands, side)[held] for side in self._sides)
+        events, others = (np.bincount(bands, side)[held].astype(np.float64) for side in self._sides)
         # A band that lacks one side is given half a row of it.
         first, second = (
             np.where(totals > 0, totals, 0.5 / np.count_nonzero(side))
@@ -68,7 +68,7 @@ class Contrast:
 def _gini(events: Floats, others: Floats) -> float:
     """Twice the area between the diagonal and the curve of the two totals, with the bands in order of risk."""
     order = np.argsort(-np.arctan2(events, others), kind="stable")
-    return float(others[order] @ (2 * np.cumsum(events[order]) - events[order]) - 1)
+    return max(float(others[order] @ (2 * np.cumsum(events[order]) - events[order]) - 1), 0.0)
 
 
 def _numbers_rows(feature: Feature, values: Floats) -> bool:
