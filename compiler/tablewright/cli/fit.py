@@ -42,5 +42,5 @@ def fit(
     checking = read_validation_rows(validation, rows, roles, reading)
     model, _ = train(rows, checking, positive, training.estimator(rows, roles, constraints), refining)
     model.save(output)
-    describe(model)
+    describe(model, rows)
     echo(f"Wrote {output}.")

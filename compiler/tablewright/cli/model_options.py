@@ -98,9 +98,17 @@ class Refining:
         return refiner
 
 
-def describe(model: "Model") -> None:
+def describe(model: "Model", rows: "LabelledRows | None" = None) -> None:
+    """A card or a plan is shown whole, beside the rows that it was fitted on."""
     if len(classes := model.record.classes) == 2 and model.sums.n_outputs == 1:
         echo(f"Positive class: {classes[1]!r}. The prediction is its probability, against {classes[0]!r}.")
     elif classes:
         echo(f"Classes: {listed(classes, 30)}.")
-    echo(f"\n{model.summary()}\n")
+    if rows and model.record.filed and model.tables and not model.sums.slopes:
+        from tablewright.cli.tabulating import band_lines
+        from tablewright_runtime.summary import card_lines
+
+        table = tw.bands(model, rows.X, rows.y, rows.exposure, sample_weight=rows.sample_weight)
+        echo("\n".join([*(card_lines(model.card) if model.card else ()), "", band_lines(model, table), ""]))
+    else:
+        echo(f"\n{model.summary()}\n")

@@ -10,7 +10,7 @@ from tablewright.data.objectives import Objective
 from tablewright.data.rules import BandRules
 from tablewright.data.samples import Sample
 from tablewright.fitting.cells import Cells, totals_by_cell
-from tablewright.fitting.classing.partitions import running
+from tablewright.fitting.classing.partitions import running, totals_by
 from tablewright.fitting.classing.round_cuts import roughness, round_cuts
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature
@@ -81,7 +81,7 @@ def band_sizes(sample: Sample, objective: Objective, is_expected: bool) -> Float
         events = np.minimum(where_whole(y), where_whole(weights * y) if sample.exposure is None else np.inf)
         events[np.isinf(events)] = 1.0
     elif objective.name == "tweedie":
-        events = (y > 0) + 0.0
+        events = np.where(y > 0, 1.0, 0.0)
     else:  # a mean of several claims has their number as its weight
         events = weights if objective.name == "gamma" and np.isfinite(where_whole(weights)).all() else ones
     return np.array([sample.amounts / sample.amounts.sum(), events, 1 - y if objective.name == "logistic" else events])
@@ -110,7 +110,7 @@ def fine_classes(
     n_special = int(starts[:first].sum())
     of_bin = np.maximum(np.cumsum(starts) - 1, 0)
     of_bin[first:] = np.maximum(of_bin[first:], min(n_special, of_bin[-1]))
-    by_class = np.column_stack([np.bincount(of_bin, size) for size in by_bin.T])
+    by_class = np.column_stack([totals_by(of_bin, size) for size in by_bin.T])
     return FineClasses(
         column,
         feature,

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from tablewright.fitting import credibility
 from tablewright.fitting.classing.backfitting import Smoother
 from tablewright.fitting.classing.fine_classes import FineClasses
-from tablewright.fitting.classing.partitions import best_bands, running
+from tablewright.fitting.classing.partitions import best_bands, running, totals_by
 from tablewright.fitting.classing.trends import shaped, step_signs
 from tablewright.fitting.solver import Term, basis_of
 from tablewright_runtime.arrays import Floats, Ints
@@ -36,7 +36,7 @@ class OneWay(Smoother):
             evidence.append(ordinary.evidence)
         if first:
             kinds = np.minimum(np.arange(len(classes)), first)
-            special = credibility.of_labels(*(np.bincount(kinds, part) + 0.0 for part in (residuals, hessians)))
+            special = credibility.of_labels(*(totals_by(kinds, part) for part in (residuals, hessians)))
             free, self._special_variance = free + special.effects[kinds], special.prior[0]
             evidence += [special.evidence, *(other + special.evidence for other in evidence)]
         self._effects, self.trend = free.copy(), "free"
@@ -86,12 +86,12 @@ class OneWay(Smoother):
         if classes.is_fixed or len(order) < 2:
             return self._with_specials(np.arange(len(order)))
         hessians, sizes = self._hessians[first:][order, None], classes.sizes[first:][order]
-        parts, runs = (self._effects[first:][order, None] * hessians, hessians, sizes), np.arange(len(order))
+        sums, runs = self._effects[first:][order, None] * hessians, np.arange(len(order))
         if len(order) > _MOST_LABEL_RUNS:
             ranks = np.floor(running(sizes[:, 0])[:-1] * _MOST_LABEL_RUNS)
             _, starts, runs = np.unique(ranks, return_index=True, return_inverse=True)
-            parts = tuple(np.add.reduceat(part, starts) for part in parts)
-        return self._with_specials(best_bands(*parts, classes.least, classes.max_bands, price)[runs])
+            sums, hessians, sizes = (np.add.reduceat(part, starts) for part in (sums, hessians, sizes))
+        return self._with_specials(best_bands(sums, hessians, sizes, classes.least, classes.max_bands, price)[runs])
 
     def _with_specials(self, bands_in_order: np.typing.NDArray[np.integer]) -> Ints:
         first, levels = self.classes.n_special, np.arange(len(self.classes), dtype=np.int32)
@@ -115,7 +115,7 @@ class Bands:
     @property
     def term(self) -> Term:
         classes = self.effect.classes
-        shares = np.bincount(self.levels, classes.shares) + 0.0
+        shares = totals_by(self.levels, classes.shares)
         return Term(
             self.levels[classes.of_row], basis_of(credibility.centred(self.effect.covariance(self.levels), shares))
         )

@@ -1,11 +1,16 @@
 """Coarse classing: the best bands of a row of classes, by dynamic programming (Fisher, 1958)."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.jit import kernel
 
 NO_LIMITS = np.zeros(0)
+
+
+def totals_by(numbers: NDArray[np.integer], amounts: Floats) -> Floats:
+    return np.asarray(np.bincount(numbers, amounts), np.float64)
 
 
 def running(amounts: Floats) -> Floats:
@@ -14,7 +19,7 @@ def running(amounts: Floats) -> Floats:
 
 
 def best_bands(sums: Floats, hessians: Floats, sizes: Floats, least: Floats, most: int, price: Floats | float) -> Ints:
-    """The band of each class, where a band costs the `price` of its first class, and gains `sum ** 2 / hessian` on each line.
+    """The band of each class. A band gains `sum ** 2 / hessian` on each line, and costs its first class's `price`.
 
     Sums and hessians are [classes, lines]. A band's `sizes` must each reach `least`, unless it is the only one.
     """

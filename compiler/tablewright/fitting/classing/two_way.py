@@ -13,7 +13,7 @@ from tablewright.fitting import credibility
 from tablewright.fitting.cells import Cells
 from tablewright.fitting.classing.backfitting import Backfitting, Smoother
 from tablewright.fitting.classing.fine_classes import FineClasses
-from tablewright.fitting.classing.partitions import NO_LIMITS, best_bands
+from tablewright.fitting.classing.partitions import NO_LIMITS, best_bands, totals_by
 from tablewright.fitting.solver import Term, basis_of
 from tablewright_runtime.arrays import Floats, Ints
 
@@ -38,7 +38,7 @@ class Side:
 
     @cached_property
     def shares(self) -> Floats:
-        return np.bincount(self.levels, self.classes.shares) + 0.0
+        return totals_by(self.levels, self.classes.shares)
 
     @cached_property
     def roughness(self) -> Floats:
@@ -62,7 +62,7 @@ class TwoWay(Smoother):
     def smooth(self, residuals: Floats, hessians: Floats) -> Floats:
         self.hessians = hessians.reshape(self.shape)
         joint = _without_margins(residuals.reshape(self.shape), self.hessians).ravel()
-        kernel = np.kron(*(side.kernel for side in self.sides))
+        kernel = np.asarray(np.kron(*(side.kernel for side in self.sides)), np.float64)
         self._effects, self.evidence, self.prior = credibility.of_neighbours([kernel], joint, hessians)
         return self._effects
 
@@ -183,8 +183,9 @@ def _best_grid(
             # The other axis starts at its finest and will shrink, so at first a band is charged for fewer cells.
             cost = price * (lines.shape[1] if turn else min(lines.shape[1], 3))
             if len(order := orders[axis]):
+                line_sums, line_hessians = (part[order] for part in by_line)
                 prices = cost + _ROUGHNESS_COST * signal * sides[axis].roughness[order]
-                bands = best_bands(*(part[order] for part in (*by_line, by_line[1])), NO_LIMITS, len(order), prices)
+                bands = best_bands(line_sums, line_hessians, line_hessians, NO_LIMITS, len(order), prices)
                 joins[axis][order] = sides[axis].classes.n_special + bands
         cell_sums, cell_hessians = (np.eye(joins[axis].max() + 1)[joins[axis]].T @ part for part in by_line)
         options.append((float((cell_sums**2 / cell_hessians - price).sum()), tuple(joins)))

@@ -8,7 +8,7 @@ from tablewright.fitting import credibility
 from tablewright.fitting.cells import totals_by_cell
 from tablewright.fitting.classing.backfitting import Smoother
 from tablewright.fitting.classing.fine_classes import FineClasses
-from tablewright.fitting.classing.partitions import best_bands
+from tablewright.fitting.classing.partitions import best_bands, totals_by
 from tablewright.fitting.solver import Term, basis_of
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.jit import kernel
@@ -98,7 +98,7 @@ class Zones:
     def term(self) -> Term:
         effect = self.effect
         covariance = credibility.of_bands(effect.prior, self.levels, effect.hessians)
-        shares = np.bincount(self.levels, effect.sizes[:, 0]) + 0.0
+        shares = totals_by(self.levels, effect.sizes[:, 0])
         return Term(self.levels[effect.cells], basis_of(credibility.centred(covariance, shares)))
 
 
