@@ -254,3 +254,17 @@ def test_a_mistake_gets_one_line_and_writes_nothing(cli, command, message):
     assert (result.code, error[:7]) == (1, "Error: ")
     assert message in error
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"random.json": before}
+
+
+def test_rules_are_changed_by_options(cli, tmp_path):
+    loans = Path(__file__).parents[2] / "fixtures" / "loan_book.csv"
+    options = ["--rules", "Scorecard", "--max-bands", "4", "--max-bands", "income=2", "--min-band-share", "10%"]
+    options += ["--max-features", "none", "--ordered", "home=own,mortgage,family,rent", "--trend", "home=rising"]
+    done = cli("fit", loans, "--target", "default", *options, "-o", tmp_path / "card.json")
+    assert done.code == 0, done.err
+    rules = tw.Rules(max_features=None, max_bands={"*": 4, "income": 2}, min_band_share=0.1, trends={"home": "rising"})
+    rows = tw.read_labelled(loans, "default")
+    card = tw.TableClassifier(rules=rules, ordered={"home": ["own", "mortgage", "family", "rent"]}).fit(rows.X, rows.y)
+    assert (tw.load(tmp_path / "card.json").predict(rows.X) == card.model_.predict(rows.X)).all()
+    assert "2 or more" in done.out
+    assert "Add --rules" in cli("fit", loans, "--target", "default", "--max-bands", "4", "-o", tmp_path / "x.json").err
