@@ -58,7 +58,9 @@ def test_a_model_is_part_of_the_result(way, frozen):
     (X, y), given = book("poisson", 1.5 * GIVEN), scale("log")
     exposure = np.full(len(y), 0.5)
     fitted = estimator("poisson", unknown="refuse", **way)
-    fitted.fit(X, y, exposure=exposure, offset=given, frozen=frozen, eval_set=None if frozen else (X, y, None, exposure))
+    fitted.fit(
+        X, y, exposure=exposure, offset=given, frozen=frozen, eval_set=None if frozen else (X, y, None, exposure)
+    )
     steps = np.diff(fitted.model_.predict_raw({"area": ["town"] * 3, "level": [0, 1, 2]}))
     assert steps == (pytest.approx([1, 1], abs=1e-12) if frozen else pytest.approx([1.5, 1.5], abs=0.25))
     assert fitted.predict(X, exposure).sum() == pytest.approx(y.sum())

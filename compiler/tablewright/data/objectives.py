@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.optimize import brentq
+from scipy.special import expit, xlogy
 
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, suggest
@@ -143,6 +144,9 @@ class Objective:
         if self.name == "softmax":
             totals = np.bincount(y.astype(np.intp), weights)
             return np.asarray(np.log(np.maximum(totals / totals.sum(), 1e-12)))
+        if exposure is not None and self.name == "logistic":  # it multiplies the odds, as an offset does
+            share, offsets = np.clip(np.average(y, weights=weights), 1e-12, 1 - 1e-12), np.log(exposure)
+            return np.array([brentq(lambda c: np.average(expit(c + offsets), weights=weights) - share, -100, 100)])
         if exposure is not None:
             y, weights = y / exposure, exposure * (1.0 if weights is None else weights)
         mean = float(np.average(y, weights=weights))

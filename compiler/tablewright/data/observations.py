@@ -27,7 +27,7 @@ _ENOUGH_ROWS = 16  # for a pattern in their weights to be no accident
 def observations(sample: Sample, objective: Objective, seed: int) -> tuple[Sample, Positions]:
     """The same data with one row for each observation, and the row of `sample` that each came from."""
     outcomes = fingerprints([sample.y, *([] if sample.exposure is None else [sample.exposure])])
-    cells = fingerprints(sample.rows.T)
+    cells = fingerprints([*sample.rows.T, *([] if sample.offset is None else [sample.offset])])
     keys = fingerprints([cells, outcomes])
     first, merged_row = numbered(keys if sample.groups is None else fingerprints([keys, sample.groups]))
     weights = np.bincount(merged_row, sample.weights).astype(np.float64)
@@ -147,7 +147,8 @@ def _thinned(rows: Sample, pieces: Positions, rng: np.random.Generator) -> Sampl
     """Poisson thinning: a cell's events, dealt at random among equal parts of its exposure, are independent counts."""
     events = np.rint((rows.weights * rows.y)[np.cumsum(pieces) - 1] * pieces).astype(np.int64)
     dealt = [rng.multinomial(total, np.full(parts, 1 / parts)) for total, parts in zip(events, pieces, strict=True)]
-    return Sample(rows.rows, np.concatenate(dealt).astype(np.float64), np.ones(len(rows)), rows.amounts)
+    counts = np.concatenate(dealt).astype(np.float64)
+    return replace(rows, y=counts, weights=np.ones(len(rows)), exposure=rows.amounts)
 
 
 def _joined_by_copies(groups: Positions, keys: NDArray[np.uint64], cells: NDArray[np.uint64]) -> Positions:

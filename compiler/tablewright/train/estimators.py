@@ -15,6 +15,7 @@ from tablewright.data.inputs import Target, class_target, numeric_target, plain_
 from tablewright.data.objectives import Objective
 from tablewright.train.fitting import fit_model
 from tablewright.train.importance import importance_of
+from tablewright.train.offsets import Offset
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.errors import TablewrightError
@@ -78,7 +79,15 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
     _numbered_columns = False
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, eval_set: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        eval_set: Any = None,
+        groups: Any = None,
+        offset: Any = None,
+        frozen: Any = None,
     ) -> Self:
         """Learns the tables.
 
@@ -90,14 +99,18 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
             eval_set: `(X, y)`, which may go on with its weights and its exposure. Training stops early on those
                 rows; without them it holds out rows of its own.
             groups: An id for each row, such as its customer. Rows that share one are held out together.
+            offset: What to fit on top of: a number for each row on the link scale, or a model that reads X. A model
+                becomes part of `model_`, and numbers do not.
+            frozen: Features of the offset model that keep its values, with nothing fitted on them.
         """
         columns = training_columns(X)
         target = self._target(y, sample_weight)
-        fitted = fit_model(self.get_params(), columns, target, sample_weight, exposure, eval_set, groups)
-        self.model_, self.ensemble_ = fitted.model, fitted.ensemble
+        start = Offset.of(offset, frozen, X, target)
+        fitted = fit_model(self.get_params(), columns, target, sample_weight, exposure, eval_set, groups, start)
+        self.model_, self.ensemble_ = start.added_to(fitted.model, sample_weight, exposure), fitted.ensemble
         self._input_names = fitted.model.feature_names
         if self.rules is not None and columns.names is not None:  # an array's columns are found by their positions
-            self.model_ = drop_unused_features(fitted.model)
+            self.model_ = drop_unused_features(self.model_)
         self.n_iter_ = fitted.rounds
         self.n_features_in_, self._numbered_columns = columns.n_columns, columns.numbered
         self.__dict__.pop("feature_names_in_", None)

@@ -26,6 +26,7 @@ from tablewright.rating.filing import as_filed
 from tablewright.train.job import Fitted, Job
 from tablewright.train.label_screening import uninformative, with_many_labels
 from tablewright.train.native import fit_native
+from tablewright.train.offsets import Offset, absorbed, checked_offsets
 from tablewright.train.outside import fit_outside
 from tablewright.train.recording import training_record
 from tablewright.train.settings import Settings
@@ -46,6 +47,7 @@ def fit_model(
     exposure: Any,
     eval_set: Any,
     groups: Any,
+    offset: Offset,
 ) -> Fitted:
     settings, objective = Settings.of(parameters), target.objective
     classes = () if target.classes is None else tuple(target.classes.tolist())
@@ -67,7 +69,8 @@ def fit_model(
     if settings.rules:
         check_one_score(len(classes) if objective.name == "softmax" else 1)
     rule = checked_rule(settings.unknown, len(classes) if objective.name == "softmax" else 1)
-    sample = Sample.checked(rows, target.y, sample_weight, exposure, objective, groups)
+    sample = Sample.checked(rows, target.y, sample_weight, exposure, objective, groups, offset.numbers)
+    sample = checked_offsets(sample, objective)
     ranges = training_ranges(features, sample.rows) | stated_ranges(features, parameters["valid_ranges"])
     if groups is not None and sample.n_independent < 2:
         raise TablewrightError("groups has one id for all the rows, so none can be held out. Leave it out.")
@@ -79,7 +82,8 @@ def fit_model(
     features, sample = choose_bins(ranks.features, sample, own_cuts, max_bin, pools=settings.rules is None)
     validation = None
     if eval_set is not None:
-        validation = _validation(eval_set, ranks.labelled_features(features), columns, target, exposure is not None)
+        labelled = ranks.labelled_features(features)
+        validation = _validation(eval_set, labelled, columns, target, exposure is not None, offset)
         validation = replace(validation, rows=ranks.of_rows(validation.rows))
     validation = validation.as_rates() if validation and weighs_rates else validation
     counts = ReferenceRows.of(len(given), given.amounts)
@@ -87,6 +91,8 @@ def fit_model(
     bins = small_bins(features, sample.rows)
     reference = reference_of(features, bins.astype(np.int32), sample.amounts)
     job = Job(features, own_cuts, sample, bins, validation, objective, constraints, settings, record, reference)
+    if offset.frozen:
+        job = _without(job, {column for column, feature in enumerate(features) if feature.name in offset.frozen})
     fitted, sample = _balanced_fit(job), replace(sample, rows=ranks.labelled_rows(sample.rows))
     fitted = fitted.labelled(ranks, sample)
     model = with_unknown_rule(fitted.model, rule, ranges)
@@ -130,7 +136,8 @@ def _ruled_fit(job: Job) -> Fitted:
 
 def _screened_fit(job: Job) -> Fitted:
     """Leaves out a feature of many labels that tells nothing of the target, nor of what the others leave."""
-    sample, objective = job.sample, job.objective
+    sample, objective = absorbed(job.sample, job.objective), job.objective
+    job = replace(job, sample=sample, validation=job.validation and absorbed(job.validation, objective))
     engine = fit_native if job.settings.engine == "native" else fit_outside
     if not (suspects := with_many_labels(job.features)):
         return engine(job)
@@ -150,7 +157,7 @@ def _without(job: Job, columns: set[int]) -> Job:
 
 
 def _validation(
-    eval_set: Any, features: tuple[Feature, ...], columns: Columns, target: Target, has_exposure: bool
+    eval_set: Any, features: tuple[Feature, ...], columns: Columns, target: Target, has_exposure: bool, offset: Offset
 ) -> Sample:
     parts = eval_set[0] if isinstance(eval_set, list) and len(eval_set) == 1 else eval_set
     X, y, weights, exposure = parts_of(tuple(parts) if isinstance(parts, list) else parts, "eval_set")
@@ -164,4 +171,6 @@ def _validation(
     rows = encode(
         features, rows_for(X, [f.name for f in features], columns.names is not None, "eval_set", columns.numbered)
     )
-    return Sample.checked(np.asarray(rows), target.of_other_rows(y), weights, exposure, target.objective)
+    y, offsets = target.of_other_rows(y), offset.of_other_rows(X)
+    sample = Sample.checked(np.asarray(rows), y, weights, exposure, target.objective, None, offsets)
+    return checked_offsets(sample, target.objective)

@@ -95,7 +95,7 @@ class Offset:
         return replace(fitted, features=with_unknown_bins(features, reference), reference=reference)
 
 
-def checked(sample: Sample, objective: Objective) -> Sample:
+def checked_offsets(sample: Sample, objective: Objective) -> Sample:
     """An offset on the identity link is simply taken from the target."""
     if sample.offset is None:
         return sample
