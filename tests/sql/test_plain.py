@@ -68,7 +68,7 @@ def test_each_line_is_a_row_of_the_bands(name, output, column):
     lines = [(float(number.split("::")[0].strip("'")), words) for number, words in LINE.findall(text)]
     due = [(pytest.approx(row[column], abs=1e-14), row["band"]) for row in bands if row["table"] in rows]
     assert lines == due and len(due) > 6
-    assert f"END AS {column}_age" in text and f"END AS {column}_home" in text
+    assert re.findall(rf"\n    END.* AS {column}_(\w+)", text) == ["age", "home"]
 
 
 @pytest.mark.parametrize(
@@ -104,6 +104,26 @@ def test_centred_numbers_still_cancel_to_the_last_bit(engine, link, scale):
     assert engine.run(model, text, rows)["prediction"].tolist() == model.predict(rows).tolist()
     listed = [float(number) for number, _ in LINE.findall(text)]
     assert_agree(np.array(listed[:4]), values[[1, 2, 3, 0]] - values.mean())
+
+
+@only_on("sqlite")
+def test_a_feature_whose_points_all_round_to_zero_needs_no_column(engine):
+    card = tw.scorecard(one_table_each([0], [[0.0, 1.0, 2.0], [0.0, 1e-4, 2e-4]], "logit"), integer=True)
+    text = tw.export_sql(card, "sqlite", outputs="points")
+    assert "x1" not in text
+    engine.assert_verifies(card, text)
+
+
+@only_on("sqlite")
+def test_slopes_in_one_way_tables_stand_beside_the_filed_values(engine):
+    model = one_table_each([0, 1], [[0.5, 0.1, 0.2, 0.4]], "logit")
+    (table,), slopes = model.sums.tables, [0.0, 0.3, -0.2, 0.1]
+    table = replace(table, channels=(Channel(0), Channel(0, "slope", 0)), values=np.c_[table.values, slopes])
+    features = (replace(model.features[0], clip=(-2.0, 3.0)),)
+    card = tw.scorecard(replace(model, features=features, sums=replace(model.sums, tables=(table,))))
+    text = tw.export_sql(card, "sqlite", outputs=["prediction", "points", "reasons"])
+    assert "AS points_slope_of_x0" in text
+    engine.assert_verifies(card, text)
 
 
 def test_a_style_that_does_not_exist_or_fit_is_named():

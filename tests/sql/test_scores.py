@@ -174,6 +174,20 @@ def test_boosted_forests_run_on_default_settings(engine, n_trees, depth):
     engine.assert_raw_is_right(tw.compile(booster), 100)
 
 
+@only_on("postgres")
+def test_deep_trees_add_nothing_to_the_cost_that_starts_the_jit(engine):
+    features = [NumericFeature(f"x{n}", np.arange(40.0)) for n in range(8)]
+    rng, costs = np.random.default_rng(0), []
+    trees = [random_tree(rng, features, 7) for _ in range(40)]
+    tables = [TreeTable(tree, (Channel(0),), rng.normal(size=(tree.n_leaves, 1))) for tree in trees]
+    with engine.session() as session:
+        session.create(f"CREATE TABLE data ({', '.join(f'x{n} float8' for n in range(8))})")
+        for count in (10, 40):
+            plan = session.fetch(f"EXPLAIN {tw.export_sql(model_of(features, tables[:count]), 'postgres')}")[1][0]
+            costs.append(float(plan[0].partition("..")[2].split()[0]))
+    assert costs[1] < 1.2 * costs[0]
+
+
 @without_spark
 def test_a_model_with_no_tables(engine):
     engine.assert_raw_is_right(model_of([NumericFeature("x")], []), 5)

@@ -39,8 +39,7 @@ def register_duckdb(
     """
     model = as_model(model)
     chosen = model.outputs(outputs, exposure)
-    deep = {column for output in chosen for tree in output.deep_trees for column in tree.columns}
-    features = {column: model.features[column] for column in sorted(deep.union(used_columns(chosen)))}
+    features = {column: model.features[column] for column in used_columns(chosen)}
     arguments = list(dict.fromkeys([*(feature.name for feature in features.values()), *filter(None, [exposure])]))
     results = {column: output.is_text for output in chosen for column in output.columns}
     if not arguments:

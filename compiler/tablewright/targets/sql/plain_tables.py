@@ -77,13 +77,16 @@ def _as_filed(model: Model, as_points: bool) -> PlainSum:
     filing = Filing(model, most_rows=max(_FILED_ROWS, 2 * model.sums.cells))
     base, factor = (filing.base_points, filing.points_per_unit) if as_points else (filing.base, 1.0)
     values = [filing.points(table) if as_points else table.values for table in filing.tables]
+    scored = model.output("points" if as_points else "raw").sums
     if not (as_points and model.card and model.card.whole_points):
-        base, values = _to_the_last_bit(filing, model.output("points" if as_points else "raw").sums) or (base, values)
+        base, values = _to_the_last_bit(filing, scored) or (base, values)
+    read = {column for table in scored.tables for column in table.columns}
     tables = [
         PlainTable(table.columns, _lines(table), [Channel(0)], numbers[:, None])
         for table, numbers in zip(filing.tables, values, strict=True)
+        if read.issuperset(table.columns)  # or else its whole points are all 0
     ]
-    slopes = _as_stored(model.features, filing.sums.tables[len(tables) :])
+    slopes = _as_stored(model.features, filing.sums.tables[len(values) :])
     return PlainSum(model.features, [base], [*tables, *(t._replace(values=factor * t.values) for t in slopes)])
 
 

@@ -152,7 +152,8 @@ def check_estimate(size: float, dialect: Dialect) -> None:
 
 def used_columns(outputs: Sequence[Output]) -> list[int]:
     """The features that these outputs depend on."""
-    indexed = {column for output in with_refusal(outputs) for table in output.sums.tables for column in table.columns}
+    tables = (table for output in with_refusal(outputs) for table in (*output.sums.tables, *output.deep_trees))
+    indexed = {column for table in tables for column in table.columns}
     return sorted(indexed | {column for output in outputs for _, column in output.sums.slopes})
 
 

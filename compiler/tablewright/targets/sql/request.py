@@ -96,8 +96,7 @@ class Request:
     @cached_property
     def inputs(self) -> list[str]:
         """The features that the outputs depend on, and the exposure."""
-        deep = {column for output in self.outputs for table in output.deep_trees for column in table.columns}
-        names = [self.model.features[column].name for column in sorted(deep.union(used_columns(self.outputs)))]
+        names = [self.model.features[column].name for column in used_columns(self.outputs)]
         return list(dict.fromkeys([*names, *filter(None, [self.exposure])]))
 
     @cached_property
