@@ -44,6 +44,12 @@ def variadic(function: str, arguments: Sequence[Expression]) -> Expression:
     return apply(function, *arguments) if len(arguments) > 1 else arguments[0]
 
 
+def joined(operator: str, predicates: list[Element]) -> Element:
+    if len(predicates) > 1:
+        return element("CompoundPredicate", *predicates, booleanOperator=operator)
+    return predicates[0] if predicates else element("True" if operator == "and" else "False")
+
+
 def graded(field: str, cuts: Sequence[float], texts: Sequence[str]) -> Element:
     """`texts[i]`, where `cuts[i - 1] <= field < cuts[i]`."""
     bins = (

@@ -11,7 +11,7 @@ from tablewright.targets.manifest import Manifest, check_exposure_is_numeric, pr
 from tablewright.targets.pmml.elements import Expression, Fields, apply, element, expression, typed
 from tablewright.targets.pmml.finishing import results_of
 from tablewright.targets.pmml.reason_codes import Characteristic, with_reason_codes
-from tablewright.targets.pmml.scorecard import characteristics, fits_a_scorecard
+from tablewright.targets.pmml.scorecard import characteristics
 from tablewright.targets.pmml.sums import Sums
 from tablewright_runtime.errors import TablewrightError, TooLargeToExport
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
@@ -19,8 +19,10 @@ from tablewright_runtime.files import write_atomically
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS, Output, with_refusal
 from tablewright_runtime.summary import prediction_meaning
+from tablewright_runtime.tables import TableSum
 
 _MOST_NUMBERS = 500_000  # each takes about 250 bytes, and an evaluator holds the whole document
+_READABLE_CELLS = 1000  # up to here each cell is an attribute, with conditions on the raw values
 _HASH = "model_hash"
 # The schema wants the cells of an inline table in a namespace of their own.
 _NAMESPACES = {"xmlns": "http://www.dmg.org/PMML-4_4", "xmlns:data": "urn:tablewright:cells"}
@@ -66,31 +68,39 @@ class _Scoring:
         self._model, self._outputs, self._exposure, self._fields = model, outputs, exposure, fields
         self._sums = Sums(model.features, fields)
         self._results: list[Element] = []
-        is_card = model.card and fits_a_scorecard(model.output("points").sums)
+        is_card = model.card and _is_readable(model.output("points").sums)
         self._core = model.output("points") if is_card else outputs[0]
-        self._is_scorecard = fits_a_scorecard(self._core.sums)
+        self._is_scorecard = _fits_a_scorecard(self._core.sums)
         self._coded = with_reason_codes(model) if is_card else None
 
     def element(self) -> Element:
-        score = self._totals(self._core)[0] if not self._is_scorecard else None
+        core = self._characteristics() if self._is_scorecard else self._regression_table()
         for output in self._outputs:
             self._add(output)
         self._result(_HASH, "string", element("Constant", text=self._model.hash, dataType="string"))
         parts = [element("Output", *self._results)]
         parts += [element("LocalTransformations", *self._fields.derived)] if self._fields.derived else []
-        if score is not None:
-            table = element("RegressionTable", element("NumericPredictor", name=score, coefficient=1), intercept=0)
-            return element("RegressionModel", *parts, table, functionName="regression")
-        tables = self._coded or [Characteristic(table) for table in self._core.sums.tables]
+        if not self._is_scorecard:
+            return element("RegressionModel", *parts, core, functionName="regression")
         return element(
             "Scorecard",
             *parts,
-            characteristics(self._model.features, tables),
+            core,
             functionName="regression",
             initialScore=self._core.sums.intercept.item(),
             useReasonCodes="true" if self._coded else "false",
             reasonCodeAlgorithm="pointsBelow" if self._coded else None,
         )
+
+    def _characteristics(self) -> Element:
+        sums = self._core.sums
+        if not _is_readable(sums):
+            return self._sums.characteristics(sums)
+        return characteristics(self._model.features, self._coded or list(map(Characteristic, sums.tables)))
+
+    def _regression_table(self) -> Element:
+        predictor = element("NumericPredictor", name=self._totals(self._core)[0], coefficient=1)
+        return element("RegressionTable", predictor, intercept=0)
 
     def _add(self, output: Output) -> None:
         data_type = "string" if output.is_text else "double"
@@ -126,6 +136,14 @@ class _Scoring:
         content = [] if value is None else [expression(value)]
         attributes = {"feature": "transformedValue"} | attributes
         self._results.append(element("OutputField", *content, name=name, **typed(data_type), **attributes))
+
+
+def _fits_a_scorecard(sums: TableSum) -> bool:
+    return sums.n_outputs == 1 and not sums.slopes and bool(sums.tables)
+
+
+def _is_readable(sums: TableSum) -> bool:
+    return _fits_a_scorecard(sums) and sums.cells <= _READABLE_CELLS
 
 
 def _check_names(names: list[str]) -> None:

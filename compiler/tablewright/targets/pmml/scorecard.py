@@ -6,18 +6,11 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from tablewright.algebra.grid_trees import boxes_of
-from tablewright.targets.pmml.elements import element
+from tablewright.targets.pmml.elements import element, joined
 from tablewright.targets.pmml.reason_codes import Characteristic
 from tablewright_runtime.arrays import Mask
 from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature, TextFeature
-from tablewright_runtime.tables import TableSum
 from tablewright_runtime.trees import edges_of
-
-_MOST_CELLS = 2000  # an evaluator tries a characteristic's attributes one by one
-
-
-def fits_a_scorecard(sums: TableSum) -> bool:
-    return sums.n_outputs == 1 and not sums.slopes and 0 < sums.cells <= _MOST_CELLS
 
 
 def characteristics(features: Sequence[Feature], parts: Sequence[Characteristic]) -> Element:
@@ -26,7 +19,7 @@ def characteristics(features: Sequence[Feature], parts: Sequence[Characteristic]
         attributes = (
             element(
                 "Attribute",
-                _joined("and", [_condition(features[column], bins) for column, bins in box.items()]),
+                joined("and", [_condition(features[column], bins) for column, bins in box.items()]),
                 reasonCode=codes[cell] if codes else None,
                 partialScore=table.values.item(cell) + 0.0,
             )
@@ -40,7 +33,7 @@ def characteristics(features: Sequence[Feature], parts: Sequence[Characteristic]
 def _condition(feature: Feature, bins: Mask) -> Element:
     """A comparison with a missing value is neither true nor false, so it chooses no attribute."""
     ways = _labels(feature, bins) if isinstance(feature, TextFeature) else _numbers(feature, bins)
-    return _joined("or", [*ways, *[_test(feature, "isMissing")] * int(bins[MISSING_BIN])])
+    return joined("or", [*ways, *[_test(feature, "isMissing")] * int(bins[MISSING_BIN])])
 
 
 def _labels(feature: TextFeature, bins: Mask) -> list[Element]:
@@ -48,7 +41,7 @@ def _labels(feature: TextFeature, bins: Mask) -> list[Element]:
     if not bins[feature.unseen_bin]:
         return [_test(feature, "equal", text) for text, chosen in inside.items() if chosen]
     others = [_test(feature, "notEqual", text) for text, chosen in inside.items() if not chosen]
-    return [_joined("and", others or [_test(feature, "isNotMissing")])]
+    return [joined("and", others or [_test(feature, "isNotMissing")])]
 
 
 def _numbers(feature: NumericFeature, bins: Mask) -> list[Element]:
@@ -59,15 +52,9 @@ def _numbers(feature: NumericFeature, bins: Mask) -> list[Element]:
         ends = {"greaterOrEqual": low, "lessThan": high}
         tests = [_test(feature, operator, end) for operator, end in ends.items() if np.isfinite(end)]
         tests += [_test(feature, "notEqual", x) for x, chosen in codes.items() if low <= x < high and not chosen]
-        ways.append(_joined("and", tests or [_test(feature, "isNotMissing")]))
+        ways.append(joined("and", tests or [_test(feature, "isNotMissing")]))
     return [*ways, *(_test(feature, "equal", code) for code, chosen in codes.items() if chosen)]
 
 
 def _test(feature: Feature, operator: str, value: str | float | None = None) -> Element:
     return element("SimplePredicate", field=feature.name, operator=operator, value=value)
-
-
-def _joined(operator: str, predicates: list[Element]) -> Element:
-    if len(predicates) > 1:
-        return element("CompoundPredicate", *predicates, booleanOperator=operator)
-    return predicates[0] if predicates else element("True" if operator == "and" else "False")

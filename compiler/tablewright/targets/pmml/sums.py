@@ -8,10 +8,12 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from tablewright.algebra.grid_trees import as_tree
-from tablewright.targets.pmml.elements import Expression, Fields, apply, element, variadic
+from tablewright.targets.pmml.elements import Expression, Fields, apply, element, expression, joined, variadic
 from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature, TextFeature
 from tablewright_runtime.tables import Channel, GridTable, TableSum
 from tablewright_runtime.trees import Edges, Tree, mask_of
+
+_MOST_ATTRIBUTES = 32  # past this, nested conditions find a cell sooner than a search through attributes
 
 
 class Sums:
@@ -19,7 +21,7 @@ class Sums:
 
     def __init__(self, features: Sequence[Feature], fields: Fields) -> None:
         self._features, self._fields = features, fields
-        self._bins: dict[int, str] = {}
+        self._bins: dict[tuple[int, bool], str] = {}
         self._splits: dict[tuple[int, Edges], str] = {}
         self._totals: dict[TableSum, list[str]] = {}
 
@@ -31,6 +33,34 @@ class Sums:
                 for number, terms in enumerate(self._terms(sums))
             ]
         return self._totals[sums]
+
+    def characteristics(self, sums: TableSum) -> Element:
+        """One for each table of a sum of one output and no slopes. JPMML tests predicates faster than expressions.
+
+        The first attribute that holds is taken. So with leaves from left to right, each needs only its left turns.
+        """
+        made = element("Characteristics")
+        for table in sums.tables:
+            table = as_tree(table) if isinstance(table, GridTable) else table
+            tree, values = table.tree, table.values[:, 0].tolist()
+            made.append(characteristic := element("Characteristic"))
+            if table.cells > _MOST_ATTRIBUTES:
+                score = element("ComplexPartialScore", expression(self._cell(tree, tree.root, values)))
+                characteristic.append(element("Attribute", element("True"), score))
+                continue
+            for leaf, path in tree.paths():
+                turns = zip(path, (*path, ~leaf)[1:], strict=True)
+                tests = [self._goes_left(tree, split) for split, taken in turns if taken == tree.left[split]]
+                characteristic.append(element("Attribute", joined("and", tests), partialScore=values[leaf]))
+        return made
+
+    def _goes_left(self, tree: Tree, split: int) -> Element:
+        column, edges = int(tree.column[split]), tree.right_set(split)
+        if len(edges) == 1:
+            return element("SimplePredicate", field=self._bin(column), operator="lessThan", value=edges[0])
+        if len(edges) == 3 and edges[:2] == (MISSING_BIN, MISSING_BIN + 1):
+            return element("SimplePredicate", field=self._bin(column, True), operator="lessThan", value=edges[2])
+        return element("SimplePredicate", field=self._split(column, edges), operator="equal", value="false")
 
     def _terms(self, sums: TableSum) -> list[list[Expression]]:
         cells: dict[Channel, list[Expression]] = defaultdict(list)
@@ -69,17 +99,23 @@ class Sums:
         if len(edges) < 2:
             return apply("greaterOrEqual", field, edges[0]) if edges else apply("lessThan", field, 0)
         if len(edges) == 3 and edges[:2] == (MISSING_BIN, MISSING_BIN + 1):
-            return apply("or", self._split(column, edges[2:]), apply("equal", field, MISSING_BIN))
+            return apply("greaterOrEqual", self._bin(column, True), edges[2])
         inside = mask_of(edges, self._features[column].n_bins)
         function, listed = ("isIn", inside) if inside.mean() <= 0.5 else ("isNotIn", ~inside)
         return apply(function, field, *np.flatnonzero(listed).tolist())
 
-    def _bin(self, column: int) -> str:
-        if column not in self._bins:
+    def _bin(self, column: int, missing_last: bool = False) -> str:
+        """With `missing_last`, a split that sends missing to the right is one comparison too."""
+        if (column, missing_last) not in self._bins:
             feature = self._features[column]
-            binned = _label_bins(feature) if isinstance(feature, TextFeature) else _number_bins(feature)
-            self._bins[column] = self._fields.add(f"bin of {feature.name}", binned, "integer")
-        return self._bins[column]
+            if missing_last:
+                name, first = f"bin of {feature.name}, missing last", self._bin(column)
+                binned = apply("if", apply("equal", first, MISSING_BIN), feature.n_bins, first)
+            else:
+                name = f"bin of {feature.name}"
+                binned = _label_bins(feature) if isinstance(feature, TextFeature) else _number_bins(feature)
+            self._bins[column, missing_last] = self._fields.add(name, binned, "integer")
+        return self._bins[column, missing_last]
 
 
 def _label_bins(feature: TextFeature) -> Element:
