@@ -10,6 +10,7 @@ from tablewright import __version__
 from tablewright.algebra.derivation import as_model
 from tablewright.algebra.range_bins import with_range_bins
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import TextFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 
@@ -67,6 +68,12 @@ def prepared(
     model = as_model(given)
     model = with_range_bins(model, model.outputs(names, exposure))
     return model, chosen_outputs(model, names, exposure, deep)
+
+
+def check_exposure_is_numeric(model: Model, exposure: str | None) -> None:
+    """For a target that takes inputs by name, where a feature of the exposure's name is the exposure too."""
+    if any(isinstance(feature, TextFeature) and feature.name == exposure for feature in model.features):
+        raise TablewrightError(f"exposure={exposure!r} names a feature that takes labels. Use another name.")
 
 
 def _unicode_escape(character: str) -> str:

@@ -19,9 +19,10 @@ from tablewright_runtime.files import write_atomically
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS, Output, with_refusal
 from tablewright_runtime.summary import prediction_meaning
-from tablewright_runtime.tables import TableSum
+from tablewright_runtime.tables import TableSum, TreeTable
 
 _MOST_NUMBERS = 500_000  # each takes about 250 bytes, and an evaluator holds the whole document
+_MOST_LEVELS = 90  # each is an element within the last, and XML parsers limit nesting
 _READABLE_CELLS = 1000  # up to here each cell is an attribute, with conditions on the raw values
 _HASH = "model_hash"
 # The schema wants the cells of an inline table in a namespace of their own.
@@ -33,12 +34,7 @@ def write(
 ) -> None:
     model, chosen = prepared(model, outputs, exposure)
     check_exposure_is_numeric(model, exposure)
-    sums = dict.fromkeys(output.sums for output in with_refusal(chosen))
-    if (numbers := sum(table.values.size for part in sums for table in part.tables)) > _MOST_NUMBERS:
-        raise TooLargeToExport(
-            f"The tables hold {numbers:,} numbers, and the limit for PMML is {_MOST_NUMBERS:,}. "
-            "Export fewer outputs, or simplify the model."
-        )
+    _check_size(chosen)
     columns = [_HASH, *(column for output in chosen for column in output.columns)]
     inputs = {feature.name: feature for feature in model.features}
     if exposure is not None:
@@ -144,6 +140,17 @@ def _fits_a_scorecard(sums: TableSum) -> bool:
 
 def _is_readable(sums: TableSum) -> bool:
     return _fits_a_scorecard(sums) and sums.cells <= _READABLE_CELLS
+
+
+def _check_size(outputs: Sequence[Output]) -> None:
+    tables = [table for sums in {output.sums for output in with_refusal(outputs)} for table in sums.tables]
+    if (numbers := sum(table.values.size for table in tables)) > _MOST_NUMBERS:
+        raise TooLargeToExport(
+            f"The tables hold {numbers:,} numbers, and the limit for PMML is {_MOST_NUMBERS:,}. "
+            "Export fewer outputs, or simplify the model."
+        )
+    if (depth := max((t.tree.depth for t in tables if isinstance(t, TreeTable)), default=0)) > _MOST_LEVELS:
+        raise TooLargeToExport(f"A tree has {depth} levels, and the limit for PMML is {_MOST_LEVELS}. Simplify it.")
 
 
 def _check_names(names: list[str]) -> None:
