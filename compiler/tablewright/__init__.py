@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tablewright.datafiles import score_file as score_file
     from tablewright.deployment.building import build as build
     from tablewright.deployment.duckdb_function import register_duckdb as register_duckdb
+    from tablewright.deployment.tracking import log_mlflow as log_mlflow
     from tablewright.directrs.estimator import DirectRS as DirectRS
     from tablewright.directrs.formulas import formula as formula
     from tablewright.directrs.importance_comparison import compare_importance as compare_importance
@@ -83,6 +84,7 @@ _HOMES = {
     "import_tables": "tablewright.review.table_import",
     "import_workbook": "tablewright.review.workbook",
     "load": "tablewright_runtime.modelfile",
+    "log_mlflow": "tablewright.deployment.tracking",
     "plot": "tablewright.review.plotting",
     "read_labelled": "tablewright.datafiles",
     "read_table": "tablewright.datafiles",

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 def register(app: Typer) -> None:
     add_command(app, "export", export)
+    add_command(app, "log-mlflow", log_mlflow)
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ def export(
     exposure: Annotated[str | None, Option(metavar="NAME", help="An input that multiplies the prediction.")] = None,
     prefix: Annotated[str | None, Option(metavar="NAME", help="C: the name of the files and their symbols.")] = None,
     inputs: Annotated[str | None, Option(metavar="FORM", help="ONNX: columns (the default) or matrix.")] = None,
+    package: Annotated[str | None, Option(metavar="NAME", help="Java: the package of the class.")] = None,
     sql: Sql,
 ) -> None:
     """Write a model as code, a query or a graph that scores it."""
@@ -99,7 +101,7 @@ def export(
     from tablewright_runtime.files import write_together
 
     target_options = {"c": given(prefix=prefix), "onnx": given(inputs=inputs), "sql": given(**asdict(sql))}
-    target = _target(output, to, target_options)
+    target = _target(output, to, target_options | {"java": given(package=package)})
     model = tw.load(model_path)
     shared: dict[str, Any] = {"outputs": output_names(outputs), "exposure": exposure}
     if output is None:
@@ -124,8 +126,21 @@ def export(
             raise TablewrightError(f"C files are named after their prefix, {prefix!r}. Give -o a folder.")
         paths = TARGETS[target].files(recognised(output)[1])
         check_not_input(paths, [model_path])
-        TARGETS[target].write(model, paths[0], **given(inputs=inputs), **shared)
+        TARGETS[target].write(model, paths[0], **given(inputs=inputs, package=package), **shared)
     echo(f"Wrote {' and '.join(map(str, paths))}.")
+
+
+def log_mlflow(
+    model_path: ModelArgument,
+    *,
+    name: Annotated[str, Option(metavar="TEXT", help="The logged model's name.")] = "model",
+    register_as: Annotated[str | None, Option(metavar="NAME", help="Add it to the registry under this name.")] = None,
+    outputs: Outputs = None,
+    exposure: Annotated[str | None, Option(metavar="NAME", help="A column that multiplies the prediction.")] = None,
+) -> None:
+    """Log a model as a pyfunc to the MLflow store that MLFLOW_TRACKING_URI names, and print its URI."""
+    options = given(exposure=exposure, registered_model_name=register_as)
+    echo(tw.log_mlflow(model_path, name, outputs=output_names(outputs), **options).model_uri)
 
 
 def _target(output: Path | None, to: str | None, target_options: dict[str, dict[str, Any]]) -> str:
