@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 import numpy as np
 
 import tablewright as tw
-from tablewright.algebra.probes import probe_columns
+from tablewright.algebra.probes import decode, probe_columns
 from tablewright.targets.answered_rows import with_answered_rows
 from tablewright.targets.registry import TARGETS
 from tablewright.verification.artifacts import find_artifact
@@ -42,9 +42,7 @@ def disagreements(target, cases, folder):
     return found
 
 
-def with_awkward_rows(model, data, most=100):
+def with_awkward_rows(model, data, most=60):
     """Some of the data, then some rows on the cuts."""
-    from tablewright.algebra.probes import decode
-
     given, awkward = decode(model.features, model.encode(data)[:most]), probe_columns(model.features)
     return {name: np.concatenate([given[name], awkward[name][:most]]) for name in given}

@@ -1,10 +1,7 @@
 """The report in headless Chromium."""
 
 import json
-import os
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
@@ -12,11 +9,10 @@ import pytest
 import xgboost
 
 import tablewright as tw
+from browser import dom_of
 from report_pages import Page, report_of
 
 NAMES = ["<script>alert(1)</script>", '"><img src=x onerror=alert(1)>', "{{ 7 * 7 }} $x$ & </svg>", "a long name " * 9]
-FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-FLAGS += " --disable-component-update --disable-sync --dump-dom"
 # The report's policy forbids scripts, so the page is measured in a copy without it.
 MEASURE = """<script>onload = () => {
   const charts = [...document.querySelectorAll("svg")];
@@ -37,14 +33,8 @@ MEASURE = """<script>onload = () => {
 
 
 def rendered(folder, html, width=1200):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert browser, "Install Chromium."
     (folder / "page.html").write_text(html, encoding="utf-8")
-    command = [browser, *FLAGS.split(), f"--user-data-dir={folder / 'profile'}", f"--window-size={width},900"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        command.append("--no-sandbox")
-    done = subprocess.run([*command, (folder / "page.html").as_uri()], capture_output=True, check=True, timeout=180)
-    return done.stdout.decode()
+    return dom_of((folder / "page.html").as_uri(), folder, width)
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from tablewright.algebra.grid_trees import boxes_of
 from tablewright.rating.spelling import spelling_of
 from tablewright.targets.languages.bitvectors import RuledOut, split_off_bitvectors
 from tablewright_runtime.arrays import Floats, Mask
-from tablewright_runtime.features import Feature, NumericFeature, TextFeature
+from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature, TextFeature
 from tablewright_runtime.outputs import Output, with_refusal
 from tablewright_runtime.tables import Channel, GridTable, Table, TableSum, value_channels
 
@@ -99,7 +99,8 @@ class Plan:
         spellings = {column: spelling_of(self._features[column]) for column in table.columns}
 
         def words(column: int, bins: Mask) -> str:
-            band = spellings[column].words(np.flatnonzero(bins).tolist())
+            last = len(bins) - 1  # a listing names the labels, then missing, then unseen
+            band = spellings[column].words([number for number in (*range(1, last), MISSING_BIN, last) if bins[number]])
             return band if len(table.columns) == 1 else f"{self._features[column].name}: {band}"
 
         def meaning(channel: Channel) -> str:

@@ -107,7 +107,10 @@ class _Scoring:
         if output.name == "reasons" and self._coded:
             codes = [self._interim(data_type, feature="reasonCode", rank=str(n + 1)) for n in range(*output.shape)]
             # Where the reasons run out, some evaluators repeat the last.
-            results = [codes[0], *(apply("if", apply("notEqual", a, b), b) for a, b in pairwise(codes))]
+            results = [codes[0]]
+            for before, code in pairwise(codes):
+                is_new = apply("if", apply("notEqual", before, code), code)
+                results.append(apply("if", apply("isNotMissing", code), is_new))
         else:
             results = results_of(output, self._totals(output), self._fields)
         for column, result in zip(output.columns, results, strict=True):
