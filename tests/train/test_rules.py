@@ -111,6 +111,17 @@ def test_noise_stays_out_and_is_no_input():
     assert np.array_equal(estimator.predict_proba(X.to_numpy())[:, 1], estimator.model_.predict(X))
 
 
+def test_of_two_columns_that_say_the_same_one_enters():
+    X, y = applicants()
+    model = tw.TableClassifier(rules="scorecard").fit(X.assign(monthly=X.income / 12), y).model_
+    assert len({"income", "monthly"} & {*model.feature_names}) == 1
+
+
+def test_a_feature_whose_stated_trend_the_data_deny_is_reported():
+    with pytest.warns(UserWarning, match="Left out.*'age'"):
+        tw.TableClassifier(rules=tw.Rules(trends={"age": "rising"})).fit(*applicants(2000))
+
+
 def test_order_copies_and_the_scale_of_weights_change_nothing(card):
     model, X, y = card
     order = np.random.default_rng(0).permutation(2 * len(X)) % len(X)

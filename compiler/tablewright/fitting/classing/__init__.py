@@ -14,7 +14,7 @@ from tablewright.data.constraints import Constraints
 from tablewright.data.objectives import Objective
 from tablewright.data.rules import DIRECTIONS, Rules
 from tablewright.data.samples import Sample
-from tablewright.fitting.classing.checks import check_features, check_tables, for_features
+from tablewright.fitting.classing.checks import check_features, check_tables, for_features, note_left_out
 from tablewright.fitting.classing.choosing import fit_classes
 from tablewright.fitting.classing.fine_classes import band_sizes, fine_classes
 from tablewright.fitting.likelihood import Likelihood
@@ -63,6 +63,7 @@ def fit_under_rules(
         finishing = choosing if teacher is sample.y else finishing
     classed = fit_classes(choosing, finishing, classes, sizes, rules, constraints.permits, spare)
     check_tables(rules, classes, classed.sums, spare)
+    note_left_out(rules, classes, classed.sums)
 
     trends = {features[column].name: trend for column, trend in classed.trends.items() if trend != "free"}
     shared = {features[column].name for table in classed.sums.tables if table.columns[1:] for column in table.columns}

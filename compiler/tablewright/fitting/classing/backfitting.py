@@ -13,6 +13,8 @@ _FIRST_STEPS = (0.3, 0.5, 0.8, 1.0)
 _LARGEST_STEP = 2.0
 # Where a feature's own evidence is faint, what it shows alone counts too, which steadies the choice on few rows.
 _FAINT, _WEIGHT_ALONE = 5.0, 0.6
+_TWINS = 0.97  # the correlation of two effects, as of a density and the area code that is cut from it
+_SLOW_ELIMINATION = 32  # features past this many too many go at once, which saves a fifth of the time on 500
 _BAR = 4.5  # the evidence that a feature needs where half of them are noise: about one noise column in 2,000 has it
 
 
@@ -68,6 +70,11 @@ class Backfitting:
         chosen = sorted(effects, key=lambda effect: -alone[effect])
         for rate in _FIRST_STEPS:
             self.sweep(chosen, rate)
+        for twin in _twins(sorted(chosen, key=lambda effect: (effect not in wanted, -alone[effect])), wanted):
+            chosen.remove(twin)
+            self._move(twin, -twin.values)
+            self._renew()
+            self.sweep(chosen)
         while chosen:
             chosen.sort(key=evidence, reverse=True)
             bar = _bar(np.array([evidence(effect) for effect in effects if effect not in wanted]))
@@ -75,7 +82,7 @@ class Backfitting:
             if not (n_too_many := len(chosen) - int((has_room & [evidence(e) >= bar for e in chosen]).sum())):
                 break
             # A quarter at a time: an effect grows when one that stood in for it has gone.
-            for _ in range(-(-n_too_many // 4)):
+            for _ in range(max(-(-n_too_many // 4), n_too_many - _SLOW_ELIMINATION)):
                 dropped = chosen.pop()
                 self._move(dropped, -dropped.values)
             self._renew()
@@ -92,6 +99,15 @@ class Backfitting:
         shift = np.clip(self._residuals.sum() / self._hessians.sum(), -self._largest_step, self._largest_step)
         self.raw += shift
         self._residuals -= shift * self._hessians
+
+
+def _twins(effects: Sequence[Smoother], wanted: Sequence[Smoother]) -> list[Smoother]:
+    """Those that only repeat an earlier one. Each would hold a part of one effect, and so both would seem needed."""
+    by_row = {effect: effect.values[effect.cells[:: 1 + len(effect.cells) // 50_000]] for effect in effects}
+    if len(strong := [effect for effect in effects if effect.evidence > 0 and np.ptp(by_row[effect])]) < 2:
+        return []
+    is_alike = np.tril(np.corrcoef([by_row[effect] for effect in strong]) > _TWINS, -1)
+    return [effect for effect, row in zip(strong, is_alike, strict=True) if row.any() and effect not in wanted]
 
 
 def _bar(evidence: Floats) -> float:

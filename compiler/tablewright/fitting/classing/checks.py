@@ -1,5 +1,6 @@
 """Refuses rules that cannot be met, and checks the finished tables against them."""
 
+import warnings
 from collections.abc import Sequence
 from math import prod
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tablewright.data.binning import MAX_BINS
 from tablewright.data.constraints import Constraints, position_of
-from tablewright.data.rules import DIRECTIONS, Rules
+from tablewright.data.rules import BY_FEATURE, DIRECTIONS, Rules
 from tablewright.fitting.classing.fine_classes import FineClasses
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature, NumericFeature
@@ -99,3 +100,13 @@ def check_tables(rules: Rules, classes: Sequence[FineClasses], sums: TableSum, s
             broken += [(rule, repr(fine.feature.name)) for rule in wrong]
     for rule, names in broken:
         raise TablewrightError(f"{rule} cannot be met for {names}. Loosen it, or leave a feature out.")
+
+
+def note_left_out(rules: Rules, classes: Sequence[FineClasses], sums: TableSum) -> None:
+    """Whoever gave a feature a rule of its own expects to find it in the model."""
+    used = {column for table in sums.tables for column in table.columns}
+    unused = [fine.feature.name for fine in classes if fine.column not in used]
+    if not used:
+        warnings.warn("No feature shows an effect within these rules, so the model is a constant.", stacklevel=2)
+    elif named := [name for name in unused if any(rules.names(rule, name) for rule in BY_FEATURE)]:
+        warnings.warn(f"Left out, for too little effect within the rules: {listed(named, 30)}.", stacklevel=2)

@@ -35,6 +35,7 @@ def finished(
         merged = [
             layout.merged(cells, least_step) if isinstance(layout, Bands) else layout
             for layout, cells in zip(layouts, values, strict=True)
+            if isinstance(layout, Bands) or np.ptp(cells) >= least_step
         ]
         if merged == layouts:
             return TableSum(np.array([intercept]), tuple(map(_table, layouts, values))), merged
