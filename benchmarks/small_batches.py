@@ -24,7 +24,7 @@ def _microseconds(call: partial[object]) -> float:
 
 
 def _run_matrix(session: object, row: dict[str, float]) -> object:
-    return session.run(None, {"input": np.array([list(row.values())], np.float32)})  # type: ignore[attr-defined]
+    return session.run(None, {"features": np.array([list(row.values())], np.float32)})  # type: ignore[attr-defined]
 
 
 def _run_columns(session: object, row: dict[str, object]) -> object:
@@ -41,7 +41,9 @@ def _one_row(data: Path) -> Result:
             columns = session_of(tw.export(model, Path(folder) / "model.onnx").read_bytes())
         peers = [_microseconds(partial(_run_columns, columns, row))]
         if name in TUNED_SETS:  # onnxmltools takes no categories
-            converted = onnxmltools.convert_xgboost(booster, initial_types=[("input", FloatTensorType([None, len(row)]))])
+            converted = onnxmltools.convert_xgboost(
+                booster, initial_types=[("features", FloatTensorType([None, len(row)]))]
+            )
             peers.append(_microseconds(partial(_run_matrix, session_of(converted.SerializeToString()), row)))
         ours = _microseconds(partial(model.predict, row))
         shown = [f"{time:.1f}" for time in (ours, *peers)] + [""] * (2 - len(peers))

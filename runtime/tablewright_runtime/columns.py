@@ -99,10 +99,12 @@ class Columns:
         """Small columns are quicker a step at a time for all, and large ones take less memory one by one."""
         if self.n_rows * len(positions) > _FEW_CELLS:
             return map(self.__getitem__, positions)
+        if _is(self._data, "pandas", "DataFrame"):  # making a series costs as much as scoring fifty rows
+            return [_from_pandas(self._data._get_column_array(at), self._name(at)) for at in positions]
         return list(map(column_of, list(map(self._fetch, positions)), map(self._name, positions)))
 
     def plain_numbers(self) -> Floats | None:
-        """All of a small pandas frame of numbers at once, since each series costs as much as scoring a row."""
+        """All of a small pandas frame of numbers at once, which a wide one gains by."""
         if self.n_rows * self.n_columns > _FEW_CELLS or not _is(self._data, "pandas", "DataFrame"):
             return None
         is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in self._data.dtypes.values)
@@ -117,7 +119,7 @@ def column_of(values: Any, name: str) -> Column:
     if type(values) is np.ndarray:
         return _from_array(values, name)
     if _is(values, "pandas", "Series"):
-        return _from_pandas(values, name)
+        return _from_pandas(values.values, name)
     if _is(values, "polars", "Series"):
         return _from_polars(values, name)
     if _is(values, "pyarrow", "ChunkedArray") or _is(values, "pyarrow", "Array"):
@@ -193,8 +195,8 @@ def _pandas_series(frame: Any, keys: list[Any], position: int) -> Any:
     return frame[keys[position]] if type(keys[position]) is str else frame.iloc[:, position]
 
 
-def _from_pandas(series: Any, name: str) -> Column:
-    values = series.values
+def _from_pandas(values: Any, name: str) -> Column:
+    """From the array behind a series."""
     if type(values) is np.ndarray and values.dtype.kind != "O":
         return _from_array(values, name)
     if _is(values, "pandas", "Categorical"):
@@ -203,10 +205,10 @@ def _from_pandas(series: Any, name: str) -> Column:
         uniques = labels.__arrow_array__().to_pylist() if on_arrow else values.categories.tolist()
         return _from_dictionary(uniques, values.codes, name)
     if _is(values, "pandas.arrays", "IntervalArray"):
-        return _from_pandas(series.astype("category"), name)
+        return _from_pandas(sys.modules["pandas"].Categorical(values), name)
     if hasattr(values, "__arrow_array__"):
         return _from_arrow(values.__arrow_array__(), name)
-    if series.dtype != object:
+    if values.dtype != object:
         return _from_array(np.asarray(values), name)
     try:
         codes, uniques = sys.modules["pandas"].factorize(values)

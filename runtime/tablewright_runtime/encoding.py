@@ -16,6 +16,7 @@ from tablewright_runtime.notation import Notation
 from tablewright_runtime.threads import run_in_chunks
 
 _CHECKED_AT_ONCE = 131_072
+_PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
 
 
 class Encoder:
@@ -23,12 +24,15 @@ class Encoder:
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self._features = features
+        self._readers = [(f.name, f.codes if isinstance(f, TextFeature) else None) for f in features]
         self._texts = {column: feature for column, feature in enumerate(features) if isinstance(feature, TextFeature)}
         self._label_counts = np.array([(column, len(text.labels)) for column, text in self._texts.items()], np.int32)
 
     def __call__(self, data: Any, n_jobs: int | None = 1) -> Floats:
         """[N, F] in model order. Frames match by name and arrays by position; a float array holds labels as codes."""
         features = self._features
+        if type(data) is dict and (row := self._plain_row(data)) is not None:
+            return np.array([row], np.float64)
         if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "fiub":
             _check_width(len(features), data.shape[1])
             matrix = np.asarray(data, np.float64)
@@ -43,6 +47,21 @@ class Encoder:
         for target, column in enumerate(columns.select(positions)):
             by_column[target] = encode_column(features[target], column)
         return by_column.T
+
+    def _plain_row(self, data: dict[str, Any]) -> list[float] | None:
+        """One row as a service gets it from JSON. Anything else is left to the general route, with its messages."""
+        row: list[float] = []
+        for name, codes in self._readers:
+            value = data.get(name, data)
+            if codes is None and type(value) in _PLAIN_NUMBERS:
+                row.append(value)
+            elif codes is not None and type(value) is str:
+                row.append(codes.get(value, UNSEEN_CODE))
+            elif value is None or (type(value) is float and value != value):
+                row.append(np.nan)
+            else:
+                return None
+        return row
 
     @cached_property
     def _ambiguous(self) -> str | None:

@@ -140,3 +140,20 @@ def test_a_model_works_out_its_encoding_once(monkeypatch):
     matrix = model.encode(ROWS)
     np.testing.assert_array_equal(model.predict(matrix), model.predict(ROWS))
     assert made == [model.features]
+
+
+@pytest.mark.parametrize("value", [1, 2.5, True, None, float("nan"), np.int64(3), np.float32(1.5), "2", "", "zzz"])
+def test_a_dict_of_single_values_is_read_as_its_columns_are(value):
+    model = random_model(0)
+    for name in model.feature_names:
+        row = dict.fromkeys(model.feature_names) | {name: value}
+        try:
+            expected = model.encode({other: [item] for other, item in row.items()})
+        except tw.TablewrightError as error:
+            with pytest.raises(tw.TablewrightError) as refusal:
+                model.encode(row)
+            assert str(refusal.value) == str(error)
+        else:
+            np.testing.assert_array_equal(model.encode(row), expected)
+    with pytest.raises(tw.TablewrightError, match="no column"):
+        model.encode(dict.fromkeys(model.feature_names[1:]))

@@ -6,7 +6,6 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import tablewright as tw
-from tablewright.algebra.derivation import as_model
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike, write_atomically
 
@@ -64,7 +63,6 @@ def export(model: Any, path: PathLike, **options: Any) -> Path:
             name of an input that multiplies the prediction; `package`, for Java; and the other options of `export_onnx`
             or `export_sql`.
     """
-    model = as_model(model)
     if options.get("form") == "extension":
         return _write_extension(model, Path(path), **options)
     name, path = recognised(Path(path))

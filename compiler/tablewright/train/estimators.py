@@ -13,7 +13,7 @@ from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS
 from tablewright.algebra.rebinning import drop_unused_features
 from tablewright.data.inputs import Target, class_target, numeric_target, plain_columns, rows_for, training_columns
 from tablewright.data.objectives import Objective
-from tablewright.train.fitting import fit_model
+from tablewright.train.fitting import drops_features, fit_model
 from tablewright.train.importance import importance_of
 from tablewright.train.offsets import Offset
 from tablewright_runtime.arrays import Floats
@@ -109,7 +109,7 @@ class _TableEstimator(BaseEstimator):  # type: ignore[misc]
         fitted = fit_model(self.get_params(), columns, target, sample_weight, exposure, eval_set, groups, start)
         self.model_, self.ensemble_ = start.added_to(fitted.model, sample_weight, exposure), fitted.ensemble
         self._input_names = fitted.model.feature_names
-        if self.rules is not None and columns.names is not None:  # an array's columns are found by their positions
+        if drops_features(self.rules, columns):
             self.model_ = drop_unused_features(self.model_)
         self.n_iter_ = fitted.rounds
         self.n_features_in_, self._numbered_columns = columns.n_columns, columns.numbered

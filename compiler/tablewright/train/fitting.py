@@ -8,6 +8,7 @@ import numpy as np
 
 from tablewright.algebra.ensemble import Ensemble, Member
 from tablewright.algebra.grid_trees import as_tree
+from tablewright.algebra.rebinning import drop_unused_features
 from tablewright.algebra.unknown_inputs import checked_rule, with_unknown_rule
 from tablewright.algebra.valid_ranges import stated_ranges, training_ranges
 from tablewright.data.arguments import whole_number
@@ -96,13 +97,19 @@ def fit_model(
     fitted, sample = _balanced_fit(job), replace(sample, rows=ranks.labelled_rows(sample.rows))
     fitted = fitted.labelled(ranks, sample)
     model = with_unknown_rule(fitted.model, rule, ranges)
-    seen = TrainingRows.of(recoded(given_features, model.features, given.rows))
+    shipped = drop_unused_features(model) if drops_features(settings.rules, columns) else model
+    seen = TrainingRows.of(recoded(given_features, shipped.features, given.rows))
     model = replace(model, record=model.record.replace(training_rows=(seen,)))
     fitted = replace(fitted, model=as_filed(model, is_pure=True) if settings.rules else model)
     if rule == "worst" and objective.link != "identity":  # rows with a pooled label have moved
         fitted = fitted.shifted(shift_to_total(fitted.model, sample, settings.threads))
     model = checked_tables(fitted.model, constraints)
     return replace(fitted, model=model.profiled(sample.rows, sample.amounts, sample.as_rates().y))
+
+
+def drops_features(rules: Any, columns: Columns) -> bool:
+    """A card or a plan takes only the features that it uses. An array's are found by their positions, so they stay."""
+    return rules is not None and columns.names is not None
 
 
 def _balanced_fit(job: Job) -> Fitted:
