@@ -68,44 +68,31 @@ def smoothed(values: Floats, weights: Floats, residuals: Floats, shape: Ints, st
 
 
 @kernel
-def best_cuts(
-    places: Cells,
-    cells: Cells,
-    lines: Cells,
-    n_lines: int,
-    levels: Ints,
-    weights: Floats,
-    residuals: Floats,
-    ridge: float,
-) -> tuple[Ints, Floats]:
-    """For each band of one axis, the place at which a new band would best start, and what that gains.
-
-    `lines` gives each cell's number among the cells of its band.
-    """
-    residual_sums, weight_sums = np.zeros((len(levels), n_lines)), np.zeros((len(levels), n_lines))
+def totals_by_place(places: Cells, cells: Cells, lines: Cells, weights: Floats, residuals: Floats, out: Floats) -> None:
+    """Adds each row's residual and weight to `out[line, place]`. `lines` numbers each cell among those of its band."""
     for row in range(len(places)):
         place, line = places[row], lines[cells[row]]
-        residual_sums[place, line] += residuals[row]
-        weight_sums[place, line] += weights[row]
-    starts, gains = np.zeros(levels[-1] + 1, np.int32), np.zeros(levels[-1] + 1)
-    first = 0
-    while first < len(levels):
-        band, last = levels[first], first
-        while last + 1 < len(levels) and levels[last + 1] == band:
-            last += 1
-            for line in range(n_lines):
-                residual_sums[last, line] += residual_sums[last - 1, line]
-                weight_sums[last, line] += weight_sums[last - 1, line]
-        whole = 0.0
-        for line in range(n_lines):
-            whole += residual_sums[last, line] ** 2 / (weight_sums[last, line] + ridge)
-        for place in range(first, last):
-            gain = -whole
-            for line in range(n_lines):
-                residual, weight = residual_sums[place, line], weight_sums[place, line]
-                rest_residual, rest_weight = residual_sums[last, line] - residual, weight_sums[last, line] - weight
-                gain += residual**2 / (weight + ridge) + rest_residual**2 / (rest_weight + ridge)
-            if gain > gains[band]:
-                starts[band], gains[band] = place + 1, gain
-        first = last + 1
-    return starts, gains
+        out[line, place, 0] += residuals[row]
+        out[line, place, 1] += weights[row]
+
+
+@kernel
+def best_starts(sums: Floats, weights: Floats, prices: Floats, starts: Ints) -> None:
+    """Optimal partitioning (Jackson and others, 2005), from running totals [lines, places + 1].
+
+    A band that starts at a place costs `prices[place]`. `starts[stop]` becomes the start of the last band, among the
+    bands that best fit the places before `stop`.
+    """
+    best, gains = np.zeros(len(starts)), np.zeros(len(starts))
+    for stop in range(1, len(starts)):
+        for start in range(stop):
+            gains[start] = best[start] - prices[start]
+        for line in range(len(sums)):
+            line_sums, line_weights = sums[line], weights[line]
+            total, weight = line_sums[stop], line_weights[stop]
+            for start in range(stop):
+                gains[start] += (total - line_sums[start]) ** 2 / (weight - line_weights[start])
+        starts[stop], best[stop] = 0, gains[0]
+        for start in range(1, stop):
+            if gains[start] > best[stop]:
+                starts[stop], best[stop] = start, gains[start]

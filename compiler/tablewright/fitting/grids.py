@@ -1,6 +1,6 @@
 """Grids that are fitted by backfitting: each in turn, to what the others leave of a score."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -9,11 +9,13 @@ import numpy as np
 
 from tablewright.algebra.slabs import slabs_of
 from tablewright.data.binning import Bins
-from tablewright.fitting.cells import Cells, best_cuts, locate, smoothed, subtract, totals_by_cell
+from tablewright.fitting.cells import Cells, best_starts, locate, smoothed, subtract, totals_by_cell, totals_by_place
 from tablewright.fitting.isotonic import make_monotone
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.grids import axis_of, sample_bins
 from tablewright_runtime.tables import Channel, GridTable
+
+_PROJECTION_SWEEPS, _BISECTIONS = 3, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +48,9 @@ class Grid:
     def __init__(self, backfit: Backfit, columns: tuple[int, ...], levels: Sequence[Ints]) -> None:
         self._backfit, self.columns, self.levels = backfit, columns, list(levels)
         self._column_array = np.array(columns, np.int32)
-        self.monotone = [bool(backfit.orders[column].direction) for column in columns]
+        self._monotone = [bool(backfit.orders[column].direction) for column in columns]
         self._lay_out()
         self.values = np.zeros(self.size)
-        self.last_gains = [np.inf] * len(columns)  # of the best cut on each axis, when last looked for
 
     def _lay_out(self) -> None:
         self.shape = tuple(int(levels[-1]) + 1 for levels in self.levels)
@@ -63,26 +64,10 @@ class Grid:
         locate(self._backfit.places, self._column_array, self._offsets, cells)
         return cells
 
-    def estimated_gain(self, n_rows: int) -> float:
-        """How much error fitting this grid would remove, judged on the first rows."""
-        backfit = self._backfit
-        cells = self._cells(min(n_rows, len(backfit.weights)))
-        weights = totals_by_cell(cells, backfit.weights, self.size) + backfit.ridge
-        values = totals_by_cell(cells, backfit.residuals, self.size) / weights
-        self._keep_directions(values, weights)
-        return float(values**2 @ weights) * len(backfit.weights) / len(cells)
-
-    def needs_every_axis(self, least_gain: float) -> bool:
-        """Whether it would remove this much more error than it could without any one of its features."""
-        backfit = self._backfit
-        cells = self._cells(len(backfit.weights))
-        residuals, weights = (
-            totals_by_cell(cells, by_row, self.size).reshape(self.shape)
-            for by_row in (backfit.residuals, backfit.weights)
-        )
-        axes = ((), *range(len(self.shape)))
-        whole, *parts = ((residuals.sum(axis) ** 2 / (weights.sum(axis) + backfit.ridge)).sum() for axis in axes)
-        return bool(whole - max(parts) > least_gain)
+    def totals(self, n_rows: int) -> Floats:
+        """[2, *shape]: the residuals and the weights of the first rows."""
+        cells, by_row = self._cells(n_rows), (self._backfit.residuals, self._backfit.weights)
+        return np.array([totals_by_cell(cells, amounts, self.size) for amounts in by_row]).reshape(2, *self.shape)
 
     def locate_rows(self) -> None:
         """Puts every row in its cell. Needed before `fit`."""
@@ -97,47 +82,58 @@ class Grid:
             values = smoothed(self.values, self.weights, residuals, np.array(self.shape, np.int32), backfit.ridge)
         else:
             values = self.values + step * residuals / weights
-        self._keep_directions(values, weights)
-        self.assign(values)
+        self.assign_monotone(values)
 
     def assign(self, values: Floats) -> None:
         subtract(self.cells, values - self.values, self._backfit.weights, self._backfit.residuals)
         self.values = values
 
-    def best_cuts(self, axis: int) -> tuple[Ints, Floats]:
-        """For each band of an axis, the place at which to cut it and the error that this would remove."""
-        backfit, inner, bands = self._backfit, prod(self.shape[axis + 1 :]), self.shape[axis]
-        numbers = np.arange(self.size)
-        lines = (numbers // (inner * bands) * inner + numbers % inner).astype(np.uint16)
-        places, levels = backfit.places[self.columns[axis]], self.levels[axis]
-        return best_cuts(
-            places, self.cells, lines, self.size // bands, levels, backfit.weights, backfit.residuals, backfit.ridge
-        )
-
-    def cut(self, starts_by_axis: Mapping[int, Ints]) -> None:
-        """Starts a band at each of these places. Both halves keep their values."""
-        cube = self.values.reshape(self.shape)
-        for axis, starts in starts_by_axis.items():
-            before = self.levels[axis]
-            self.levels[axis] = after = (before + levels_from(starts, len(before))).astype(np.int32)
-            parents = np.empty(after[-1] + 1, np.intp)
-            parents[after] = before
-            cube = cube.take(parents, axis)
-        self.values = cube.ravel()
+    def reband(self, axis: int, prices: Floats, most_bands: int) -> None:
+        """Finds an axis's bands afresh, where one that starts at a place must remove `prices[place]` of error."""
+        backfit, before, inner = self._backfit, self.levels[axis], prod(self.shape[axis + 1 :])
+        numbers, n_lines = np.arange(self.size), self.size // self.shape[axis]
+        lines = (numbers // (inner * self.shape[axis]) * inner + numbers % inner).astype(np.uint16)
+        places, totals = backfit.places[self.columns[axis]], np.zeros((n_lines, len(before), 2))
+        totals_by_place(places, self.cells, lines, backfit.weights, backfit.residuals, totals)
+        values = np.moveaxis(self.values.reshape(self.shape), axis, -1).reshape(n_lines, -1)[:, before]
+        weights = totals[..., 1] + backfit.ridge / len(before)  # so a cell with no rows keeps its value
+        sums = totals[..., 0] + weights * values
+        starts = _band_starts(sums, weights, prices, before, most_bands)
+        if np.array_equal(after := levels_from(starts[1:], len(before)), before):
+            return
+        values = np.add.reduceat(sums, starts, axis=1) / np.add.reduceat(weights, starts, axis=1)
+        values = np.moveaxis(values.reshape(*self.shape[:axis], *self.shape[axis + 1 :], -1), -1, axis).flatten()
+        self.assign(np.zeros(self.size))
+        self.levels[axis] = after
         self._lay_out()
         self.locate_rows()
+        self.values = np.zeros(self.size)
+        self.assign_monotone(values)
+
+    def clear(self) -> None:
+        """Leaves a main effect one band."""
+        self.reband(0, np.zeros(len(self.levels[0])), 1)
+
+    def beyond(self, others: Sequence[tuple[int, ...]]) -> Floats:
+        """The part of its values that grids on these sets of its features could not hold."""
+        weights = self.weights.reshape(self.shape) + self._backfit.ridge / self.size
+        rest = self.values.reshape(self.shape)
+        for columns in [*others] * _PROJECTION_SWEEPS:
+            axes = tuple(axis for axis, column in enumerate(self.columns) if column not in columns)
+            rest = rest - (weights * rest).sum(axes, keepdims=True) / weights.sum(axes, keepdims=True)
+        return rest.ravel()
 
     def tables(self, mean: float, output: int, budget: int) -> list[GridTable]:
         """The values less their mean, as one grid or, past the budget, as several that add up to it."""
         bands = [levels[self._backfit.orders[c].places] for c, levels in zip(self.columns, self.levels, strict=True)]
         tables = []
-        for cube, levels in slabs_of((self.values - mean).reshape(self.shape), bands, self.monotone, budget):
+        for cube, levels in slabs_of((self.values - mean).reshape(self.shape), bands, self._monotone, budget):
             axes = [*map(axis_of, self.columns, levels)]
             values = cube[np.ix_(*(k[sample_bins(axis)] for k, axis in zip(levels, axes, strict=True)))]
             tables.append(GridTable(tuple(a for a in axes if a.size > 1), (Channel(output),), values.reshape(-1, 1)))
         return tables
 
-    def _keep_directions(self, values: Floats, weights: Floats) -> None:
+    def assign_monotone(self, values: Floats) -> None:
         """Each table is monotone by itself, so their sum is. That costs nothing: any monotone sum can be so written."""
         orders = [self._backfit.orders[column] for column in self.columns]
         if any(order.direction for order in orders):
@@ -146,7 +142,30 @@ class Grid:
                 levels[order.n_loose] if order.direction else 0
                 for order, levels in zip(orders, self.levels, strict=True)
             ]
+            weights = self.weights + self._backfit.ridge
             make_monotone(values, weights, np.array(self.shape, np.int32), directions, np.array(firsts, np.int32))
+        self.assign(values)
+
+
+def _band_starts(sums: Floats, weights: Floats, prices: Floats, before: Ints, most_bands: int) -> list[int]:
+    """From totals [lines, places]. If the bands would be too many, higher prices are found by bisection."""
+    running = np.zeros((2, len(sums), len(prices) + 1))
+    np.cumsum([sums, weights], axis=2, out=running[..., 1:])
+    last_starts, low, high, factor = np.zeros(len(prices) + 1, np.int32), 1.0, np.inf, 1.0
+    kept = np.flatnonzero(np.diff(before, prepend=-1)).tolist() if before[-1] < most_bands else [0]
+    for _ in range(_BISECTIONS if most_bands > 1 else 0):
+        best_starts(running[0], running[1], factor * prices, last_starts)
+        starts = [int(last_starts[-1])]
+        while starts[0]:
+            starts.insert(0, int(last_starts[starts[0]]))
+        if len(starts) > most_bands:
+            low = factor
+        elif factor == 1 or len(starts) >= max(len(kept), 0.75 * most_bands):
+            return starts
+        else:
+            high, kept = factor, max(starts, kept, key=len)
+        factor = min((low * high) ** 0.5, 2 * low * (len(starts) / most_bands + 1) ** 3)
+    return kept
 
 
 def levels_from(starts: Sequence[int] | Ints, n_places: int) -> Ints:

@@ -1,27 +1,29 @@
-"""The one-feature tables: how each feature's bins are lined up, and which bands are worth keeping apart."""
+"""The one-feature tables: how each feature's bins are lined up, and a first fit with a cell for each."""
 
-import heapq
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tablewright.data.binning import first_ordered
 from tablewright.fitting.distillation_set import DistillationSet
-from tablewright.fitting.grids import Backfit, BinOrder, Grid, levels_from
-from tablewright.train.job import Job
+from tablewright.fitting.grids import Backfit, BinOrder, Grid
 from tablewright_runtime.arrays import Floats
+from tablewright_runtime.features import Feature
 
 _RIDGE_ROWS = 1.0
 _MOST_LABEL_PLACES = 256
 
 
-def fit_main_effects(job: Job, examples: DistillationSet, output: int, intercept: float) -> tuple[Backfit, list[Grid]]:
+def fit_main_effects(
+    features: Sequence[Feature], monotone: Mapping[int, int], examples: DistillationSet, intercept: float
+) -> tuple[Backfit, list[Grid]]:
     """Fits a cell to every bin. Labels are then lined up by their effect, and the fit is made again."""
-    weights = examples.weights[output]
+    weights = examples.weights[0]
 
     def fitted(orders: list[BinOrder]) -> tuple[Backfit, list[Grid]]:
         places = np.stack([s.places.astype(np.uint16)[bins] for s, bins in zip(orders, examples.bins, strict=True)])
-        residuals = weights * (examples.scores[output] - intercept)
+        residuals = weights * (examples.scores[0] - intercept)
         backfit = Backfit(orders, places, weights, residuals, _RIDGE_ROWS * float(weights.mean()))
         grids = [Grid(backfit, (c,), [np.arange(order.size, dtype=np.int32)]) for c, order in enumerate(orders)]
         for grid in grids:
@@ -32,53 +34,14 @@ def fit_main_effects(job: Job, examples: DistillationSet, output: int, intercept
                 grid.fit(step)
         return backfit, grids
 
-    counts = [np.bincount(bins, minlength=f.n_bins) for f, bins in zip(job.features, examples.bins, strict=True)]
-    firsts = [first_ordered(feature) for feature in job.features]
-    orders = [_in_order(by_bin, firsts[c], job.constraints.monotone.get(c, 0)) for c, by_bin in enumerate(counts)]
+    counts = [np.bincount(bins, minlength=f.n_bins) for f, bins in zip(features, examples.bins, strict=True)]
+    firsts = [first_ordered(feature) for feature in features]
+    orders = [_in_order(by_bin, firsts[c], monotone.get(c, 0)) for c, by_bin in enumerate(counts)]
     backfit, grids = fitted(orders)
     labelled = [column for column, by_bin in enumerate(counts) if firsts[column] == len(by_bin)]
     for column in labelled:
         orders[column] = _by_effect(counts[column], grids[column].values[orders[column].places])
     return fitted(orders) if labelled else (backfit, grids)
-
-
-def merge_bands(backfit: Backfit, grid: Grid, price: float) -> Grid:
-    """Joins neighbouring bands wherever that adds less error than a cell costs. Missing and special stay apart."""
-    order = backfit.orders[grid.columns[0]]
-    apart = 0 if order.n_loose == order.size else order.n_loose
-    levels = levels_from(_kept_starts(grid.values, grid.weights + backfit.ridge, apart, price), order.size)
-    grid.assign(np.zeros(grid.size))
-    merged = Grid(backfit, grid.columns, [levels])
-    merged.locate_rows()
-    for _ in range(3):
-        merged.fit()
-    return merged
-
-
-def _kept_starts(values: Floats, weights: Floats, first: int, price: float) -> list[int]:
-    """Merges the cheapest pair of neighbours from `first` on, until none is cheap."""
-    means, totals = values.tolist(), weights.tolist()
-    after, before = list(range(1, len(means) + 1)), list(range(-1, len(means)))
-
-    def cost(start: int) -> float:
-        left = before[start]
-        return float((means[start] - means[left]) ** 2 / (1 / totals[start] + 1 / totals[left]))
-
-    kept = set(range(1, len(means)))
-    queue = sorted((cost(start), start) for start in range(first + 1, len(means)))
-    while queue and queue[0][0] <= price:
-        queued, start = heapq.heappop(queue)
-        if start not in kept or queued != cost(start):
-            continue
-        left, right = before[start], after[start]
-        totals[left] += totals[start]
-        means[left] += (means[start] - means[left]) * totals[start] / totals[left]
-        after[left], before[right] = right, left
-        kept.remove(start)
-        for neighbour in (left, right):
-            if first < neighbour < len(means):
-                heapq.heappush(queue, (cost(neighbour), neighbour))
-    return sorted(kept)
 
 
 def _in_order(counts: NDArray[np.intp], first: int, direction: int) -> BinOrder:

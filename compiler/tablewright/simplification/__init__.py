@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import logit
 
 from tablewright import __version__
-from tablewright.algebra.anova import anova
 from tablewright.algebra.derivation import as_model, derive
 from tablewright.algebra.rebinning import drop_unused_cuts, drop_unused_features
 from tablewright.algebra.unknown_inputs import with_rule_of
@@ -25,9 +24,8 @@ from tablewright.fitting.totals import raw_scores
 from tablewright.monotone import check_monotone
 from tablewright.rating.filing import as_filed
 from tablewright.simplification.cost import cost_of
-from tablewright.simplification.growth import grown
+from tablewright.simplification.distillation import distilled
 from tablewright.simplification.ruled import under_rules
-from tablewright.simplification.teaching import job_of, lessons_from
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.errors import TablewrightError
@@ -168,13 +166,7 @@ def _is_simple(model: Model, max_order: int, max_cells: int) -> bool:
 
 
 def _refitted(parent: Model, rows: Sample, max_order: int, max_cells: int, rng: np.random.Generator) -> Model:
-    job, pairs = job_of(parent, rows, max_order), []
-    if max_order > 1:
-        even = tuple(np.full(feature.n_bins, 1 / feature.n_bins) for feature in parent.features)
-        pairs = [tuple(map(parent.position, names)) for names in anova(replace(parent, reference=even)).feature_sets(2)]
-    sums = grown(job, lessons_from(parent, job, rng), [*filter(job.constraints.permits, pairs)], max_cells)
-    record = parent.record.replace(lowering=None, max_table_cells=None, trends={}, overrides=())
-    simple = with_rule_of(parent, Model(job.features, sums, parent.link, record, job.reference))
+    simple = with_rule_of(parent, distilled(parent, rows, max_order, max_cells, rng))
     return _balanced(drop_unused_cuts(simple), parent, rows)
 
 

@@ -25,10 +25,12 @@ from tablewright.train.tree_parts import add_main_effects
 from tablewright_runtime.arrays import Floats
 
 _BATCH, _PATIENCE = 10, 40  # rounds between looks at the held-out loss, at first, and before giving up
+_FURTHER = 1.15  # times the best round, so that the stops on both sides of it are seen
+_STOP_SPREAD, _LEAST_SHARE = 0.4, 0.02
 _MOST_ROUNDS, _ROUNDS_UNCHECKED = 10_000, 200
 _RATE, _RATE_DOUBLED, _TOP_RATE = 0.07, 300, 0.6
 _MOST_RIDGE_ROWS = 200.0
-_LOG_EFFECT = 0.3  # how large an effect on a log order usually is
+_LOG_EFFECT = 0.3  # how large an effect on a log scale usually is
 _STANDARD_ERRORS = 0.5  # by which interactions must win
 _LEAST_GAIN = 1e-3  # of what the forest explains or else leaves, for interactions to be worth any table
 
@@ -37,7 +39,6 @@ _LEAST_GAIN = 1e-3  # of what the forest explains or else leaves, for interactio
 class Boosted:
     forest: Forest
     rounds: int
-    scores: Floats  # [K, N] of the training rows, with any exposure in them
     loss: float  # held out, where there are such rows
     first_loss: float  # the same for the best constant
     ablation: Ablation | None  # None if no rows were held out
@@ -59,63 +60,64 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
     stops = job.holds_out or out_of_bag.rows is not everyone
     layout, tuning = _layout(job), _tree_settings(job, everyone)
     bags = [
-        _Bag(
-            job,
-            np.delete(np.arange(len(everyone.y)), held[number]),
-            everyone,
-            _take(out_of_bag.rows, unseen),
-            number,
-            layout,
-        )
-        for number, unseen in enumerate(out_of_bag.unseen)
+        _Bag(job, np.delete(np.arange(len(everyone.y)), fold), everyone, _take(out_of_bag.rows, unseen), number, layout)
+        for number, (fold, unseen) in enumerate(zip(held, out_of_bag.unseen, strict=True))
     ]
     most = settings.n_estimators or (_MOST_ROUNDS if stops else _ROUNDS_UNCHECKED)
 
-    constant = [bag.unseen.scores.copy() for bag in bags]
-    first_loss = best_loss = out_of_bag.loss(constant)
-    least_errors = LUCK if job.holds_out and job.sample.n_independent <= FEW_ROWS else None
-    rounds = best_rounds = 0
-    while rounds < most and (not stops or rounds < 1.1 * best_rounds + _PATIENCE):
-        rates = _rates(job, np.arange(rounds, min(rounds + _BATCH * min(1 + rounds // 100, 5), most)))
-        tuning = tuning._replace(design_effect=out_of_bag.design_effect([bag.unseen for bag in bags]))
+    unseen = [bag.unseen for bag in bags]
+    scores, constant = [rows.scores for rows in unseen], [rows.scores.copy() for rows in unseen]
+    must_be_clear = job.holds_out and job.sample.n_independent <= FEW_ROWS
+    rounds, losses, best = [0], [out_of_bag.loss(constant)], 0
+    while rounds[-1] < most and (not stops or rounds[-1] < _FURTHER * rounds[best] + _PATIENCE):
+        rounds.append(min(rounds[-1] + _BATCH * min(1 + rounds[-1] // 100, 5), most))
+        rates = _rates(job, np.arange(rounds[-2], rounds[-1]))
+        tuning = tuning._replace(design_effect=out_of_bag.design_effect(unseen))
         list(pool.map(partial(_Bag.grow, layout=layout, tuning=tuning, rates=rates), bags))
-        rounds += len(rates)
         advance(len(rates))
-        loss = out_of_bag.loss([bag.unseen.scores for bag in bags])
-        if not stops or best_loss - loss > 2e-5 * first_loss:
-            if least_errors and not out_of_bag.is_clear([bag.unseen.scores for bag in bags], constant, least_errors):
-                continue
-            best_loss, best_rounds = loss, rounds
-            for bag in bags:
-                bag.keep()
+        is_luck = must_be_clear and not out_of_bag.is_clear(scores, constant, LUCK)
+        losses.append(np.inf if is_luck else out_of_bag.loss(scores))
+        if not stops or losses[best] - losses[-1] > 2e-5 * losses[0]:
+            best = len(losses) - 1
 
-    forest = Forest(intercept, [bag.rewind() for bag in bags])
-    totals = np.zeros_like(everyone.scores)
-    for bag, fold in zip(bags, held, strict=True):
-        totals[:, bag.index] += bag.in_bag.scores
-        if len(fold):
-            rows = bag.unseen if out_of_bag.rows is everyone else bag.scored(_take(everyone, fold))
-            totals[:, fold] += rows.scores
+    design_effect = out_of_bag.design_effect(unseen)
+    n_judging, effective_rows = len(out_of_bag.rows.y) / design_effect, len(job.sample) / design_effect
+    shares = _shares(np.array(rounds), np.array(losses), n_judging) if stops and best else np.ones(best)
+    forest = Forest(intercept, list(pool.map(lambda bag, start: bag.kept(shares, start), bags, constant)))
+    first_loss, loss = losses[0], out_of_bag.loss([rows.scores for rows in unseen])
     ablation, interacts, idle = None, job.constraints.allowed != (), frozenset[int]()
     if out_of_bag.rows is not everyone or len(held[0]):
-        margin = _LEAST_GAIN * min(first_loss - best_loss, max(best_loss, _LEAST_GAIN * first_loss))
-        ablation = Ablation(out_of_bag, forest, [bag.unseen for bag in bags], best_loss, margin)
-        idle = out_of_bag.idle_features(ablation.unseen, [bag.main_effects(layout) for bag in bags], layout.starts)
+        margin = _LEAST_GAIN * min(first_loss - loss, max(loss, _LEAST_GAIN * first_loss))
+        ablation = Ablation(out_of_bag, forest, unseen, loss, margin)
+        idle = out_of_bag.idle_features(unseen, [bag.main_effects(layout) for bag in bags], layout.starts)
         interacts = interacts and ablation.needs_more_than([], range(len(intercept)), _STANDARD_ERRORS)
-    scores, effective_rows = totals / n_bags, len(job.sample) / out_of_bag.design_effect([bag.unseen for bag in bags])
-    return Boosted(
-        forest, best_rounds, scores, max(best_loss, 0.0), first_loss, ablation, interacts, idle, effective_rows
-    )
+    return Boosted(forest, rounds[len(shares)], max(loss, 0.0), first_loss, ablation, interacts, idle, effective_rows)
+
+
+def _shares(rounds: NDArray[np.int_], losses: Floats, n_rows: float) -> Floats:
+    """How much of each batch is kept, in a mean of the forests that stop after each one.
+
+    Many stops are about as good, and the best of them changes with the seed. So each is weighted by its held-out loss.
+    """
+    temperature = _STOP_SPREAD * loss_at_stake(losses[0], losses.min()) / n_rows**0.5 + 1e-300
+    weights = np.exp((losses.min() - losses[1:]) / temperature) * np.diff(rounds) / rounds[1:]
+    shares = np.cumsum(weights[::-1])[::-1] / weights.sum()
+    return np.asarray(shares[shares > _LEAST_SHARE])
+
+
+def loss_at_stake(first_loss: float, loss: float) -> float:
+    """Nearly all of a faint signal's loss is noise, and a noiseless fit has none: neither is a yardstick alone."""
+    explained = max(first_loss - loss, 0.0)
+    return max(min(loss, 4 * explained), 1e-3 * explained)
 
 
 class _Bag:
     def __init__(
         self, job: Job, index: NDArray[np.intp], everyone: Rows, unseen: Rows, number: int, layout: Layout
     ) -> None:
-        self.index, self.in_bag, self.unseen = index, _take(everyone, index), unseen
+        self.in_bag, self.unseen = _take(everyone, index), unseen
         self._depth, self._search = job.settings.max_depth, _new_search(job, number, layout, len(everyone.scores))
         self._batches: list[Trees] = []
-        self.keep()
 
     def grow(self, layout: Layout, tuning: TreeSettings, rates: Floats) -> None:
         trees = Trees.blank(len(rates) * len(self.in_bag.scores), self._depth, len(self._search.gains))
@@ -123,13 +125,12 @@ class _Bag:
         add_trees(trees, self.unseen.bins, self.unseen.scores)
         self._batches.append(trees.packed())
 
-    def keep(self) -> None:
-        """Marks the state to which `rewind` returns."""
-        self._kept = len(self._batches), self.in_bag.scores.copy(), self.unseen.scores.copy()
-
-    def rewind(self) -> list[Trees]:
-        n_batches, self.in_bag.scores[:], self.unseen.scores[:] = self._kept
-        del self._batches[n_batches:]
+    def kept(self, shares: Floats, constant: Floats) -> list[Trees]:
+        """The first batches, each scaled by its share. The unseen rows' scores become theirs."""
+        self._batches = [t._replace(values=t.values * share) for t, share in zip(self._batches, shares, strict=False)]
+        self.unseen.scores[:] = constant
+        for batch in self._batches:
+            add_trees(batch.unpacked(), self.unseen.bins, self.unseen.scores)
         return self._batches
 
     def main_effects(self, layout: Layout) -> Floats:
@@ -137,11 +138,6 @@ class _Bag:
         for batch in self._batches:
             add_main_effects(batch.unpacked(), layout.starts, effects)
         return effects
-
-    def scored(self, rows: Rows) -> Rows:
-        for batch in self._batches:
-            add_trees(batch.unpacked(), rows.bins, rows.scores)
-        return rows
 
 
 def _held_rows(job: Job, n_bags: int) -> list[NDArray[np.intp]]:

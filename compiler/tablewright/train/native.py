@@ -2,11 +2,11 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Event
 from typing import Any
 
 import msgspec
-import numpy as np
 from numba.core import event
 
 from tablewright.algebra.ensemble import Ensemble
@@ -14,13 +14,12 @@ from tablewright.algebra.rebinning import drop_unused_cuts
 from tablewright.data.arguments import whole_number
 from tablewright.data.samples import FEW_CLASSES, MANY_ROWS
 from tablewright.display.progress import progress
-from tablewright.fitting.distillation_set import distillation_set
+from tablewright.fitting.grower import sum_of
 from tablewright.train.boosting import boost
-from tablewright.train.distillation import Distiller
+from tablewright.train.distillation import Distiller, distillation_set
 from tablewright.train.job import Fitted, Job
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.model import Model
-from tablewright_runtime.tables import TableSum
 
 _ENGINE_PARAMS = ("max_bin", "n_bags")
 
@@ -41,13 +40,11 @@ def fit_native(job: Job) -> Fitted:
             event.install_listener("numba:compile", _Notice()),
         ):
             boosted = boost(job, n_bags, pool, advance)
-        forest = boosted.forest
-        with progress("Fitting tables", len(forest.intercept)) as advance:
+        forest, outputs = boosted.forest, range(len(boosted.forest.intercept))
+        with progress("Fitting tables", len(outputs)) as advance:
             examples = distillation_set(job, boosted, pool)
-            parts = []
-            for part in pool.map(
-                lambda k: Distiller(job, boosted, examples, k).run(stop), range(len(forest.intercept))
-            ):
+            distillers, parts = list(pool.map(partial(Distiller, job, boosted, examples), outputs)), []
+            for part in pool.map(lambda distiller: distiller.run(stop), distillers):
                 parts.append(part)
                 advance(1)
     finally:
@@ -55,10 +52,10 @@ def fit_native(job: Job) -> Fitted:
         pool.shutdown(cancel_futures=True)
     made = {"rounds": boosted.rounds, "bags": n_bags}
     record, link = msgspec.structs.replace(job.record, settings=job.record.settings | made), job.objective.link
-    tables = sorted((table for part in parts for table in part.tables), key=lambda t: (len(t.axes), t.columns))
-    sums = TableSum(np.array([part.intercept for part in parts]), tuple(tables))
-    model = drop_unused_cuts(Model(job.features, sums, link, record, job.reference))
-    ensemble = Ensemble(job.features, forest.intercept, forest.members(parts[0].stand_ins), link, record, job.reference)
+    model = drop_unused_cuts(Model(job.features, sum_of(parts), link, record, job.reference))
+    ensemble = Ensemble(
+        job.features, forest.intercept, forest.members(distillers[0].stand_ins()), link, record, job.reference
+    )
     return Fitted(model, ensemble, boosted.rounds)
 
 
