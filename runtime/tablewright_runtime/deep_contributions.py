@@ -97,7 +97,7 @@ def _lay_out(
     """Fills a tree's branches and shares. Gives the leaf that each branch leads to, or -1, and each leaf's share."""
     leaves, leaf_shares = np.full(len(branches), -1, np.int32), np.empty(len(column) + 1)
     on_path, reached = np.zeros(len(column) + 1, np.int32), np.ones(len(column) + 1)
-    pending = [(0, 1, 1), (0, 0, 1)]  # split, side, level
+    pending: list[tuple[Any, int, int]] = [(0, 1, 1), (0, 0, 1)]  # split, side, level
     for number in range(len(branches)):
         split, side, level = pending.pop()
         branch, tested, earlier = branches[number], column[split], level - 1
@@ -127,7 +127,7 @@ def _share(branches: Structs, on_path: Ints, level: int, edges: Ints, below: Flo
     """Sweeps the runs of bins on which the path's tests of one feature do not change."""
     share, start = 0.0, 0
     while start < len(below) - 1:
-        end, follows, at = len(below) - 1, True, level
+        end, follows, at = len(below) - 1, True, np.int64(level)
         while at:
             branch = branches[on_path[at]]
             passed = np.int64(branch.first_edge)

@@ -7,6 +7,7 @@ from typer import Option, echo
 
 import tablewright as tw
 from tablewright.cli.command import given
+from tablewright.cli.printing import band_lines
 from tablewright.cli.values import assignments, groups
 from tablewright_runtime.errors import TablewrightError, listed
 
@@ -105,7 +106,6 @@ def describe(model: "Model", rows: "LabelledRows | None" = None) -> None:
     elif classes:
         echo(f"Classes: {listed(classes, 30)}.")
     if rows and model.record.filed and model.tables and not model.sums.slopes:
-        from tablewright.cli.tabulating import band_lines
         from tablewright_runtime.summary import card_lines
 
         table = tw.bands(model, rows.X, rows.y, rows.exposure, sample_weight=rows.sample_weight)

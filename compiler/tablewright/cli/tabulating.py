@@ -1,6 +1,5 @@
 """`tablewright bands` and `tablewright screen`, which print a table or write it to a file."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +9,7 @@ import tablewright as tw
 from tablewright.cli.command import add_command
 from tablewright.cli.model_options import Selection
 from tablewright.cli.options import DataArgument, DataOption, ModelArgument, Reading, Roles
+from tablewright.cli.printing import aligned, band_lines
 from tablewright.cli.values import special_codes, split_names
 from tablewright_runtime.errors import TablewrightError
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _TableOutput = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="A CSV, TSV or Parquet file, with every digit.")
 ]
-_LONGEST_BAND = 60  # letters, on the screen
 
 
 def register(app: Typer) -> None:
@@ -43,30 +42,6 @@ def bands(
         echo(band_lines(model, table))
     else:
         _write(table, output)
-
-
-def band_lines(model: "tw.Model", table: "pa.Table") -> str:
-    """The result of `tw.bands` for the screen, with relativities under a log link."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    base, is_whole = float(table.schema.metadata[b"base"]), bool(model.card and model.card.whole_points)
-    heading = f"Base value {base:.4f}, on the {model.link} scale"
-    if model.link == "log":
-        heading = f"Base rate {pc.exp(base).as_py():.5g}"
-        for name in ("value", "low", "high"):
-            title = "relativity" if name == "value" else name
-            table = table.set_column(table.column_names.index(name), title, pc.exp(table[name]))
-    if model.card:
-        heading += f"; starting points {float(table.schema.metadata[b'base_points']):.{0 if is_whole else 1}f}"
-    names, words = table["table"].to_pylist(), table["band"].to_pylist()
-    firsts = [name if name != before else "" for name, before in zip(names, [None, *names], strict=False)]
-    words = [text if len(text) <= _LONGEST_BAND else f"{text[: _LONGEST_BAND - 3]}..." for text in words]
-    table = table.set_column(0, "table", pa.array(firsts, pa.string())).set_column(
-        1, "band", pa.array(words, pa.string())
-    )
-    formats = {"rows": ",", "share": ".1%", "events": ",.0f", "points": ".0f" if is_whole else ".1f"}
-    return f"{heading}.\n\n{_aligned(table, formats | dict.fromkeys(('slope', 'pivot'), '.5g'))}"
 
 
 def screen(
@@ -96,7 +71,7 @@ def screen(
     codes = [" ".join(f"{code:.15g}" for code in found) or None for found in table["special_codes"].to_pylist()]
     table = table.set_column(table.column_names.index("special_codes"), "special_codes", pa.array(codes, pa.string()))
     if output is None:
-        echo(_aligned(table, {"blanks": ".1%", "correlation": ".2f"}))
+        echo(aligned(table, {"blanks": ".1%", "correlation": ".2f"}))
     else:
         _write(table, output)
 
@@ -107,16 +82,3 @@ def _write(table: "pa.Table", path: Path) -> None:
     with table_writer(path, table.schema) as write:
         write(table)
     echo(f"Wrote {len(table):,} rows to {path}.")
-
-
-def _aligned(table: "pa.Table", formats: Mapping[str, str]) -> str:
-    """Without the columns that are empty. Numbers have three decimals unless `formats` says otherwise."""
-    columns = []
-    for name, values in table.to_pydict().items():
-        if known := [value for value in values if value is not None]:
-            is_text = isinstance(known[0], str)
-            spec = "" if is_text else formats.get(name, "z.3f")
-            texts = [name, *("" if value is None else " ".join(format(value, spec).splitlines()) for value in values)]
-            width = max(map(len, texts))
-            columns.append([text.ljust(width) if is_text else text.rjust(width) for text in texts])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
