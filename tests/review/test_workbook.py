@@ -73,6 +73,7 @@ def test_a_sheet_shows_bands_experience_and_relativities(plan, path):
     assert rows[0] == (
         *("age from", "age to", "age band", "Exposure", "Actual", "Expected", "Actual / expected"),
         *("Indicated relativity", "Selected relativity", "95% low", "95% high"),
+        *("Expected as selected", "Band in the chart"),
     )
     assert rows[1][:5] == ("lowest", 25, "from <= x < to", 1, 1)
     assert rows[2][3:9] == pytest.approx((1.5, 2, 0.21, 2 / 0.21, 1.25, 1.25))
@@ -93,7 +94,7 @@ def test_labels_stay_text(tmp_path):
     cells = [row[0] for row in book.worksheets[3].iter_rows(min_row=2, max_row=8)]
     assert [(cell.value, cell.data_type) for cell in cells] == [(label, "s") for label in LABELS[:7]]
     formulas = {sheet.title for sheet in book for row in sheet.iter_rows() for cell in row if cell.data_type == "f"}
-    assert formulas == {"Calculator"}
+    assert formulas == {"Calculator", "1 =x"}  # which names its bands for its chart
 
 
 @settings(max_examples=6)
@@ -160,6 +161,7 @@ def test_libreoffice_calculates_the_model_and_saves_the_same_one(plan, path, tmp
         book["1 age"].delete_rows(4)
         book["2 area"]["A2"] = "city|(unseen)"
         book["2 area"].delete_rows(5)
+        book["2 area"]["G2"] = 1.9
         book["Summary"]["C4"] = 0.2
     with pytest.raises(tw.TablewrightError, match="'1 age'!I3 is a formula with no result"):
         tw.import_workbook(path)
@@ -197,8 +199,12 @@ def test_merged_bands_and_labels_come_through(plan, path):
         book["1 age"].delete_rows(4)
         book["2 area"]["A2"] = "city|(unseen)"
         book["2 area"].delete_rows(5)
-    edited = tw.import_workbook(path)
-    assert_agree(rates(edited, [20, 30, 50, 60]), rates(plan, [20, 30, 30, 60]))
+        book["2 area"]["F2"] = None
+    with pytest.warns(UserWarning, match=r"weighted mean: '1 age'!I3 \(1.107\)"):
+        edited = tw.import_workbook(path)
+    mean = np.average(rates(plan, [30, 50]), weights=[1.5, 2])
+    assert_agree(rates(edited, [20, 30, 50, 60]), np.array([*rates(plan, [20]), mean, mean, *rates(plan, [60])]))
+    assert {cell.merged for cell in edited.record.overrides if cell.bands[0].feature == "age"} == {True}
     assert_agree(rates(edited, [70], "moon"), rates(plan, [70], "city"))
     assert [table.cells for table in edited.tables[:2]] == [4, 3]
     assert edited.record.monotone == {"age": -1} and "edits to age, area" in edited.summary()
@@ -345,15 +351,6 @@ def test_a_value_copied_from_its_neighbour_is_level_with_it(path):
     with editing(path) as book:
         book["1 age"]["I3"] = float(f"{book['1 age']['I2'].value:.15g}")
     assert len(set(rates(tw.import_workbook(path), [20, 30]))) == 1
-
-
-def test_an_edited_card_loses_its_points(tmp_path):
-    card = tw.scorecard(random_model(2, "logit", n_grids=2, n_trees=0), integer=True)
-    with editing(path := tw.export_workbook(card, tmp_path / "card.xlsx")) as book:
-        assert all(points == int(points) for *_, points in list(book["Points"].values)[1:])
-        book["Summary"]["C4"] = -3
-    with pytest.warns(UserWarning, match="not a scorecard"):
-        assert tw.import_workbook(path).card is None
 
 
 def test_exporting_again_keeps_the_edits(plan, path):

@@ -8,6 +8,7 @@ import numpy as np
 
 from tablewright.rating.listing import Listing
 from tablewright.rating.purifying import MOST_TABLES, SIMPLIFY, as_grids, check_size, joined, purified
+from tablewright.rating.selections import override_grids
 from tablewright.rating.spelling import Spelling, spelling_of
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.contributions import cell_shares
@@ -135,8 +136,15 @@ class Filing:
         model, (values, slopes) = self.model, self._split
         intercept, tables = self._merged(TableSum(model.sums.intercept, tuple(values)))
         if not model.record.filed:
+            # An edit stays in its own cell: it is taken out before the tables are purified, and then put back.
+            edits = [
+                replace(grid, channels=(_VALUE,), values=grid.values[:, :1])
+                for grid in override_grids(model.features, model.record.overrides).values()
+            ]
+            undone = (replace(grid, values=-grid.values) for grid in edits)
+            intercept, tables = self._merged(TableSum(intercept, (*tables, *undone))) if edits else (intercept, tables)
             intercept, purer = purified(intercept, [t for t in tables if isinstance(t, GridTable)], self.shares)
-            tables = list(purer)
+            tables = [*purer, *edits]
         if model.record.unknown == "refuse":  # a feature's one-way table refuses for all that hold the feature
             tables += [_flat(model, column) for column in {column for table in tables for column in table.columns}]
         if model.card and (whole := model.card.whole_points):

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tablewright.algebra.coarsening import coarsest
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import MISSING_BIN, NO_CLIP, Feature, NumericFeature, TextFeature
-from tablewright_runtime.grids import add_grids, axis_of, common_axes, sample_bins
+from tablewright_runtime.grids import add_grids, common_axes
 from tablewright_runtime.limits import check_limit
-from tablewright_runtime.tables import Channel, GridTable, TableSum, value_channels
+from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum, value_channels
 from tablewright_runtime.unknowns import unseen_label_bin
 
 _VALUES_AT_ONCE = 2**22
@@ -70,12 +71,10 @@ def tabulate(design: Design) -> tuple[tuple[Feature, ...], TableSum, Floats]:
 
 def coarsest_grid(columns: Sequence[int], channels: tuple[Channel, ...], cube: Floats) -> GridTable:
     """From values [*bins of each feature, channels]. Bins whose cells are all equal share a level."""
-    axes = []
-    for place, column in enumerate(columns):
-        slices = np.moveaxis(cube, place, 0).reshape(cube.shape[place], -1)
-        axes.append(axis := axis_of(column, np.unique(slices, axis=0, return_inverse=True)[1].ravel().astype(np.int32)))
-        cube = cube.take(sample_bins(axis), axis=place)
-    return GridTable(tuple(axes), channels, cube.reshape(-1, len(channels)) + 0.0)
+    axes = tuple(
+        Axis(column, np.arange(size, dtype=np.int32)) for column, size in zip(columns, cube.shape, strict=False)
+    )
+    return coarsest(GridTable(axes, channels, cube.reshape(-1, len(channels)) + 0.0))
 
 
 def inner_examples(feature: Feature) -> Floats:

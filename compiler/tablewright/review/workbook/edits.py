@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tablewright.rating.listing import Listing
+from tablewright.rating.listing import Listing, as_grid
 from tablewright.rating.plan import Units
 from tablewright.rating.purifying import check_size
 from tablewright.rating.spelling import BadCell, Labels, Spelling
@@ -17,6 +17,7 @@ from tablewright_runtime.grids import add_grids, axis_of, cells_of, common_axes
 from tablewright_runtime.tables import Axis, GridTable
 
 _KEPT_DIGITS = 1e-14  # a spreadsheet's 15 digits move a number by less than this share of it
+_TRACE = 1e-100  # lets bands with no exposure be averaged evenly
 _MOST_CELLS = 2_000_000
 _Cells: TypeAlias = tuple[Any, ...]
 
@@ -26,22 +27,32 @@ class Edit:
     page: Page
     grid: GridTable
     owners: Ints  # for each cell, the position of its row in the page
-    changed: set[int]  # the positions of rows whose value is not the indicated one
+    changed: set[int]  # the positions of rows whose value is not the exported one
     exported: GridTable
+    averaged: dict[int, float]  # rows that merge bands and have no typed value, with the mean that they get
+    has_new_bands: bool
 
 
 def is_same(typed: Any, exported: Any) -> Any:
     return np.abs(typed - exported) <= _KEPT_DIGITS * np.abs(exported)
 
 
-def is_untouched(page: Page, table: Listing, units: Units) -> bool:
-    exported = zip(table.cells(), units.shown(table.values).tolist(), strict=True)
-    by_bands = {tuple(None if cell == "" else cell for cell in cells): value for cells, value in exported}
-    known = [(row, by_bands[row.bands]) for row in page.rows if row.bands in by_bands]
+def check_indicated_column(page: Page, table: Listing, indicated: Floats, units: Units) -> None:
+    pairs = zip(units.shown(table.values).tolist(), units.shown(indicated).tolist(), strict=True)
+    by_bands = dict(zip(_bands_of(table), pairs, strict=True))
+    known = [(row, *by_bands[row.bands]) for row in page.rows if row.bands in by_bands]
     if len(by_bands) == len(table) == len(known) == len({row.bands for row in page.rows}):
-        _check_sorted_together(page, known)
-    for row, value in known:
-        check_indicated(page, row, value)
+        _check_sorted_together(page, [(row, value) for row, _, value in known])
+    for row, selected, value in known:
+        check_indicated(page, row, selected, value)
+
+
+def _bands_of(table: Listing) -> list[_Cells]:
+    return [tuple(None if cell == "" else cell for cell in cells) for cells in table.cells()]
+
+
+def is_untouched(page: Page, table: Listing, units: Units) -> bool:
+    by_bands = dict(zip(_bands_of(table), units.shown(table.values).tolist(), strict=True))
     as_exported = all(row.bands in by_bands and is_same(row.selected, by_bands[row.bands]) for row in page.rows)
     if len(by_bands) < len(table):  # bands too narrow to tell apart, which only their order distinguishes
         values = units.shown(table.values)
@@ -58,9 +69,13 @@ def _check_sorted_together(page: Page, known: Sequence[tuple[Row, float]]) -> No
         raise page.refusal(known[in_place.argmin()][0].number, -2, complaint)
 
 
-def check_indicated(page: Page, row: Row, exported: float) -> None:
+def check_indicated(page: Page, row: Row, selected: float, indicated: float) -> None:
     """An edit in the wrong column would be lost without a word."""
-    if type(row.indicated) in (int, float) and is_same(row.selected, exported) and not is_same(row.indicated, exported):
+    if (
+        type(row.indicated) in (int, float)
+        and is_same(row.selected, selected)
+        and not is_same(row.indicated, indicated)
+    ):
         raise page.refusal(
             row.number, -2, f"was changed, but only {page.cell(row.number)} counts. Move the edit there, or undo it."
         )
@@ -75,7 +90,9 @@ def new_cuts(page: Page, columns: Sequence[int], spellings: Sequence[Spelling]) 
                 raise page.refusal(page.rows[rows[0]].number, first + error.position, error) from None
 
 
-def edit_of(page: Page, exported: GridTable, spellings: Sequence[Spelling], units: Units) -> Edit:
+def edit_of(page: Page, table: Listing, indicated: Floats, weights: Floats, units: Units) -> Edit:
+    """`indicated` and `weights` are of the rows that were exported."""
+    exported, spellings = as_grid(table.source, table.features), table.spellings
     axes, firsts = [], []
     boxes: list[list[Ints]] = [[] for _ in page.rows]  # for each row, its levels on each axis
     for old_axis, (column, first, by_cells) in zip(
@@ -94,7 +111,7 @@ def edit_of(page: Page, exported: GridTable, spellings: Sequence[Spelling], unit
             levels = np.unique(axis.levels[bins_of[cells]])
             for row in rows:
                 boxes[row].append(levels)
-    joint = common_axes(tuple(axes), exported.axes)
+    joint = common_axes(tuple(axes), table.grid.axes)
     check_size("cells in an edited table", cells_of(joint), _MOST_CELLS)
     owners = _Cover(page, axes, firsts, spellings).owners(boxes).ravel()
 
@@ -103,8 +120,46 @@ def edit_of(page: Page, exported: GridTable, spellings: Sequence[Spelling], unit
 
     before, rows_there = spread(exported.axes, exported.values), spread(axes, owners).astype(np.intp)
     values = _exact_values(np.array([row.selected for row in page.rows]), before, rows_there, units)
+    sources = spread(table.grid.axes, table.row_of_cell).astype(np.intp)
+    averaged = dict(_means(page, rows_there, sources, units.shown(table.values), units.shown(indicated), weights))
+    values[list(averaged)] = units.raw(np.array(list(averaged.values())))
     changed = set(rows_there[values[rows_there] != before].tolist())
-    return Edit(page, GridTable(tuple(axes), exported.channels, values[owners, None]), owners, changed, exported)
+    has_new_bands = {row.bands for row in page.rows} != set(_bands_of(table))
+    return Edit(
+        page,
+        GridTable(tuple(axes), exported.channels, values[owners, None]),
+        owners,
+        changed,
+        exported,
+        averaged,
+        has_new_bands,
+    )
+
+
+def _means(
+    page: Page, rows: Any, sources: Any, selected: Floats, indicated: Floats, weights: Floats
+) -> Iterator[tuple[int, float]]:
+    """Of the exported rows that a row now covers whole, if it still has the two values of one of them.
+
+    `rows` and `sources` give each cell's row in the page and in the export.
+    """
+    pairs = np.unique(np.column_stack([rows, sources]), axis=0)
+    pairs = pairs[np.bincount(pairs[:, 1])[pairs[:, 1]] == 1]
+    for position in np.flatnonzero(np.bincount(pairs[:, 0], minlength=1) > 1).tolist():
+        row, members = page.rows[position], pairs[pairs[:, 0] == position, 1]
+        if row.refused or type(row.indicated) not in (int, float):
+            continue
+        if (is_same(row.selected, selected[members]) & is_same(row.indicated, indicated[members])).any():
+            if not weights.any():
+                raise page.refusal(
+                    row.number,
+                    -1,
+                    "is for merged bands, and no exposure is known for their mean. Type a value, clear the row's "
+                    "indicated one to keep this, or pass data= (--data).",
+                )
+            mean = float(np.average(selected[members], weights=weights[members] + _TRACE))
+            if not is_same(mean, row.selected):
+                yield position, mean
 
 
 def _exact_values(typed: Floats, before: Floats, rows_there: Any, units: Units) -> Floats:

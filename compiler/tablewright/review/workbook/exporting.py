@@ -17,12 +17,32 @@ from openpyxl.utils import get_column_letter
 
 from tablewright import __version__
 from tablewright.rating.listing import Listing
-from tablewright.rating.plan import RATIO, SHARE, Plan
+from tablewright.rating.plan import EXPOSURE, RATIO, SHARE, Plan
+from tablewright.rating.selections import base_change, indicated_values
 from tablewright.rating.spelling import Labels, writable
 from tablewright.review.workbook.backup import keep_if_changed, seal
 from tablewright.review.workbook.calculator import SLOPES_SHEET, Place, write_calculator
-from tablewright.review.workbook.original import BASE_HEADINGS, HIDDEN_SHEET, SUMMARY_SHEET, Original
-from tablewright.review.workbook.pages import Styled, add_styles, headings, new_sheet, write_rows
+from tablewright.review.workbook.following import (
+    AS_SELECTED,
+    BAND_NAME,
+    add_chart,
+    band_names,
+    expected_as_selected,
+    expected_change,
+    follows,
+    total_as_selected,
+)
+from tablewright.review.workbook.original import (
+    BASE_HEADINGS,
+    HIDDEN_SHEET,
+    POINTS_HEADINGS,
+    POINTS_SHEET,
+    SUMMARY_SHEET,
+    Original,
+    PointsRow,
+)
+from tablewright.review.workbook.pages import Formula, Styled, add_styles, headings, new_sheet, write_rows
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import NoScratchSpace, PathLike, replacing
 from tablewright_runtime.summary import card_lines, prediction_meaning, unknown_rule_line
@@ -30,9 +50,12 @@ from tablewright_runtime.summary import card_lines, prediction_meaning, unknown_
 MOST_ROWS = 100_000
 _BASE_CELL = f"{SUMMARY_SHEET}!$C$4"
 _LONGEST_SHEET_NAME, _WIDEST_GRID = 31, 200
+_EDITED = Font(bold=True, color="B3261E")
+_ESTIMATE = "An estimate for probabilities, or once several tables are edited. diff measures it exactly."
 _NOTES = (
     "Edit the yellow cells. Import the workbook to get the edited model.",
     "To merge bands, widen one row's 'to' and delete the rows that it now covers. Join labels with ' | '.",
+    "Merged bands get their weighted mean on import, unless you type a value.",
     "To split a band, insert a row. The rows of a table must cover every case exactly once.",
 )
 
@@ -61,22 +84,22 @@ def export_workbook(
     plan = Plan.of(model, data, target, sample_weight, exposure, exact=False, most_rows=MOST_ROWS)
     titles = [_sheet_name(number, table.names) for number, table in enumerate(plan.tables, 1)]
     points = list(plan.points()) if plan.model.card else []
-    original = Original(plan.model, replace(plan.model, sums=plan.filing.sums), titles)
+    exposures = [plan.experience(table)[EXPOSURE].tolist() for table in plan.tables] if plan.totals else []
+    original = Original(plan.model, replace(plan.model, sums=plan.filing.sums), titles, points, exposures)
+    indicated = indicated_values(plan.model, plan.tables)
 
     content = BytesIO()
     with _spooled_book() as book:
         book.properties.creator = f"Tablewright {__version__}"
         add_styles(book)
-        write_rows(new_sheet(book, SUMMARY_SHEET), [36, 20, 20, 10, 48], _summary(plan, titles))
-        calculator = new_sheet(book, "Calculator")
+        summary, calculator = new_sheet(book, SUMMARY_SHEET), new_sheet(book, "Calculator")
         if points:
-            rows: list[Any] = [
-                headings(["Table", "Band", "Points"]),
-                *([a, Styled(b, "label"), c] for a, b, c in points),
-            ]
-            write_rows(_locked(new_sheet(book, "Points", repeats_heading=True)), [36, 48, 12], rows)
+            _write_points(new_sheet(book, POINTS_SHEET, repeats_heading=True), plan, points, indicated)
         sheets = [new_sheet(book, title, repeats_heading=True) for title in titles]
-        places = [_write_table(sheet, plan, table) for sheet, table in zip(sheets, plan.tables, strict=True)]
+        places = [
+            _write_table(sheet, plan, *table) for sheet, *table in zip(sheets, plan.tables, indicated, strict=True)
+        ]
+        write_rows(summary, [36, 20, 20, 10, 48, 20], _summary(plan, places))
         if plan.filing.slopes:
             heading, *slopes = plan.slopes()
             sheet = _locked(new_sheet(book, SLOPES_SHEET, repeats_heading=True))
@@ -123,12 +146,12 @@ def _sheet_name(number: int, names: list[str]) -> str:
     return next(title for title in titles if len(title) <= _LONGEST_SHEET_NAME).strip()
 
 
-def _summary(plan: Plan, titles: Sequence[str]) -> Iterator[list[Any]]:
+def _facts(plan: Plan) -> Iterator[list[Any]]:
     model, units, record = plan.model, plan.units, plan.model.record
     yield [Styled("Scorecard" if model.card else "Rating plan", "title")]
     yield []
     yield headings(["", *BASE_HEADINGS])
-    yield [units.base, plan.base, Styled(plan.base, "input")]
+    yield [units.base, float(units.shown(np.array(plan.filing.base - base_change(model)))), Styled(plan.base, "input")]
     yield []
     formula = "rate = base rate x" if units.multiply else f"score on the {model.link} scale = base value +"
     term = "x exp(slope * (x - pivot))" if units.multiply else "+ slope * (x - pivot)"
@@ -150,40 +173,68 @@ def _summary(plan: Plan, titles: Sequence[str]) -> Iterator[list[Any]]:
         yield ["Scorecard", line]
     for name, amounts in plan.totals.items():
         yield [f"Total {name.lower()}", Styled(float(amounts.sum()), "amount")]
-    yield []
-    yield headings(["Sheet", "Lowest", "Highest", "Rows", "Features"])
-    for title, table in zip(titles, plan.tables, strict=True):
-        ends = (Styled(float(end(plan.values(table))), "factor") for end in (min, max))
-        yield [title, *ends, len(table), Styled(table.name, "label")]
-    yield []
-    yield from ([note] for note in _NOTES)
 
 
-def _write_table(sheet: Any, plan: Plan, table: Listing) -> Place:
+def _summary(plan: Plan, places: Sequence[Place]) -> list[list[Any]]:
+    rows, has_changes = list(_facts(plan)), follows(plan) and bool(places)
+    if has_changes:
+        changes = [f"F{len(rows) + 4 + number}" for number in range(len(places))]
+        total = Styled(total_as_selected(plan, changes, _BASE_CELL), "amount")
+        rows.append([f"Total {AS_SELECTED.lower()}", total, _ESTIMATE])
+    rows += [[], headings(["Sheet", "Lowest", "Highest", "Rows", "Features", *["Change in expected"] * has_changes])]
+    for place in places:
+        ends = (Styled(float(end(plan.values(place.table))), "factor") for end in (min, max))
+        change = [Styled(Formula(expected_change(plan, place)), "amount")] if has_changes else []
+        rows.append([place.sheet, *ends, len(place.table), Styled(place.table.name, "label"), *change])
+    return [*rows, [], *([note] for note in _NOTES)]
+
+
+def _write_points(sheet: Any, plan: Plan, points: Sequence[PointsRow], indicated: Sequence[Floats]) -> None:
+    changes = [base_change(plan.model), *(c for t, v in zip(plan.tables, indicated, strict=True) for c in t.values - v)]
+    moves = np.array(changes) * plan.filing.points_per_unit
+    moves = np.rint(moves) if plan.model.card and plan.model.card.whole_points else moves
+    edited = CellIsRule("notEqual", ["D2"], font=_EDITED)
+    sheet.conditional_formatting.add(f"C2:C{len(points) + 1}", edited)
+    rows = (
+        [table, Styled(band, "label"), Styled(value, "input"), value if isinstance(value, str) else value - move]
+        for (table, band, value), move in zip(points, moves.tolist(), strict=True)
+    )
+    write_rows(sheet, [36, 48, 12, 16], [headings([*POINTS_HEADINGS, "Indicated points"]), *rows])
+
+
+def _write_table(sheet: Any, plan: Plan, table: Listing, indicated: Floats) -> Place:
     spellings, experience = [table.spellings[column] for column in table.columns], plan.experience(table)
     styles = [name for s in spellings for name in (["label"] if isinstance(s, Labels) else ["edge", "edge", "label"])]
-    widths = [28 if style == "label" else 14 for style in styles] + [13] * (len(experience) + 2)
-    styles += [*({RATIO: "factor", SHARE: "share"}.get(name, "amount") for name in experience), "factor", "selected"]
-    columns = [*(numbers.tolist() for numbers in (*experience.values(), plan.values(table))), plan.selected(table)]
-
-    indicated, selected, last = get_column_letter(len(styles) - 1), get_column_letter(len(styles)), len(table) + 1
-    edited = CellIsRule("notEqual", [f"{indicated}2"], font=Font(bold=True, color="B3261E"))
+    widths = [28 if style == "label" else 14 for style in styles]
+    columns: list[tuple[str, str, Sequence[Any]]] = [
+        *((name, {RATIO: "factor", SHARE: "share"}.get(name, "amount"), v.tolist()) for name, v in experience.items()),
+        (plan.units.indicated, "factor", plan.units.shown(indicated).tolist()),
+        (plan.units.selected, "selected", plan.selected(table)),
+    ]
+    selected_column, last = len(styles) + len(columns), len(table) + 1
+    selected, is_one_way = get_column_letter(selected_column), len(table.columns) == 1
+    edited = CellIsRule("notEqual", [f"{get_column_letter(selected_column - 1)}2"], font=_EDITED)
     sheet.conditional_formatting.add(f"{selected}2:{selected}{last}", edited)
-    selected_column, limits = len(styles), plan.limits(table)
-    columns += [ends.tolist() for ends in limits.values()]
-    styles, widths = styles + ["factor"] * len(limits), widths + [10] * len(limits)
+    columns += [(name, "factor", ends.tolist()) for name, ends in plan.limits(table).items()]
+    if follows(plan):
+        columns.append((AS_SELECTED, "amount", expected_as_selected(plan, table, selected)))
+    if is_one_way and not isinstance(spellings[0], Labels):
+        columns.append((BAND_NAME, "edge", band_names(len(table))))
+
+    titles, styles = [*table.headers, *(name for name, _, _ in columns)], [*styles, *(style for _, style, _ in columns)]
     sheet.auto_filter.ref = f"A1:{get_column_letter(len(styles))}{last}"
     sheet.row_dimensions[1].height = 32
-    titles = [*table.headers, *experience, plan.units.indicated, plan.units.selected, *limits]
-    write_rows(sheet, widths, [headings(titles)])
-    rows = zip(table.cells(), *columns, strict=True)
+    write_rows(sheet, widths + [24 if name == BAND_NAME else 13 for name, _, _ in columns], [headings(titles)])
+    rows = zip(table.cells(), *(cells for _, _, cells in columns), strict=True)
     write_rows(sheet, [], (list(map(Styled, [*cells, *numbers], styles)) for cells, *numbers in rows))
+    if is_one_way:
+        add_chart(sheet, plan, table, titles)
     return Place(table, sheet.title, selected_column)
 
 
 def _write_grids(sheet: Any, plan: Plan, places: Sequence[Place]) -> None:
     """Each interaction as matrices: its two longest axes down and across, and one for each band of the others."""
-    rows: list[list[Any]] = [[Styled("Interactions as indicated. Edit them on their own sheets.", "title")]]
+    rows: list[list[Any]] = [[Styled("Interactions as exported. Edit them on their own sheets.", "title")]]
     for place in places:
         table, first_row = place.table, len(rows) + 1
         order = sorted(range(len(table.bands)), key=lambda axis: len(table.bands[axis]))

@@ -9,18 +9,32 @@ from typing import Any
 import numpy as np
 
 from tablewright.algebra.derivation import derive
-from tablewright.algebra.rebinning import rebin
 from tablewright.data.intake import optional_sample
-from tablewright.monotone import check_monotone
-from tablewright.rating.listing import Listing, as_grid
+from tablewright.data.samples import Sample
+from tablewright.monotone import Verdict, check_monotone, check_sum
+from tablewright.rating.listing import Listing
 from tablewright.rating.plan import Units
+from tablewright.rating.selections import base_change, indicated_values
 from tablewright.rating.spelling import spelling_of
 from tablewright.review.arguments import lifted_constraints
-from tablewright.review.workbook.edits import Edit, check_indicated, edit_of, is_same, is_untouched, new_cuts
+from tablewright.review.scorecards.reason_codes import with_cuts
+from tablewright.review.workbook.applying import with_change, with_overrides
+from tablewright.review.workbook.cards import with_edited_card, with_points_as_values
+from tablewright.review.workbook.edits import (
+    Edit,
+    check_indicated,
+    check_indicated_column,
+    edit_of,
+    is_same,
+    is_untouched,
+    new_cuts,
+)
 from tablewright.review.workbook.hand_set import milder_than_worst, refusals_differ, without_hand_set_bins
+from tablewright.review.workbook.original import Original
 from tablewright.review.workbook.sheets import Page, opened
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
-from tablewright_runtime.features import NumericFeature, bin_rows
+from tablewright_runtime.features import bin_rows
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import TableSum
@@ -39,9 +53,11 @@ def import_workbook(
 ) -> Model:
     """The model of a workbook's selected values and bands. An untouched workbook gives the model that was exported.
 
+    Only the edited cells change. A card stays one, and its points may be edited in place of its values.
+
     Args:
         path: A workbook that `export_workbook` wrote, edited or not.
-        data: Rows that give the reference anew, which is needed only if an edit adds a boundary.
+        data: Rows that divide the reference at a new boundary. Only such an edit needs them.
         exposure: A value for each row of `data`, or the name of one of its columns.
         sample_weight: Likewise.
         lift: Features whose monotone constraint the edits may break. The new model no longer records it.
@@ -53,38 +69,57 @@ def import_workbook(
         tables = [Listing.of(shown, table, spellings) for table in shown.sums.tables[: len(original.sheets)]]
         base = book.base(units)
         pages = book.tables(original.sheets, tables, units)
+        points = book.points() if original.points else None
     lifted, sample = lifted_constraints(parent, lift), optional_sample(parent, data, None, sample_weight, exposure)
+    indicated, intercept = indicated_values(parent, tables), shown.sums.intercept
+    exported_base, indicated_base = units.shown(intercept[0] - np.array([0.0, base_change(parent)])).tolist()
+    check_indicated(base, base.rows[0], exported_base, indicated_base)
+    for page, table, values in zip(pages, tables, indicated, strict=True):
+        check_indicated_column(page, table, values, units)
+    if points:
+        base, *pages = with_points_as_values(parent, *points, original.points, tables, [base, *pages], intercept)
     touched = {
         number: page
         for number, (page, table) in enumerate(zip(pages, tables, strict=True))
         if not is_untouched(page, table, units) or refusals_differ(parent, page, table)
     }
-    intercept, exported_base = shown.sums.intercept, float(units.shown(shown.sums.intercept)[0])
-    check_indicated(base, base.rows[0], exported_base)
-    edited = [" x ".join(shown.tables[number].features) for number in touched]
+    edited, base_move = [tables[number].name for number in touched], 0.0
     if not is_same(base.rows[0].selected, exported_base):
-        intercept, edited = units.raw(np.array([base.rows[0].selected])), [f"the {units.base.lower()}", *edited]
+        base_move = float(units.raw(np.array(base.rows[0].selected)) - intercept[0])
+        edited.insert(0, f"the {units.base.lower()}")
     if not edited:
         return parent
 
-    model = _with_new_cuts(replace(shown, features=with_unknown_bins(shown.features, shown.reference)), touched)
-    spellings, stored = [spelling_of(feature) for feature in model.features], model.sums.tables
-    edits = {n: edit_of(page, as_grid(stored[n], model.features), spellings, units) for n, page in touched.items()}
-    sums = TableSum(intercept, tuple(edits[n].grid if n in edits else table for n, table in enumerate(stored)))
-    features = without_hand_set_bins(model, list(edits.values()))
-    model = replace(model, features=features, sums=sums)
-    model = _marked_as_edited(model, parent, edited, lifted)
-    _check_constraints(model, list(edits.values()), path)
-    if units.multiply and (slips := _slips([*touched.values(), base])):
-        _note(f"Check {'; '.join(slips[:4])}. A rise of 5% is a relativity of 1.05.")
+    cuts = _new_cuts(tables, touched)
+    model, shown = (_recut(part, cuts, sample) for part in (parent, shown))
+    spellings, edits = [spelling_of(feature) for feature in shown.features], []
+    for number, page in touched.items():
+        table, weights = (
+            Listing.of(shown, shown.sums.tables[number], spellings),
+            _weights(original, number, tables[number], sample),
+        )
+        edits.append(edit_of(page, table, indicated[number], weights, units))
+    loses_reference = bool(cuts and parent.reference and sample is None)
+    if not parent.record.filed and (loses_reference or (sample and not parent.reference)):
+        # Its tables were shown centred on a reference that it will not have, so it now stores them as shown.
+        model = replace(model, sums=shown.sums, record=model.record.replace(filed=True))
+    model = _with_edits(model, edits, base_move)
     if model.reference is None and sample is not None:
         model = model.with_encoded_reference(sample.rows, sample.amounts)
+    elif model.reference is None and parent.card and parent.card.reasons:
+        raise TablewrightError(f"The card of {path} has no reference, which its reasons need. Pass data= (--data).")
+    model = with_edited_card(parent, _marked_as_edited(model, parent, edited, lifted), edits, base_move, sample)
+    _check_constraints(model, edits, path)
+
+    if units.multiply and (slips := _slips([*touched.values(), base])):
+        _note(f"Check {'; '.join(slips[:4])}. A rise of 5% is a relativity of 1.05.")
+    if means := [f"{e.page.cell(e.page.rows[n].number)} ({mean:.4g})" for e in edits for n, mean in e.averaged.items()]:
+        _note(f"Merged bands get their weighted mean: {', '.join(means[:4])}. Type a value to choose another.")
     if milder := milder_than_worst(model):
         _note(f"Unknown inputs of {listed(milder)} keep their values, which are no longer those of the riskiest band.")
-    if parent.reference and not model.reference:
+    if loses_reference:
         _note("A new boundary leaves the model with no reference, which contributions need. data= (--data) gives one.")
-    if parent.card:
-        _note("The edited model is not a scorecard. Make its points and reasons again with tw.scorecard.")
+        return replace(model, reference=None, record=model.record.replace(reference_rows=None)).with_card(model.card)
     return model
 
 
@@ -103,33 +138,56 @@ def _slips(pages: Sequence[Page]) -> list[str]:
     ]
 
 
-def _with_new_cuts(shown: Model, pages: dict[int, Page]) -> Model:
-    """How the reference divides at a new cut is not known, so the model then has none."""
-    spellings, added = [spelling_of(feature) for feature in shown.features], defaultdict(list)
+def _new_cuts(tables: Sequence[Listing], pages: dict[int, Page]) -> dict[int, list[float]]:
+    added = defaultdict(list)
     for number, page in pages.items():
-        for column, cut in new_cuts(page, shown.sums.tables[number].columns, spellings):
+        for column, cut in new_cuts(page, tables[number].columns, tables[number].spellings):
             added[column].append(cut)
-    if not added:
-        return shown
-    features = tuple(
-        old.with_cuts(np.union1d(old.cuts, added[column])) if isinstance(old, NumericFeature) else old
-        for column, old in enumerate(shown.features)
+    return added
+
+
+def _recut(model: Model, cuts: dict[int, list[float]], sample: Sample | None) -> Model:
+    """Rows of data must not change which inputs are unknown, so those are marked before a bin is divided."""
+    marked = with_unknown_bins(model.features, model.reference) if cuts else model.features
+    return with_cuts(replace(model, features=marked), cuts, sample and replace(sample, weights=sample.amounts))
+
+
+def _weights(original: Original, number: int, table: Listing, sample: Sample | None) -> Floats:
+    """Of each exported row: the exposure that the workbook showed, or else that of the data or of the reference."""
+    if original.exposures:
+        return np.array(original.exposures[number])
+    if sample is not None:
+        return np.bincount(table.locate(bin_rows(table.features, sample.rows)), sample.amounts, len(table)) + 0.0
+    return table.shares(original.model.reference) if original.model.reference else np.zeros(len(table))
+
+
+def _with_edits(model: Model, edits: Sequence[Edit], base_move: float) -> Model:
+    sums = TableSum(model.sums.intercept + base_move, model.sums.tables)
+    for edit in edits:
+        bands = edit.grid.axes if edit.has_new_bands and model.record.filed else None
+        sums = with_change(model, sums, edit.exported, edit.grid, bands)
+    marked = replace(model, features=with_unknown_bins(model.features, model.reference))
+    settled = without_hand_set_bins(marked, edits)
+    features = (
+        old if new.unknown_bins == known.unknown_bins else new
+        for old, known, new in zip(model.features, marked.features, settled, strict=True)
     )
-    return replace(shown, features=features, sums=rebin(shown.sums, shown.features, features), reference=None)
+    record = model.record.replace(overrides=with_overrides(model, edits, base_move))
+    return replace(model, features=tuple(features), sums=sums, record=record)
 
 
 def _marked_as_edited(model: Model, parent: Model, edited: list[str], lifted: tuple[str, ...]) -> Model:
     settings = {"edited_in_workbook": ", ".join(edited)} | ({"lifted_constraints": ", ".join(lifted)} if lifted else {})
     monotone = {name: direction for name, direction in parent.record.monotone.items() if name not in lifted}
     note = f"It has edits to {', '.join(edited)}."
-    return derive(model, parent, "import_workbook", settings, monotone=monotone, note=note, filed=True)
+    return derive(model, parent, "import_workbook", settings, monotone=monotone, note=note)
 
 
 def _check_constraints(model: Model, edits: list[Edit], path: PathLike) -> None:
     """A constraint on a feature of no edited table still holds."""
     for name, direction in model.record.monotone.items():
         involved = [edit for edit in edits if edit.changed and model.position(name) in edit.grid.columns]
-        if not involved or (verdict := check_monotone(model, {name: direction})[0]).proved:
+        if not involved or (verdict := _verdict(model, name, direction)).proved:
             continue
         cells = []
         for edit in involved:
@@ -137,7 +195,7 @@ def _check_constraints(model: Model, edits: list[Edit], path: PathLike) -> None:
             if verdict.rows is not None:
                 reached = set(edit.owners[edit.grid.locate(bin_rows(model.features, verdict.rows))].tolist())
                 rows = rows & reached if len(reached) > 1 else set()
-            cells += [edit.page.cell(edit.page.rows[row].number) for row in sorted(rows)]
+            cells += [edit.page.edited_cell(edit.page.rows[row]) for row in sorted(rows)]
         where = " and ".join(cells[:4]) or listed(edit.page.title for edit in involved)
         shared = [" x ".join(t.features) for t in model.tables if name in t.features and t.features[1:]]
         also = f" The rule is on the total, with {listed(shared)}." if shared else ""
@@ -145,6 +203,15 @@ def _check_constraints(model: Model, edits: list[Edit], path: PathLike) -> None:
             f"{path}: the edit at {where} {'may break' if verdict.rows is None else 'breaks'} a monotone constraint. "
             f"{verdict}{also} Change the edit, or lift the constraint with lift=[{name!r}] (--lift)."
         )
+
+
+def _verdict(model: Model, name: str, direction: int) -> Verdict:
+    """On the raw score, and then on any whole points."""
+    verdict, card = check_monotone(model, {name: direction})[0], model.card
+    if verdict.proved and card and card.whole_points and card.rounding and name not in card.rounding.lifted:
+        way = -direction if card.scale.bad_is_positive else direction
+        return check_sum(model.features, card.whole_points, model.position(name), way)
+    return verdict
 
 
 def _note(message: str) -> None:

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import msgspec
 
@@ -17,7 +17,9 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.modelfile import parse
 from tablewright_runtime.saving import serialise
 
-SUMMARY_SHEET, HIDDEN_SHEET = "Summary", "Tablewright"
+PointsRow: TypeAlias = tuple[str, str, float | str]
+SUMMARY_SHEET, POINTS_SHEET, HIDDEN_SHEET = "Summary", "Points", "Tablewright"
+POINTS_HEADINGS = ("Table", "Band", "Points")
 BASE_HEADINGS = ("Indicated", "Selected")
 _CHUNK = 30_000  # a cell holds 32,767 characters
 
@@ -33,6 +35,8 @@ class _Packed(msgspec.Struct, forbid_unknown_fields=True):
     model: msgspec.Raw
     shown: msgspec.Raw
     sheets: list[str]
+    points: list[PointsRow] = []
+    exposures: list[list[float]] = []
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +44,17 @@ class Original:
     model: Model
     shown: Model  # the same function, with a table for each sheet and then those of any slopes
     sheets: list[str]
+    points: list[PointsRow]  # the rows of that sheet
+    exposures: list[list[float]]  # of each row of each table, if the export had data
 
     def texts(self) -> list[str]:
-        packed = _Packed(msgspec.Raw(serialise(self.model)), msgspec.Raw(serialise(self.shown)), self.sheets)
+        packed = _Packed(
+            msgspec.Raw(serialise(self.model)),
+            msgspec.Raw(serialise(self.shown)),
+            self.sheets,
+            self.points,
+            self.exposures,
+        )
         text = base64.b64encode(zlib.compress(msgspec.json.encode(packed))).decode()
         return [text[start : start + _CHUNK] for start in range(0, len(text), _CHUNK)]
 
@@ -59,4 +71,4 @@ class Original:
         model, shown = (parse(bytes(content), path) for content in (packed.model, packed.shown))
         if not stream.eof or len(shown.tables) != len(packed.sheets) + len(shown.sums.slopes):
             raise damaged
-        return cls(model, shown, packed.sheets)
+        return cls(model, shown, packed.sheets, packed.points, packed.exposures)

@@ -20,7 +20,14 @@ from openpyxl.worksheet.cell_range import CellRange
 from tablewright.rating.listing import Listing
 from tablewright.rating.plan import REFUSED, Units
 from tablewright.rating.spelling import BadCell, Labels, is_blank, number_in
-from tablewright.review.workbook.original import BASE_HEADINGS, HIDDEN_SHEET, SUMMARY_SHEET, Original
+from tablewright.review.workbook.original import (
+    BASE_HEADINGS,
+    HIDDEN_SHEET,
+    POINTS_HEADINGS,
+    POINTS_SHEET,
+    SUMMARY_SHEET,
+    Original,
+)
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.files import PathLike
 
@@ -36,6 +43,14 @@ class Row(NamedTuple):
     indicated: Any
     selected: float
     refused: bool = False  # the cell says so, and `selected` is the indicated value
+    typed_at: str | None = None  # the cell of points that gave `selected`
+
+
+class PointsLine(NamedTuple):
+    number: int
+    table: Any
+    band: Any
+    typed: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +62,9 @@ class Page:
 
     def cell(self, row_number: int, position: int = -1) -> str:
         return f"{quote_sheetname(self.title)}!{get_column_letter(self.columns[position] + 1)}{row_number}"
+
+    def edited_cell(self, row: Row) -> str:
+        return row.typed_at or self.cell(row.number)
 
     def refusal(self, row_number: int, position: int, complaint: object) -> TablewrightError:
         return TablewrightError(f"{self.path}: {self.cell(row_number, position)} {complaint}")
@@ -82,6 +100,24 @@ class Book:
         raise TablewrightError(
             f"{self._path}: sheet {title!r} has no row {units.base!r} under {BASE_HEADINGS[-1]!r}. Put it back."
         )
+
+    def points(self) -> tuple[Page, list[PointsLine]] | None:
+        """None if the sheet was deleted."""
+        is_heading = set(POINTS_HEADINGS).issubset
+        if POINTS_SHEET not in self._titles and not self._holding(is_heading, self._titles):
+            return None
+        title = self._title(POINTS_SHEET, is_heading, self._titles)
+        rows = enumerate(self.rows(title), 1)
+        heading = next((row for number, row in rows if is_heading(row) or number > _HEAD_ROWS), ())
+        columns = self._columns(title, heading, POINTS_HEADINGS)
+        lines = (PointsLine(number, *(row[column] for column in columns)) for number, row in rows)
+        kept = [
+            line
+            for line in lines
+            if not is_blank(line.band) or not (is_blank(line.typed) or _TOTAL.match(str(line.table)))
+        ]
+        self._refuse_merged_cells(title, columns[-1:], {line.number for line in kept})
+        return Page(self._path, title, columns, []), kept
 
     def tables(self, titles: Sequence[str], tables: Sequence[Listing], units: Units) -> list[Page]:
         """A sheet that was renamed is known by its headings."""
