@@ -20,6 +20,7 @@ GAIN_TARGETS = {"path": -15.0, "all": -20.0}
 WORST_CHANGE, WORST_TIME = 0.3, 2.0
 MOST_NUMBERS = 150_000  # rows times classes, in the runs that are not on whole sets
 NATIVE_ROWS = 4000
+SMALL_CELLS, SMALL_ROWS, SMALL_TARGET = 60, 20_000, -8.0
 OBJECTIVES = {
     "squared_error": "reg:squarederror",
     "logistic": "binary:logistic",
@@ -35,7 +36,7 @@ def measure(data: Path) -> list[Result]:
     for own in sets:  # compiles the kernels
         few = own.take(np.random.default_rng(0).permutation(len(own.y))[:1000])
         _refined(_boosted(few, 2), few)
-    return [*_against_xgboost(sets), _other_options(sets), _native(sets)]
+    return [*_against_xgboost(sets), _other_options(sets), _native(sets), _small(sets)]
 
 
 def _against_xgboost(sets: list[DataSet]) -> list[Result]:

@@ -13,7 +13,7 @@ from tablewright_runtime.card import Card
 from tablewright_runtime.centring import centred_on
 from tablewright_runtime.encoding import Encoder, per_row_amounts
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import bin_rows, reference_of
+from tablewright_runtime.features import Reference, bin_rows, reference_of
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.model_outputs import ModelOutputs
 from tablewright_runtime.outputs import Output
@@ -129,12 +129,16 @@ class Model(ModelParts):
             raise TablewrightError("The reference data has no rows with any weight. Pass at least one.")
         return self.with_encoded_reference(rows, weights)
 
-    def with_encoded_reference(self, rows: Floats, weights: Floats | None) -> Self:
-        """`with_reference`, for rows and weights that are encoded and checked."""
-        reference = reference_of(self.features, bin_rows(self.features, rows), weights)
+    def with_encoded_reference(
+        self, rows: Floats, weights: Floats | None, outcomes: Floats | None = None, shares: Reference | None = None
+    ) -> Self:
+        """`with_reference`, for rows and weights that are encoded and checked. A fit has their outcomes and shares."""
+        reference = shares or reference_of(self.features, bin_rows(self.features, rows), weights)
         features, sums = centred_on(self.features, self.sums, rows, weights)
         record = self.record.replace(reference_rows=ReferenceRows.of(len(rows), weights))
-        return replace(self, features=features, sums=sums, reference=reference, record=record).profiled(rows, weights)
+        return replace(self, features=features, sums=sums, reference=reference, record=record).profiled(
+            rows, weights, outcomes
+        )
 
     def profiled(self, rows: Floats, weights: Floats | None, outcomes: Floats | None = None) -> Self:
         """With a record of how its encoded reference rows score. `outcomes` are those of a fit, per unit of weight."""

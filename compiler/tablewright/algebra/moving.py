@@ -92,6 +92,13 @@ def packed(sums: TableSum, budget: int) -> TableSum:
     return TableSum(sums.intercept, (*packing.grids(), *(t for t in sums.tables if isinstance(t, TreeTable))))
 
 
+def added(table: Table, amounts: Mapping[Channel, Floats]) -> Table:
+    """The table with an amount added to each cell of some channels, which may be new."""
+    cells = dict(zip(table.channels, table.values.T, strict=True))
+    cells |= {channel: cells.get(channel, 0.0) + amount for channel, amount in amounts.items()}
+    return replace(table, channels=tuple(cells), values=np.column_stack(list(cells.values())))
+
+
 def _with_cells(table: Table, cells: Mapping[Channel, Floats]) -> Table:
     channels = tuple(sorted(cells))
     return replace(table, channels=channels, values=np.column_stack([cells[channel] for channel in channels]))

@@ -6,17 +6,25 @@ from functools import cached_property
 from os import PathLike
 from typing import Any, Self
 
+import numpy as np
+
+from tablewright.algebra.derivation import as_model
 from tablewright.algebra.ensemble import Ensemble, Member
 from tablewright.algebra.grid_trees import as_tree
 from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, lower, lower_sum
+from tablewright.algebra.moving import added
 from tablewright.algebra.rebinning import drop_unused_cuts
 from tablewright.data.objectives import LINKS, Objective, recorded_objective
-from tablewright.importers import is_own_file, read_ensemble
+from tablewright.importers import has_only_trees, is_own_file, read_ensemble
+from tablewright.importers.compiling import compile
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature
 from tablewright_runtime.model import Model
-from tablewright_runtime.tables import Channel, GridTable, TableSum, TreeTable
+from tablewright_runtime.scoring import Scorer
+from tablewright_runtime.tables import GridTable, Table, TableSum, TreeTable
+
+_ALPHA, _ALPHA_FOR_A_CELL = 100.0, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,33 +32,44 @@ class Base:
     grown: Ensemble  # the trees as they were grown, which give the geometry
     ensemble: Ensemble  # trees that add up to the base, whose leaves are refitted
     budget: int
-    fitted: Model | None = None  # an estimator's own model
+    fitted: Model | None = None  # the base as tables, unless it is another library's trees
+    of_cells: bool = False  # the ensemble is those tables, with a leaf for each cell
 
     @classmethod
     def of(cls, source: Any, data: Any, max_table_cells: int | None, options: dict[str, Any]) -> Self:
-        if isinstance(source, Model) or (isinstance(source, str | PathLike) and is_own_file(source)):
-            raise TablewrightError(
-                "A compiled model no longer has its trees, which DirectRS needs. Pass the fitted estimator, "
-                "or the model that you compiled."
-            )
-        if not any(kind.__module__.startswith("tablewright.train") for kind in type(source).__mro__):
-            budget = DEFAULT_MAX_TABLE_CELLS if max_table_cells is None else max_table_cells
+        is_estimator = any(kind.__module__.startswith("tablewright.") for kind in type(source).__mro__)
+        is_ours = (
+            is_estimator or isinstance(source, Model) or (isinstance(source, str | PathLike) and is_own_file(source))
+        )
+        budget = DEFAULT_MAX_TABLE_CELLS if max_table_cells is None else max_table_cells
+        if not is_ours and has_only_trees(source):
             ensemble = read_ensemble(source, data, budget, **options)
             return cls(ensemble, ensemble, budget)
-        if not hasattr(source, "model_"):
-            raise TablewrightError(f"This {type(source).__name__} is not fitted. Call fit first.")
-        model, grown = source.model_, source.ensemble_
-        own_budget = model.record.max_table_cells or DEFAULT_MAX_TABLE_CELLS
-        if stated := [*options, *["max_table_cells"] * (max_table_cells not in (None, own_budget))]:
-            raise TablewrightError(f"DirectRS takes {stated[0]}= for imported models only. Set it on the estimator.")
-        if model.record.lowering:
-            return cls(grown, grown, own_budget, model)
-        # The native engine condenses its forest into a few grids. Refitting the forest's leaves would undo that.
-        members = tuple(
-            Member(as_tree(table) if isinstance(table, GridTable) else table) for table in model.sums.tables
-        )
-        condensed = Ensemble(model.features, model.sums.intercept, members, model.link, model.record, model.reference)
-        return cls(grown, condensed, own_budget, model)
+        model = as_model(source) if is_ours else compile(source, data, max_table_cells=budget, **options)
+        if is_ours:
+            budget = model.record.max_table_cells or budget
+            if stated := [*options, *["max_table_cells"] * (max_table_cells not in (None, budget))]:
+                raise TablewrightError(f"DirectRS takes {stated[0]}= for imported models only. Ours keep their own.")
+        # Under rules no tree is grown, and an offset model has none among the estimator's.
+        grown = None if model.record.filed or model.record.parents else getattr(source, "ensemble_", None)
+        if grown and model.record.lowering:
+            return cls(grown, grown, budget, model)
+        # The native engine distils its forest into a few grids. Refitting the forest's leaves would undo that.
+        members = tuple(Member(tree) for table in model.sums.tables if (tree := _values_as_tree(table)))
+        tables = Ensemble(model.features, model.sums.intercept, members, model.link, model.record, model.reference)
+        return cls(grown or tables, tables, budget, model, of_cells=True)
+
+    @property
+    def usual_alpha(self) -> float:
+        """The fewer the cells, the less noise their slopes can fit, and the more of the signal they have left over."""
+        return min(_ALPHA, max(self.ensemble.sums.cells * _ALPHA_FOR_A_CELL, 1.0)) if self.of_cells else _ALPHA
+
+    def slope_terms(self, rows: Floats) -> Floats:
+        """What the slopes that the base has already add to each encoded row."""
+        if self.fitted is None or not self.fitted.sums.slopes:
+            return np.zeros(len(rows))
+        scores = (Scorer(self.fitted.features, sums)(rows)[:, 0] for sums in (self.ensemble.sums, self.fitted.sums))
+        return np.asarray(np.diff([*scores], axis=0)[0])
 
     @cached_property
     def model(self) -> Model:
@@ -89,17 +108,21 @@ class Base:
 
     def plus(self, corrections: Sequence[TreeTable], features: tuple[Feature, ...]) -> Model:
         """The base with corrections on some of its trees, lowered under the same budget."""
-        condensed = self.fitted if self.ensemble is not self.grown else None
+        condensed = self.fitted if self.of_cells else None
+        if condensed and all({c.column for c in t.channels} <= {-1, *t.columns} for t in corrections):
+            return replace(condensed, features=features, sums=self._in_cells(condensed.sums, corrections))
         sums, record = (condensed or self.ensemble).sums, self.outline.record
         # A correction joins its own tree where that is still a table, so that the tree is walked once.
-        tables = list(sums.tables)
+        tables: list[Table] = list(sums.tables)
         place_of = {_shape(table): place for place, table in enumerate(tables) if isinstance(table, TreeTable)}
         for correction in corrections:
             place = place_of.get(_shape(correction))
             if place is None:
                 tables.append(correction)
             else:
-                tables[place] = _added(correction, tables[place].channels, tables[place].values)
+                tables[place] = added(
+                    correction, dict(zip(tables[place].channels, tables[place].values.T, strict=True))
+                )
         orders = [
             len(table.axes) for table in (self.fitted or self.outline).sums.tables if isinstance(table, GridTable)
         ]
@@ -109,15 +132,25 @@ class Base:
         model = replace(self.outline, features=features, sums=lowered, record=record)
         return drop_unused_cuts(model) if self.fitted else model
 
+    def _in_cells(self, sums: TableSum, corrections: Sequence[TreeTable]) -> TableSum:
+        """Each table keeps its shape, and its cells gain channels."""
+        by_tree = {correction.tree: correction for correction in corrections}
+        with_values = (table for table in sums.tables if any(channel.part == "value" for channel in table.channels))
+        changed = {}
+        for table, member in zip(with_values, self.ensemble.members, strict=True):
+            if correction := by_tree.get(member.table.tree):
+                changed[table] = added(table, dict(zip(correction.channels, correction.values.T, strict=True)))
+        return TableSum(sums.intercept, tuple(changed.get(table, table) for table in sums.tables))
+
+
+def _values_as_tree(table: Table) -> TreeTable | None:
+    if not (kept := [place for place, channel in enumerate(table.channels) if channel.part == "value"]):
+        return None
+    values = replace(table, channels=tuple(table.channels[place] for place in kept), values=table.values[:, kept])
+    return as_tree(values) if isinstance(values, GridTable) else values
+
 
 def _shape(table: TreeTable) -> tuple[object, ...]:
     tree = table.tree
     outputs = frozenset(channel.output for channel in table.channels)
     return outputs, *(part.tobytes() for part in (tree.column, tree.left, tree.right, tree.edge_start, tree.edges))
-
-
-def _added(table: TreeTable, channels: Sequence[Channel], values: Floats) -> TreeTable:
-    """The two have the same tree, and the table has every one of these channels."""
-    total = table.values.copy()
-    total[:, [table.channels.index(channel) for channel in channels]] += values
-    return replace(table, values=total)

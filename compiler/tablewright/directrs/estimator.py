@@ -27,15 +27,15 @@ Names = Sequence[str] | None
 
 
 class DirectRS:
-    """Refines boosted trees with a per-tree Ridge correction, and folds it into their tables: `model_`, after `fit`.
+    """Refines a model with a Ridge correction for each tree or table, and folds it in: `model_`, after `fit`.
 
     Args:
-        base_model: A fitted TableRegressor or TableClassifier, or another library's trees as `compile` takes them.
-        ridge_alpha: The penalty on each leaf's slopes.
+        base_model: A model, a fitted estimator or a path, or another library's model as `compile` takes it.
+        ridge_alpha: The penalty on each leaf's slopes. By default 100, or less for a few small tables.
         slopes: "path" (the features on each leaf's path), "all" (every numeric feature) or "global" (one linear
             surrogate in place of the trees).
         objective: The loss to refit to, where the base's own is not one of ours.
-        max_table_cells: The most cells in a table of two or more features. An estimator's base keeps its own.
+        max_table_cells: The most cells in a table of two or more features. A base of ours keeps its own.
         random_state: Seeds the rows that are held out to choose the step.
         **compile_options: Those of `compile`, for another library's trees.
     """
@@ -43,7 +43,7 @@ class DirectRS:
     def __init__(
         self,
         base_model: Any,
-        ridge_alpha: float = 100.0,
+        ridge_alpha: float | None = None,
         slopes: str = "path",
         *,
         objective: str | None = None,
@@ -75,7 +75,7 @@ class DirectRS:
         """
         if self.slopes not in SLOPES:
             raise TablewrightError(f"slopes={self.slopes!r} is not known. {suggest(str(self.slopes), SLOPES)}")
-        if not isinstance(self.ridge_alpha, Real) or not 0 < float(self.ridge_alpha) < np.inf:
+        if self.ridge_alpha is not None and not (isinstance(self.ridge_alpha, Real) and 0 < self.ridge_alpha < np.inf):
             raise TablewrightError(f"ridge_alpha={self.ridge_alpha!r} is not valid. Use a finite number above 0.")
         if X_val is None and any(given is not None for given in (y_val, sample_weight_val, exposure_val)):
             raise TablewrightError("y_val, sample_weight_val and exposure_val describe X_val. Pass it too.")
@@ -98,7 +98,10 @@ class DirectRS:
             validation = whole_sample(base.outline, X_val, y_val, sample_weight_val, exposure_val, objective=objective)
             if validation.mostly_within(training):  # a step chosen on them would be too long
                 raise TablewrightError("Most rows of X_val are also in X. Pass rows that were kept apart, or none.")
-        self._fit = fitting.fit(base, objective, training, validation, float(self.ridge_alpha), self.slopes, seed)
+        alpha = float(self.ridge_alpha or base.usual_alpha)
+        self._fit = fitting.fit(base, objective, training, validation, alpha, self.slopes, seed)
+        if base.fitted and base.fitted.card:
+            warnings.warn("The refined model has no points or reasons. Make its scorecard afresh.", stacklevel=2)
         if not self._fit.step:
             warnings.warn(self.summary(), stacklevel=2)
         elif self._fit.imbalance and self.slopes != "global" and not self.objective:
@@ -143,11 +146,11 @@ class DirectRS:
             if not fit.base.ensemble.members:
                 reason = "the base has no trees"
             elif not fit.corrections:
-                reason = "every tree splits on a monotone feature"
+                reason = "every tree splits on a monotone feature or has a cell set by hand"
             elif fit.checking_rows < FEWEST_ROWS:
                 reason = f"a step needs {FEWEST_ROWS} checking rows and there are {fit.checking_rows}"
             return f"DirectRS: {reason}, so the step is 0 and the base is kept as it is."
-        refitted = "tree" if fit.base.ensemble is fit.base.grown else "grid"
+        refitted = "grid" if fit.base.of_cells else "tree"
         n_sloped = len({column for _, column in fit.model.sums.slopes})
         return (
             f"DirectRS: step {fit.step:g}, chosen on {fit.checking_rows:,} checking rows; "

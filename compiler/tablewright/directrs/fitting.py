@@ -55,7 +55,13 @@ def fit(
     weights = np.zeros(len(rows))
     weights[: len(training)] = parts[0].weights / parts[0].weights.mean()
     offsets = np.concatenate([with_exposure(np.zeros(len(part)), part.exposure)[:, 0] for part in parts])
-    bins = bin_rows(ensemble.features, rows)
+    has_slopes = {ensemble.features[column].name for _, column in (base.fitted.sums.slopes if base.fitted else ())}
+    if has_slopes and (slopes == "global" or len(ensemble.intercept) > 1):
+        raise TablewrightError(
+            f"The base has slopes already, on {listed(sorted(has_slopes))}. DirectRS can add to those only for one "
+            "score, and not with slopes='global'."
+        )
+    bins, offsets = bin_rows(ensemble.features, rows), offsets + base.slope_terms(rows)
     sample = Sample(objective, bins, np.concatenate([part.y for part in parts]), weights, offsets)
 
     replay = Replay.of(ensemble, sample)
@@ -63,7 +69,7 @@ def fit(
     stored = [member.gains for member in base.grown.members if member.gains is not None]
     gains = stored if len(stored) == len(base.grown.members) else replay.gains
     geometry = Geometry.of([member.table.tree for member in base.grown.members], gains, len(ensemble.features))
-    scale = Standardised.of(ensemble.features, rows, bins, weights, set(record.monotone))
+    scale = Standardised.of(ensemble.features, rows, bins, weights, {*record.monotone, *has_slopes})
     ridge = Ridge(sample, scale, geometry, alpha)
     usable = np.isin(np.arange(len(ensemble.features)), list(scale.clips)) & (geometry.metric.diagonal() > 0)
 
@@ -72,8 +78,10 @@ def fit(
         step, n_checking = 1.0, 0
     else:
         monotone = set(map(base.outline.position, record.monotone))
+        by_hand = [{base.outline.position(b.feature) for b in cell.bands} for cell in record.overrides if cell.bands]
+        used = [set(member.table.tree.columns) for member in ensemble.members]
         free = [
-            number for number, member in enumerate(ensemble.members) if monotone.isdisjoint(member.table.tree.columns)
+            n for n, columns in enumerate(used) if not columns & monotone and not any(map(columns.issuperset, by_hand))
         ]
         tables = [ensemble.members[number].table for number in free]
         if slopes == "all":
@@ -97,8 +105,11 @@ def fit(
             model = base.model
 
     if base.fitted and model is not base.fitted:
-        model = with_rule_of(base.fitted, model)
-    if not base.fitted:
+        model = with_rule_of(base.fitted, model) if model.reference else model
+        refitted = {model.features[column].name for correction in corrections for column in correction.tree.columns}
+        trends = {name: trend for name, trend in record.trends.items() if name not in refitted}
+        model = replace(model, record=model.record.replace(trends=trends))
+    if not base.fitted or not model.reference:
         reference = reference_of(model.features, bins[:, : len(training)], training.amounts)
         counts = ReferenceRows.of(len(given), given.amounts)
         model = replace(model, reference=reference, record=model.record.replace(reference_rows=counts))
@@ -165,7 +176,9 @@ def _surrogate(base: Base, ridge: Ridge, raw: Floats, usable: Mask) -> tuple[Mod
 
 def _with_clips(features: tuple[Feature, ...], scale: Standardised) -> tuple[Feature, ...]:
     return tuple(
-        replace(feature, clip=scale.clips.get(column)) if isinstance(feature, NumericFeature) else feature
+        replace(feature, clip=scale.clips[column], usual_range=None)
+        if isinstance(feature, NumericFeature) and column in scale.clips
+        else feature
         for column, feature in enumerate(features)
     )
 

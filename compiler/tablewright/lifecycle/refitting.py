@@ -23,7 +23,7 @@ from tablewright.monotone import check_monotone
 from tablewright.review.scorecards.keeping import with_card_of
 from tablewright_runtime.arrays import Ints, Mask
 from tablewright_runtime.errors import TablewrightError, listed
-from tablewright_runtime.features import bin_rows
+from tablewright_runtime.features import bin_rows, reference_of
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Table
 
@@ -70,7 +70,8 @@ def refit(
         learned, bins = learned.take(np.flatnonzero(known)), bins[:, known]
     likelihood = Likelihood.of(objective, learned)
     likelihood = replace(likelihood, offset=likelihood.offset + raw_scores(parent, learned.rows)[:, 0])
-    new = refitted(parent, Rows(learned.rows, bins, learned.amounts), likelihood, frozen_tables, float(penalty))
+    rows = Rows(learned.rows, bins, likelihood.weights, reference_of(parent.features, bins, likelihood.weights))
+    new = refitted(parent, rows, likelihood, frozen_tables, float(penalty))
     changes = (b.values[:, 0] - a.values[:, 0] for a, b in zip(parent.sums.tables, new.sums.tables, strict=False))
     if not penalty and objective.link != "identity" and any(np.ptp(change) > _RUNAWAY for change in changes):
         warnings.warn("Some bands have no events, so with no penalty their values run off. Keep it.", stacklevel=2)
@@ -80,8 +81,9 @@ def refit(
         new = shifted(new, shift_to_total(new, totalled if objective.link == "identity" else sample))
     if broken := [verdict for verdict in check_monotone(new) if verdict.status == "broken"]:
         raise TablewrightError(f"The refit cannot keep a constraint. {broken[0]} Freeze {broken[0].feature!r}.")
-    new = _recorded(parent, new.with_encoded_reference(sample.rows, sample.amounts), sample, frozen_tables, penalty)
-    return with_card_of(parent, new, sample)
+    rates = sample.as_rates()
+    new = new.with_encoded_reference(rates.rows, rates.weights, rates.y, rows.shares if known.all() else None)
+    return with_card_of(parent, _recorded(parent, new, sample, frozen_tables, penalty), sample)
 
 
 def _objective(model: Model) -> Objective:

@@ -10,9 +10,10 @@ from dataclasses import replace
 import numpy as np
 from msgspec.structs import replace as replace_fields
 
+from tablewright.algebra.moving import added
 from tablewright.fitting.credibility import of_labels
 from tablewright.fitting.likelihood import Likelihood
-from tablewright.fitting.refitting.changes import DRIFT, Change, Rows, changes_of, coarse_table, gaps_of, held_cells
+from tablewright.fitting.refitting.changes import DRIFT, Rows, changes_of, coarse_table, gaps_of, held_cells
 from tablewright.fitting.refitting.directions import movable, step_bounds
 from tablewright.fitting.solver import solve
 from tablewright_runtime.errors import TablewrightError
@@ -65,7 +66,7 @@ def refitted(model: Model, rows: Rows, likelihood: Likelihood, frozen: Collectio
             found = of_labels(np.bincount(cells, residuals, table.cells), information + 1e-12 * information.max())
             if found.evidence > _LEAST_EVIDENCE:
                 steps = found.effects.clip(-likelihood.unit, likelihood.unit)  # one Newton step is good only so far
-                changed[table], raw = Change.added(table, {Channel(0): steps}), raw + steps[cells]
+                changed[table], raw = added(table, {Channel(0): steps}), raw + steps[cells]
     coarse = [changed[table] for table in together if table in changed and table not in tables]
     sums = TableSum(model.sums.intercept + shift, _with_coarse([changed.get(t, t) for t in tables], coarse))
     return replace(model, sums=sums, record=model.record.replace(overrides=tuple(overrides)))

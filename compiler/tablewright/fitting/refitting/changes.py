@@ -1,18 +1,19 @@
 """How each table may change in a refit: what is held, and the prior on the rest."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
 
+from tablewright.algebra.moving import added
 from tablewright.fitting.solver import Term, basis_of
 from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.contributions import cell_shares
-from tablewright_runtime.features import NumericFeature
-from tablewright_runtime.grids import axis_of
+from tablewright_runtime.features import NumericFeature, Reference
+from tablewright_runtime.grids import axis_of, level_shares
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Axis, Channel, GridTable, Table
 
@@ -26,6 +27,7 @@ class Rows(NamedTuple):
     encoded: Floats  # [N, F]
     bins: Ints  # [F, N]
     amounts: Floats  # the weight or exposure of each row
+    shares: Reference  # of those amounts, by bin
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +40,7 @@ class Change:
     has_held_cells: bool
 
     def applied(self, table: Table, steps: Floats) -> Table:
-        return self.added(table, {channel: steps * part for channel, part in self.parts.items()})
-
-    @staticmethod
-    def added(table: Table, steps: Mapping[Channel, Floats]) -> Table:
-        cells = dict(zip(table.channels, table.values.T, strict=True))
-        cells |= {channel: cells.get(channel, 0.0) + step for channel, step in steps.items()}
-        return replace(table, channels=tuple(cells), values=np.column_stack(list(cells.values())))
+        return added(table, {channel: steps * part for channel, part in self.parts.items()})
 
 
 def changes_of(model: Model, rows: Rows, tables: Sequence[Table], unit: float, *, has_prior: bool) -> list[Change]:
@@ -53,8 +49,13 @@ def changes_of(model: Model, rows: Rows, tables: Sequence[Table], unit: float, *
     directed = {model.position(name) for name in model.record.monotone}
     changes = []
     for table, worth in zip(tables, worths, strict=True):
-        cells = table.locate(rows.bins)
-        weights = np.bincount(cells, rows.amounts, table.cells)
+        if isinstance(table, GridTable) and len(table.axes) == 1:
+            cells, weights = (
+                table.axes[0].levels.take(rows.bins[table.columns[0]]),
+                level_shares(table.axes[0], rows.shares),
+            )
+        else:
+            weights = np.bincount(cells := table.locate(rows.bins), rows.amounts, table.cells)
         size = unit * (DRIFT * np.sqrt(worth / sum(worths)) if has_prior else 1.0 if worth == 1 else _LATER)
         basis = size * (_prior_basis(model, rows, table, one_way) if has_prior else np.eye(table.cells))
         held = held_cells(model, table)
@@ -89,8 +90,7 @@ def ordered_bins(model: Model, column: int) -> Ints:
 
 def _places(model: Model, rows: Rows, axis: Axis) -> tuple[Floats, Floats]:
     """Each level's place from 0 to 1, or NaN if it has no order, and its share. A thin band still takes some room."""
-    by_bin = np.bincount(rows.bins[axis.column], rows.amounts, len(axis.levels)) / rows.amounts.sum()
-    shares, places = np.bincount(axis.levels, by_bin).astype(np.float64), np.full(axis.size, np.nan)
+    shares, places = level_shares(axis, rows.shares), np.full(axis.size, np.nan)
     if order := list(dict.fromkeys(axis.levels[ordered_bins(model, axis.column)].tolist())):
         widths = shares[order] + 1 / len(order)
         places[order] = (np.cumsum(widths) - widths / 2) / widths.sum()
