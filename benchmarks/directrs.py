@@ -132,6 +132,32 @@ def _native(sets: list[DataSet]) -> Result:
     )
 
 
+def _small(sets: list[DataSet]) -> Result:
+    rows = []
+    for whole in (whole for whole in sets if whole.objective != "softmax"):
+        train, test = whole.split()
+        train = train.take(np.arange(min(len(train.y), SMALL_ROWS)))
+        amounts = {"sample_weight": train.weight, "exposure": train.exposure}
+        parent = tw.compile(_boosted(train), train.X, trained_with=_trained_with(train))
+        kind = tw.TableClassifier if train.objective == "logistic" else tw.TableRegressor
+        rules = tw.Rules(max_cells=SMALL_CELLS, max_bands=20, min_band_share=0.01, max_interactions=4)
+        bases = (
+            tw.simplify(parent, train.X, max_cells=SMALL_CELLS, **amounts),
+            kind(objective=train.objective, rules=rules).fit(train.X, train.y, **amounts).model_,
+        )
+        refined = (tw.DirectRS(base).fit(train.X, train.y, **amounts).model_ for base in bases)
+        changes = [_change(model, _loss(base, test), test) for model, base in zip(refined, bases, strict=True)]
+        target = SMALL_TARGET if whole.name == "california" else WORST_CHANGE
+        rows.append([whole.name, *(f"{c:+.2f}%" for c in changes), f"{target:+g}%", verdict(max(changes) <= target)])
+    return Result(
+        f"DirectRS on models of {SMALL_CELLS} cells",
+        f"One base is the XGBoost model above, simplified. The other is trained under rules, with up to four two-way "
+        f"tables. Both have up to {SMALL_ROWS:,} training rows. Change in test loss.",
+        ["Set", "Simplified", "Under rules", "Target", "Verdict"],
+        rows,
+    )
+
+
 def _prepared(own: DataSet) -> DataSet:
     text = own.X.select_dtypes(exclude="number").columns
     y = np.unique(own.y, return_inverse=True)[1] if own.objective == "softmax" else own.y

@@ -62,4 +62,7 @@ def test_slopes_that_a_base_has_are_kept():
     far = {"a": [0.0, 1000.0], "b": [0.0, 0.0]}
     assert_agree(np.diff(refined.predict(far)), np.diff(line.predict(far)))
     with pytest.warns(match="the step is 0"):
-        assert_agree(tw.DirectRS(LinearRegression().fit(X, y)).fit(X, y).model_.predict(X), LinearRegression().fit(X, y).predict(X))
+        assert_agree(
+            tw.DirectRS(LinearRegression().fit(X, y)).fit(X, y).model_.predict(X),
+            LinearRegression().fit(X, y).predict(X),
+        )
