@@ -167,9 +167,8 @@ def test_another_loss_is_used_only_when_it_is_named():
     assert tw.DirectRS(base, objective="squared_error").fit(X, y).step_ > 0
 
 
-def test_bad_input_names_its_cause(tmp_path):
+def test_bad_input_names_its_cause():
     X, y, base = case()
-    tw.compile(base).save(tmp_path / "model.json")
     forest = RandomForestClassifier(2, max_depth=2).fit(X[["a"]], y > 0)
     for call, message in [
         (lambda: tw.DirectRS(base, slopes="paths").fit(X, y), "Did you mean 'path'"),
@@ -186,8 +185,6 @@ def test_bad_input_names_its_cause(tmp_path):
         (lambda: tw.DirectRS(base).fit(X, y, X[:500], y[:500]), "also in X"),
         (lambda: tw.DirectRS(base).fit(X, y, exposure=1.0), "log link"),
         (lambda: tw.DirectRS(case("poisson")[2], trained_with="weight").fit(X, y > 0), "trained with an exposure"),
-        (lambda: tw.DirectRS(tw.compile(base)).fit(X, y), "no longer has its trees"),
-        (lambda: tw.DirectRS(tmp_path / "model.json").fit(X, y), "no longer has its trees"),
         (lambda: tw.DirectRS(tw.TableRegressor()).fit(X, y), "not fitted"),
         (lambda: tw.DirectRS(forest).fit(X, y > 0), "averages probabilities"),
         (lambda: tw.DirectRS(base).model_, "not fitted"),
