@@ -102,6 +102,11 @@ def test_labels_that_spell_numbers_meet_a_number():
         tw.combine([one_way(TextFeature("power", ("low",)), [1, 2, 3]), one_way(banded, [1, 7, 11])])
 
 
+def test_whole_numbers_keep_the_names_of_their_bands():
+    parts = [one_way(NumericFeature("age", np.array([cut]), whole=True), [1, 2, 3]) for cut in (25.0, 40.0)]
+    assert "25 to 39" in tw.bands(tw.combine(parts))["band"].to_pylist()
+
+
 def test_two_spellings_are_pointed_out():
     parts = [one_way(TextFeature("fuel", (label,)), [1, 2, 3]) for label in ("Diesel", "diesel")]
     with pytest.warns(match="spell labels of 'fuel' differently"):

@@ -75,6 +75,7 @@ def _of_numbers(parts: Sequence[NumericFeature]) -> CommonBins:
         tuple(sorted(specials)),
         nominal=all(part.nominal for part in parts),
         clip=clip,
+        whole=any(part.whole for part in parts) and all(part.whole or not (part.cuts % 1).any() for part in parts),
         aliases=tuple(sorted(pair for pair in aliases.items() if pair[0] not in specials)),
         notation=next((part.notation for part in parts if part.notation), None),
         usual_range=next((part.usual_range for part in parts if part.clip == NO_CLIP), None),
