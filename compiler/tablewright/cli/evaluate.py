@@ -88,10 +88,7 @@ def evaluate(
     outputs = [report, output, *(output / name for name in saved_files() if output)]
     check_not_input(outputs, [model_path, data, reference, questions.baseline])
     model = tw.load(model_path)
-    if reference:
-        rows = Roles(None, roles.weight, roles.exposure).read(reference, reading, model)
-        model = model.with_reference(rows.X, rows.amounts).with_card(model.card)
-    columns = {"sample_weight": roles.weight, "exposure": roles.exposure}
+    columns = {"sample_weight": roles.weight, "exposure": roles.exposure, "reference": reference}
     result = tw.evaluate(model, data, roles.target, **columns, **questions.options(), **reading.options())
     echo(result)
     if output:

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Unpack
 
@@ -13,6 +14,7 @@ from tablewright.review.evaluation.cutoffs import Aim
 from tablewright.review.evaluation.evaluating import Questions, answer
 from tablewright.review.evaluation.periods import PERIODS
 from tablewright.review.evaluation.price_changes import DEFAULT_CAPS, PriceChanges
+from tablewright.review.evaluation.references import with_other_reference
 from tablewright.review.evaluation.result import Evaluation
 from tablewright.review.evaluation.scoring import Subject
 from tablewright.review.evaluation.sources import Roles, source_of
@@ -39,6 +41,7 @@ def evaluate(
     gain: float | None = None,
     loss: float | None = None,
     bad_class: Any = None,
+    reference: Any = None,
     reference_group: Any = None,
     thresholds: Mapping[str, float | None] | None = None,
     **options: Unpack[ReadOptions],
@@ -62,6 +65,7 @@ def evaluate(
         gain: What a good accept earns. With `loss`, it chooses the cut-off of most profit.
         loss: What a bad accept costs.
         bad_class: By default the card's, or the class 1, or else the rarer class.
+        reference: Rows or a data file to measure drift against. By default, the model's own reference.
         reference_group: The group of `by` that the others are compared with. By default, the largest.
         thresholds: Those of the alerts, by name, such as `{"psi": 0.25}`. None turns one off.
         options: How to read a file, as for `read_table`.
@@ -81,9 +85,11 @@ def evaluate(
             "exposure= (--exposure) gives it.",
             stacklevel=2,
         )
+    if reference is not None:
+        subject = replace(subject, model=with_other_reference(model, reference, roles, options))
     (aim := Aim(cutoff, approval_rate, bad_rate, gain, loss)).check(subject)
     changes = PriceChanges((float(caps),) if isinstance(caps, Real) else tuple(caps))  # type: ignore[arg-type]
-    asked = Questions(subject, champion, period, aim, changes, reference_group, checked_thresholds(thresholds))
+    asked = Questions(subject, model.hash, champion, period, aim, changes, reference_group, checked_thresholds(thresholds))
     return answer(asked, source_of(data, roles, model, champion, options), roles)
 
 

@@ -3,6 +3,7 @@
 The reference is a sample too, so each test allows for its noise as well as that of the rows.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,7 +51,7 @@ def checked_thresholds(given: Mapping[str, float | None] | None) -> dict[str, fl
 
 
 class _Test(NamedTuple):
-    topic: str | None  # the tests of one topic make one sentence, about the worst group
+    feature: str | None  # None for the score
     group: str
     size: float  # the figure that the threshold is for
     p_value: float
@@ -65,35 +66,53 @@ class Alerts:
     fairness: Sequence[Row]
     thresholds: Mapping[str, float | None]
 
-    def sentences(self) -> list[str]:
+    @cached_property
+    def _raised(self) -> dict[str, list[_Test]]:
+        """By the measure that each is about."""
         judged = [group for group in self.groups if group.is_judged]
         families = {
-            "actual_over_expected": [self._level(group) for group in judged],
-            "gini_drop": [test for group in judged for test in self._gini_drop(group)],
-            "unknown_share": [test for group in self.groups for test in self._unknowns(group)],
-            "psi": self._shifts(),
+            ("actual_over_expected", "actual_over_expected"): [self._level(group) for group in judged],
+            ("gini", "gini_drop"): [test for group in judged for test in self._gini_drop(group)],
+            ("unknown_share", "unknown_share"): [test for group in self.groups for test in self._unknowns(group)],
+            ("psi", "psi"): self._shifts(),
         }
-        sentences = []
-        for name, tests in families.items():
-            if (least := self.thresholds[name]) is not None:
-                sentences += self._merged([t for t in tests if t.size >= least and t.p_value * len(tests) < _CHANCE])
-        return sentences + self._merged(list(self._limits()))
+        raised: dict[str, list[_Test]] = defaultdict(list)
+        for (measure, threshold), tests in families.items():
+            if (least := self.thresholds[threshold]) is not None:
+                raised[measure] = [test for test in tests if test.size >= least and test.p_value * len(tests) < _CHANCE]
+        for measure, test in self._limits():
+            raised[measure].append(test)
+        return raised
 
-    def _merged(self, tests: Sequence[_Test]) -> list[str]:
-        by_topic: dict[str | None, list[_Test]] = {}
-        for test in sorted(tests, key=lambda test: -test.size):
-            by_topic.setdefault(test.topic, []).append(test)
-        sentences, grouping = [], self.drift.plan.grouping
-        for worst, *rest in by_topic.values():
-            places = {ALL: "over all rows"} if grouping.names else {ALL: ""}
-            where = places.get(worst.group, f"for {grouping.name} {worst.group}".replace("  ", " "))
-            sentence = f"{where}, {worst.words}." if where else f"{worst.words}."
-            names = [group.name for group in self.groups[1:] if group.name in {test.group for test in rest}]
-            more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-            also = [f"for {', '.join(names[:_MOST_NAMED])}{more}"] * bool(names)
-            also += [places[ALL]] * any(test.group == ALL for test in rest)
-            sentences.append(sentence[0].upper() + sentence[1:] + f" Likewise {', and '.join(also)}." * bool(also))
-        return sentences
+    @property
+    def flags(self) -> list[Row]:
+        return [
+            {"group": test.group, "measure": measure, "feature": test.feature}
+            for measure, tests in self._raised.items()
+            for test in tests
+        ]
+
+    @property
+    def sentences(self) -> list[str]:
+        """One for each kind and feature, about its worst group. Unknown values shift a feature too, which is not said."""
+        unknown = {(test.feature, test.group) for test in self._raised["unknown_share"]}
+        by_topic: dict[tuple[str, str | None], list[_Test]] = {}
+        for measure, tests in self._raised.items():
+            for test in sorted(tests, key=lambda test: (test.feature is not None, -test.size)):
+                if measure != "psi" or (test.feature, test.group) not in unknown:
+                    by_topic.setdefault((measure, test.feature), []).append(test)
+        return [self._sentence(*tests) for tests in by_topic.values()]
+
+    def _sentence(self, worst: _Test, *rest: _Test) -> str:
+        grouping, others = self.drift.plan.grouping, {test.group for test in rest} - {worst.group}
+        word = "in" if grouping.is_period else "for"
+        column = "" if grouping.is_period and not worst.group.isdigit() else f"{grouping.name or 'group'} "
+        where = "over all rows, " * bool(grouping.names) if worst.group == ALL else f"{word} {column}{worst.group}, "
+        names = [group.name for group in self.groups[1:] if group.name in others]
+        more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+        also = [f"{word} {', '.join(names[:_MOST_NAMED])}{more}"] * bool(names) + ["over all rows"] * (ALL in others)
+        sentence = f"{where}{worst.words}."
+        return sentence[0].upper() + sentence[1:] + f" Likewise {', and '.join(also)}." * bool(also)
 
     def _is_segment(self, group: Group) -> bool:
         """A segment is expected to differ from the reference, and a period is not."""
@@ -121,7 +140,7 @@ class Alerts:
         what = {"binary": "the bad rate", "classes": "accuracy"}.get(kind, "the mean outcome")
         words = f"actual over expected is {ratio.value:.2f} ({ratio.low:.2f} to {ratio.high:.2f}): {what} is "
         words += f"{actual.value:{style}}, where the model expects {expected.value:{style}}"
-        return _Test("level", group.name, size, float(level.p_value), words)
+        return _Test(None, group.name, size, float(level.p_value), words)
 
     def _gini_drop(self, group: Group) -> Iterator[_Test]:
         subject, cells, measures = self.drift.plan.subject, group.by_risk.cells, self.measures[group.name]
@@ -137,16 +156,16 @@ class Alerts:
         words = f"the Gini is {gini.value:.2f} ({gini.low:.2f} to {gini.high:.2f}), where the model's own predictions "
         words += f"imply {expected:.2f}: it ranks these rows worse than it should"
         p_value = float(ndtr((gini.value - (1 - allowed) * expected) / spread))
-        yield _Test("gini", group.name, 1 - gini.value / expected, p_value, words)
+        yield _Test(None, group.name, 1 - gini.value / expected, p_value, words)
 
     def _shifts(self) -> list[_Test]:
         whole, tests = {banded.feature: banded for banded in self._banded(self.groups[0])}, []
         for group in self.groups:
             found = [self._shift(group, banded, whole.get(banded.feature)) for banded in self._banded(group)]
             # The reference scores are of rows that the model has seen, and new rows may score less extremely.
-            by_features = min((test.p_value * len(found) for test in found if test.topic is not None), default=0.0)
-            tests += [t._replace(p_value=1.0) if t.topic is None and by_features > _CHANCE else t for t in found]
-        return sorted(tests, key=lambda test: test.topic is not None)
+            by_features = min((test.p_value * len(found) for test in found if test.feature is not None), default=0.0)
+            tests += [t._replace(p_value=1.0) if t.feature is None and by_features > _CHANCE else t for t in found]
+        return tests
 
     def _banded(self, group: Group) -> list[Banded]:
         return [*filter(None, [self.drift.of_score(group)]), *(banded for *_, banded in self.drift.of_features(group))]
@@ -172,12 +191,12 @@ class Alerts:
 
     @cached_property
     def _unknowns_of_whole(self) -> dict[str | None, _Test]:
-        return {test.topic: test for test in self._unknown_tests(self.groups[0])}
+        return {test.feature: test for test in sorted(self._unknown_tests(self.groups[0]), key=lambda t: -t.p_value)}
 
     def _unknowns(self, group: Group) -> Iterator[_Test]:
         for test in self._unknown_tests(group):
             if self._is_segment(group):  # rare values may well gather in one segment
-                whole = self._unknowns_of_whole.get(test.topic)
+                whole = self._unknowns_of_whole.get(test.feature)
                 test = test._replace(p_value=max(test.p_value, whole.p_value / len(self.groups) if whole else 1.0))
             yield test
 
@@ -202,21 +221,20 @@ class Alerts:
             if model.reference is not None:
                 yield from _new_code(feature, group.name, sums, amount**2 / amount_squares, n_reference)
 
-    def _limits(self) -> Iterator[_Test]:
+    def _limits(self) -> Iterator[tuple[str, _Test]]:
         """Each is raised only where all of the 95% interval is past the limit."""
         limits = {name: np.nan if limit is None else limit for name, limit in self.thresholds.items()}
         for name, measures in self.measures.items():
             gini, gap = (measures.get(measure, Estimate()) for measure in ("gini", "gini_difference"))
             if gini.high < limits["min_gini"]:
                 words = f"the Gini is {gini.value:.2f}, below the least allowed, {limits['min_gini']:g}"
-                yield _Test("min_gini", name, -gini.value, 0, words)
+                yield "gini", _Test(None, name, -gini.value, 0, words)
             if gap.high < -limits["behind_baseline"]:
-                yield _Test("baseline", name, -gap.value, 0, f"the Gini is {-gap.value:.3f} below the baseline's")
+                yield "gini_difference", _Test(None, name, -gap.value, 0, f"the Gini is {-gap.value:.3f} below the baseline's")
         for row in self.fairness:
             if row.get("high", np.nan) < limits["adverse_impact_ratio"]:
                 words = f"the approval rate is {row['adverse_impact_ratio']:.2f} of that for {row['reference_group']}"
-                yield _Test(
-                    "impact", row["group"], -row["adverse_impact_ratio"], 0, f"{words} (the adverse impact ratio)"
+                yield "adverse_impact_ratio", _Test(None, row["group"], -row["adverse_impact_ratio"], 0, f"{words} (the adverse impact ratio)"
                 )
 
 
@@ -249,4 +267,4 @@ def _new_code(feature: FeatureBands, group: str, sums: Floats, n_rows: float, n_
         p_value = float(ndtr((before - now) / np.sqrt(pooled * (1 - pooled) * (1 / n_rows + 1 / n_reference))))
         words = f"the feature {feature.name!r} is {segments.edges[code - 2]:g} in {shares[code]:.1%} of rows. "
         words += "That looks like a new code, and the model scores it as a plain number"
-        yield _Test(f"{feature.name} code", group, shares[code], p_value, words)
+        yield _Test(feature.name, group, shares[code], p_value, words)

@@ -47,6 +47,7 @@ class Questions:
     """The arguments of `evaluate` that are not about rows."""
 
     subject: Subject
+    model_hash: str  # of the model as it was given, whatever reference it has now
     baseline: Model | None = None
     period: str | None = None
     aim: Aim = field(default_factory=Aim)
@@ -57,8 +58,7 @@ class Questions:
 
 @np.errstate(all="ignore")  # a figure that cannot be had, such as a Gini with no bads, is NaN and then null
 def answer(asked: Questions, source: Source, roles: Roles) -> Evaluation:
-    subject, model = asked.subject, asked.subject.model
-    plan = _plan(asked, source, roles)
+    subject, plan = asked.subject, _plan(asked, source, roles)
     baseline = None
     if asked.baseline is not None or roles.baseline is not None:
         baseline = Baseline.of(plan, asked.baseline)
@@ -113,7 +113,7 @@ def answer(asked: Questions, source: Source, roles: Roles) -> Evaluation:
         for name, estimate in estimates.items()
     ]
     context = Context(
-        model=model.hash,
+        model=asked.model_hash,
         kind=subject.kind,
         bad_class=subject.bad_class if subject.kind == "binary" else None,
         has_exposure=roles.exposure is not None,
@@ -126,7 +126,8 @@ def answer(asked: Questions, source: Source, roles: Roles) -> Evaluation:
         cutoff_is_assumed=decision is None or decision.is_assumed,
         thresholds=thresholds,
     )
-    return Evaluation.of(tables, Alerts(drift, groups, measures, tables["fairness"], thresholds).sentences(), context)
+    alerts = Alerts(drift, groups, measures, tables["fairness"], thresholds)
+    return Evaluation.of(tables | {"flags": alerts.flags}, alerts.sentences, context)
 
 
 def _plan(asked: Questions, source: Source, roles: Roles) -> Plan:

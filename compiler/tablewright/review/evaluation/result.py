@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tablewright.datafiles.writing import table_writer
 from tablewright.review.evaluation.grouping import ALL
@@ -34,6 +35,7 @@ _COLUMNS = {
     "fairness": "group reference_group rows approval_rate adverse_impact_ratio low high mean_prediction "
     "prediction_ratio mean_points actual_over_expected gini",
     "gaps": "group feature gap points share_of_gap",
+    "flags": "group measure feature",
 }
 _TEXTS = {"group", "measure", "by", "feature", "band", "class", "reason", "set", "change", "reference_group"}
 _COUNTS = {"rows", "bands"}
@@ -55,6 +57,7 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
     cutoff_reason: str | None = None
     cutoff_is_assumed: bool = False
     thresholds: dict[str, float | None] = {}
+    cross_validation: str | None = None  # how rows were scored by fits that had not seen them, if they were
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,10 +88,19 @@ class Evaluation:
             by_group.setdefault(group, {})[measure] = Estimate(*(np.nan if x is None else x for x in figures))
         return by_group
 
+    @cached_property
+    def _flags(self) -> list[Row]:
+        return self.rows("flags")
+
     @property
     def groups(self) -> list[str]:
         """ "all", then those of `by`."""
         return list(self._measures)
+
+    def is_flagged(self, measure: str, group: str | None = None, **more: str | None) -> bool:
+        """Whether an alert is about this measure, in this group or in any."""
+        wanted = {"measure": measure, **({} if group is None else {"group": group}), **more}
+        return any(wanted.items() <= flag.items() for flag in self._flags)
 
     def get(self, measure: str, group: str = ALL) -> Estimate:
         """One measure's `.value`, `.low` and `.high`, which are NaN where it was not measured."""
@@ -100,7 +112,7 @@ class Evaluation:
         """The rows of a table that have these values, such as `group="all"`, with NaN for a figure that is left out."""
         found = self.tables[table]
         for name, value in wanted.items():
-            column = pa.compute.field(name)
+            column = pc.field(name)
             found = found.filter(column.is_null() if value is None else column == value)
         return [
             {k: np.nan if v is None and k not in _TEXTS else v for k, v in row.items()} for row in found.to_pylist()

@@ -23,9 +23,9 @@ from tablewright.review.plotting.terms import (
     heat_map,
     with_support,
 )
-from tablewright.review.reporting.measures import Outcomes
 from tablewright.review.reporting.page import Block, Cell, Charts, Section, Table, Text, counted, number, percent
-from tablewright.review.reporting.performance import outcome_name
+from tablewright.review.reporting.performance import calibration_test
+from tablewright.review.reporting.plots import outcome_chart
 from tablewright.review.reporting.populations import Population
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature, bin_rows
@@ -38,7 +38,6 @@ _MOST_CURVES, _MOST_MAPS, _MOST_MAPS_OF_TREES = 150, 300, 24
 _MOST_MEASURED, _FEWEST_MEASURED, _MOST_WORK = 4000, 200, 100_000_000
 _RANKING_CELLS, _DRAWING_CELLS = 1024, 2**16
 _MOST_OPEN = 20
-_OUTCOME_BANDS = 12
 _CHECKING_ROWS = 10_000
 
 
@@ -139,10 +138,12 @@ class Effects:
         for column in self._ranked[:_MOST_CURVES]:
             curve = curve_of(outlook, self._mains[column])
             charts = [curve_chart(outlook, curve, "Effect")]
+            feature, tests = self._model.features[column], []
             if self._judged:
-                charts.append(self._outcome_chart(self._judged, column))
+                charts.append(outcome_chart(self._judged, feature.name, first_ordered(feature) < feature.n_bins))
+                tests = calibration_test(self._judged.figures, feature=feature.name)
             share = percent((self._main[column] + self._shared[column]) / self._total)
-            parts: list[Block] = [Charts([Svg(chart) for chart in charts]), self._band_table(curve)]
+            parts: list[Block] = [Charts([Svg(chart) for chart in charts]), *tests, self._band_table(curve)]
             blocks.append(
                 Section(f"feature-{column}", outlook.model.feature_names[column], parts, f"Importance {share}")
             )
@@ -178,33 +179,10 @@ class Effects:
             blocks.append(Text(rest, "caution"))
         return Section("interactions", "Interactions", [*blocks, Charts(charts)], findings=[("Interactions", finding)])
 
-    @cached_property
-    def _outcomes(self) -> tuple[Outcomes, Ints]:
-        assert self._judged is not None
-        return Outcomes.of(self._judged), self._bins(self._judged)
-
     def _bins(self, population: Population) -> Ints:
-        if self._outlook.model.sums.slopes:
+        if self._outlook.model.sums.slopes and population.sample:
             return bin_rows(self._outlook.model.features, population.sample.rows)
         return population.bins
-
-    def _outcome_chart(self, judged: Population, column: int) -> Chart:
-        outcomes, bins = self._outcomes
-        support = self._outlook.supports[column]
-        counts, amounts = (totals_by(bins[column], own, len(support.shares)) for own in (None, outcomes.amounts))
-        banding = banding_of(support._replace(shares=amounts / amounts.sum(), counts=counts), _OUTCOME_BANDS)
-        groups, places = (
-            outcomes.by(banding.bands[bins[column]], len(banding)),
-            np.arange(0.5, len(banding), dtype=np.float64),
-        )
-        lines, joined = [], slice(len(banding.loose), None)
-        for name, means, colour in (("Actual", groups.actual, ORANGE), ("Expected", groups.expected, BLUE)):
-            lines += [Line(places[joined], means[joined], colour, name), Line(places, means, colour, style="dots")]
-        y = Ruler.spanning(outcome_name(judged), np.concatenate([groups.actual, groups.expected]))
-        low, high = (np.clip(groups.expected + sign * groups.chance, y.low, y.high) for sign in (-1, 1))
-        chance = Boxes(places - 0.2, places + 0.2, low, high, LIGHT_BLUE, "95% range of chance")
-        y, bars = with_support(y, groups.shares, "rows")
-        return Chart(f"Actual against expected: {judged.name.lower()}", band_ruler(banding), y, lines, [chance, bars])
 
     def _band_table(self, curve: Curve) -> Table:
         outlook, banding = self._outlook, curve.banding

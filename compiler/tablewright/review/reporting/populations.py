@@ -1,4 +1,4 @@
-"""The sets of rows in a report, each marked with what is known of its part in making the model."""
+"""The sets of rows in a report, each evaluated and marked with what is known of its part in making the model."""
 
 import warnings
 from dataclasses import dataclass
@@ -7,31 +7,31 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tablewright.data.intake import optional_sample, parts_of, sample_for
+from tablewright.data.intake import optional_sample, parts_of
 from tablewright.data.samples import Sample
-from tablewright.fitting.totals import raw_scores
+from tablewright.datafiles import ReadOptions
+from tablewright.review.evaluation import Evaluation, evaluate
+from tablewright.review.evaluation.references import rows_in_memory
 from tablewright.review.reporting.page import Cell
-from tablewright_runtime.arrays import Floats, Ints
-from tablewright_runtime.columns import Columns
+from tablewright_runtime.arrays import Ints
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import bin_rows, reference_of
-from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.model import Model
-from tablewright_runtime.record import FEWEST_ROWS
+from tablewright_runtime.record import FEWEST_ROWS, TrainingRows
 
 _TELLING_BINS = 8
-Role = Literal["training", "reference", "unknown", "validation", "held_out"]
+Role = Literal["training", "reference", "unknown", "validation", "evaluated", "cross_validated", "held_out"]
+_UNKNOWN = "Nothing shows whether these include training rows. If they do, figures on them flatter the model."
 _ROLES: dict[Role, tuple[str, str]] = {
     "training": ("Training rows", "The model was fitted on these rows, so figures on them flatter it."),
     "reference": (
         "Reference rows, not known to be held out",
         "These rows gave the model its reference. They are usually its training rows, whose figures flatter it.",
     ),
-    "unknown": (
-        "Rows not known to be held out",
-        "Nothing shows whether these include training rows. If they do, figures on them flatter the model.",
-    ),
+    "unknown": ("Rows not known to be held out", _UNKNOWN),
     "validation": ("Validation rows", "These rows helped to choose the model, so figures on them flatter it a little."),
+    "evaluated": ("Evaluated rows", _UNKNOWN),
+    "cross_validated": ("Cross-validated rows", ""),
     "held_out": ("Held-out rows", "Stated by the author of this report to have had no part in making the model."),
 }
 
@@ -40,9 +40,9 @@ _ROLES: dict[Role, tuple[str, str]] = {
 class Population:
     model: Model
     role: Role
-    sample: Sample
-    has_target: bool
-    is_reference: bool
+    figures: Evaluation
+    sample: Sample | None = None  # without its target; None where only the figures were given
+    is_reference: bool = False
 
     @property
     def name(self) -> str:
@@ -50,61 +50,76 @@ class Population:
 
     @property
     def meaning(self) -> str:
-        return _ROLES[self.role][1]
+        return self.figures.context.cross_validation or _ROLES[self.role][1]
+
+    @property
+    def is_independent(self) -> bool:
+        return self.role in ("cross_validated", "held_out")
+
+    @property
+    def has_target(self) -> bool:
+        return self.figures.get("rows_with_outcome").value >= FEWEST_ROWS
 
     @property
     def badge(self) -> Cell:
-        return Cell(self.name, "plain" if self.role == "held_out" else "caution")
+        return Cell(self.name, "plain" if self.is_independent else "caution")
 
     @cached_property
     def bins(self) -> Ints:
+        assert self.sample
         return bin_rows(self.model.features, self.sample.rows)
 
-    @cached_property
-    def raw(self) -> Floats:
-        """[N, K]."""
-        return raw_scores(self.model, self.sample.rows)
 
-    @cached_property
-    def predictions(self) -> Floats:
-        """[N, K], without the exposure."""
-        return INVERSE_LINKS[self.model.link](self.raw)
-
-
-def populations_of(model: Model, data: tuple[Any, ...], validation: Any, held_out: Any) -> list[Population]:
-    """From the least independent of the model to the most. Sets that are too small to show are left out."""
-    if data[0] is None:
-        optional_sample(model, *data)
-    given: dict[Role, Any] = {"unknown": None if data[0] is None else data, "validation": validation}
-    given["held_out"] = held_out
+def populations_of(
+    model: Model, given: dict[Role, Any], evaluation: Evaluation | None, options: dict[str, Any]
+) -> list[Population]:
+    """From the least independent of the model to the most. `options` are those of `evaluate`, for the last set."""
+    if given["unknown"][0] is None:
+        optional_sample(model, *given.pop("unknown"))
+    reading: Any = {name: options[name] for name in ReadOptions.__annotations__ if name in options}
+    sets = {stated: parts_of(rows, stated) for stated, rows in given.items() if rows is not None}
+    if not sets and (unused := options.keys() - reading):
+        raise TablewrightError(f"{min(unused)} is about rows. Pass data= (--data) or held_out= (--held-out) too.")
+    samples = {stated: rows_in_memory(model, X, None, *rest, **reading) for stated, (X, _, *rest) in sets.items()}
+    if small := [stated for stated, sample in samples.items() if len(sample) < FEWEST_ROWS]:
+        name = _ROLES[small[0]][0].lower()
+        warnings.warn(f"The report leaves out the {name}: under {FEWEST_ROWS} could be told apart.", stacklevel=3)
     found: list[Population] = []
-    for stated, rows in given.items():
-        if rows is None:
-            continue
-        parts = parts_of(rows, stated)
-        sample = sample_for(model, *parts)
-        is_reference = _has_reference_shares(model, sample)
-        is_training = is_reference and model.record.settings.get("training_rows") == Columns(parts[0]).n_rows
-        role: Role = stated
-        if stated == "unknown" and is_reference:
-            role = "training" if is_training else "reference"
-        elif stated != "unknown" and is_training and _is_telling(model):
-            raise TablewrightError(f"The {_ROLES[stated][0].lower()} are the model's training rows. Pass them as data.")
-        found.append(Population(model, role, sample, parts[1] is not None, is_reference))
-    if found and found[-1].role == "held_out":
-        for other in found[:-1]:
-            if other.role in ("training", "validation") and found[-1].sample.mostly_within(other.sample):
-                raise TablewrightError(
-                    f"Most held-out rows are also {other.name.lower()}. Pass rows that were kept apart."
-                )
-    if small := [own.name.lower() for own in found if len(own.sample) < FEWEST_ROWS]:
-        warnings.warn(f"The report leaves out the {small[0]}: under {FEWEST_ROWS} could be told apart.", stacklevel=3)
-    return [population for population in found if len(population.sample) >= FEWEST_ROWS]
+    kept = [stated for stated in sets if stated not in small]
+    for stated in kept:
+        (X, y, weights, exposure), sample = sets[stated], samples[stated]
+        role, is_reference = _role(model, stated, sample, found)
+        asked = options if stated == kept[-1] else reading | {"bad_class": options.get("bad_class")}
+        base = next((earlier.sample for earlier in found if earlier.is_reference), None)
+        if base and model.score_spread is None:
+            asked = {"reference": base} | asked
+        figures = evaluate(model, X, y, sample_weight=weights, exposure=exposure, **asked)
+        found.append(Population(model, role, figures, sample, is_reference))
+    if evaluation is not None:
+        if not isinstance(evaluation, Evaluation) or evaluation.context.model != model.hash:
+            raise TablewrightError("evaluation is not a result of tw.evaluate for this model. Evaluate this one.")
+        found.append(Population(model, "cross_validated" if evaluation.context.cross_validation else "evaluated", evaluation))
+    return found
+
+
+def _role(model: Model, stated: Role, sample: Sample, earlier: list[Population]) -> tuple[Role, bool]:
+    """With whether these are the reference rows. For a model that has none, the first set is."""
+    has_shares = _has_reference_shares(model, sample)
+    is_training = TrainingRows.of(sample.rows) in model.record.training_rows
+    if stated != "unknown" and is_training and _is_telling(model):
+        raise TablewrightError(f"The {_ROLES[stated][0].lower()} are the model's training rows. Pass them as data.")
+    for other in earlier if stated == "held_out" else ():
+        if other.role in ("training", "validation") and other.sample and sample.mostly_within(other.sample):
+            raise TablewrightError(f"Most held-out rows are also {other.name.lower()}. Pass rows that were kept apart.")
+    is_reference = has_shares or (model.reference is None and not earlier)
+    if stated == "unknown" and (is_training or has_shares):
+        return "training" if is_training else "reference", is_reference
+    return stated, is_reference
 
 
 def _is_telling(model: Model) -> bool:
-    """In a model with hardly any bins, other rows can match the reference by chance."""
-    return sum(int(np.count_nonzero(shares)) - 1 for shares in model.require_reference()) >= _TELLING_BINS
+    """In a model with hardly any bins, other rows can match the training rows by chance."""
+    return sum(int(np.count_nonzero(shares)) - 1 for shares in model.reference or ()) >= _TELLING_BINS
 
 
 def _has_reference_shares(model: Model, sample: Sample) -> bool:
@@ -113,7 +128,7 @@ def _has_reference_shares(model: Model, sample: Sample) -> bool:
         return False
     for column, (feature, shares) in enumerate(zip(model.features, model.reference, strict=True)):
         bins = feature.bin(sample.rows[:, column])[None]
-        weightings = (sample.amounts, sample.weights, None)
-        if not any(np.allclose(reference_of([feature], bins, own)[0], shares, 1e-9, 0) for own in weightings):
+        found = (reference_of([feature], bins, weights)[0] for weights in (sample.amounts, sample.weights, None))
+        if not any(np.allclose(candidate, shares, 1e-9, 0) for candidate in found):
             return False
     return True

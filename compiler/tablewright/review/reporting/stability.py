@@ -1,76 +1,82 @@
-"""The section on how far each set of rows has moved from the reference."""
+"""The section on how far rows have moved from the reference."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from tablewright.review.plotting.banding import Support, banding_of, totals_by
-from tablewright.review.reporting.measures import quantile_edges
-from tablewright.review.reporting.page import Block, Cell, Section, Table, Text, counted
+from tablewright.review.evaluation import Evaluation
+from tablewright.review.reporting.page import Block, Cell, Section, Table, Text, count, counted, fixed, percent
 from tablewright.review.reporting.populations import Population
-from tablewright_runtime.arrays import Floats
-from tablewright_runtime.features import reference_of
-from tablewright_runtime.model import Model
 
-_BANDS = 10
 _MODERATE, _LARGE = 0.1, 0.25
-_LEAST_SHARE = 1e-4  # stands in for an empty band
-_MOST_OPEN = 15
+_MOST_OPEN, _MOST_PERIODS, _MOST_IN_DETAIL = 15, 12, 3
 
 
-def stability_index(expected: Floats, actual: Floats) -> float:
-    expected, actual = (np.maximum(shares / shares.sum(), _LEAST_SHARE) for shares in (expected, actual))
-    return float((actual - expected) @ np.log(actual / expected))
+class Shift(NamedTuple):
+    psi: float
+    feature: str | None  # None for the score
+    group: str
 
 
-def stability_section(model: Model, populations: Sequence[Population], base: Population | None) -> Section:
-    """`base` is the set that gives the reference, if one does."""
-    others = [population for population in populations if population is not base]
-    if not others:
+def largest_shifts(figures: Evaluation) -> list[Shift]:
+    """Of the score and of each feature, over all rows and in any period, from the largest down."""
+    groups = figures.groups if figures.context.by_period else ["all"]
+    shifts = [Shift(figures.get("psi", group).value, None, group) for group in groups]
+    shifts += [Shift(row["psi"], row["feature"], row["group"]) for row in figures.rows("drift") if row["group"] in groups]
+    largest: dict[str | None, Shift] = {}
+    for shift in sorted((shift for shift in shifts if shift.psi >= 0), key=lambda shift: -shift.psi):
+        largest.setdefault(shift.feature, shift)
+    return list(largest.values())
+
+
+def stability_section(population: Population | None) -> Section:
+    if population is None or not (shifts := largest_shifts(figures := population.figures)):
         needs = Text("Not measured: that needs rows other than the reference rows.")
-        return Section(
-            "stability", "Population stability", [needs], findings=[("Stability", Cell("Not measured", "plain"))]
-        )
-    reference = model.reference or reference_of(model.features, populations[0].bins, populations[0].sample.amounts)
-    indices = np.zeros((len(model.features), len(others)))
-    for column, (feature, shares) in enumerate(zip(model.features, reference, strict=True)):
-        # No band is named here, so a label needs only 1% of the reference to count by itself.
-        banding = banding_of(Support(feature, shares, 1000 * shares), _BANDS, every_bin=True)
-        for place, other in enumerate(others):
-            own = totals_by(other.bins[column], other.sample.amounts, feature.n_bins)
-            indices[column, place] = stability_index(banding.totals(shares), banding.totals(own))
-    worst = indices.max(axis=1)
-    order = np.argsort(-worst, kind="stable")
-    rows: list[list[str | Cell]] = [[model.feature_names[c], *map(_cell, indices[c])] for c in order]
-    header = ["Feature", *(other.name for other in others)]
-    blocks: list[Block] = [
-        Text(
-            f"The population stability index (PSI) against the reference, over about {_BANDS} bands of the model's "
-            f"own bins. By custom, {_MODERATE} is a moderate shift and {_LARGE} a large one. Chance alone gives about "
-            f"{(_BANDS - 1) / min(len(other.sample) for other in others):.3f} on this many rows."
-        )
-    ]
-    of_score = [_of_scores(base, own) for own in others] if base and model.sums.n_outputs == 1 else []
-    if of_score:
-        blocks.append(Table(["", *header[1:]], [["The score", *map(_cell, of_score)]]))
-    blocks.append(Table(header, rows[:_MOST_OPEN]))
-    if rest := rows[_MOST_OPEN:]:
-        blocks.append(Table(header, rest, folded=counted(len(rest), "steadier feature")))
-    shifted = int((worst >= _MODERATE).sum())
-    text = f"Largest PSI {worst.max():.3f}; {counted(shifted, 'feature')} at {_MODERATE} or more"
-    text += f"; {max(of_score):.3f} for the score" if of_score else ""
-    finding = Cell(text, _cell(max([worst.max(), *of_score])).tone or "good")
-    return Section("stability", "Population stability", blocks, findings=[("Stability", finding)])
-
-
-def _of_scores(base: Population, other: Population) -> float:
-    edges = quantile_edges(base.raw[:, 0], base.sample.amounts, _BANDS)
-    expected, actual = (
-        totals_by(np.digitize(own.raw[:, 0], edges).astype(np.int32), own.sample.amounts, len(edges) + 1)
-        for own in (base, other)
+        return Section("stability", "Stability", [needs], findings=[("Stability", Cell("Not measured", "plain"))])
+    periods = figures.groups[1:][-_MOST_PERIODS:] if figures.context.by_period else []
+    drift = {(row["feature"], row["group"]): row for row in figures.rows("drift")}
+    unit, last = "points" if population.model.card else "shift", (periods or ["all"])[-1]
+    rows: list[list[str | Cell]] = []
+    for _, feature, _ in sorted(shifts, key=lambda shift: shift.feature is not None):
+        row: list[str | Cell] = ["The score" if feature is None else feature]
+        for group in (*periods, "all"):
+            psi = figures.get("psi", group).value if feature is None else drift.get((feature, group), {}).get("psi", np.nan)
+            row.append(psi_cell(figures, feature, group, psi))
+        latest = drift.get((feature, last), {})
+        rows.append([*row, fixed(1 if unit == "points" else 3, "+")(latest.get(unit, np.nan)), percent(latest.get("unknown_share", np.nan))])
+    when = f", {last}" * bool(periods)
+    header = ["PSI of", *periods, "All rows", f"Shift in {'points' if unit == 'points' else 'raw score'}{when}", f"Unknown{when}"]
+    method = (
+        f"The population stability index (PSI) against the reference. By custom, {_MODERATE} is a moderate shift and "
+        f"{_LARGE} a large one; a figure is marked if it raised an alert. A feature's shift is what its "
+        "move adds to the mean score."
     )
-    return stability_index(expected, actual)
+    for part in (part for part, basis in figures.context.compared_with.items() if basis != "reference"):
+        method += f" The model records no reference for its {part}, so there each group is compared with all rows."
+    blocks: list[Block] = [Text(method), Table(header, rows[:_MOST_OPEN])]
+    if rest := rows[_MOST_OPEN:]:
+        blocks.append(Table(header, rest, folded=counted(len(rest), "steadier feature"), prints=True))
+    moved = [shift for shift in shifts if figures.is_flagged("psi", shift.group, feature=shift.feature)]
+    blocks += [_by_band(figures, place, shift) for place, shift in enumerate(moved[:_MOST_IN_DETAIL])]
+    features = [shift for shift in shifts if shift.feature is not None]
+    text = "; ".join(
+        [f"PSI {shift.psi:.3f} for the score" for shift in shifts if shift.feature is None]
+        + [f"at most {shift.psi:.3f} for a feature ({shift.feature})" for shift in features[:1]]
+    )
+    finding = Cell(text[0].upper() + text[1:], ("bad" if moved[0].psi >= _LARGE else "caution") if moved else None)
+    return Section("stability", "Stability", blocks, population.name, findings=[("Stability", finding)])
 
 
-def _cell(index: float) -> Cell:
-    return Cell(f"{index:.3f}", "bad" if index >= _LARGE else "caution" if index >= _MODERATE else None)
+def psi_cell(figures: Evaluation, feature: str | None, group: str, psi: float) -> Cell:
+    is_marked = figures.is_flagged("psi", group, feature=feature)
+    return Cell(fixed(3)(psi), ("bad" if psi >= _LARGE else "caution") if is_marked else None)
+
+
+def _by_band(figures: Evaluation, place: int, shift: Shift) -> Section:
+    rows = [
+        [band["band"], percent(band["reference_share"]), percent(band["share"]), count(band["rows"]), fixed(3)(band["psi"])]
+        for band in figures.rows("drift_bands", group=shift.group, feature=shift.feature)
+    ]
+    table = Table(["Band", "Share of the reference", "Share now", "Rows", "Part of the PSI"], rows)
+    title = "The score, from the lowest prediction" if shift.feature is None else shift.feature
+    return Section(f"shift-{place}", title, [table], "All rows" if shift.group == "all" else shift.group)

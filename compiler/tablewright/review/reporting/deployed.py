@@ -1,0 +1,63 @@
+"""The section that lists a card's or a plan's tables, with the very numbers that are filed."""
+
+import numpy as np
+
+from tablewright.data.binning import first_ordered
+from tablewright.rating.listing import Listing
+from tablewright.rating.plan import Plan, refused_rows
+from tablewright.review.evaluation.bandings import discreet_words, small_filing
+from tablewright.review.plotting.outlook import Outlook
+from tablewright.review.reporting.page import NO_FIGURE, Block, Cell, Section, Table, Tables, Text, fixed, number, percent
+from tablewright.review.reporting.populations import Population
+from tablewright_runtime.model import Model
+from tablewright_runtime.record import FEWEST_ROWS
+
+_MOST_ROWS = 600
+
+
+def deployed_section(model: Model, outlook: Outlook, reference: Population | None) -> Section | None:
+    """For a card, a filed model or a plan of rates. Shares are of the reference."""
+    filing = small_filing(model) if model.card or model.record.filed or model.link == "log" else None
+    title = "The card" if model.card else "The rating plan" if model.link == "log" else "The tables"
+    if filing is None or (n_rows := sum(map(len, filing.tables))) > _MOST_ROWS:
+        too_large = "Its tables are too many to list here. The workbook holds them, and simplify with rules makes few."
+        return Section("deployed", title, [Text(too_large)]) if model.card or model.record.filed else None
+    plan = Plan(filing, None, None, {})
+    if model.card:
+        start = f"Start from {filing.base_points:.{0 if model.card.whole_points else 1}f} points, and add"
+    else:
+        start = f"Start from {number(plan.base, 5)}, and {'multiply by' if plan.units.multiply else 'add'}"
+    scale = " The sum is the log odds." * (model.link == "logit" and not model.card)
+    blocks: list[Block] = [Text(f"{start} one row of each table.{scale} Shares are of the reference.")]
+    blocks.append(Tables([_table(plan, table, outlook, reference) for table in filing.tables]))
+    if filing.slopes:
+        header, *rows = ([value if isinstance(value, str) else NO_FIGURE if value is None else f"{value:.6g}" for value in row] for row in plan.slopes())
+        blocks += [Text("Each slope adds its value per unit, times the distance from its pivot."), Table(header, rows)]
+    finding = Cell(f"{n_rows:,} rows in {len(filing.tables):,} table{'s' * (len(filing.tables) > 1)}")
+    return Section("deployed", title, blocks, findings=[(title, finding)])
+
+
+def _table(plan: Plan, table: Listing, outlook: Outlook, reference: Population | None) -> Table:
+    model, filing = plan.model, plan.filing
+    if model.card:
+        unit, values, shown = "Points", filing.points(table), fixed(0 if model.card.whole_points else 1)
+    else:
+        unit, values, shown = "Relativity" if plan.units.multiply else "Value", plan.values(table), number
+    counts, shares = np.full((2, len(table)), np.nan)
+    if reference and reference.sample:
+        places, amounts = table.locate(reference.bins), reference.sample.amounts
+        counts, shares = (np.bincount(places, part, len(table)) for part in (None, amounts / amounts.sum()))
+    elif model.reference and model.record.reference_rows and len(table.columns) == 1:
+        shares = table.shares(model.reference)
+        counts = shares * model.record.reference_rows.worth + 1e-6
+    refused, rows = refused_rows(model, table), []
+    for row, bands in enumerate(table.rows):
+        words = [
+            discreet_words(filing, column, band.bins, outlook.supports[column].counts * outlook.has_support)
+            if first_ordered(model.features[column]) == model.features[column].n_bins
+            else band.words
+            for column, band in zip(table.columns, bands, strict=True)
+        ]
+        share = f"< {FEWEST_ROWS} rows" if 0 < shares[row] and counts[row] < FEWEST_ROWS else percent(shares[row])
+        rows.append([*words, share, "refused" if row in refused else shown(values[row])])
+    return Table([*table.names, "Share", unit], rows, len(table.columns))
