@@ -15,6 +15,7 @@ from tablewright.cli.training import (
     Positive,
     Training,
     Validation,
+    cross_validate,
     read_training_rows,
     read_validation_rows,
     train,
@@ -37,6 +38,12 @@ def build(
     positive: Positive = None,
     validation: Validation = None,
     held_out: HeldOut = None,
+    cv: Annotated[
+        int | None,
+        Option(
+            "--cv", "--folds", metavar="N", help="Folds for honest figures, without --held-out. Up to 5; 0 for none."
+        ),
+    ] = None,
     outputs: Outputs = None,
     key: Annotated[list[str] | None, Option(metavar="COLUMN", help="A column that the SQL passes through.")] = None,
     exposure_input: Annotated[
@@ -55,6 +62,8 @@ def build(
     from tablewright.deployment import building
 
     building.check_folder(folder)
+    building.check_folds(cv)
+    evaluation = None
     check_not_input([folder / name for name in building.FILES], [data, validation, held_out, model_path])
     keys = DataFile(data, columns=key, **reading.options()).titles(key) if key else []
     if model_path is None:
@@ -63,10 +72,13 @@ def build(
         estimator = training.estimator(rows, roles, constraints)
         _check_before_training(output_names(outputs), exposure_input, estimator.objective)
         model, refiner = train(rows, checking, positive, estimator, refining)
+        if unseen is None:
+            evaluation = cross_validate(model, rows, checking, positive, estimator, refining, cv)
     elif (
         positive
         or validation
         or group_by
+        or cv
         or any(group != type(group)() for group in (selection, constraints, training, refining))
     ):
         raise TablewrightError("--model is trained already, so options for training do nothing. Remove them.")
@@ -89,6 +101,7 @@ def build(
         exposure=rows.exposure,
         validation=checking and checking.as_tuple(),
         held_out=unseen and unseen.as_tuple(),
+        evaluation=evaluation,
         directrs=refiner,
     )
     echo(result)

@@ -7,6 +7,7 @@ from typer import Exit, Option, Typer, echo
 
 import tablewright as tw
 from tablewright.cli.command import add_command
+from tablewright.cli.evaluate import Questions
 from tablewright.cli.options import DataOption, ModelArgument, Reading, Roles
 from tablewright_runtime.errors import TablewrightError
 
@@ -29,6 +30,7 @@ def report(
         list[Path] | None, Option(metavar="ARTIFACT", help="An export to run on generated rows, for the record.")
     ] = None,
     title: Annotated[str | None, Option(metavar="TEXT", help="The heading of the report.")] = None,
+    questions: Questions,
     reading: Reading,
 ) -> None:
     """Write one offline HTML file of evidence about a model.
@@ -40,13 +42,15 @@ def report(
     files = (data, validation, held_out)
     if not any(files) and roles != Roles():
         raise TablewrightError("--target, --weight and --exposure name columns of the data. Add --data or --held-out.")
-    check_not_input([output], [model_path, *files, *(verify or ())])
-    model = tw.load(model_path)
-    rows, checking, unseen = (None if path is None else roles.read(path, reading, model).as_tuple() for path in files)
+    check_not_input([output], [model_path, *files, questions.baseline, *(verify or ())])
+    model, columns = tw.load(model_path), (roles.target, roles.weight, roles.exposure)
+    rows, checking, unseen = (path and (path, *columns) for path in files)
     X, y, weights, exposure = rows or (None,) * 4
     results = [tw.verify(model, artifact) for artifact in verify or ()]
-    sets: dict[str, Any] = {"validation": checking, "held_out": unseen}
-    tw.report(model, output, X, y, sample_weight=weights, exposure=exposure, **sets, verifications=results, title=title)
+    options: dict[str, Any] = {"validation": checking, "held_out": unseen, **questions.options(), **reading.options()}
+    tw.report(
+        model, output, X, y, sample_weight=weights, exposure=exposure, verifications=results, title=title, **options
+    )
     for result in results:
         echo(result)
     echo(f"Wrote {output}.")

@@ -1,5 +1,8 @@
 """From a data file and options to a trained model, for `build`, `fit` and `compare`."""
 
+import io
+import time
+from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,6 +20,7 @@ from tablewright_runtime.errors import TablewrightError, listed, suggest
 if TYPE_CHECKING:
     from tablewright.datafiles import LabelledRows
     from tablewright.directrs.estimator import DirectRS
+    from tablewright.review.evaluation import Evaluation
     from tablewright_runtime.model import Model
 
 Validation = Annotated[
@@ -122,8 +126,49 @@ def train(
     estimator: Any,
     refining: Refining,
 ) -> tuple["Model", "DirectRS | None"]:
-    from msgspec.structs import replace as replace_fields
+    model, refiner = _fitted(rows, validation, positive, estimator, refining)
+    _print_totals(model, rows)
+    return model, refiner
 
+
+def cross_validate(
+    model: "Model",
+    rows: "LabelledRows",
+    validation: "LabelledRows | None",
+    positive: str | None,
+    estimator: Any,
+    refining: Refining,
+    n_folds: int | None,
+) -> "Evaluation | None":
+    """Trains again as `train` did, without each fold, and says what that showed and cost."""
+    from sklearn.base import clone
+
+    from tablewright.deployment.cross_validation import cross_validated
+
+    def fit(part: "LabelledRows") -> "Model":
+        with redirect_stdout(io.StringIO()):
+            return _fitted(part, validation, positive, clone(estimator), refining)[0]
+
+    start = time.perf_counter()
+    if figures := cross_validated(model, fit, rows, n_folds):
+        measure, name = {"classes": ("accuracy", "accuracy"), "amount": ("r_squared", "R squared")}.get(
+            figures.context.kind, ("gini", "Gini")
+        )
+        value, low, high = figures.get(measure)
+        echo(
+            f"Cross-validated on {figures.get('rows').value:,.0f} rows: {name} {value:.3f}"
+            + f" ({low:.3f} to {high:.3f})" * (low <= high)
+            + f", actual over expected {figures.get('actual_over_expected').value:.3f}. "
+            + f"That took {time.perf_counter() - start:.1f} s; --cv 0 skips it."
+        )
+        for alert in figures.alerts:
+            echo(f"Alert: {alert}")
+    return figures
+
+
+def _fitted(
+    rows: "LabelledRows", validation: "LabelledRows | None", positive: str | None, estimator: Any, refining: Refining
+) -> tuple["Model", "DirectRS | None"]:
     classes = None if positive is None else _negative_and_positive(rows, positive, estimator)
     if classes:  # an estimator sorts its classes, so it is given their positions
         rows, validation = _by_position(rows, classes), validation and _by_position(validation, classes)
@@ -132,8 +177,7 @@ def train(
     if refining.directrs:
         refiner = refining.refine(estimator, rows, validation, random_state=estimator.random_state)
     model: Model = (refiner or estimator).model_
-    _print_totals(model, rows)
-    return replace(model, record=replace_fields(model.record, classes=classes)) if classes else model, refiner
+    return replace(model, record=model.record.replace(classes=classes)) if classes else model, refiner
 
 
 def read_validation_rows(

@@ -8,14 +8,22 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
 
 import tablewright as tw
 from tablewright.algebra.derivation import as_model
+from tablewright.data.intake import whole_sample
+from tablewright.datafiles import LabelledRows
+from tablewright.deployment.cross_validation import check_folds, cross_validated
+from tablewright.review.evaluation import Evaluation
 from tablewright.targets.registry import TARGETS
 from tablewright.verification import Verification
 from tablewright_runtime.errors import TablewrightError, TooLargeToExport
 from tablewright_runtime.files import PathLike, check_no_unfinished_write, move_together, write_atomically
+from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
+from tablewright_runtime.record import TrainingRows
 
 _ARTIFACTS = {f"model.{name}": TARGETS[name] for name in ("c", "onnx", "sql")}
 FILES = ("model.json", "model.h", *_ARTIFACTS, "verification.json", "report.html")
@@ -58,6 +66,8 @@ def build(
     keys: Sequence[str] = (),
     exposure_input: str | None = None,
     labels_as_written: Any = None,
+    cv: int | None = None,
+    groups: Any = None,
     **report_options: Any,
 ) -> Build:
     """Writes `FILES` into `folder`, and verifies the three artifacts on generated rows and on `data`.
@@ -71,11 +81,16 @@ def build(
         keys: Columns that pass through the SQL.
         exposure_input: The name of an extra input of each artifact, which multiplies the prediction.
         labels_as_written: As in `verify`.
+        cv: For an estimator with its training rows and no `held_out`: the folds that give the report honest figures.
+            By default, up to five fits are made. 0 makes none.
+        groups: As in the estimator's `fit`, for those folds.
         **report_options: Those of `report`, such as `target`.
     """
-    model = as_model(model)
-    folder = Path(folder)
+    given, model, folder = model, as_model(model), Path(folder)
     check_folder(folder)
+    check_folds(cv)
+    if isinstance(given, tw.TableClassifier | tw.TableRegressor):
+        report_options = {"evaluation": _honest_figures(given, data, groups, cv, report_options)} | report_options
     with _staging(folder) as staging:
         model.save(staging / "model.json")
         saved = tw.load(staging / "model.json")  # what is verified is what will be shipped
@@ -99,6 +114,25 @@ def build(
             tw.report(saved, staging / "report.html", data, verifications=results, **report_options)
             move_together({folder / name: staging / name for name in outcome.files}, map(folder.joinpath, left_out))
     return outcome
+
+
+def _honest_figures(
+    estimator: Any, data: Any, groups: Any, cv: int | None, options: dict[str, Any]
+) -> Evaluation | None:
+    """Only where the report would otherwise have nothing but the estimator's training rows."""
+    y, weights, exposure = (options.get(name) for name in ("target", "sample_weight", "exposure"))
+    if y is None or any(options.get(name) is not None for name in ("held_out", "evaluation")):
+        return None
+    model = estimator.model_
+    if TrainingRows.of(whole_sample(model, data, y, weights, exposure).rows) not in model.record.training_rows:
+        return None
+
+    def fit(rows: LabelledRows) -> Model:
+        names = list(getattr(estimator, "feature_names_in_", ()))
+        X = _safe_indexing(rows.X, names, axis=1) if names else rows.X
+        return as_model(clone(estimator).fit(X, *rows.as_tuple()[1:], options.get("validation"), rows.groups))
+
+    return cross_validated(model, fit, LabelledRows(data, y, weights, exposure, groups), cv)
 
 
 def check_folder(folder: Path) -> None:

@@ -89,7 +89,9 @@ def evaluate(
         subject = replace(subject, model=with_other_reference(model, reference, roles, options))
     (aim := Aim(cutoff, approval_rate, bad_rate, gain, loss)).check(subject)
     changes = PriceChanges((float(caps),) if isinstance(caps, Real) else tuple(caps))  # type: ignore[arg-type]
-    asked = Questions(subject, model.hash, champion, period, aim, changes, reference_group, checked_thresholds(thresholds))
+    asked = Questions(
+        subject, model.hash, champion, period, aim, changes, reference_group, checked_thresholds(thresholds)
+    )
     return answer(asked, source_of(data, roles, model, champion, options), roles)
 
 

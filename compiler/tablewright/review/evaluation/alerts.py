@@ -94,7 +94,7 @@ class Alerts:
 
     @property
     def sentences(self) -> list[str]:
-        """One for each kind and feature, about its worst group. Unknown values shift a feature too, which is not said."""
+        """One for each kind and feature, about its worst group. A shift that unknown values explain is not said."""
         unknown = {(test.feature, test.group) for test in self._raised["unknown_share"]}
         by_topic: dict[tuple[str, str | None], list[_Test]] = {}
         for measure, tests in self._raised.items():
@@ -230,11 +230,16 @@ class Alerts:
                 words = f"the Gini is {gini.value:.2f}, below the least allowed, {limits['min_gini']:g}"
                 yield "gini", _Test(None, name, -gini.value, 0, words)
             if gap.high < -limits["behind_baseline"]:
-                yield "gini_difference", _Test(None, name, -gap.value, 0, f"the Gini is {-gap.value:.3f} below the baseline's")
+                yield (
+                    "gini_difference",
+                    _Test(None, name, -gap.value, 0, f"the Gini is {-gap.value:.3f} below the baseline's"),
+                )
         for row in self.fairness:
             if row.get("high", np.nan) < limits["adverse_impact_ratio"]:
                 words = f"the approval rate is {row['adverse_impact_ratio']:.2f} of that for {row['reference_group']}"
-                yield "adverse_impact_ratio", _Test(None, row["group"], -row["adverse_impact_ratio"], 0, f"{words} (the adverse impact ratio)"
+                yield (
+                    "adverse_impact_ratio",
+                    _Test(None, row["group"], -row["adverse_impact_ratio"], 0, f"{words} (the adverse impact ratio)"),
                 )
 
 

@@ -16,7 +16,9 @@ from tablewright_runtime.model import Model
 def rows_in_memory(model: Model, X: Any, y: Any, weights: Any, exposure: Any, **options: Unpack[ReadOptions]) -> Sample:
     """From rows, or from a file and the names of its columns."""
     if isinstance(X, str | os.PathLike):
-        X, y, weights, exposure = read_labelled(X, y, model=model, weight=weights, exposure=exposure, **options).as_tuple()
+        X, y, weights, exposure = read_labelled(
+            X, y, model=model, weight=weights, exposure=exposure, **options
+        ).as_tuple()
     return whole_sample(model, X, y, weights, exposure)
 
 
@@ -25,7 +27,9 @@ def with_other_reference(model: Model, reference: Any, roles: Roles, options: Re
     if not isinstance(reference, Sample):
         X, _, weights, exposure = parts_of(reference, "reference")
         if not isinstance(reference, tuple):
-            weights, exposure = (name if isinstance(name, str) else None for name in (roles.sample_weight, roles.exposure))
+            weights, exposure = (
+                name if isinstance(name, str) else None for name in (roles.sample_weight, roles.exposure)
+            )
         reference = rows_in_memory(model, X, None, weights, exposure, **options)
     moved = model.with_encoded_reference(reference.rows, reference.amounts)
     if model.record.profile and moved.record.profile:

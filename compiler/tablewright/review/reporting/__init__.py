@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 from tablewright.algebra.derivation import as_model
 from tablewright.display.templating import render
-from tablewright.review.plotting.outlook import Outlook
-from tablewright.review.reporting.effects import Effects
-from tablewright.review.reporting.page import counted
-from tablewright.review.reporting.performance import groups_section, performance_section
 from tablewright.review.evaluation import Evaluation
+from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.reporting.champion import baseline_section
 from tablewright.review.reporting.decisions import cutoff_section, fairness_section, scorecard_section
 from tablewright.review.reporting.deployed import deployed_section
+from tablewright.review.reporting.effects import Effects
 from tablewright.review.reporting.overview import overview_of
+from tablewright.review.reporting.page import counted
+from tablewright.review.reporting.performance import groups_section, performance_section
 from tablewright.review.reporting.populations import Role, populations_of
 from tablewright.review.reporting.provenance import (
     constraints_section,
@@ -58,11 +58,11 @@ def report(
         sample_weight: Likewise.
         validation: Rows that helped to choose the model, as `(X, y)`, which may go on with weights and an exposure.
         held_out: Rows that had no part in making the model, in the same form.
-        evaluation: A result of `evaluate` for this model, such as one on Spark, to be drawn as the last set of rows.
+        evaluation: A result of `evaluate` for this model, such as one on Spark, to draw as the last set of rows.
         verifications: Results of `verify` for this model.
         directrs: The fitted DirectRS that made the model, for its analyses.
         title: The heading.
-        options: Those of `evaluate`, such as `by` and `baseline`, for the last of `data`, `validation` and `held_out`.
+        options: Those of `evaluate`, such as `by` and `baseline`, for the last set of rows that is passed.
     """
     if directrs is None and hasattr(model, "get_global_stretch_analysis"):
         directrs = model
@@ -75,9 +75,11 @@ def report(
     reference = next((population for population in populations if population.is_reference), None)
     asked = [population for population in populations if population.role != "cross_validated"]
     last = populations[-1] if populations else None
+    # Cross-validation knows nothing of `by` and `baseline`.
+    last = asked[-1] if asked and (asked[-1].figures.context.by or asked[-1].figures.context.baseline) else last
     # Reference rows cannot drift, though their periods can differ.
     moved = next((rows for rows in asked[-1:] if not rows.is_reference or rows.figures.context.by_period), None)
-    outlook = Outlook(model, reference.sample if reference else None)
+    outlook = Outlook(model, reference.sample, reference.fitted) if reference else Outlook(model)
     effects = Effects(model, outlook, reference, judged[-1] if judged else None)
     sections = [
         deployed_section(model, outlook, reference),

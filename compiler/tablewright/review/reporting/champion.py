@@ -7,7 +7,19 @@ from tablewright.review.evaluation import Evaluation
 from tablewright.review.plotting.chart import Boxes, Chart, Ruler
 from tablewright.review.plotting.svg import Svg
 from tablewright.review.reporting.decisions import cutoff_words
-from tablewright.review.reporting.page import Block, Cell, Charts, Section, Table, Text, count, fixed, number, percent, ranged
+from tablewright.review.reporting.page import (
+    Block,
+    Cell,
+    Charts,
+    Section,
+    Table,
+    Text,
+    count,
+    fixed,
+    number,
+    percent,
+    ranged,
+)
 from tablewright.review.reporting.plots import column, names_ruler, outcome_name, series
 from tablewright.review.reporting.populations import Population
 
@@ -25,18 +37,26 @@ def baseline_section(population: Population | None) -> Section | None:
         for measure, name in (("gini", "Gini"), ("deviance", "Mean deviance"))
         if not np.isnan((difference := figures.get(f"{measure}_difference")).value)
     ]
-    about = f"The baseline is {baseline_name(figures)}. Both sides score {count(figures.get('rows_with_baseline').value)} rows."
+    shared = count(figures.get("rows_with_baseline").value)
+    about = f"The baseline is {baseline_name(figures)}. Both sides score {shared} rows."
     blocks: list[Block] = [Text(about + " The intervals of the differences are paired." * bool(rows))]
     blocks += [Table(["Measure", "Baseline", "This model, less the baseline"], rows)] * bool(rows)
     blocks.append(Charts([Svg(chart) for chart in (_double_lift(figures), _dislocation(figures)) if chart]))
     if swaps := figures.rows("swap_set"):
         rows = [
-            [row["set"], count(row["rows"]), percent(row["share"]), ranged((row["bad_rate"], row["low"], row["high"]), percent)]
+            [
+                row["set"],
+                count(row["rows"]),
+                percent(row["share"]),
+                ranged((row["bad_rate"], row["low"], row["high"]), percent),
+            ]
             for row in swaps
         ]
         method = f"{cutoff_words(population)} decides for this model, and the baseline approves the same share. "
         method += "Rows that are swapped in are approved by this model alone."
-        blocks.append(Section("swap-set", "Swap set", [Text(method), Table(["Rows that are", "Rows", "Share", "Bad rate"], rows)]))
+        blocks.append(
+            Section("swap-set", "Swap set", [Text(method), Table(["Rows that are", "Rows", "Share", "Bad rate"], rows)])
+        )
     if figures.rows("caps"):
         blocks.append(_caps(figures))
     return Section("baseline", "Against the baseline", blocks, population.name)
@@ -47,8 +67,12 @@ def _double_lift(figures: Evaluation) -> Chart | None:
         return None
     sides = {"Baseline": ("baseline", GREY), "This model": ("expected", BLUE), "Actual": ("actual", ORANGE)}
     lines = series({name: (column(bands, side), colour) for name, (side, colour) in sides.items()})
-    x = names_ruler("This model's prediction over the baseline's, by decile", [fixed(2)(band["ratio"]) for band in bands])
-    return Chart("Double lift", x, Ruler.spanning(outcome_name(figures), np.concatenate([line.y for line in lines])), lines)
+    x = names_ruler(
+        "This model's prediction over the baseline's, by decile", [fixed(2)(band["ratio"]) for band in bands]
+    )
+    return Chart(
+        "Double lift", x, Ruler.spanning(outcome_name(figures), np.concatenate([line.y for line in lines])), lines
+    )
 
 
 def _dislocation(figures: Evaluation) -> Chart | None:
@@ -69,5 +93,7 @@ def _caps(figures: Evaluation) -> Section:
         capped = (Cell(signed(cap["total_change"]), aside=note) for cap, note in zip(caps, notes, strict=True))
         rows.append([group, signed(free["total_change"]), *capped])
     header = [figures.context.by or "", "No cap", *(f"Cap of {100 * cap['cap']:g}%" for cap in by_group["all"][1:])]
-    method = Text("The change in the total, when each row's rise or fall is capped, and the share of rows that a cap holds.")
+    method = Text(
+        "The change in the total, when each row's rise or fall is capped, and the share of rows that a cap holds."
+    )
     return Section("caps", "The effect of caps", [method, Table(header, rows)])

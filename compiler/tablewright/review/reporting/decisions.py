@@ -6,16 +6,29 @@ from tablewright.display.drawing import BLUE, GREY, ORANGE
 from tablewright.review.evaluation import Evaluation
 from tablewright.review.plotting.chart import Chart, Line, Ruler
 from tablewright.review.plotting.svg import Svg
-from tablewright.review.reporting.page import Block, Cell, Charts, Section, Table, Text, count, fixed, number, percent, ranged
+from tablewright.review.reporting.page import (
+    Block,
+    Cell,
+    Charts,
+    Section,
+    Table,
+    Text,
+    count,
+    fixed,
+    number,
+    percent,
+    ranged,
+)
 from tablewright.review.reporting.performance import calibration_sections
 from tablewright.review.reporting.plots import column, share_ruler
 from tablewright.review.reporting.populations import Population
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import FEWEST_ROWS
 from tablewright_runtime.summary import card_lines
 
 _APPROVAL_RATES = np.array([0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.0])
-_DRAWN_CUTOFFS, _LEADING_FEATURES = 50, 3
+_DRAWN_RATES, _LEADING_FEATURES = np.linspace(0.04, 1, 49), 3
 
 
 def scorecard_section(model: Model, population: Population | None) -> Section | None:
@@ -33,7 +46,10 @@ def scorecard_section(model: Model, population: Population | None) -> Section | 
             for r in reasons
         ]
         whose = "rows below the cut-off" if reasons[0]["rows"] < population.figures.get("rows").value else "rows"
-        parts: list[Block] = [Text(f"Among {count(reasons[0]['rows'])} {whose}."), Table(["Reason", "Given first", "Given at all"], rows)]
+        parts: list[Block] = [
+            Text(f"Among {count(reasons[0]['rows'])} {whose}."),
+            Table(["Reason", "Given first", "Given at all"], rows),
+        ]
         blocks.append(Section("reasons", "Reason frequencies", parts, population.name))
     elif model.card.reasons:
         blocks.append(Table(["Reasons that can be given"], [[text] for text in model.card.reasons.texts]))
@@ -45,11 +61,18 @@ def cutoff_section(population: Population | None) -> Section | None:
     if population is None or not (cutoffs := (figures := population.figures).rows("cutoffs")):
         return None
     rates, is_card = column(cutoffs, "approval_rate"), bool(population.model.card)
-    chosen = np.unique(np.abs(rates[:, None] - _APPROVAL_RATES).argmin(axis=0))[::-1]
+    chosen = _nearest(rates, _APPROVAL_RATES)
     names = {"approval_rate": "Approved", "bad_rate": "Bad rate of accepts", "expected_bad_rate": "Expected"}
-    names = names | {"bads_declined": "Bads declined"} if population.has_target else {k: names[k] for k in ("approval_rate", "expected_bad_rate")}
-    rows = [[f"{cutoffs[at]['cutoff']:.{5 if is_card else 3}g}", *(percent(cutoffs[at][name]) for name in names)] for at in chosen]
-    drawn = [cutoffs[at] for at in np.unique(np.linspace(0, len(cutoffs) - 1, _DRAWN_CUTOFFS).round().astype(int))]
+    names = (
+        names | {"bads_declined": "Bads declined"}
+        if population.has_target
+        else {k: names[k] for k in ("approval_rate", "expected_bad_rate")}
+    )
+    rows = [
+        [f"{cutoffs[at]['cutoff']:.{5 if is_card else 3}g}", *(percent(cutoffs[at][name]) for name in names)]
+        for at in chosen
+    ]
+    drawn = [cutoffs[at] for at in _nearest(rates, _DRAWN_RATES)]
     lines = [Line(column(drawn, "approval_rate"), column(drawn, "expected_bad_rate"), BLUE, "Expected")]
     lines += [Line(lines[0].x, column(drawn, "bad_rate"), ORANGE, "Actual")] * population.has_target
     y = Ruler.spanning("Bad rate of accepts", np.concatenate([[0], *(line.y for line in lines)]), ".1%")
@@ -65,6 +88,11 @@ def cutoff_section(population: Population | None) -> Section | None:
     table = Table(["Least points" if is_card else "Highest chance of bad", *names.values()], rows)
     blocks += [Charts([Svg(Chart("Approvals against bads", share_ruler("Approved"), y, lines))], beside=table)]
     return Section("cutoff", "Cut-off", blocks, population.name, findings)
+
+
+def _nearest(rates: Floats, wanted: Floats) -> list[int]:
+    """The cut-offs nearest to these approval rates, from the strictest."""
+    return sorted(set(np.abs(rates[:, None] - wanted).argmin(axis=0).tolist()), reverse=True)
 
 
 def cutoff_words(population: Population) -> str:
@@ -83,9 +111,12 @@ def fairness_section(population: Population | None) -> Section | None:
     for row in groups:
         rows.append([row["group"], (percent if is_binary else number)(row["mean_prediction"])])
         if is_binary:
-            ratio = row["adverse_impact_ratio"], row["low"], row["high"]
+            impact = row["adverse_impact_ratio"], row["low"], row["high"]
             tone = "bad" if figures.is_flagged("adverse_impact_ratio", row["group"]) else None
-            rows[-1] += [percent(row["approval_rate"]), "1" if row["group"] == reference else ranged(ratio, fixed(2), tone)]
+            rows[-1] += [
+                percent(row["approval_rate"]),
+                "1" if row["group"] == reference else ranged(impact, fixed(2), tone),
+            ]
         else:
             rows[-1].append(fixed(2)(row["prediction_ratio"]))
         rows[-1] += [fixed(2)(row["actual_over_expected"]), fixed(3)(row["gini"])]
@@ -94,8 +125,9 @@ def fairness_section(population: Population | None) -> Section | None:
     about = f"Each group is compared with {reference}." + f" {cutoff_words(population)} decides approval." * is_binary
     blocks: list[Block] = [Text(about), Table(header, rows), *_gaps(figures, bool(population.model.card))]
     findings = []
-    if is_binary and (lowest := min(groups, key=lambda row: np.nan_to_num(row["adverse_impact_ratio"], nan=1))):
-        text = f"Lowest adverse impact ratio {fixed(2)(lowest['adverse_impact_ratio'])}, for {lowest['group']} against {reference}"
+    if is_binary:
+        ratio, lowest = min((np.nan_to_num(row["adverse_impact_ratio"], nan=1), row["group"]) for row in groups)
+        text = f"The lowest adverse impact ratio against {reference} is {ratio:.2f}, for {lowest}"
         findings = [("Groups", Cell(text))]
     return Section("fairness", "Fairness", blocks, population.name, findings)
 

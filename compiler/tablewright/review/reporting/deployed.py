@@ -7,7 +7,18 @@ from tablewright.rating.listing import Listing
 from tablewright.rating.plan import Plan, refused_rows
 from tablewright.review.evaluation.bandings import discreet_words, small_filing
 from tablewright.review.plotting.outlook import Outlook
-from tablewright.review.reporting.page import NO_FIGURE, Block, Cell, Section, Table, Tables, Text, fixed, number, percent
+from tablewright.review.reporting.page import (
+    NO_FIGURE,
+    Block,
+    Cell,
+    Section,
+    Table,
+    Tables,
+    Text,
+    fixed,
+    number,
+    percent,
+)
 from tablewright.review.reporting.populations import Population
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import FEWEST_ROWS
@@ -31,7 +42,10 @@ def deployed_section(model: Model, outlook: Outlook, reference: Population | Non
     blocks: list[Block] = [Text(f"{start} one row of each table.{scale} Shares are of the reference.")]
     blocks.append(Tables([_table(plan, table, outlook, reference) for table in filing.tables]))
     if filing.slopes:
-        header, *rows = ([value if isinstance(value, str) else NO_FIGURE if value is None else f"{value:.6g}" for value in row] for row in plan.slopes())
+        header, *rows = (
+            [value if isinstance(value, str) else NO_FIGURE if value is None else f"{value:.6g}" for value in row]
+            for row in plan.slopes()
+        )
         blocks += [Text("Each slope adds its value per unit, times the distance from its pivot."), Table(header, rows)]
     finding = Cell(f"{n_rows:,} rows in {len(filing.tables):,} table{'s' * (len(filing.tables) > 1)}")
     return Section("deployed", title, blocks, findings=[(title, finding)])
@@ -58,6 +72,6 @@ def _table(plan: Plan, table: Listing, outlook: Outlook, reference: Population |
             else band.words
             for column, band in zip(table.columns, bands, strict=True)
         ]
-        share = f"< {FEWEST_ROWS} rows" if 0 < shares[row] and counts[row] < FEWEST_ROWS else percent(shares[row])
+        share = f"< {FEWEST_ROWS} rows" if shares[row] > 0 and counts[row] < FEWEST_ROWS else percent(shares[row])
         rows.append([*words, share, "refused" if row in refused else shown(values[row])])
     return Table([*table.names, "Share", unit], rows, len(table.columns))

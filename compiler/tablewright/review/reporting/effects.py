@@ -1,27 +1,21 @@
 """The sections on importance, on each feature and on the interactions."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from tablewright.algebra.anova import Term
 from tablewright.algebra.anova.bands import bin_distances
 from tablewright.data.binning import first_ordered
-from tablewright.display.drawing import BLUE, ORANGE
 from tablewright.fitting.totals import raw_scores
-from tablewright.review.plotting.banding import banding_of, totals_by
-from tablewright.review.plotting.chart import LIGHT_BLUE, Boxes, Chart, Line, Ruler
 from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.plotting.svg import Svg
 from tablewright.review.plotting.terms import (
     MOST_FEATURES_DRAWN,
     Curve,
-    band_ruler,
     curve_chart,
     curve_of,
     heat_map,
-    with_support,
 )
 from tablewright.review.reporting.page import Block, Cell, Charts, Section, Table, Text, counted, number, percent
 from tablewright.review.reporting.performance import calibration_test

@@ -35,7 +35,9 @@ class Overview:
 
 
 def overview_of(populations: Sequence[Population], moved: Population | None, sections: Sequence[Section]) -> Overview:
-    problems = list(populations[-1].figures.alerts) if populations else []
+    # Where the training rows were split by group, they say more than cross-validation does.
+    alerting = [rows for rows in populations[:-1] if rows.figures.context.by] + list(populations[-1:])
+    problems = [alert for population in alerting for alert in population.figures.alerts]
     for section in (section for section in sections if section.anchor in ("monotonicity", "verification")):
         problems += [f"{name}: {cell.text}." for name, cell in section.findings if cell.tone == "bad"]
     judged = next((population for population in populations[::-1] if population.has_target), None)
@@ -62,7 +64,9 @@ def _verdict(populations: Sequence[Population], n_problems: int) -> Cell:
 
 def _quality(judged: Population | None) -> list[Tile]:
     if judged is None:
-        return [Tile("How good?", "performance", "Performance", Cell("Not measured", "plain"), "No outcomes were given")]
+        return [
+            Tile("How good?", "performance", "Performance", Cell("Not measured", "plain"), "No outcomes were given")
+        ]
     figures, tiles = judged.figures, []
     headline, name = next(iter(measure_names(judged.model, figures.context.kind).items()))
     for question, measure, title, shown in (
@@ -74,13 +78,15 @@ def _quality(judged: Population | None) -> list[Tile]:
             whole = figures.get(measure).value
             worst = max(flagged, key=lambda group: abs(figures.get(measure, group).value - whole))
             note, tone = note + f"; {shown(figures.get(measure, worst).value)} in {worst}" * (worst != "all"), "bad"
-        tiles.append(Tile(question, "performance", title, ranged(figures.get(measure), shown, "bad" if tone else None), note))
+        tiles.append(
+            Tile(question, "performance", title, ranged(figures.get(measure), shown, "bad" if tone else None), note)
+        )
     return tiles
 
 
 def _comparison(populations: Sequence[Population]) -> Tile:
     """With the baseline or, without one, with a constant."""
-    figures = populations[-1].figures
+    figures = next((rows for rows in populations if rows.figures.context.baseline), populations[-1]).figures
     for measure, better in (("gini", 1), ("deviance", -1)):
         if not np.isnan((difference := figures.get(f"{measure}_difference")).value):
             ends = better * np.array(difference[1:])

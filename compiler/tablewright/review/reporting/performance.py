@@ -7,7 +7,19 @@ import numpy as np
 from tablewright.data.objectives import objective_of
 from tablewright.review.evaluation import Evaluation
 from tablewright.review.plotting.svg import Svg
-from tablewright.review.reporting.page import Block, Cell, Charts, Section, Table, Text, count, fixed, number, percent, ranged
+from tablewright.review.reporting.page import (
+    Block,
+    Cell,
+    Charts,
+    Section,
+    Table,
+    Text,
+    count,
+    fixed,
+    number,
+    percent,
+    ranged,
+)
 from tablewright.review.reporting.plots import calibration_chart, group_chart, ranking_chart
 from tablewright.review.reporting.populations import Population
 from tablewright.review.reporting.stability import psi_cell
@@ -29,24 +41,40 @@ def measure_names(model: Model, kind: str) -> dict[str, str]:
         return {"gini": "Gini", "auc": "AUC", "ks": "KS"} | losses | {"brier_score": "Brier score"} | means
     if kind == "rate":
         deviance = f"Mean {objective_of(model).name.replace('p', 'P').replace('tw', 'Tw')} deviance"
-        return {"gini": "Gini of the Lorenz curve", "deviance": deviance, "deviance_explained": "Deviance explained"} | means
-    return {"r_squared": "R squared", "rmse": "Root mean squared error", "mean_absolute_error": "Mean absolute error"} | means
+        return {
+            "gini": "Gini of the Lorenz curve",
+            "deviance": deviance,
+            "deviance_explained": "Deviance explained",
+        } | means
+    return {
+        "r_squared": "R squared",
+        "rmse": "Root mean squared error",
+        "mean_absolute_error": "Mean absolute error",
+    } | means
 
 
 def performance_section(judged: Sequence[Population]) -> Section:
     if not judged:
         needs = Text(f"Not measured: that needs {FEWEST_ROWS} rows or more, with their target.")
-        return Section("performance", "Performance", [needs], findings=[("Performance", Cell("Not measured", "caution"))])
+        return Section(
+            "performance", "Performance", [needs], findings=[("Performance", Cell("Not measured", "caution"))]
+        )
     best, kind = judged[-1], judged[-1].figures.context.kind
     names = measure_names(best.model, kind)
-    blocks: list[Block] = [Text("Each figure is followed by its 95% interval, where it has one.")]
+    blocks: list[Block] = []
     if not best.is_independent:
-        blocks.insert(0, Text(f"No figure here is known to be from held-out rows. {best.meaning}", "caution"))
+        blocks.append(Text(f"No figure here is known to be from held-out rows. {best.meaning}", "caution"))
     elif best.role == "cross_validated":
-        blocks.insert(0, Text(best.meaning, "plain"))
-    rows: list[list[str | Cell]] = [["Rows", *(count(rows.figures.get("rows_with_outcome").value) for rows in judged)]]
-    rows += [[name, *(ranged(rows.figures.get(measure), number) for rows in judged)] for measure, name in names.items()]
-    blocks.append(Table(["Measure", *(population.name for population in judged)], rows))
+        blocks.append(Text(best.meaning, "plain"))
+    rows: list[list[str | Cell]] = [["Rows"], *([name] for name in names.values())]
+    for population in judged:
+        rows[0] += [count(population.figures.get("rows_with_outcome").value), ""]
+        for row, measure in zip(rows[1:], names, strict=True):
+            cell = ranged(population.figures.get(measure), number)
+            row += [cell.text, Cell("", aside=cell.aside)]
+    blocks.append(
+        Table(["Measure", *(name for population in judged for name in (population.name, "95% interval"))], rows)
+    )
     charts = [calibration_chart(judged), *([ranking_chart(judged)] if kind in ("binary", "rate") else [])]
     blocks += [Charts([Svg(chart) for chart in charts]), *calibration_sections(best, ["decile"])]
     if kind == "classes":
@@ -95,14 +123,22 @@ def groups_section(population: Population | None) -> Section | None:
     headline, name = next(iter(measure_names(population.model, figures.context.kind).items()))
     columns = {"Rows": "rows", "With an outcome": "rows_with_outcome", name.split(" of ")[0]: headline}
     columns |= {"Actual / expected": "actual_over_expected", "Score PSI": "psi", "Unknown inputs": "unknown_share"}
+    if figures.get("rows_with_outcome").value == figures.get("rows").value:
+        del columns["With an outcome"]
     columns |= {"Approved": "approval_rate", "Gini less the baseline's": "gini_difference"}
-    known = {title: m for title, m in columns.items() if any(figures.get(m, group).value >= -np.inf for group in figures.groups)}
+    known = {
+        title: m
+        for title, m in columns.items()
+        if any(figures.get(m, group).value >= -np.inf for group in figures.groups)
+    }
     rows: list[list[str | Cell]] = [
         [group, *(_group_cell(figures, measure, group) for measure in known.values())]
         for group in (*figures.groups[1:], "all")
     ]
     by = figures.context.by or ""
-    charts = [Svg(chart) for chart in [group_chart(figures, "psi", "Score PSI", 0.1)] if chart and figures.context.by_period]
+    charts = [
+        Svg(chart) for chart in [group_chart(figures, "psi", "Score PSI", 0.1)] if chart and figures.context.by_period
+    ]
     return Section("groups", f"By {by}", [Table([by, *known], rows), Charts(charts)], population.name)
 
 

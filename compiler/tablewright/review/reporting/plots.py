@@ -35,7 +35,10 @@ def series(means: Mapping[str, tuple[Floats, str]], joined: Sequence[bool] | boo
     lines = []
     for name, (values, colour) in means.items():
         places = np.arange(0.5, len(values))
-        lines += [Line(places, np.where(joined, values, np.nan), colour, name), Line(places, values, colour, style="dots")]
+        lines += [
+            Line(places, np.where(joined, values, np.nan), colour, name),
+            Line(places, values, colour, style="dots"),
+        ]
     return lines
 
 
@@ -54,7 +57,9 @@ def ranking_chart(judged: Sequence[Population]) -> Chart:
     lines = [guide([0, 1], [0, 1])]
     for population, colour in _coloured(judged):
         points = population.figures.rows("curve")
-        lines.append(Line(*(np.nan_to_num(column(points, name)) for name in ("others", "events")), colour, population.name))
+        lines.append(
+            Line(*(np.nan_to_num(column(points, name)) for name in ("others", "events")), colour, population.name)
+        )
     names = ("Share of goods declined", "Share of bads declined", "ROC curve")
     if judged[-1].figures.context.kind != "binary":
         names = ("Share of the population, highest prediction first", "Share of the outcome", "Lorenz curve")
@@ -69,12 +74,17 @@ def outcome_chart(population: Population, feature: str, is_ordered: bool) -> Cha
     bands = population.figures.rows("calibration", by="band", feature=feature)
     names, actual, expected = [band["band"] for band in bands], column(bands, "actual"), column(bands, "expected")
     joined = [is_ordered and not name.startswith(("missing", "code")) for name in names]
-    y, places = Ruler.spanning(outcome_name(population.figures), np.append(actual, expected)), np.arange(0.5, len(bands))
+    y, places = (
+        Ruler.spanning(outcome_name(population.figures), np.append(actual, expected)),
+        np.arange(0.5, len(bands)),
+    )
     low, high = (np.clip(expected + sign * column(bands, "chance"), y.low, y.high) for sign in (-1, 1))
     chance = Boxes(places - 0.2, places + 0.2, low, high, LIGHT_BLUE, "95% range of chance")
     y, bars = with_support(y, np.nan_to_num(column(bands, "share")), "rows")
     lines = series({"Actual": (actual, ORANGE), "Expected": (expected, BLUE)}, joined)
-    return Chart(f"Actual against expected: {population.name.lower()}", names_ruler(feature, names), y, lines, [chance, bars])
+    return Chart(
+        f"Actual against expected: {population.name.lower()}", names_ruler(feature, names), y, lines, [chance, bars]
+    )
 
 
 def group_chart(figures: Evaluation, measure: str, title: str, against: float | str) -> Chart | None:
@@ -91,9 +101,17 @@ def group_chart(figures: Evaluation, measure: str, title: str, against: float | 
         others, guides = np.array([against]), [guide([0, len(groups)], [against] * 2)]
     reach = np.nanmedian(np.append(high - low, 0))  # a thin group's interval is cut off, or it would flatten the rest
     y = Ruler.spanning(title, np.concatenate([np.fmax(low, value - reach), np.fmin(high, value + reach), others]))
-    intervals = Boxes(places - 0.15, places + 0.15, low.clip(y.low), high.clip(None, y.high), LIGHT_BLUE, "95% interval")
+    intervals = Boxes(
+        places - 0.15, places + 0.15, low.clip(y.low), high.clip(None, y.high), LIGHT_BLUE, "95% interval"
+    )
     by = figures.context.by or ""
-    return Chart(f"{title} by {by}", names_ruler(by, groups), y, [*guides, *series({"Measured": (value, BLUE)}, is_period)], [intervals])
+    return Chart(
+        f"{title} by {by}",
+        names_ruler(by, groups),
+        y,
+        [*guides, *series({"Measured": (value, BLUE)}, is_period)],
+        [intervals],
+    )
 
 
 def _coloured(judged: Sequence[Population]) -> list[tuple[Population, str]]:

@@ -43,6 +43,7 @@ class Population:
     figures: Evaluation
     sample: Sample | None = None  # without its target; None where only the figures were given
     is_reference: bool = False
+    fitted: Sample | None = None  # the reference rows of a card or a plan with their target, for its bands' intervals
 
     @property
     def name(self) -> str:
@@ -94,11 +95,16 @@ def populations_of(
         if base and model.score_spread is None:
             asked = {"reference": base} | asked
         figures = evaluate(model, X, y, sample_weight=weights, exposure=exposure, **asked)
-        found.append(Population(model, role, figures, sample, is_reference))
+        fitted, is_complete = None, figures.get("rows_with_outcome").value == len(sample)
+        if is_reference and is_complete and (model.card or model.record.filed):
+            fitted = rows_in_memory(model, X, y, weights, exposure, **reading)
+        found.append(Population(model, role, figures, sample, is_reference, fitted))
     if evaluation is not None:
         if not isinstance(evaluation, Evaluation) or evaluation.context.model != model.hash:
             raise TablewrightError("evaluation is not a result of tw.evaluate for this model. Evaluate this one.")
-        found.append(Population(model, "cross_validated" if evaluation.context.cross_validation else "evaluated", evaluation))
+        found.append(
+            Population(model, "cross_validated" if evaluation.context.cross_validation else "evaluated", evaluation)
+        )
     return found
 
 

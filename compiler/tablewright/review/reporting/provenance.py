@@ -8,7 +8,18 @@ from pathlib import PurePath
 
 from tablewright import __version__
 from tablewright.monotone import check_monotone, check_sum
-from tablewright.review.reporting.page import NO_FIGURE, Block, Cell, Section, Table, Text, Tone, counted
+from tablewright.review.reporting.page import (
+    NO_FIGURE,
+    Block,
+    Cell,
+    Section,
+    Table,
+    Text,
+    Tone,
+    count,
+    counted,
+    percent,
+)
 from tablewright.review.reporting.populations import Population
 from tablewright.verification import Verification
 from tablewright_runtime.errors import TablewrightError
@@ -38,28 +49,25 @@ def model_section(model: Model, populations: Sequence[Population]) -> Section:
         facts.append(("Unknown inputs", rule))
     if record.parent:
         facts.append(("An approximation of" if record.approximation else "Derived from", ", ".join(record.parents)))
+    if record.note and not record.approximation:
+        facts.append(("What changed", record.note))
     if record.approximation:
         cost = record.note or "It differs from its parent by a lossy step."
         findings.append(("Approximation", Cell(cost, "caution")))
     blocks: list[Block] = [Table([], facts, 2), _tables(model)]
-    rows: list[list[str | Cell]] = [[own.badge, own.meaning, f"{len(own.sample):,}"] for own in populations]
-    about = (
-        Table(["Set", "What is known of it", "Rows"], rows, 2)
-        if rows
-        else Text(f"No set of {FEWEST_ROWS} rows or more was given.")
-    )
-    notes = [Text(note) for note in map(_unknown_note, populations) if note]
-    blocks.append(Section("rows", "The rows in this report", [about, *notes]))
+    rows: list[list[str | Cell]] = [
+        [
+            rows.badge,
+            rows.meaning,
+            count(rows.figures.get("rows").value),
+            percent(rows.figures.get("unknown_share").value),
+        ]
+        for rows in populations
+    ]
+    header = ["Set", "What is known of it", "Rows", "With an unknown input"]
+    about = Table(header, rows, 2) if rows else Text(f"No set of {FEWEST_ROWS} rows or more was given.")
+    blocks.append(Section("rows", "The rows in this report", [about]))
     return Section("model", "The model", blocks, findings=findings)
-
-
-def _unknown_note(population: Population) -> str | None:
-    model = population.model
-    count = int((model.evaluate(model.output("unknowns"), population.sample.rows) > 0).sum())
-    if not count or model.record.unknown is None:
-        return None
-    how_many = f"{count:,}" if count >= FEWEST_ROWS else f"under {FEWEST_ROWS}"
-    return f"{population.name}: {how_many} have an input that is unknown to the model."
 
 
 def settings_section(model: Model) -> Section:
@@ -76,8 +84,8 @@ def constraints_section(model: Model) -> Section:
     finding = Cell("None recorded", "plain")
     if verdicts:
         rows: list[list[str | Cell]] = [
-            [own.feature, "never falls" if own.direction > 0 else "never rises", _status(own.status)]
-            for own in verdicts
+            [verdict.feature, "never falls" if verdict.direction > 0 else "never rises", _status(verdict.status)]
+            for verdict in verdicts
         ]
         method = (
             "Checked for this report on the tables themselves, for every value of the other features. "
@@ -97,9 +105,9 @@ def constraints_section(model: Model) -> Section:
             )
             verdicts = [after if before.proved else before for before, after in zip(verdicts, rounded, strict=True)]
         blocks = [Text(method), Table(header, rows, len(header))]
-        finding = _tally([own.status for own in verdicts], "proved", "constraint")
+        finding = _tally([verdict.status for verdict in verdicts], "proved", "constraint")
     if allowed is not None:
-        sets = "; ".join(", ".join(own) for own in allowed if len(own) > 1)
+        sets = "; ".join(", ".join(names) for names in allowed if len(names) > 1)
         blocks.append(
             Text(f"Features may interact only within these sets: {sets}." if sets else "No features may interact.")
         )
@@ -112,24 +120,24 @@ def verification_section(model: Model, verifications: Sequence[Verification]) ->
         return Section("verification", "Verification", [needs], findings=[("Exports", Cell("Not verified", "plain"))])
     rows: list[list[str | Cell]] = []
     details: list[Block] = []
-    for own in verifications:
-        if not isinstance(own, Verification):
-            raise TablewrightError(f"verifications holds a {type(own).__name__}. Pass the results of tw.verify.")
-        name = PurePath(own.artifact).name
-        if own.model_hash != model.hash:
+    for result in verifications:
+        if not isinstance(result, Verification):
+            raise TablewrightError(f"verifications holds a {type(result).__name__}. Pass the results of tw.verify.")
+        name = PurePath(result.artifact).name
+        if result.model_hash != model.hash:
             raise TablewrightError(f"{name} was verified against another model. Verify it against this one.")
-        counts = (f"{count:,}" for count in (own.data_rows, own.generated_rows, own.disagreeing_rows))
-        error = NO_FIGURE if own.max_error is None else f"{own.max_error:.1e}"
-        rows.append([name, _status(own.status), ", ".join(own.outputs), *counts, error])
-        facts = [("Checked", own.checked_at), ("Reached", str(own.coverage))]
-        facts.append(("Run with", ", ".join(f"{tool} {number}" for tool, number in own.versions.items())))
-        facts += [(f"SHA-256 of {file}", digest) for file, digest in own.file_hashes.items()]
-        if own.problem:  # its text may quote a row, a label or a database's address
+        counts = (f"{rows:,}" for rows in (result.data_rows, result.generated_rows, result.disagreeing_rows))
+        error = NO_FIGURE if result.max_error is None else f"{result.max_error:.1e}"
+        rows.append([name, _status(result.status), ", ".join(result.outputs), *counts, error])
+        facts = [("Checked", result.checked_at), ("Reached", str(result.coverage))]
+        facts.append(("Run with", ", ".join(f"{tool} {number}" for tool, number in result.versions.items())))
+        facts += [(f"SHA-256 of {file}", digest) for file, digest in result.file_hashes.items()]
+        if result.problem:  # its text may quote a row, a label or a database's address
             facts.append(("Problem", "It gave no results to compare. Run tablewright verify for the cause."))
         details.append(Table([], facts, 2, f"Hashes, coverage and versions of {name}"))
     header = ["File", "Result", "Outputs", "Data rows", "Generated rows", "Disagreeing", "Largest error"]
     method = f"Each file was run and compared with the model. They agree when |a - b| ≤ {AGREEMENT:.0e} (1 + |b|)."
-    finding = _tally([own.status for own in verifications], "passed", "file")
+    finding = _tally([result.status for result in verifications], "passed", "file")
     blocks = [Text(method), Table(header, rows, 3), *details]
     return Section("verification", "Verification", blocks, findings=[("Exports", finding)])
 
@@ -140,7 +148,7 @@ def _tables(model: Model) -> Table:
         cells["Trees" if table.kind == "tree" else f"Grids of {counted(len(table.features), 'feature')}"].append(
             table.cells
         )
-    rows = [[kind, f"{len(own):,}", f"{sum(own):,}", f"{max(own):,}"] for kind, own in cells.items()]
+    rows = [[kind, f"{len(sizes):,}", f"{sum(sizes):,}", f"{max(sizes):,}"] for kind, sizes in cells.items()]
     return Table(["Stored as", "Tables", "Cells", "Largest"], rows)
 
 
@@ -149,6 +157,6 @@ def _status(status: str) -> Cell:
 
 
 def _tally(statuses: list[str], wanted: str, noun: str) -> Cell:
-    others = [f"{statuses.count(own):,} {own}" for own in sorted(set(statuses) - {wanted})]
+    others = [f"{statuses.count(status):,} {status}" for status in sorted(set(statuses) - {wanted})]
     tone: Tone = "bad" if "bad" in map(_TONES.get, statuses) else "caution" if others else "good"
     return Cell("; ".join([f"{statuses.count(wanted):,} of {counted(len(statuses), noun)} {wanted}", *others]), tone)

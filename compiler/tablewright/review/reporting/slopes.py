@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def directrs_section(outlook: Outlook, fitted: "DirectRS | None") -> Section | None:
     model = outlook.model
-    if fitted is None and not model.sums.slopes and "directrs_step" not in model.record.settings:
+    if fitted is None and not model.sums.slopes and model.record.step != "DirectRS":
         return None
     n_sloped = len({column for _, column in model.sums.slopes})
     blocks: list[Block] = [

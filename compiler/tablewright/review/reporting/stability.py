@@ -22,7 +22,9 @@ def largest_shifts(figures: Evaluation) -> list[Shift]:
     """Of the score and of each feature, over all rows and in any period, from the largest down."""
     groups = figures.groups if figures.context.by_period else ["all"]
     shifts = [Shift(figures.get("psi", group).value, None, group) for group in groups]
-    shifts += [Shift(row["psi"], row["feature"], row["group"]) for row in figures.rows("drift") if row["group"] in groups]
+    shifts += [
+        Shift(row["psi"], row["feature"], row["group"]) for row in figures.rows("drift") if row["group"] in groups
+    ]
     largest: dict[str | None, Shift] = {}
     for shift in sorted((shift for shift in shifts if shift.psi >= 0), key=lambda shift: -shift.psi):
         largest.setdefault(shift.feature, shift)
@@ -40,12 +42,28 @@ def stability_section(population: Population | None) -> Section:
     for _, feature, _ in sorted(shifts, key=lambda shift: shift.feature is not None):
         row: list[str | Cell] = ["The score" if feature is None else feature]
         for group in (*periods, "all"):
-            psi = figures.get("psi", group).value if feature is None else drift.get((feature, group), {}).get("psi", np.nan)
+            psi = (
+                figures.get("psi", group).value
+                if feature is None
+                else drift.get((feature, group), {}).get("psi", np.nan)
+            )
             row.append(psi_cell(figures, feature, group, psi))
         latest = drift.get((feature, last), {})
-        rows.append([*row, fixed(1 if unit == "points" else 3, "+")(latest.get(unit, np.nan)), percent(latest.get("unknown_share", np.nan))])
+        rows.append(
+            [
+                *row,
+                fixed(1 if unit == "points" else 3, "+")(latest.get(unit, np.nan)),
+                percent(latest.get("unknown_share", np.nan)),
+            ]
+        )
     when = f", {last}" * bool(periods)
-    header = ["PSI of", *periods, "All rows", f"Shift in {'points' if unit == 'points' else 'raw score'}{when}", f"Unknown{when}"]
+    header = [
+        "PSI of",
+        *periods,
+        "All rows",
+        f"Shift in {'points' if unit == 'points' else 'raw score'}{when}",
+        f"Unknown{when}",
+    ]
     method = (
         f"The population stability index (PSI) against the reference. By custom, {_MODERATE} is a moderate shift and "
         f"{_LARGE} a large one; a figure is marked if it raised an alert. A feature's shift is what its "
@@ -74,7 +92,13 @@ def psi_cell(figures: Evaluation, feature: str | None, group: str, psi: float) -
 
 def _by_band(figures: Evaluation, place: int, shift: Shift) -> Section:
     rows = [
-        [band["band"], percent(band["reference_share"]), percent(band["share"]), count(band["rows"]), fixed(3)(band["psi"])]
+        [
+            band["band"],
+            percent(band["reference_share"]),
+            percent(band["share"]),
+            count(band["rows"]),
+            fixed(3)(band["psi"]),
+        ]
         for band in figures.rows("drift_bands", group=shift.group, feature=shift.feature)
     ]
     table = Table(["Band", "Share of the reference", "Share now", "Rows", "Part of the PSI"], rows)
