@@ -44,6 +44,10 @@ class Page(HTMLParser):
     def text(self):
         return self.texts["summary"]
 
+    @property
+    def classes(self):
+        return {word for name, value in self.attributes if name == "class" for word in value.split()}
+
     def table(self, section):
         """The rest of each row, by its first cell."""
         return {row[0]: row[1:] for row in self.rows[section]}

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
+import pandas as pd
 import pytest
 
 import tablewright as tw
+from report_pages import Page
 from tablewright.data.objective_choice import choose_objective
 from tablewright.deployment.building import FILES
 
@@ -121,3 +123,27 @@ RNG = np.random.default_rng(0)
 )
 def test_the_objective_follows_from_the_target(y, has_exposure, objective):
     assert choose_objective(y, has_exposure).objective == objective
+
+
+def test_build_shows_cross_validated_figures_that_copies_cannot_flatter(tmp_path, cli):
+    rng = np.random.default_rng(0)
+    noise = pd.DataFrame(rng.normal(size=(400, 4)).round(4)).add_prefix("x").assign(y=rng.choice(["a", "b"], 400))
+    pd.concat([noise] * 3).to_csv(tmp_path / "noise.csv", index=False)
+    overfitting = ("--no-early-stopping", "--n-estimators", 60, "--learning-rate", 0.5, "--engine", "xgboost")
+    done = cli("build", tmp_path / "noise.csv", "--target", "y", *overfitting, "--cv", 3, "-o", tmp_path / "out")
+    assert done.code == 0 and "Cross-validated on 400 rows" in done.out and "That took" in done.out
+    table = Page((tmp_path / "out" / "report.html").read_text(encoding="utf-8")).table("performance")
+    assert table["Measure"][::2] == ["Training rows", "Cross-validated rows"]
+    assert float(table["Gini"][0]) > 0.7 and abs(float(table["Gini"][2])) < 0.15
+    assert tw.load(tmp_path / "out" / "model.json").record.training_rows[0].count == 1200
+
+
+def test_an_estimator_is_cross_validated_on_its_own_rows_with_its_exposure(tmp_path):
+    data = pd.read_csv(Path(__file__).parents[2] / "fixtures" / "motor_policies.csv")[:1500]
+    X = data.drop(columns=["policy_id", "claims", "exposure"])
+    estimator = tw.TableRegressor("poisson", n_estimators=10, n_jobs=1).fit(
+        X, data["claims"], exposure=data["exposure"]
+    )
+    tw.build(estimator, tmp_path, data, target="claims", exposure="exposure", cv=2)
+    table = Page((tmp_path / "report.html").read_text(encoding="utf-8")).table("performance")
+    assert table["Measure"][2] == "Cross-validated rows" and table["Mean actual"][0] == table["Mean actual"][2]

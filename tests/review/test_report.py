@@ -36,7 +36,7 @@ def model(loans):
     return tw.TableClassifier(n_jobs=1, **options).fit(*loans[0]).model_
 
 
-def figures(page, section="performance", column=-1):
+def figures(page, section="performance", column=-2):
     return {name: row[column].replace(",", "") for name, row in page.table(section).items()}
 
 
@@ -66,7 +66,7 @@ def test_a_rate_is_judged_with_its_exposure_and_drawn_as_relativities(tmp_path):
     explained = 1 - deviance / metrics.mean_poisson_deviance(y, exposure * y.sum() / exposure.sum())
     expected = {"Mean Poisson deviance": deviance, "Deviance explained": explained}
     assert_figures(page, expected | {"Mean actual": y.sum() / exposure.sum()})
-    assert page.table("performance")["Measure"] == ["Training rows"]
+    assert page.table("performance")["Measure"][::2] == ["Training rows"]
     assert page.table("feature-0")["Band"] == ["Relativity", "Share"]
 
 
@@ -90,7 +90,7 @@ def test_rows_are_called_held_out_only_when_they_are_said_to_be(tmp_path, model,
     (X, y), unseen = loans
 
     def headings(*rows, **options):
-        return report_of(tmp_path, model, *rows, **options).table("performance")["Measure"]
+        return report_of(tmp_path, model, *rows, **options).table("performance")["Measure"][::2]
 
     assert headings(X, y) == headings(X[::-1], y[::-1]) == ["Training rows"]
     assert headings(X[:2999], y[:2999]) == headings(*unseen) == [UNKNOWN]
@@ -100,7 +100,7 @@ def test_rows_are_called_held_out_only_when_they_are_said_to_be(tmp_path, model,
     assert page.table("summary")["Performance"][0].endswith("on training rows")
     assert "Actual against expected: training rows" in page.captions
     page = report_of(tmp_path, model.with_reference(unseen[0]), *unseen)
-    assert page.table("performance")["Measure"] == ["Reference rows, not known to be held out"]
+    assert page.table("performance")["Measure"][::2] == ["Reference rows, not known to be held out"]
 
 
 def test_training_rows_are_refused_as_held_out(tmp_path, model, loans):
@@ -124,8 +124,8 @@ def test_stability_and_effects_by_hand(tmp_path):
 
     model = one_table_model([0, 1, 5], Record(objective="", source="")).with_reference(rows([51, 30, 19]))
     page = report_of(tmp_path, model, rows([19, 30, 51]))
-    assert figures(page, "stability")["x"] == f"{0.64 * np.log(51 / 19):.3f}"
-    assert figures(page, "stability")["kind"] == "0.000"
+    assert figures(page, "stability", 0)["x"] == f"{0.64 * np.log(51 / 19):.3f}"
+    assert figures(page, "stability", 0)["kind"] == "0.000"
     assert page.rows["feature-0"][2:] == [
         ["< 1", "-1.250", "51.0%"],
         ["[1, 2)", "-0.2500", "30.0%"],
@@ -198,7 +198,7 @@ def test_reason_frequencies_are_of_the_declined(tmp_path, model, loans):
     page, declined = report_of(tmp_path, card, X, y), card.points(X) < 530
     given = card.reasons(X)[declined] == "R1: Income <low>"
     assert page.table("reasons")["R1: Income <low>"] == [f"{given[:, 0].mean():.1%}", f"{given.any(axis=1).mean():.1%}"]
-    assert f"{declined.mean():.1%}" in page.table("summary")["Scorecard"][0]
+    assert f"approves {1 - declined.mean():.1%}" in page.table("summary")["Cut-off"][0]
     assert page.table("monotonicity")["income"] == ["never rises", "proved", "proved"]
     assert page.table("importance")["income"][0] == "rises"  # in points, which fall as the risk rises
     assert "R1: Income <low>" in report_of(tmp_path, card).texts["scorecard"]
@@ -272,8 +272,38 @@ def test_the_command(tmp_path, cli, model, loans):
     sets = ("--data", tmp_path / "train.csv", "--held-out", tmp_path / "test.csv", "--target", "default")
     assert cli("report", path, *sets, "--verify", artifact, "-o", output).code == 0
     page = Page(output.read_text(encoding="utf-8"))
-    assert page.table("performance")["Measure"] == ["Training rows", "Held-out rows"]
+    assert page.table("performance")["Measure"][::2] == ["Training rows", "Held-out rows"]
     assert page.table("verification")["model.onnx"][0] == "passed"
     assert str(tmp_path) not in page.html
     assert cli("report", path, "-o", path).code == 1 and tw.load(path).hash == model.hash
     assert "--data" in cli("report", path, "--target", "default", "-o", output).err
+
+
+def test_the_first_screen_of_a_failing_model_leads_with_its_alerts(tmp_path, model, loans):
+    X, y = loans[1]
+    months = np.where(np.arange(len(y)) < 500, "2024-01", "2024-02")
+    worse = np.maximum(y, (months == "2024-02") * (np.random.default_rng(0).random(len(y)) < 0.3))
+    healthy, failing = (report_of(tmp_path, model, held_out=(X, outcomes), by=months) for outcomes in (y, worse))
+    assert "No alerts on 1,000 held-out rows." in healthy.text and "bad" not in healthy.classes
+    alerts = tw.evaluate(model, X, worse, by=months).alerts
+    assert alerts and all(failing.text.index(alert) < failing.text.index("How good?") for alert in alerts)
+    assert {"Gini by group", "Actual / expected by group"} <= set(failing.captions[:2])
+    assert "Only other rows can test it" in report_of(tmp_path, model, *loans[0]).text
+
+
+def test_a_card_comes_next_with_the_points_that_are_filed(tmp_path, loans):
+    X, y = loans[0]
+    card = tw.scorecard(tw.TableClassifier(rules="scorecard", n_jobs=1).fit(X, y), X, integer=True, cutoff=530)
+    page = report_of(tmp_path, card, X, y, by="home", baseline=card.points(X) // 20)
+    assert list(page.rows)[:3] == ["summary", "deployed", "performance"]
+    filed = [[band["band"], f"{band['share']:.1%}", f"{band['points']:z.0f}"] for band in tw.bands(card, X).to_pylist()]
+    assert [row for row in page.rows["deployed"] if row[-1] != "Points"] == filed
+    assert page.table("performance")["Measure"][0] == "Training rows"
+    assert {"baseline", "swap-set", "cutoff", "fairness", "groups"} <= page.rows.keys()
+
+
+def test_an_evaluation_is_drawn_as_it_stands_and_only_for_its_model(tmp_path, model, loans):
+    result = tw.evaluate(model, *loans[1])
+    assert_figures(report_of(tmp_path, model, evaluation=result), {"Gini": result.get("gini").value})
+    with pytest.raises(tw.TablewrightError, match="for this model"):
+        report_of(tmp_path, model.with_reference(loans[1][0]), evaluation=result)

@@ -52,7 +52,7 @@ def report(
     Args:
         model: A model, a fitted estimator of ours or DirectRS, or the path of a model file.
         path: The HTML file to write.
-        data: Any rows, or the path of a data file. They are marked as training rows, or else as not known to be held out.
+        data: Any rows, or a data file. They are marked as training rows, or else as not known to be held out.
         target: A value for each row of `data`, or the name of one of its columns.
         exposure: Likewise.
         sample_weight: Likewise.
