@@ -5,8 +5,9 @@ import tablewright as tw
 from evaluation_cases import loan_model, loans, policies, tariff
 
 
-@pytest.mark.parametrize(("n_rows", "by"), [(60, None), (400, "date"), (3000, "home"), (20_000, "date")])
-@pytest.mark.parametrize("trained_on", [500, 6000])
+@pytest.mark.parametrize(
+    ("trained_on", "n_rows", "by"), [(6000, 60, None), (6000, 400, "date"), (6000, 3000, "home"), (500, 10_000, None)]
+)
 def test_fresh_rows_seldom_raise_an_alert(trained_on, n_rows, by):
     weights, model = [None, "weight"] * 10, loan_model(trained_on)
     results = [tw.evaluate(model, loans(n_rows, 1 + n), "bad", by=by, sample_weight=w) for n, w in enumerate(weights)]

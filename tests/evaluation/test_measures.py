@@ -64,7 +64,7 @@ def test_weighted_intervals_are_as_wide_as_the_spread_over_samples():
     model, book = loan_model(), loans(120_000, 3).assign(part=np.arange(120_000) % 100)
     book["weight"] *= 1 + 2 * (book["bad"] == 0)
     result = tw.evaluate(model, book, "bad", sample_weight="weight", by=book["part"].astype(str))
-    for measure in ("gini", "ks", "deviance", "actual"):
+    for measure in ("gini", "ks", "deviance", "actual", "actual_over_expected"):
         whole, parts = result.get(measure).value, np.array([result.get(measure, g) for g in result.groups[1:]])
         assert np.mean((parts[:, 1] <= whole) & (whole <= parts[:, 2])) >= 0.88, measure
         assert 0.75 < np.mean(parts[:, 2] - parts[:, 1]) / (3.92 * parts[:, 0].std()) < 1.4, measure

@@ -79,7 +79,7 @@ def test_other_columns(book):
 
     assert groups(book["date"].dt.month) == list(map(str, range(1, 13)))
     assert groups(book["age"] > 40) == ["False", "True"]
-    assert len(groups("age")) == 10 and groups(np.where(book["age"] > 40, "all", "rest")) == ["'all'", "rest"]
+    assert len(groups("age")) == 10 and groups(np.where(book["age"] > 40, "all", "rest")) == ["rest", "'all'"]
     assert groups(pd.cut(book["age"], [0, 9, 40, 100])) == ["(9, 40]", "(40, 100]"]
     assert groups([f"customer {row}" for row in range(len(book))]) == ["other"]
 

@@ -15,7 +15,14 @@ from tablewright.review.evaluation.price_changes import PriceChanges
 from tablewright.review.evaluation.result import Row
 from tablewright.review.evaluation.scoring import Scored, Subject
 from tablewright.review.evaluation.sources import Part
-from tablewright.review.evaluation.statistics import Estimate, Ranked, band_starts, mean, mean_addends, share
+from tablewright.review.evaluation.statistics import (
+    Estimate,
+    Ranked,
+    band_starts,
+    event_rate,
+    mean,
+    mean_addends,
+)
 from tablewright.review.evaluation.sums import Cells, Moments, Sums, totals
 from tablewright.review.evaluation.tally import Group, Ladder, Plan
 from tablewright_runtime.arrays import Floats
@@ -252,7 +259,7 @@ def swap_rows(sums: Sums) -> Iterator[Row]:
         if not 0 < moments.rows < FEWEST_ROWS:
             row |= {"rows": round(float(moments.rows)), "share": moments.amount / sums["swaps"][:, 1].sum()}
         if moments.judged_rows >= FEWEST_ROWS:
-            rate = share(float(moments.actual), float(moments.judged), float(moments.judged_squares))
+            rate = event_rate(moments)
             row |= dict(zip(("bad_rate", "low", "high"), rate, strict=True))
         yield row
 

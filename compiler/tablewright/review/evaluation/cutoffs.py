@@ -9,7 +9,7 @@ import numpy as np
 
 from tablewright.review.evaluation.result import Row
 from tablewright.review.evaluation.scoring import Subject
-from tablewright.review.evaluation.statistics import Estimate, band_starts, share
+from tablewright.review.evaluation.statistics import Estimate, band_starts, event_rate, share
 from tablewright.review.evaluation.sums import Moments, Sums
 from tablewright.review.evaluation.tally import Group, Ladder
 from tablewright_runtime.arrays import Floats
@@ -98,11 +98,9 @@ def approved_sums(ladder: Ladder, decision: Decision) -> Moments:
 
 def decision_measures(group: Group, decision: Decision) -> dict[str, Estimate]:
     total, accepts = group.by_safety.total, approved_sums(group.by_safety, decision)
-    measures = {"approval_rate": share(float(accepts.amount), float(total.amount), float(total.amount_squares))}
+    measures = {"approval_rate": share(accepts.amount, accepts.amount_squares, total.amount, total.amount_squares)}
     if accepts.judged_rows >= FEWEST_ROWS:
-        measures["bad_rate_of_accepts"] = share(
-            float(accepts.actual), float(accepts.judged), float(accepts.judged_squares)
-        )
+        measures["bad_rate_of_accepts"] = event_rate(accepts)
     return measures
 
 

@@ -13,6 +13,7 @@ from tablewright.review.evaluation.statistics import (
     Ranked,
     band_starts,
     calibration_test,
+    event_rate,
     level_of,
     mean,
     share,
@@ -35,7 +36,7 @@ def measures_of(subject: Subject, group: Group) -> dict[str, Estimate]:
             measures["mean_points"] = Estimate(
                 float(group.by_safety.scores @ group.by_safety.cells.amount / total.amount)
             )
-    measures["unknown_share"] = share(group["unknown"][1], amount, amount_squares)
+    measures["unknown_share"] = share(group["unknown"][1], group["unknown"][2], amount, amount_squares)
     return measures
 
 
@@ -54,7 +55,7 @@ def _ranking(subject: Subject, group: Group) -> dict[str, Estimate]:
         known = np.array([gini for gini in ginis if not np.isnan(gini.value)] or [Estimate()])
         # The classes' errors are correlated, and the mean of their intervals holds whatever that correlation is.
         gini = Estimate(*known.mean(axis=0).tolist())
-        accuracy = share(float(total.actual), float(total.judged), float(total.judged_squares))
+        accuracy = event_rate(total)
         return {"gini": gini, "auc": gini.times(0.5, 0.5), "accuracy": accuracy}
     is_class = subject.kind == "binary"
     measures = {"gini": (gini := gini_of(group.by_risk, is_class))}
@@ -71,7 +72,7 @@ def _level(subject: Subject, group: Group) -> dict[str, Estimate]:
     ratio = Estimate(*map(float, level[:3]))
     actual = Estimate(float(total.actual / total.judged), *sorted(ratio.times(expected)[1:]))
     if subject.kind in ("binary", "classes"):
-        actual = share(float(total.actual), float(total.judged), float(total.judged_squares))
+        actual = event_rate(total)
     deciles = level_of(Moments.of(decile_sums(group.by_risk)), subject.kind)
     return {
         "actual": actual,

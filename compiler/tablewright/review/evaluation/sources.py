@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from tablewright.datafiles.cells import Batch, ReadOptions
+from tablewright.datafiles.cells import Batch, ReadOptions, any_of
 from tablewright.datafiles.inference import holds_numbers
-from tablewright.datafiles.labels import LabelMatcher, is_missing
+from tablewright.datafiles.labels import DATE, LabelMatcher, is_missing
 from tablewright.datafiles.numbers import NumberReader
 from tablewright.datafiles.reader import DataFile
 from tablewright.review.evaluation.sums import Cells, Sums, added
@@ -137,7 +138,11 @@ class InFile:
             return cells.values
         if self._by_holds_numbers is None:  # the first batch decides for all
             reader = NumberReader(self._options.get("decimal"), missing, {})
-            self._by_holds_numbers = cells.values.null_count < len(cells.values) and holds_numbers(cells, reader)
+            is_blank, has_dates = (
+                not len(cells.values.drop_null()),
+                any_of(pc.match_substring_regex(cells.values, DATE)),
+            )
+            self._by_holds_numbers = not is_blank and not has_dates and holds_numbers(cells, reader)
         if self._by_holds_numbers:
             return self._roles_file.convert(batch, amounts=[name])[name]
         coded = cells.values.dictionary_encode()

@@ -1,6 +1,6 @@
 """Estimates, their 95% intervals and their tests. Each row is one observation, and weights are sampling weights."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.special import chdtrc, gammainc, gammaincc, gammaincinv, stdtr, stdtrit, xlogy
@@ -9,6 +9,7 @@ from tablewright.review.evaluation.sums import Moments
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.record import FEWEST_ROWS
 
+Number: TypeAlias = Floats | float
 Z = 1.959963984540054
 _TAIL = 0.025
 _LEAST_SHARE = 1e-4  # stands in for an empty band
@@ -32,12 +33,23 @@ class Estimate(NamedTuple):
         return Estimate(*(factor * figure + shift for figure in self))
 
 
-def share(part: float, whole: float, whole_squares: float) -> Estimate:
-    """With Wilson's interval, on Kish's effective number of rows."""
-    value, n = np.clip(np.divide(part, whole), 0, 1), np.divide(whole**2, whole_squares)
+def share(part: Number, part_squares: Number, whole: Number, whole_squares: Number) -> Estimate:
+    """From sums of amounts and of their squares. With Wilson's interval, on the effective number of rows."""
+    value, n = np.clip(np.divide(part, whole), 0, 1), whole / _row_weight(part, part_squares, whole, whole_squares)
     middle = (value + Z**2 / (2 * n)) / (1 + Z**2 / n)
     reach = Z * np.sqrt(value * (1 - value) / n + Z**2 / (4 * n**2)) / (1 + Z**2 / n)
     return Estimate(float(value), float(np.clip(middle - reach, 0, value)), float(np.clip(middle + reach, value, 1)))
+
+
+def event_rate(sums: Moments) -> Estimate:
+    return share(sums.actual, sums.actual_products, sums.judged, sums.judged_squares)
+
+
+def _row_weight(part: Number, part_squares: Number, whole: Number, whole_squares: Number) -> Floats:
+    """What one row weighs in the variance of a share. The rarer side counts most, as when the goods were sampled."""
+    value = np.divide(part, whole)
+    mixed = (1 - value) * np.divide(part_squares, part) + value * np.divide(whole_squares - part_squares, whole - part)
+    return np.where((value > 1e-12) & (value < 1 - 1e-12), mixed, np.divide(whole_squares, whole))
 
 
 def mean_addends(weights: Floats, values: Floats) -> list[Floats]:
@@ -125,8 +137,9 @@ def level_of(sums: Moments, kind: str, least_variance: Floats | float = 0.0, inf
     if kind == "rate":
         spread = sums.error_squares - 2 * (ratio - 1) * sums.error_products + (ratio - 1) ** 2 * sums.expected_squares
         unit = np.fmax(unit, np.where(actual > 0, spread / actual, np.where(unit > 0, 0, np.nan)))
-    else:  # a prediction of exactly 1 has no variance
-        unit = np.maximum(unit, 1e-9 * sums.judged_squares / sums.judged)
+    else:  # the floor is for a prediction of exactly 1, which has no variance
+        unit = np.maximum(unit * sums.judged / sums.judged_squares, 1e-9)
+        unit = unit * _row_weight(actual, sums.actual_products, sums.judged, sums.judged_squares)
     unit = inflation * unit
     seen, due = actual / unit, expected / unit
     low = np.where(seen > 0, gammaincinv(seen, _TAIL), 0.0) / due
