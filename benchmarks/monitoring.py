@@ -63,8 +63,8 @@ def speed(data: Path, n_rows: int) -> Result:
     return Result(
         "Monitoring",
         f"CPU seconds for {n_rows:,} rows resampled from taiwan_credit, in twelve months. `evaluate` gives all its "
-        "figures in one call. optbinning's `ScorecardMonitoring` is fitted to each month, on its own card of 12 features. "
-        f"The target is {_LEAST_RATIO}x.",
+        "figures in one call. optbinning's `ScorecardMonitoring` is fitted to each month, on its own card of "
+        f"12 features. The target is {_LEAST_RATIO}x.",
         ["Model", "evaluate", "optbinning", "Ratio", "Target"],
         rows,
     )
@@ -86,9 +86,9 @@ def false_alarms(data: Path, names: list[str], n_runs: int) -> Result:
                 rows.append([name, model_name, *(f"{rate:.1%}" for rate in rates), verdict(max(rates) <= _MOST_FALSE)])
     return Result(
         "False alarms",
-        f"The share of {n_runs} runs with any alert. The runs share four models, each trained on up to 10,000 rows of a "
-        "random half of the data, and draw their rows from the other half. Months are dealt at random, and segments are "
-        f"those of a real column. The target is at most {_MOST_FALSE:.0%}.",
+        f"The share of {n_runs} runs with any alert. The runs share four models, each trained on up to 10,000 rows "
+        "of a random half of the data, and draw their rows from the other half. Months are dealt at random, and "
+        f"segments are those of a real column. The target is at most {_MOST_FALSE:.0%}.",
         ["Data", "Model", "200 rows", "Up to 20,000", "200 by month", "20,000 by month", "20,000 by segment", "Target"],
         rows,
     )

@@ -1,5 +1,6 @@
 """The groups of `by=`: periods, labels, or bands of a number. They are chosen from a first look at that column."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -87,7 +88,7 @@ def grouping_of(counts: Sums, name: str, period: str | None, *, is_feature: bool
         order = names
     else:
         names = _commonest_spellings(labels, sizes, str if typed else label_key)
-        order = sorted(set(names))
+        order = sorted(set(names), key=_natural_order)
     if is_period and len(order) > _MOST_PERIODS:
         raise TablewrightError(f"{name!r} has over {_MOST_PERIODS} periods. Use period='quarter' or 'year'.")
     names, sizes = [*(f"{label!r}" if label == ALL else label for label in names), _MISSING], [*sizes, blanks]
@@ -108,6 +109,11 @@ def _pooled(names: list[str], sizes: list[float], most: int) -> list[str | None]
     kept = {name for name, size in rows.most_common(most) if size >= FEWEST_ROWS}
     rest = _OTHER if sum(size for name, size in rows.items() if name not in kept) >= FEWEST_ROWS else None
     return [name if name in kept else rest for name in names]
+
+
+def _natural_order(label: str) -> list[tuple[str, float]]:
+    """Band 9 comes before band 10."""
+    return [(text, float(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", label)] + [(label, 0)]
 
 
 def _commonest_spellings(labels: list[str], sizes: list[float], key: Callable[[str], str]) -> list[str]:
