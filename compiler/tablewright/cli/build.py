@@ -1,7 +1,7 @@
 """`tablewright build`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option, Typer, echo
 
@@ -21,6 +21,9 @@ from tablewright.cli.training import (
     train,
 )
 from tablewright_runtime.errors import TablewrightError, suggest
+
+if TYPE_CHECKING:
+    from tablewright.datafiles import LabelledRows
 
 
 def register(app: Typer) -> None:
@@ -70,8 +73,10 @@ def build(
         rows = read_training_rows(data, roles, selection, reading, group_by)
         checking, unseen = (read_validation_rows(path, rows, roles, reading) for path in (validation, held_out))
         estimator = training.estimator(rows, roles, constraints)
-        _check_before_training(output_names(outputs), exposure_input, estimator.objective)
+        is_card = estimator.objective == "logistic" and estimator.rules is not None
+        _check_before_training(output_names(outputs), exposure_input, estimator.objective, is_card)
         model, refiner = train(rows, checking, positive, estimator, refining)
+        model = _as_card(model, rows) if is_card else model
         if unseen is None:
             evaluation = cross_validate(model, rows, checking, positive, estimator, refining, cv)
     elif (
@@ -86,7 +91,7 @@ def build(
         model, refiner, checking = tw.load(model_path), None, None
         rows = roles.read(data, reading, model)
         unseen = None if held_out is None else roles.read(held_out, reading, model)
-    describe(model)
+    describe(model, rows if model_path is None else None)
     file = DataFile(data, model.features, **reading.options())
     result = building.build(
         model,
@@ -108,7 +113,20 @@ def build(
     raise Exit(int(result.failed))
 
 
-def _check_before_training(outputs: list[str], exposure_input: str | None, objective: str) -> None:
+def _as_card(model: "tw.Model", rows: "LabelledRows") -> "tw.Model":
+    """On the usual scale. Rounding keeps the trends of one-way tables, so only those get whole points."""
+    record = model.record
+    return tw.scorecard(
+        model,
+        rows.X,
+        bad_class=record.classes[not record.low_is_risky],
+        integer=all(len(table.features) == 1 for table in model.tables) and not model.sums.slopes,
+        sample_weight=rows.sample_weight,
+        unknown=record.unknown,
+    )
+
+
+def _check_before_training(outputs: list[str], exposure_input: str | None, objective: str, is_card: bool) -> None:
     """The exports would refuse these too, but only once the time had been spent and the model lost."""
     from tablewright.data.objectives import Objective
     from tablewright_runtime.model_outputs import OUTPUT_NAMES
@@ -116,7 +134,7 @@ def _check_before_training(outputs: list[str], exposure_input: str | None, objec
     for name in outputs:
         if name not in OUTPUT_NAMES:
             raise TablewrightError(f"There is no output {name!r}. {suggest(name, OUTPUT_NAMES)}")
-        if name in ("points", "reasons", "grade"):
+        if name == "grade" or (name in ("points", "reasons") and not is_card):
             raise TablewrightError(f"Only a scorecard has {name}. Run fit and scorecard, then build with --model.")
     if exposure_input is not None and Objective(objective).link != "log":
         raise TablewrightError(f"--exposure-input multiplies a rate, and {objective} predicts none. Leave it out.")

@@ -84,6 +84,7 @@ class Scored:
     weights: Floats
     exposure: Floats | None
     raw: Floats
+    is_out_of_fold: bool  # the raw scores are those of other fits
 
     @classmethod
     def of(cls, subject: Subject, part: Part, grouping: Grouping) -> Self:
@@ -103,7 +104,7 @@ class Scored:
         if not kept.all():
             rows, groups, y, weights, raw = rows[kept], groups[kept], y[kept], weights[kept], raw[kept]
             exposure = None if exposure is None else exposure[kept]
-        return cls(subject, kept, rows, groups, y, weights, exposure, raw)
+        return cls(subject, kept, rows, groups, y, weights, exposure, raw, part.raw is not None)
 
     @cached_property
     def accepted(self) -> Mask | slice:
@@ -131,6 +132,10 @@ class Scored:
     def safety(self) -> Floats:
         """What a cut-off acts on: a card's points, or else the prediction with its sign turned."""
         model = self.subject.model
+        if model.card and self.is_out_of_fold:
+            scale = model.card.scale
+            points = scale.offset + self.raw[:, 0] * (-scale.factor if scale.bad_is_positive else scale.factor)
+            return np.round(points) if model.card.whole_points else points
         return model.evaluate(model.output("points"), self.rows) if model.card else -self.predicted
 
     @cached_property
