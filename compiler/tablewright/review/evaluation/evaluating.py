@@ -164,6 +164,6 @@ def _checked(whole: Group) -> Group:
             f"{rows:.0f} rows have any weight, and no figure stands for under {FEWEST_ROWS}. Pass more."
         )
     if scored < rows:
-        message = f"Rows that the model refuses count only for drift: {rows - scored:,.0f} of {rows:,.0f}."
-        warnings.warn(message, stacklevel=5)
+        message = f"Rows that the model refuses are left out: {rows - scored:,.0f} of {rows:,.0f}."
+        warnings.warn(f"{message} They still count for the drift of features.", stacklevel=5)
     return whole
