@@ -52,6 +52,14 @@ def test_a_deep_import_becomes_small_grids_that_predict_as_well(loans, simple, t
     assert tw.verify(simple, tmp_path / "model.onnx", X).passed
 
 
+def test_the_plan_is_filed_within_its_cells_and_shows_main_effects(simple):
+    bands, view = tw.bands(simple).to_pandas(), tw.anova(simple)
+    assert len(bands) <= 300
+    for name in (table.features[0] for table in simple.tables if len(table.features) == 1):
+        shown = bands[bands.table == name].value.to_numpy()
+        assert np.isclose(view.term(name).values, shown).any(axis=1).all()
+
+
 def test_it_is_marked_wherever_it_goes(loans, simple, tmp_path):
     simple.save(tmp_path / "model.json")
     loaded = tw.load(tmp_path / "model.json")

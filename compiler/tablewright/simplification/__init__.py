@@ -22,7 +22,7 @@ from tablewright.data.rules import Rules
 from tablewright.data.samples import Sample
 from tablewright.fitting.totals import raw_scores
 from tablewright.monotone import check_monotone
-from tablewright.rating.filing import as_filed
+from tablewright.rating.filing import Filing, as_filed
 from tablewright.simplification.cost import cost_of
 from tablewright.simplification.distillation import distilled
 from tablewright.simplification.ruled import under_rules
@@ -99,9 +99,10 @@ def simplify(
     if limits:
         cost_rows = (checking, target is not None, held_out is not None)
         return _card(parent, data, sample, fitting, cost_rows, has_target, limits, ordered, max_order)
-    simple = (
-        parent if _is_simple(parent, max_order, max_cells) else _refitted(parent, fitting, max_order, max_cells, rng)
-    )
+    if _is_simple(parent, max_order, max_cells):
+        simple = parent.with_encoded_reference(sample.rows, sample.amounts)
+    else:
+        simple = _plan(parent, sample, fitting, max_order, max_cells, rng)
     settings: dict[str, ClassLabel | None] = {
         "simplify_max_order": max_order,
         "simplify_max_cells": max_cells,
@@ -111,7 +112,7 @@ def simplify(
     if parent.card:
         warnings.warn("The simpler model has no points or reasons. Make its scorecard afresh.", stacklevel=2)
     return derive(
-        simple.with_encoded_reference(sample.rows, sample.amounts),
+        simple,
         parent,
         "simplify",
         settings,
@@ -163,6 +164,21 @@ def _split(parent: Model, sample: Sample, seed: int, rng: np.random.Generator) -
 def _is_simple(model: Model, max_order: int, max_cells: int) -> bool:
     small = all(table.kind == "grid" and len(table.features) <= max_order for table in model.tables)
     return small and model.sums.cells <= max_cells and not model.sums.slopes
+
+
+def _plan(
+    parent: Model, sample: Sample, fitting: Sample, max_order: int, max_cells: int, rng: np.random.Generator
+) -> Model:
+    """Filing gives a one-way table the bands of its interactions too, so the fit is repeated until that fits."""
+    budget = max_cells
+    while True:
+        simple = _refitted(parent, fitting, max_order, budget, rng).with_encoded_reference(sample.rows, sample.amounts)
+        if simple.sums.n_outputs > 1:
+            return simple
+        plan = as_filed(simple)
+        if (excess := max(plan.sums.cells, sum(map(len, Filing(plan).tables))) - max_cells) <= 0:
+            return plan
+        budget = max(min(budget, simple.sums.cells) - excess, budget // 2)
 
 
 def _refitted(parent: Model, rows: Sample, max_order: int, max_cells: int, rng: np.random.Generator) -> Model:
