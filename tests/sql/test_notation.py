@@ -60,7 +60,7 @@ def test_other_text_is_an_error(engine, junk):
         bins_of(engine, DOLLARS, "VARCHAR(20)", ["$10", junk])
 
 
-# What DuckDB lacks of each warehouse: its names for types, and SQL Server's ISNULL, which keeps its first type.
+# What DuckDB lacks of each warehouse: its names for types, functions and collations.
 STAND_INS = {
     "bigquery": ("bigquery", {"'FLOAT64'": "'DOUBLE'"}),
     "snowflake": ("snowflake", {"TO_VARIANT(": "("}),

@@ -100,8 +100,11 @@ def scratch_postgres() -> Iterator[str]:
         config = os.environ.get("PG_CONFIG", "pg_config")
         programs = Path(_call([config, "--bindir"], home, "pg_config failed", needs).strip())
         if os.geteuid() == 0:  # the server refuses to run as root
-            shutil.chown(home, "nobody")
-            account = {"user": "nobody", "group": home.stat().st_gid, "extra_groups": []}
+            import pwd
+
+            nobody = pwd.getpwnam("nobody")
+            os.chown(home, nobody.pw_uid, nobody.pw_gid)
+            account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         create = [str(programs / "initdb"), "-D", "data", "-U", "verify", "-A", "trust", "-E", "UTF8", "--locale=C"]
         try:
             _call([*create, "--no-sync"], home, "PostgreSQL did not start", needs, **account)
@@ -133,4 +136,4 @@ def _call(command: list[str], folder: Path, failure: str, needs: str, **options:
             raise NotRun(f"It needs {needs}. Install them.")
         cause = next((line for line in lines if "error" in line.lower()), lines[-1])[:300]
         raise engine_error(f"{failure}: {cause}", cause)
-    return done.stdout.decode(errors="replace")
+    return str(done.stdout, errors="replace")

@@ -53,7 +53,7 @@ class Dialect:
     double_type: str = "DOUBLE"
     integer_type: str = "BIGINT"
     text_type: str = "TEXT"
-    double_literal: str = "{}"
+    double_literal: str | None = None  # a cast from text, where a number with an exponent is no double
     all_digits: bool = False  # the engine's parser can misread the shortest form of a double
     smallest_double: float = 0.0
     infinity: tuple[str, str] | None = ("CAST('-Infinity' AS DOUBLE)", "CAST('Infinity' AS DOUBLE)")
@@ -170,7 +170,7 @@ class Dialect:
         return ",".join(map(repr if self.lists_hold_doubles else self.digits, values))
 
     def double(self, value: float) -> str:
-        return self.double_literal.format(self.digits(value))
+        return self.double_literal.format(repr(float(value))) if self.double_literal else self.digits(value)
 
     def cut(self, value: float) -> str:
         """The right side of `x < value`, moved up to the next number that the engine has."""

@@ -161,7 +161,11 @@ def _statement(request: Request, form: str = "select", name: str = "") -> str:
         return function_script(request, name)
     query = request.query(_DBT_SOURCE if form == "dbt" else request.source_table, view=form != "select")
     view = name if form == "view" else None
-    holes = {"blocks": query.blocks, "select": request.final_select(query), "view": view and request.table(view)}
+    holes: dict[str, Any] = {
+        "blocks": query.blocks,
+        "select": request.final_select(query),
+        "view": view and request.table(view),
+    }
     text = request.render("query", _PURPOSES[form], form, view, **holes).rstrip("\n")
     check_size(text, request.dialect)
     if form != "dbt":
@@ -189,7 +193,7 @@ def _load_script(tables: StoredTables) -> str:
 
 def _stored_query(tables: StoredTables) -> str:
     request, query = tables.request, tables.query
-    holes = {"blocks": query.blocks, "select": request.final_select(query), "view": None}
+    holes: dict[str, Any] = {"blocks": query.blocks, "select": request.final_select(query), "view": None}
     text = request.render("query", "A query on lookup tables", "tables", tables.name, **holes).rstrip("\n")
     check_size(text, request.dialect)
     return text

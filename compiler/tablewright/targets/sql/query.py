@@ -16,7 +16,7 @@ from tablewright.targets.sql.steps import Block, Step, chain
 from tablewright.targets.sql.summing import MOST_SHARED_COLUMNS, SumWriter
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output, with_refusal
-from tablewright_runtime.tables import TableSum, TreeTable
+from tablewright_runtime.tables import TableSum
 
 # Rough sizes, which choose forms that will fit. Only the written text is held against a limit.
 _BYTES_FOR_A_COMPARISON = 100  # of a split on a value, with its leaf
@@ -55,11 +55,6 @@ class QueryBuilder:
         """`source` is SQL, and `keys` are names of its columns."""
         model, dialect, sums = self.model, self.dialect, self._sums
         sources = {column: self._column(model.features[column].name) for column in used_columns(self.outputs)}
-        splits = sum(table.cells - 1 for part in sums for table in part.tables if isinstance(table, TreeTable))
-        if splits > dialect.max_splits:
-            raise TooLarge(
-                f"has {splits:,} splits, and {dialect.title} plans more than {dialect.max_splits:,} too slowly"
-            )
         # Comparing values takes longer constants, and up to four columns for a feature: value, bin and two copies.
         width = 4 * len(sources) + len(keys) + MOST_SHARED_COLUMNS + sum(part.n_outputs for part in sums)
         if width > dialect.max_columns or _BYTES_FOR_A_COMPARISON * numbers_in(sums) > dialect.max_bytes:
@@ -74,6 +69,8 @@ class QueryBuilder:
             binning, writer = binning_steps(model, sources, inputs, arrays), SumWriter(model.features, arrays, steps)
             for part, name in sums.items():
                 layout = self._stored_layout(part) if stored else self._fast_layout(part, dialect)
+                if (splits := sum(table.cells - 1 for table in layout.branched)) > (most := dialect.max_splits):
+                    raise TooLarge(f"has {splits:,} splits, and {dialect.title} plans more than {most:,} too slowly")
                 totals[part] = writer.add(layout, name)
         else:
             lister = PlainWriter(model, dialect, steps)

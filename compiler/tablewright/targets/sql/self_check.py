@@ -75,7 +75,7 @@ def _check(request: Request, tables: str | None) -> str:
     n_rows = min(n_rows, max(_FEWEST_ROWS, _MOST_VALUES // len(rows)))
     while True:
         probes = Block(source, f"{n_rows:,} generated rows, with their results.", _literal_rows(rows, n_rows, engine))
-        holes = {"blocks": [probes, *query.blocks], "select": select, "view": None}
+        holes: dict[str, Any] = {"blocks": [probes, *query.blocks], "select": select, "view": None}
         text = request.render("query", "A self-check that must return no rows", "check", tables, **holes)
         try:
             check_size(text, engine)
@@ -138,5 +138,9 @@ def _failures(request: Request, number: str, expected: Sequence[str], results: S
             agrees = f"ABS({found} - {due}) <= {dialect.double(AGREEMENT)} * (1 + ABS({due}))"
         # NaN, and a NULL on one side, fall to the ELSE.
         failures.append(f"CASE WHEN {agrees} OR {found} IS NULL AND {due} IS NULL THEN 0 ELSE 1 END")
+    if dialect.characters and dialect.text_as_number:
+        # The rows hold numbers only as numbers, so this shows that the engine tells a column of text from them.
+        as_number = dialect.text_as_number.format(x=f"CAST({dialect.string('1.234')} AS {dialect.text_type})")
+        failures.append(f"CASE WHEN {as_number} IS NULL THEN 0 ELSE 1 END")
     listed = ",\n  ".join(shown)
     return f"SELECT\n  {listed}\nFROM {step} AS scored\nWHERE {balanced_sum(failures, dialect.flat_sum)} > 0"

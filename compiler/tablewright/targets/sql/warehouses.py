@@ -102,9 +102,9 @@ SQLSERVER = Dialect(
     text="(CAST({x} AS NVARCHAR(MAX)) + N'.') COLLATE Latin1_General_100_BIN2",
     label="({} + N'.')",
     characters="CAST({x} AS NVARCHAR(MAX)) COLLATE Latin1_General_100_BIN2",
-    # ISNULL gives '00' the column's type, and only text keeps both digits. SQL_VARIANT_PROPERTY refuses long text.
+    # COALESCE gives '00' the column's type, and only text keeps both digits. SQL_VARIANT_PROPERTY refuses long text.
     text_as_number=(
-        "CASE WHEN CAST(ISNULL(NULLIF({x}, {x}), '00') AS NVARCHAR(MAX)) <> N'00' THEN TRY_CAST({x} AS FLOAT) END"
+        "CASE WHEN CAST(COALESCE(NULLIF({x}, {x}), '00') AS NVARCHAR(MAX)) <> N'00' THEN TRY_CAST({x} AS FLOAT) END"
     ),
     sorts_labels=False,
     ln="LOG",
