@@ -96,7 +96,7 @@ def test_the_command_saves_its_figures_and_can_fail_on_an_alert(tmp_path, cli, b
     assert pd.read_csv(tmp_path / "figures" / "measures.csv")["group"].unique().tolist() == MONTHS
     done = cli("evaluate", model, failing, *options, "-o", tmp_path / "out.json", "--report", tmp_path / "out.html")
     saved = json.loads((tmp_path / "out.json").read_text())
-    assert done.code == 3 and saved["alerts"][0] in done.out and "the code -99" in (tmp_path / "out.html").read_text()
+    assert done.code == 4 and saved["alerts"][0] in done.out and "the code -99" in (tmp_path / "out.html").read_text()
     assert saved["measures"] == tw.evaluate(model, failing, "bad", by="date").measures.to_pylist()
     assert cli("evaluate", model, failing).code == 0
     assert (

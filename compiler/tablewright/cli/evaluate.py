@@ -12,7 +12,7 @@ from tablewright.cli.options import DataArgument, ModelArgument, Reading, Roles
 from tablewright.cli.values import assignments, numbers
 from tablewright_runtime.errors import TablewrightError
 
-ALERT_EXIT_CODE = 3  # apart from 1 for an error and 2 for a wrong option
+ALERT_EXIT_CODE = 4  # the lower ones are for errors
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def evaluate(
     reference: Annotated[
         Path | None, Option(metavar="DATA", help="Rows to measure drift against. By default, the model's reference.")
     ] = None,
-    fail_on_alert: Annotated[bool, Option("--fail-on-alert", help="Exit with 3 if there is an alert.")] = False,
+    fail_on_alert: Annotated[bool, Option("--fail-on-alert", help="Exit with 4 if there is an alert.")] = False,
     reading: Reading,
 ) -> None:
     """Measure a model on rows, and raise alerts.
