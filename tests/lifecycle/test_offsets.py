@@ -92,3 +92,16 @@ def test_an_offset_that_cannot_serve_is_refused():
     ):
         with pytest.raises(tw.TablewrightError, match=message):
             estimator("poisson").fit(X, y, **options)
+
+
+def test_the_command_takes_a_column_or_a_model(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y = book("logistic")
+    X.assign(outcome=np.where(y, "bad", "good"), given=GIVEN[X["level"]]).to_csv("book.csv", index=False)
+    scale("logit", classes=("good", "bad")).save("scale.json")
+    fit = ("fit", "book.csv", "--target", "outcome", "--positive", "bad", "--rules", "scorecard")
+    assert cli(*fit, "--drop", "level", "--offset", "given", "-o", "part.json").code == 0
+    assert cli(*fit, "--drop", "given", "--offset", "scale.json", "--frozen", "level", "-o", "whole.json").code == 0
+    part, whole = tw.load("part.json"), tw.load("whole.json")
+    assert part.feature_names == ["area"]
+    np.testing.assert_allclose(whole.predict_raw(X), part.predict_raw(X) + GIVEN[X["level"]], atol=0.01)

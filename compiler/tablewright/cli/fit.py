@@ -1,6 +1,9 @@
 """`tablewright fit`."""
 
-from typer import Typer, echo
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer, echo
 
 from tablewright.cli.command import add_command
 from tablewright.cli.model_options import Constraints, Refining, Selection, describe
@@ -14,6 +17,8 @@ from tablewright.cli.training import (
     read_validation_rows,
     train,
 )
+from tablewright.cli.values import split_names
+from tablewright_runtime.errors import TablewrightError
 
 
 def register(app: Typer) -> None:
@@ -28,6 +33,12 @@ def fit(
     positive: Positive = None,
     validation: Validation = None,
     group_by: GroupBy = None,
+    offset: Annotated[
+        str | None, Option(metavar="COLUMN|MODEL", help="What to fit on top of: link-scale numbers, or a .json model.")
+    ] = None,
+    frozen: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Features of the offset model to fit nothing on.")
+    ] = None,
     selection: Selection,
     constraints: Constraints,
     training: Training,
@@ -37,10 +48,14 @@ def fit(
     """Train a model on a data file, and save it."""
     from tablewright.datafiles import check_not_input
 
-    check_not_input([output], [data, validation])
-    rows = read_training_rows(data, roles, selection, reading, group_by)
+    start = Path(offset) if offset and offset.lower().endswith(".json") else None
+    check_not_input([output], [data, validation, start])
+    if offset and not start and refining.directrs:
+        raise TablewrightError("DirectRS cannot follow a column of offsets. Give the offset as a model.")
+    rows = read_training_rows(data, roles, selection, reading, group_by, None if start else offset)
     checking = read_validation_rows(validation, rows, roles, reading)
-    model, _ = train(rows, checking, positive, training.estimator(rows, roles, constraints), refining)
+    estimator = training.estimator(rows, roles, constraints)
+    model, _ = train(rows, checking, positive, estimator, refining, start, split_names(frozen))
     model.save(output)
     describe(model, rows)
     echo(f"Wrote {output}.")

@@ -2,6 +2,7 @@
 
 import io
 import time
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -112,11 +113,11 @@ class Training(Unknowns, Ruling):
 
 
 def read_training_rows(
-    data: Path, roles: Roles, selection: Selection, reading: Reading, group_by: str | None
+    data: Path, roles: Roles, selection: Selection, reading: Reading, group_by: str | None, offset: str | None = None
 ) -> "LabelledRows":
     if roles.target is None:
         raise TablewrightError("Training needs a target. Name the column to predict with --target.")
-    return roles.read(data, reading, group_by=group_by, **selection.options())
+    return roles.read(data, reading, group_by=group_by, offset=offset, **selection.options())
 
 
 def train(
@@ -125,8 +126,10 @@ def train(
     positive: str | None,
     estimator: Any,
     refining: Refining,
+    offset_model: Path | None = None,
+    frozen: Sequence[str] = (),
 ) -> tuple["Model", "DirectRS | None"]:
-    model, refiner = _fitted(rows, validation, positive, estimator, refining)
+    model, refiner = _fitted(rows, validation, positive, estimator, refining, offset_model, frozen)
     _print_totals(model, rows)
     return model, refiner
 
@@ -167,12 +170,20 @@ def cross_validate(
 
 
 def _fitted(
-    rows: "LabelledRows", validation: "LabelledRows | None", positive: str | None, estimator: Any, refining: Refining
+    rows: "LabelledRows",
+    validation: "LabelledRows | None",
+    positive: str | None,
+    estimator: Any,
+    refining: Refining,
+    offset_model: Path | None = None,
+    frozen: Sequence[str] = (),
 ) -> tuple["Model", "DirectRS | None"]:
     classes = None if positive is None else _negative_and_positive(rows, positive, estimator)
     if classes:  # an estimator sorts its classes, so it is given their positions
         rows, validation = _by_position(rows, classes), validation and _by_position(validation, classes)
-    estimator.fit(*rows.as_tuple(), eval_set=validation and validation.as_tuple(), groups=rows.groups)
+    start = rows.offset if offset_model is None else _coded_by_position(tw.load(offset_model), classes)
+    checking = validation and validation.as_tuple()
+    estimator.fit(*rows.as_tuple(), eval_set=checking, groups=rows.groups, offset=start, frozen=frozen)
     refiner = None
     if refining.directrs:
         refiner = refining.refine(estimator, rows, validation, random_state=estimator.random_state)
@@ -193,7 +204,7 @@ def _print_totals(model: "Model", rows: "LabelledRows") -> None:
     assert rows.y is not None
     if n_capped := model.record.settings.get("capped_targets"):
         tell(f"Note: {n_capped} target(s) lie far from all the others, and were capped while the effects were learned.")
-    if model.link == "identity":
+    if model.link == "identity" or rows.offset is not None:
         return
     weights = np.ones(len(rows.y)) if rows.sample_weight is None else rows.sample_weight
     classes = model.record.classes
@@ -216,6 +227,10 @@ def _negative_and_positive(rows: "LabelledRows", positive: str, estimator: Any) 
         raise TablewrightError(f"The target has no class {positive!r}. {suggest(positive, by_text)}")
     second = by_text.pop(positive)
     return by_text.popitem()[1], second
+
+
+def _coded_by_position(model: "Model", classes: tuple[Any, Any] | None) -> "Model":
+    return replace(model, record=model.record.replace(classes=())) if model.record.classes == classes else model
 
 
 def _by_position(rows: "LabelledRows", classes: tuple[Any, Any]) -> "LabelledRows":

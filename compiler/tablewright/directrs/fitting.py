@@ -29,6 +29,7 @@ from tablewright_runtime.trees import Tree
 
 _FOLDS = 5  # of which one is held out
 _ROWS_KEPT = 10_000
+_SMALL, _SMALL_PASSES = 500, 6  # so few cells cannot overfit, and on related features they settle slowly
 _MOST_SLOPES_IN_A_LEAF = 256  # each leaf solves a system of this size
 
 
@@ -70,7 +71,9 @@ def fit(
     gains = stored if len(stored) == len(base.grown.members) else replay.gains
     geometry = Geometry.of([member.table.tree for member in base.grown.members], gains, len(ensemble.features))
     scale = Standardised.of(ensemble.features, rows, bins, weights, {*record.monotone, *has_slopes})
-    ridge = Ridge(sample, scale, geometry, alpha)
+    ridge = Ridge(
+        sample, scale, geometry, alpha, _SMALL_PASSES if base.of_cells and ensemble.sums.cells <= _SMALL else 1
+    )
     usable = np.isin(np.arange(len(ensemble.features)), list(scale.clips)) & (geometry.metric.diagonal() > 0)
 
     if slopes == "global":

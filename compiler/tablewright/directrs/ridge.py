@@ -60,13 +60,14 @@ class Ridge:
     scale: Standardised
     geometry: Geometry
     alpha: float
+    passes: int = 1  # over the trees, in a sweep
 
     def sweep(self, corrections: Sequence[Correction], weights: Floats, raw: Floats) -> Floats:
-        """Refits each tree once. `raw` [K, N] includes the corrections as they stand; returns it as it ends."""
+        """Refits each tree in turn. `raw` [K, N] includes the corrections as they stand; returns it as it ends."""
         walk, z = Walk(self.sample, weights, raw), self.scale.z
         longest = np.inf if self.sample.objective.link == "identity" else _LONGEST_NEWTON_MOVE
         scratch = np.empty((1 + max((len(correction.columns) for correction in corrections), default=0), len(weights)))
-        for correction in corrections:
+        for correction in [*corrections] * self.passes:
             walk.advance(len(correction.outputs))
             leaves = (*self.sample.by_leaf(correction.tree), correction.columns, correction.sloped)
             if correction.means is None:
