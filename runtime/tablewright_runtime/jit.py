@@ -26,6 +26,11 @@ def kernel(function: Callable[Params, Result]) -> Callable[Params, Result]:
     return cast(Callable[Params, Result], compiled)
 
 
+def specialised(compiled: Callable[Params, Result], *arguments: Any) -> Callable[Params, Result]:
+    """A kernel for the types of these arguments only. Working the types out at each call costs as much as a row."""
+    return cast(Callable[Params, Result], cast(Any, compiled).compile(tuple(map(numba.typeof, arguments))))
+
+
 def inline(function: Callable[Params, Result]) -> Callable[Params, Result]:
     """A part of a kernel that is compiled into each of its callers."""
     return cast(Callable[Params, Result], numba.njit(forceinline=True, error_model="numpy")(function))

@@ -1,12 +1,14 @@
 """Evaluates a sum of tables on encoded rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from threading import Lock
 
 import numpy as np
 
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import Feature
+from tablewright_runtime.jit import specialised
 from tablewright_runtime.kernels import score_blocks, score_rows
 from tablewright_runtime.layout.binning import plan_binning
 from tablewright_runtime.layout.block_plan import FEWEST_BLOCK_ROWS, BlockPlan, plan_blocks
@@ -36,6 +38,12 @@ class Scorer:
                 self._block_plans.append(plan_blocks(self.lookups))
         return self._block_plans[0]
 
+    @cached_property
+    def _score_rows(self) -> Callable[..., None]:
+        rows = np.empty(0)
+        rows.flags.writeable = False
+        return specialised(score_rows, rows, 0, 0, self.binning, self.row_plan, np.empty((1, 1)))
+
     def __call__(self, rows: Floats, n_jobs: int | None = None, link: Link = "identity") -> Floats:
         """Encoded rows [N, F] to [N, outputs]."""
         if not rows.flags.forc:
@@ -50,7 +58,7 @@ class Scorer:
         def score(chunk: slice) -> None:
             chunk_rows, chunk_out = flat[chunk.start * row_step :], out[chunk]
             if blocks is None:
-                score_rows(chunk_rows, row_step, column_step, self.binning, self.row_plan, chunk_out)
+                self._score_rows(chunk_rows, row_step, column_step, self.binning, self.row_plan, chunk_out)
             else:
                 score_blocks(chunk_rows, row_step, column_step, self.binning, self.row_plan, blocks, chunk_out)
             if link != "identity":
