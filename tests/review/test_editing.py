@@ -6,7 +6,11 @@ import json
 import numpy as np
 import openpyxl
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import PoissonRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import tablewright as tw
 from spreadsheets import cell_of, editing, saved_by_libreoffice, sheet_of
@@ -186,3 +190,21 @@ def test_charts_and_expected_totals_follow_the_selected_values(banded, tmp_path)
         expected = tw.import_workbook(path).predict(X, exposure=exposure).sum()
         assert summary["Total expected as selected"] == pytest.approx(expected, rel=bound)
         assert summary["Total expected"] != pytest.approx(expected, rel=0.01)
+
+
+def test_an_edit_to_a_glm_is_one_cell_of_its_diff_and_a_new_slope_another(tmp_path):
+    def compiled(rows):
+        steps = make_column_transformer(("passthrough", ["age"]), (OneHotEncoder(), ["region"]))
+        fitted = make_pipeline(steps, PoissonRegressor(alpha=0.01, max_iter=500)).fit(X[rows], ROWS.claims[rows])
+        return tw.compile(fitted, X[rows]), fitted[-1].coef_[0]
+
+    def edit(book):
+        cell_of(sheet_of(book, "age"), 2, "Selected").value *= 1.1
+
+    (model, slope), (other, other_slope) = compiled(slice(None)), compiled(slice(700))
+    new = edited(model, tmp_path / "plan.xlsx", edit)
+    assert_agree(new.predict(X), 1.1 * model.predict(X))
+    assert tw.diff(model, new).cells["change"].to_pylist() == pytest.approx([0.1])
+    assert not len(tw.diff(model, model.with_reference(X[:100])).cells)
+    cells = tw.diff(model, other).cells.to_pandas().set_index("table")
+    assert cells.loc["age (per unit)", ["old", "new"]].tolist() == pytest.approx(np.exp([slope, other_slope]))

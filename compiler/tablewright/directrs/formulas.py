@@ -14,7 +14,7 @@ from tablewright.rating.spelling import spelling_of
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.contributions import by_feature
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import Feature, NumericFeature
+from tablewright_runtime.features import NO_CLIP, Feature, NumericFeature
 from tablewright_runtime.grids import add_grids, cells_of, common_axes
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Channel, GridTable, Table, TableSum
@@ -58,7 +58,8 @@ def _lines(model: Model, column: int, output: int, title: str, max_rows: int | N
     if sloped and isinstance(feature, NumericFeature) and feature.clip:
         absent = "missing or special" if feature.specials else "missing"
         span = ", ".join(f"{end:.{_digits(feature)}g}" for end in feature.clip)
-        yield f"x is {feature.name} clipped to [{span}]. The bracket is 0 when it is {absent}."
+        clipped = "" if feature.clip == NO_CLIP else f" clipped to [{span}]"
+        yield f"x is {feature.name}{clipped}. The bracket is 0 when it is {absent}."
 
     shared = by_feature(TableSum(np.zeros(1), tuple(involved)), model.features, reference)
     as_columns = {Channel(column, part, column if place else -1): Channel(place) for place, part in enumerate(_PARTS)}

@@ -1,13 +1,16 @@
 """The cells in which two models differ."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from tablewright.algebra.coarsening import coarsest
+from tablewright.rating.filing import Filing
 from tablewright.rating.listing import Listing
 from tablewright.rating.plan import Units
 from tablewright.rating.purifying import as_grids, check_size, purified
@@ -18,7 +21,7 @@ from tablewright_runtime.exact_sums import AGREEMENT
 from tablewright_runtime.features import Feature, NumericFeature, Reference, TextFeature, bin_rows, reference_of
 from tablewright_runtime.grids import add_grids, cells_of, common_axes, sample_bins
 from tablewright_runtime.model import Model
-from tablewright_runtime.tables import Axis, Channel, GridTable
+from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
 
 _Form: TypeAlias = tuple[Floats, list[GridTable]]  # an intercept and grids
 _MERGED_CELLS, _MOST_CELLS, _MOST_CHANGES = 65_536, 5_000_000, 200_000
@@ -26,6 +29,12 @@ _TEXT, _NUMBER = pa.string(), pa.float64()
 SCHEMA = pa.schema(
     {"table": _TEXT, "band": _TEXT, "old": _NUMBER, "new": _NUMBER, "change": _NUMBER, "exposure": _NUMBER}
 )
+
+
+class _Line(NamedTuple):
+    slopes: Floats  # by bin
+    pivots: Floats
+    clip: tuple[float, float] | None
 
 
 def changed_cells(old: Model, new: Model, data: Any, amounts: Floats | None) -> pa.Table:
@@ -43,7 +52,7 @@ def changed_cells(old: Model, new: Model, data: Any, amounts: Floats | None) -> 
     references = [_moved_reference(old, features)] if old.reference else []
     references += [] if bins is None or old.reference else [reference_of(features, bins, amounts)]
 
-    before, after = (_moved(model, features) for model in (old, new))
+    (before, after), slopes = _at_shared_pivots(old, new, features)
     pairs = [(before, after)]
     if old.sums.n_outputs == 1:
         for shares in references or [tuple(np.zeros(feature.n_bins) for feature in features)]:
@@ -58,14 +67,15 @@ def changed_cells(old: Model, new: Model, data: Any, amounts: Floats | None) -> 
         (units.base + suffixes[output], "", before[0][output], after[0][output], total)
         for output in np.flatnonzero(_differ(before[0], after[0]))
     ]
-    for output, grid in _side_by_side(before[1], after[1]):
+    compared = [(suffixes[output], grid) for output, grid in _side_by_side(before[1], after[1])]
+    for suffix, grid in [*compared, *((" (per unit)", grid) for grid in slopes)]:
         if _differ(*grid.values.T).any():
             table = Listing.of(both, grid, spellings)
             check_size("cells", len(table), _MOST_CELLS)
             exposure = None if bins is None else np.bincount(table.grid.locate(bins), amounts, len(table))
             for row in np.flatnonzero(_differ(*table.grid.values.T)).tolist():
                 amount = None if exposure is None else exposure[row]
-                found.append((table.name + suffixes[output], table.words(row), *table.grid.values[row], amount))
+                found.append((table.name + suffix, table.words(row), *table.grid.values[row], amount))
     titles, bands, olds, news, exposures = zip(*found, strict=True) if found else [()] * 5
     change = np.subtract(news, olds)
     numbers = [units.shown(np.array(olds)), units.shown(np.array(news)), np.expm1(change) if units.multiply else change]
@@ -128,6 +138,37 @@ def _bins_in_model(feature: Feature, shared: Feature) -> Ints:
     assert isinstance(feature, NumericFeature) and isinstance(shared, NumericFeature)
     intervals = feature.first_interval + np.searchsorted(feature.cuts, [-np.inf, *shared.cuts], "right")
     return np.concatenate([feature.bin(np.array([np.nan, *shared.specials])), intervals]).astype(np.int32)
+
+
+def _at_shared_pivots(old: Model, new: Model, features: Sequence[Feature]) -> tuple[list[_Form], list[GridTable]]:
+    """Each model's values, with linear terms read at the old model's pivots; and their old and new slopes."""
+    forms: list[_Form] = []
+    lines: dict[int, dict[int, _Line]] = defaultdict(dict)
+    for side, model in enumerate((old, new)):
+        filed = replace(model, record=model.record.replace(filed=True))
+        sums = Filing(filed).sums if model.sums.slopes and model.sums.n_outputs == 1 else model.sums
+        sloped = [t for t in sums.tables if sums is not model.sums and t.channels[0].part != "value"]
+        values = TableSum(sums.intercept, tuple(table for table in sums.tables if table not in sloped))
+        forms.append(_moved(replace(model, sums=values), features))
+        for table in sloped:
+            feature = model.features[table.columns[0]]
+            assert isinstance(feature, NumericFeature) and isinstance(table, GridTable)
+            column = [shared.name for shared in features].index(feature.name)
+            offsets, slopes = table.values[table.axes[0].levels[_bins_in_model(feature, features[column])]].T
+            pivots = feature.centre + np.divide(offsets, slopes, out=np.zeros(len(slopes)), where=slopes != 0)
+            lines[column][side] = _Line(slopes, pivots, feature.clip)
+    grids = []
+    for column, by_side in sorted(lines.items()):
+        if len({line.clip for line in by_side.values()}) > 1:
+            raise TablewrightError(f"The slopes of {features[column].name!r} act over different ranges in the models.")
+        flat = _Line(zeros := np.zeros(features[column].n_bins), zeros, None)
+        before, after = by_side.get(0, flat), by_side.get(1, flat)
+        moves = after.slopes * np.where(before.slopes != 0, before.pivots - after.pivots, 0.0)
+        axes = (Axis(column, np.arange(len(moves), dtype=np.int32)),)
+        forms[1][1].append(coarsest(GridTable(axes, (Channel(0),), moves[:, None])))
+        both = np.column_stack([before.slopes, after.slopes])
+        grids.append(coarsest(GridTable(axes, (Channel(0), Channel(1)), both)))
+    return forms, grids
 
 
 def _moved(model: Model, features: Sequence[Feature]) -> _Form:
