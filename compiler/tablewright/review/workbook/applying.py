@@ -55,7 +55,8 @@ def _changed(features: Sequence[Feature], table: Table, before: GridTable, after
     grid = add_grids([grid, GridTable(axes, (_VALUE,), np.zeros((cells_of(axes), 1)))], axes)
     old, new, values = on_axes(before, axes), on_axes(after, axes), grid.values.copy()
     # In this order, a cell that is stored as it is shown gets the very number that was typed.
-    values[:, 0] = np.where(old == new, values[:, 0], values[:, 0] - old + new)
+    stored = values[:, grid.channels.index(_VALUE)]
+    stored[:] = np.where(old == new, stored, stored - old + new)
     if isinstance(table, TreeTable):
         numbered = TreeTable(table.tree, (_VALUE,), np.arange(table.cells, dtype=np.float64)[:, None])
         leaves, by_leaf = on_axes(as_grid(numbered, features), axes).astype(np.intp), table.values.copy()

@@ -168,7 +168,10 @@ def _reasons(parent: Model, model: Model, reasons: Reasons, applicants: Sample |
 def _one_way_means(card: Model) -> Floats:
     means = np.zeros(len(card.features))
     for table in card.output("points").sums.tables:
-        if len(table.columns) == 1 and table.channels[0] == Channel(0):
-            mean = cell_shares(table, card.features, card.require_reference()) @ table.values[:, 0]
+        if len(table.columns) == 1 and Channel(0) in table.channels:
+            mean = (
+                cell_shares(table, card.features, card.require_reference())
+                @ table.values[:, table.channels.index(Channel(0))]
+            )
             means[table.columns[0]] += np.rint(mean / QUANTUM) * QUANTUM
     return means
