@@ -120,11 +120,21 @@ def test_zones_and_slopes_are_listed_calculated_and_kept(tmp_path):
     zones = TreeTable(tree, (Channel(0),), np.array([[0.1], [0.2], [0.4]]))
     line = one_way(2, (0.3, 9, 9), (0.1, 0.02, -0.05), (0, 0.01, 0), parts=("value", "slope", "offset"))
     kinds = GridTable((Axis(3, np.array([0, 1, 0, 1, 0], np.int32)),), (Channel(0),), np.array([[0.0], [0.5]]))
-    model = model_of(features, zones, line, kinds, filed=True)
+    channels = (Channel(0, "offset", 2), Channel(0, "slope", 2))
+    by_kind = GridTable(kinds.axes, channels, np.array([[0.1, 0.0], [0.2, 0.03]]))
+    model = model_of(features, zones, line, kinds, by_kind, filed=True)
     bands = tw.bands(model).to_pandas()
-    assert bands.table.value_counts().to_dict() == {"z": 3, "x x y": 3, "kind": 2}
+    assert bands.table.value_counts().to_dict() == {"z": 3, "x x y": 3, "kind": 2, "z x kind": 4}
     assert bands.band.iloc[-1] == ">= 1 ; >= 2" and bands[["slope", "pivot"]].iloc[0].tolist() == [0.02, 7.5]
-    assert list(csv.reader(tw.export_csv(model, tmp_path)[-2].open()))[2][4:] == ["0.01", "10.0", "0", "20"]
+    assert list(csv.reader(tw.export_csv(model, tmp_path)[-2].open()))[2][1:] == [
+        "2",
+        ">= 5",
+        "z",
+        "0.01",
+        "10.0",
+        "0",
+        "20",
+    ]
 
     path = tw.export_workbook(model, tmp_path / "plan.xlsx")
     assert tw.import_workbook(path).hash == model.hash

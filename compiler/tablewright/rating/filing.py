@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tablewright.rating.listing import Listing
-from tablewright.rating.purifying import MOST_TABLES, SIMPLIFY, as_grids, check_size, joined, purified
+from tablewright.rating.purifying import MOST_TABLES, as_grids, check_size, joined, purified
 from tablewright.rating.selections import override_grids
+from tablewright.rating.slopes import values_and_slopes
 from tablewright.rating.spelling import Spelling, spelling_of
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.contributions import cell_shares
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import NumericFeature, Reference
-from tablewright_runtime.grids import Axes, add_grids, axis_of, common_axes, sample_bins
+from tablewright_runtime.grids import add_grids, axis_of, common_axes
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Channel, GridTable, Table, TableSum, TreeTable
 
@@ -23,12 +24,12 @@ _VALUE, _POINTS = Channel(0), Channel(1)
 
 
 class Slope(NamedTuple):
-    """In one band of a feature, the raw score gains `per_unit * (clip(x) - pivot)` beside the band's value."""
+    """In each row of a table, the raw score gains `per_unit * (clip(x) - pivot)` for one of its features."""
 
+    table: Listing
     column: int
-    row: int  # of the feature's one-way table
-    per_unit: float
-    pivot: float
+    per_unit: Floats  # zero where the feature is missing or special
+    pivot: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,13 +103,14 @@ class Filing:
     def slopes(self) -> list[Slope]:
         slopes = []
         for grid in self._split[1]:
-            (axis,) = grid.axes
-            feature = self.model.features[axis.column]
+            table = next(
+                table for table in self.tables if table.columns == grid.columns and table.source.kind == "grid"
+            )
+            column = grid.channels[0].column
+            feature = self.model.features[column]
             assert isinstance(feature, NumericFeature)
-            for row, (band,) in enumerate(self.one_way[axis.column].rows):
-                offset, per_unit = grid.values[axis.levels[band.bins[0]]].tolist()
-                if per_unit:
-                    slopes.append(Slope(axis.column, row, per_unit, feature.centre + offset / per_unit))
+            offset, per_unit = add_grids([grid], table.grid.axes).values.T
+            slopes.append(Slope(table, column, per_unit, feature.centre + offset / np.where(per_unit, per_unit, 1.0)))
         return slopes
 
     def feature_bands(self, column: int) -> tuple[Ints, list[str]]:
@@ -128,7 +130,7 @@ class Filing:
 
     @cached_property
     def _split(self) -> tuple[list[Table], list[GridTable]]:
-        return _values_and_slopes(self.model)
+        return values_and_slopes(self.model)
 
     @cached_property
     def _both(self) -> TableSum:
@@ -156,8 +158,8 @@ class Filing:
         for place, table in enumerate(tables):
             if isinstance(table, GridTable):
                 table = joined(table, model.features)
-                if table.columns in sloped:
-                    table = add_grids([table], common_axes(table.axes, sloped[table.columns].axes))
+                if grid := sloped.pop(table.columns, None):
+                    table = add_grids([table], common_axes(table.axes, grid.axes))
                 tables[place] = table
         return TableSum(intercept, tuple(tables))
 
@@ -196,32 +198,3 @@ def _widened(table: Table, channels: tuple[Channel, ...]) -> Table:
 
 def _flat(model: Model, column: int) -> GridTable:
     return GridTable((axis_of(column, np.zeros(model.features[column].n_bins, np.int32)),), (_VALUE,), np.zeros((1, 1)))
-
-
-def _values_and_slopes(model: Model) -> tuple[list[Table], list[GridTable]]:
-    """Tables of values alone, and for each feature with slopes a one-way grid of its offsets and slopes."""
-    values: list[Table] = []
-    by_column: dict[int, list[GridTable]] = {}
-    for table in model.sums.tables:
-        if sloped := {channel.column for channel in table.channels if channel != _VALUE}:
-            if not isinstance(table, GridTable) or len(sloped | set(table.columns)) > 1:
-                raise TablewrightError(
-                    f"The model has slopes that vary with other features, which tables of bands cannot show. {SIMPLIFY}"
-                )
-            by_column.setdefault(table.columns[0], []).append(table)
-        else:
-            values.append(table)
-    slopes = []
-    for column, grids in sorted(by_column.items()):
-        feature = model.features[column]
-        assert isinstance(feature, NumericFeature)
-        is_number = np.arange(feature.n_bins) >= feature.first_interval
-        axes: Axes = (axis_of(column, is_number.astype(np.int32)),)
-        for grid in grids:
-            axes = common_axes(axes, grid.axes)
-        channels = (_VALUE, Channel(0, "offset", column), Channel(0, "slope", column))
-        value, offset, slope = _widened(add_grids(grids, axes), channels).values.T
-        offset, slope = (part * is_number[sample_bins(axes[0])] for part in (offset, slope))
-        values.append(GridTable(axes, (_VALUE,), (value - offset * (slope == 0))[:, None]))
-        slopes.append(GridTable(axes, channels[1:], np.column_stack([offset * (slope != 0), slope])))
-    return values, slopes

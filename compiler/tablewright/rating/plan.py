@@ -122,15 +122,20 @@ class Plan:
                 yield table.name, table.words(row), REFUSED if row in refused else points
 
     def slopes(self) -> Iterator[list[str | float | None]]:
-        """Headings, then a row for each band with a slope. x is held between the least and the greatest."""
+        """Headings, then a row for each slope that is not zero. x is held between the least and the greatest."""
         points = ["Points per unit"] if self.model.card else []
-        yield ["Feature", "From", "To", "Band", "Slope per unit", "Pivot", "Least", "Greatest", *points]
-        for column, row, per_unit, pivot in self.filing.slopes:
-            feature = self.model.features[column]
-            assert isinstance(feature, NumericFeature) and feature.clip
-            ends = (None, None) if feature.clip == NO_CLIP else feature.clip
-            in_points = [per_unit * self.filing.points_per_unit] if points else []
-            yield [feature.name, *self.filing.one_way[column].rows[row][0].cells, per_unit, pivot, *ends, *in_points]
+        yield ["Table", "Row", "Band", "Feature", "Slope per unit", "Pivot", "Least", "Greatest", *points]
+        for table, column, per_unit, pivot in self.filing.slopes:
+            name, ends = self.model.features[column].name, self.clip_of(column)
+            for row in np.flatnonzero(per_unit).tolist():
+                slope = float(per_unit[row])
+                in_points = [slope * self.filing.points_per_unit] if points else []
+                yield [table.name, row + 1, table.words(row), name, slope, float(pivot[row]), *ends, *in_points]
+
+    def clip_of(self, column: int) -> tuple[float | None, float | None]:
+        feature = self.model.features[column]
+        assert isinstance(feature, NumericFeature) and feature.clip
+        return (None, None) if feature.clip == NO_CLIP else feature.clip
 
 
 def refused_rows(model: Model, table: Listing) -> set[int]:

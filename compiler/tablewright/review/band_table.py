@@ -19,7 +19,8 @@ def bands(
     """A row for each band of each table, as the report, the workbook and the CSV files show them.
 
     The columns are `table`, `band`, `rows`, `share`, `events`, `value`, `low`, `high` and `points`; a model with linear
-    terms also has `slope` and `pivot`. `value` and its 95% interval are on the link scale, centred on the reference.
+    terms also has `slope` and `pivot`, and `slope_2` and so on for a table's later features.
+    `value` and its 95% interval are on the link scale, centred on the reference.
     What is not known is null. The schema's metadata holds `base` and, for a scorecard, `base_points`.
 
     Args:
@@ -31,7 +32,8 @@ def bands(
     """
     plan = Plan.of(model, data, target, sample_weight, exposure, exact=False, most_rows=_MOST_ROWS)
     filing = plan.filing
-    numbers = [*_NUMBERS, *(("slope", "pivot") if filing.slopes else ())]
+    places = sorted({slope.table.columns.index(slope.column) for slope in filing.slopes})
+    numbers = [*_NUMBERS, *(name for place in places for name in _slope_columns(place))]
     schema = pa.schema(
         {"table": pa.string(), "band": pa.string(), "rows": pa.int64()} | dict.fromkeys(numbers, pa.float64())
     )
@@ -64,8 +66,12 @@ def _columns(plan: Plan, table: Listing) -> dict[str, Any]:
         found["share"] = table.shares(model.reference)
     if interval := plan.intervals.get(table):
         found |= interval._asdict()
-    found["slope"], found["pivot"] = np.full((2, size), np.nan)
     for slope in filing.slopes:
-        if table.columns == (slope.column,):
-            found["slope"][slope.row], found["pivot"][slope.row] = slope.per_unit, slope.pivot
+        if slope.table is table:
+            parts = np.where(slope.per_unit != 0, [slope.per_unit, slope.pivot], np.nan)
+            found |= dict(zip(_slope_columns(table.columns.index(slope.column)), parts, strict=True))
     return found
+
+
+def _slope_columns(place: int) -> tuple[str, str]:
+    return (f"slope_{place + 1}", f"pivot_{place + 1}") if place else ("slope", "pivot")

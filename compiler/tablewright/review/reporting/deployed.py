@@ -42,11 +42,18 @@ def deployed_section(model: Model, outlook: Outlook, reference: Population | Non
     blocks: list[Block] = [Text(f"{start} one row of each table.{scale} Shares are of the reference.")]
     blocks.append(Tables([_table(plan, table, outlook, reference) for table in filing.tables]))
     if filing.slopes:
-        header, *rows = (
-            [value if isinstance(value, str) else NO_FIGURE if value is None else f"{value:.6g}" for value in row]
-            for row in plan.slopes()
-        )
-        blocks += [Text("Each slope adds its value per unit, times the distance from its pivot."), Table(header, rows)]
+        header, *slopes = plan.slopes()
+        sloped = ((slope.table, row) for slope in filing.slopes for row in np.flatnonzero(slope.per_unit).tolist())
+        rows = [
+            [table.name, " ; ".join(_words(plan, table, row, outlook)), str(feature)]
+            + [NO_FIGURE if value is None else f"{value:.6g}" for value in figures]
+            for (table, row), (_, _, _, feature, *figures) in zip(sloped, slopes, strict=True)
+        ]
+        titles = [str(name) for name in header if name != "Row"]
+        blocks += [
+            Text("Each slope adds its value per unit, times the distance from its pivot."),
+            Table(titles, rows, 3),
+        ]
     finding = Cell(f"{n_rows:,} rows in {len(filing.tables):,} table{'s' * (len(filing.tables) > 1)}")
     return Section("deployed", title, blocks, findings=[(title, finding)])
 
@@ -65,13 +72,19 @@ def _table(plan: Plan, table: Listing, outlook: Outlook, reference: Population |
         shares = table.shares(model.reference)
         counts = shares * model.record.reference_rows.worth + 1e-6
     refused, rows = refused_rows(model, table), []
-    for row, bands in enumerate(table.rows):
-        words = [
-            discreet_words(filing, column, band.bins, outlook.supports[column].counts * outlook.has_support)
-            if first_ordered(model.features[column]) == model.features[column].n_bins
-            else band.words
-            for column, band in zip(table.columns, bands, strict=True)
-        ]
+    for row in range(len(table)):
+        words = _words(plan, table, row, outlook)
         share = f"< {FEWEST_ROWS} rows" if shares[row] > 0 and counts[row] < FEWEST_ROWS else percent(shares[row])
         rows.append([*words, share, "refused" if row in refused else shown(values[row])])
     return Table([*table.names, "Share", unit], rows, len(table.columns))
+
+
+def _words(plan: Plan, table: Listing, row: int, outlook: Outlook) -> list[str]:
+    """Without the labels of too few rows."""
+    features = plan.model.features
+    return [
+        discreet_words(plan.filing, column, band.bins, outlook.supports[column].counts * outlook.has_support)
+        if first_ordered(features[column]) == features[column].n_bins
+        else band.words
+        for column, band in zip(table.columns, table.rows[row], strict=True)
+    ]

@@ -32,6 +32,7 @@ class Place(NamedTuple):
     sheet: str
     selected_column: int
     skipped: int = 0  # columns, before those that `column` numbers from 1
+    top: int = 0  # rows above its headings. Such a table shares a locked sheet, and has no spare rows
 
     def of_feature(self, column: int) -> "Place":
         earlier = self.table.columns[: self.table.columns.index(column)]
@@ -39,8 +40,12 @@ class Place(NamedTuple):
 
     def column(self, number: int, padded: bool = True) -> str:
         """A padded range starts at the heading, so that it takes in a row that is inserted above the first."""
-        letter, (first, spare) = get_column_letter(self.skipped + number), (1, _SPARE_ROWS) if padded else (2, 0)
-        return f"{quote_sheetname(self.sheet)}!${letter}${first}:${letter}${len(self.table) + 1 + spare}"
+        letter, (first, spare) = (
+            get_column_letter(self.skipped + number),
+            (1, 0 if self.top else _SPARE_ROWS) if padded else (2, 0),
+        )
+        last = len(self.table) + 1 + spare
+        return f"{quote_sheetname(self.sheet)}!${letter}${self.top + first}:${letter}${self.top + last}"
 
 
 def write_calculator(sheet: Any, plan: Plan, places: Sequence[Place], base_cell: str) -> None:
@@ -82,11 +87,10 @@ def write_calculator(sheet: Any, plan: Plan, places: Sequence[Place], base_cell:
         lookup = f"IF(B{count_row}=1,SUMPRODUCT({matches},{selected}),NA())"
         counts.append(Formula(f"SUMPRODUCT({matches})"))
         last = add(place.sheet, Formula(lookup), "factor")
-    for row, slope in enumerate(plan.filing.slopes, 2):
-        term = _slope_term(row, inputs[slope.column], keys[slope.column])
-        last = add(
-            f"Slope of {names[slope.column]}", Formula(f"EXP({term})" if plan.units.multiply else term), "factor"
-        )
+    for slope, place in zip(plan.filing.slopes, slope_places(plan), strict=True):
+        term = _slope_term(place, slope.column, inputs, keys)
+        formula = Formula(f"EXP({term})" if plan.units.multiply else term)
+        last = add(f"Slope of {names[slope.column]} in {slope.table.name}", formula, "factor")
     rows += [[], headings(["Each input is read as", ""])]
     for column, place in homes.items():
         key = _key(plan.filing.spellings[column], place, inputs[column], plan.model.record.unknown == "refuse")
@@ -171,8 +175,28 @@ def _is_within(x: str, low: str, high: str, rule: str) -> str:
     return f'{above}*(ISTEXT({high})+({x}<{high})+({high}={x})*ISNUMBER(FIND("<= to",{rule}))>0)'
 
 
-def _slope_term(row: int, x: str, key: str) -> str:
+def _slope_term(place: Place, column: int, inputs: dict[int, str], keys: dict[int, str]) -> str:
     """MIN and MAX pass over the blank ends of a slope that is not clipped."""
-    low, high, rule, slope, pivot, least, greatest = (f"{SLOPES_SHEET}!${letter}${row}" for letter in "BCDEFGH")
-    term = f"{slope}*(MIN(MAX({x},{least}),{greatest})-{pivot})"
-    return f'IF({key}="number",{_is_within(x, low, high, rule)}*{term},0)'
+    matches, first = "*".join(_tests(place, inputs, keys)), place.selected_column
+    slope, pivot = (f"SUMPRODUCT({matches},{place.column(number)})" for number in (first, first + 1))
+    least, greatest = (place.column(number, padded=False) for number in (first + 2, first + 3))
+    return f'IF({keys[column]}="number",{slope}*(MIN(MAX({inputs[column]},{least}),{greatest})-{pivot}),0)'
+
+
+def slope_places(plan: Plan) -> Iterator[Place]:
+    """One under the other. After its bands, each has its slope, its pivot and the ends of its clip range."""
+    top = 2
+    for slope in plan.filing.slopes:
+        yield Place(slope.table, SLOPES_SHEET, len(slope.table.headers) + 1, top=top)
+        top += len(slope.table) + 2
+
+
+def slope_rows(plan: Plan) -> Iterator[list[Any]]:
+    yield [
+        Styled("Each row adds slope * (x - pivot) to the score, with x held between the least and greatest.", "result")
+    ]
+    for table, column, per_unit, pivot in plan.filing.slopes:
+        yield []
+        yield headings([*table.headers, f"Slope of {plan.model.feature_names[column]}", "Pivot", "Least", "Greatest"])
+        for cells, *numbers in zip(table.cells(), per_unit.tolist(), pivot.tolist(), strict=True):
+            yield [*cells, *numbers, *plan.clip_of(column)]

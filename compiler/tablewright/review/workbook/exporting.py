@@ -21,7 +21,7 @@ from tablewright.rating.plan import EXPOSURE, RATIO, SHARE, Plan
 from tablewright.rating.selections import base_change, indicated_values
 from tablewright.rating.spelling import Labels, writable
 from tablewright.review.workbook.backup import keep_if_changed, seal
-from tablewright.review.workbook.calculator import SLOPES_SHEET, Place, write_calculator
+from tablewright.review.workbook.calculator import SLOPES_SHEET, Place, slope_rows, write_calculator
 from tablewright.review.workbook.following import (
     AS_SELECTED,
     BAND_NAME,
@@ -101,9 +101,7 @@ def export_workbook(
         ]
         write_rows(summary, [36, 20, 20, 10, 48, 20], _summary(plan, places))
         if plan.filing.slopes:
-            heading, *slopes = plan.slopes()
-            sheet = _locked(new_sheet(book, SLOPES_SHEET, repeats_heading=True))
-            write_rows(sheet, [28, 14, 14, 18, *[16] * 5], [headings(map(str, heading)), *slopes])
+            write_rows(_locked(new_sheet(book, SLOPES_SHEET)), [18] * 16, slope_rows(plan))
         write_calculator(calculator, plan, places, _BASE_CELL)
         if interactions := [place for place in places if place.table.columns[1:] and place.table.source.kind == "grid"]:
             _write_grids(_locked(new_sheet(book, "Grids")), plan, interactions)

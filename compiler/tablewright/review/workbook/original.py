@@ -69,6 +69,6 @@ class Original:
         except (ValueError, zlib.error, msgspec.DecodeError):
             raise damaged from None
         model, shown = (parse(bytes(content), path) for content in (packed.model, packed.shown))
-        if not stream.eof or len(shown.tables) != len(packed.sheets) + len(shown.sums.slopes):
+        if not stream.eof or sum(len(table.channels) == 1 for table in shown.sums.tables) != len(packed.sheets):
             raise damaged
         return cls(model, shown, packed.sheets, packed.points, packed.exposures)
