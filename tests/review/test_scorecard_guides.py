@@ -60,9 +60,24 @@ def test_the_credit_guide(follow, monkeypatch):
 
 
 def test_the_pricing_guide(follow):
-    names, printed = follow("pricing-guide.md")
-    cells = tw.diff(names["indicated"], names["selected"]).cells
-    assert cells["band"].to_pylist() == ["< 21", ">= 70"]
-    assert cells["change"][0].as_py() == pytest.approx(-0.1, abs=1e-3)
-    assert names["selected"].hash == tw.load("selected.json").hash
+    _, printed = follow("pricing-guide.md")
+    files = ("indicated", "frequency", "severity", "refitted", "renewal", "premium", "incumbent")
+    indicated, frequency, severity, refitted, renewal, premium, incumbent = (tw.load(f"{name}.json") for name in files)
+    assert [table.features for table in indicated.tables if len(table.features) > 1] == [("driver_age", "power")]
+    assert severity.feature_names == ["vehicle_age", "power"]
+    assert len(tw.diff(indicated, frequency).cells) == 1
     assert printed.count(" passed") == 2
+
+    later = tw.read_table("fixtures/motor_next_year.csv")
+    measures = tw.evaluate(
+        premium, later, target="losses", exposure="exposure", baseline=incumbent
+    ).measures.to_pylist()
+    [gain] = [row for row in measures if row["measure"] == "gini_difference"]
+    assert gain["value"] == pytest.approx(0.13, abs=0.015) and gain["low"] > 0.05
+    assert re.search(r"Alert: For area city, actual over expected is 1\.3", printed)
+
+    changed = tw.diff(frequency, refitted).cells.to_pylist()
+    assert not [cell for cell in changed if cell["table"] == "bonus_malus" or cell["band"].startswith("up to 20")]
+    assert [cell["change"] for cell in changed if cell["band"].startswith("city")] == [pytest.approx(0.3, abs=0.08)]
+    written = renewal.predict(later, exposure=later["exposure"]).sum()
+    assert sum(later["losses"].to_pylist()) / written == pytest.approx(0.7)

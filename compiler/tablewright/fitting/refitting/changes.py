@@ -114,9 +114,10 @@ def _prior_basis(model: Model, rows: Rows, table: Table, one_way: set[int]) -> F
 
 def _pivot(model: Model, table: Table, weights: Floats) -> Floats:
     """The mean of cells that stays as it is: a filed table's base level if it has one, or else that over the rows."""
-    is_base = (weights > 0) & ~table.values.any(axis=1)
-    has_base = model.record.filed and len(table.columns) == 1 and is_base.sum() == 1
-    return is_base.astype(np.float64) if has_base else weights / weights.sum()
+    at_zero = weights * ~table.values.any(axis=1)
+    if model.record.filed and len(table.columns) == 1 and at_zero.any() and table.values.any():
+        return (np.arange(table.cells) == at_zero.argmax()).astype(np.float64)
+    return np.asarray(weights / weights.sum())
 
 
 def held_cells(model: Model, table: Table) -> Mask:
