@@ -28,6 +28,7 @@ class Likelihood:
     offset: Floats | float = 0.0
     groups: NDArray[np.intp] | None = None  # rows with the same number are not independent
     least_dispersion: float = 0.0  # for targets that are another model's means, and so show no noise
+    winsorised: float = 0.0  # the share of the residuals, among targets other than zero, that are capped
 
     @classmethod
     def of(cls, objective: Objective, sample: Sample) -> Self:
@@ -41,6 +42,10 @@ class Likelihood:
         if self.objective.name in ("gamma", "tweedie"):
             hessians = self.objective.curvature(scores)[:, 0] * self.weights
         hessians = hessians + _TINY * hessians.mean()
+        if self.winsorised and self.y.any():
+            errors = np.sqrt(hessians)
+            limits = errors * np.quantile(np.abs(gradients / errors)[self.y != 0], 1 - self.winsorised)
+            gradients = np.clip(gradients, -limits, limits)
         spread = gradients @ gradients
         if self.groups is not None:
             spread = max(spread, np.square(np.bincount(self.groups, gradients)).sum())

@@ -24,6 +24,9 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.record import Record, UnknownRule
 from tablewright_runtime.unknowns import bins_without_rows
 
+# The share of amounts that are capped while tables are chosen. Without it, a few large claims buy a two-way table.
+_LARGE_LOSSES = 0.01
+
 
 def fit_under_rules(
     rules: Rules,
@@ -56,7 +59,9 @@ def fit_under_rules(
     reference = reference_of(features, bin_rows(features, sample.rows), sample.amounts)
     spare = [unknown == "average" and bool(bins_without_rows(*pair)) for pair in zip(features, reference, strict=True)]
     choosing = finishing = Likelihood.of(objective, sample)
-    if teacher is not None:
+    if teacher is None and objective.name not in ("logistic", "poisson"):
+        choosing = replace(choosing, winsorised=_LARGE_LOSSES)
+    elif teacher is not None:
         choosing = replace(
             Likelihood.of(objective, replace(sample, y=teacher)), least_dispersion=_noise(sample, objective)
         )
