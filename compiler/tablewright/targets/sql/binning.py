@@ -13,9 +13,8 @@ from tablewright.targets.sql.steps import Step
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature
 from tablewright_runtime.model import Model
 
-_FEW_CUTS = 7
+_FEW_CUTS = 7  # are too few to fill the buckets of an interpolation search
 _MOST_TERSE_CUTS = 300  # that search holds every cut for every row of a batch
-_FEW_LABELS = 48
 _FLAG_BINS = 6
 
 
@@ -83,7 +82,7 @@ def binning_steps(model: Model, sources: Mapping[int, str], inputs: Step, arrays
         else:
             found, search = _numeric_bin(feature, column, arrays)
             searches.append(search)
-        bins.columns[bin_name(column)] = dialect.narrow_bin.format(found)
+        bins.columns[bin_name(column)] = found
     note = "Narrows down the number of cuts that each value has reached."
     rounds = [Step("search", note) for _ in range(max(map(len, searches), default=0))]
     for search in searches:
@@ -98,7 +97,7 @@ def _text_bin(feature: TextFeature, column: int, source: str, inputs: Step, dial
     bins = {text: number + 1 for text, number in every_bin if dialect.can_hold(text)}
     # Engines agree on the order of plain ASCII under a binary comparison.
     labels = sorted(bins)
-    ordered = dialect.sorts_labels and len(bins) > _FEW_LABELS and all(map(str.isascii, labels))
+    ordered = dialect.sorts_labels and all(map(str.isascii, labels))
     keys = [dialect.label.format(dialect.string(label)) for label in labels]
     known = match(x, keys, [str(bins[label]) for label in labels], ordered=ordered, by_value=True)
     choices = [known]

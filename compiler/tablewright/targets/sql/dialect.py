@@ -86,7 +86,6 @@ class Dialect:
     to_integer: str | None = None  # gives NULL for NaN. It enables the interpolation search
     truth_as_integer: str = "CAST({} AS BIGINT)"  # keeps NULL
     rounds_to_nearest: bool = False  # or else down
-    narrow_bin: str = "{}"
     array: str | None = None  # entry {index} of the list {values}
     lists_hold_doubles: bool = True  # with no exponent on each entry
     names_lists: bool = False  # lists, also of records, are cast from text in a step of one row, which is joined

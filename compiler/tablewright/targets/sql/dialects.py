@@ -13,7 +13,7 @@ DUCKDB = Dialect(
         "CASE WHEN typeof({x}) = 'BOOLEAN' OR regexp_matches(typeof({x}), '^([A-Z]*INT|DEC|DOUBLE|FLOAT)') "
         "THEN TRY_CAST({x} AS DOUBLE) END"
     ),
-    clamp="CASE WHEN {x} < {low} THEN {low} WHEN {x} < {high} THEN {x} ELSE {high} END",
+    clamp="CASE WHEN {x} < {low} THEN {low} WHEN {x} < {high} THEN {x} ELSE {high} END",  # LEAST takes 2x as long
     to_integer="TRY_CAST({} AS BIGINT)",
     rounds_to_nearest=True,
     # A list that is a constant is built entry by entry, and again for each batch of rows. One cast from a row is not.
@@ -138,20 +138,19 @@ MYSQL = Dialect(
     missing="{x} IS NULL",
     text="CAST(CONVERT({x} USING utf8mb4) AS BINARY)",
     text_as_number="CASE WHEN COERCIBILITY({x}) = COERCIBILITY(0) THEN CAST({x} AS DOUBLE) END",
-    search="INTERVAL({x}, {cuts})",
-    narrow_bin="CAST({} AS SIGNED)",
-    # ELT gives text when it is cast, but the number itself inside arithmetic.
+    search="INTERVAL({x}, {cuts})",  # about 1.1x slower without
+    # ELT gives text when it is cast, but the number itself inside arithmetic. Up to 3x slower without.
     array="ELT({index}, {values})",
     lists_hold_doubles=False,
-    widen="CAST({} AS SIGNED)",
-    guard_nesting=20,
+    widen="CAST({} AS SIGNED)",  # or else ELT's whole numbers are added as doubles
+    guard_nesting=20,  # depth 3 was 1.7x slower without
     fence="LIMIT 18446744073709551615",
     stored_entry=KEYED_ENTRY,
     table_columns_end=", PRIMARY KEY (pos)) CHARACTER SET utf8mb4",
     creates_in_transaction=False,
     more_rows="SELECT {rows}",
     row_separator="\nUNION ALL SELECT ",
-    comfortable_bytes=2**20,  # each entry of a list is a large object, so more of them miss the cache
+    comfortable_bytes=2**20,  # 3x the text was no faster
     max_bytes=16 * 2**20 - 1024,
     max_columns=2000,
 )
@@ -183,7 +182,6 @@ CLICKHOUSE = Dialect(
     terse_search="arrayCount(cut -> cut <= {x}, [{cuts}])",
     to_integer="accurateCastOrNull(floor({}), 'Int32')",
     truth_as_integer="toInt32({})",
-    narrow_bin="toInt32(assumeNotNull({}))",
     conditional="if({},{},{})",  # CASE was 1.4x to 1.6x slower
     array="[{values}][{index}]",
     numbers_leaves=True,  # 1.6x to 2.7x slower without
@@ -214,7 +212,7 @@ SPARK = Dialect(
     text="CAST(CAST({x} AS STRING) AS BINARY)",
     label="CAST({} AS BINARY)",
     text_as_number="CASE WHEN typeof({x}) NOT RLIKE '^(string|varchar|char)' THEN try_cast({x} AS DOUBLE) END",
-    to_integer="try_cast({} AS INT)",
+    # With CASE in place of arrays, 500 trees of depth 2 took 4x as long.
     array="element_at(CAST(split('{values}', ',') AS ARRAY<{type}>), CAST({index} AS INT))",
     # Spark compiles a whole stage into one Java method, which is then too long for the JVM to optimise. A step
     # with a function that has no generated code is compiled in small methods instead.

@@ -12,7 +12,6 @@ from tablewright.targets.sql.dialect import Dialect
 from tablewright_runtime.arrays import Floats
 
 _ENTRIES_ON_A_LINE = 64
-_MANY_NUMBERS = 20_000  # in whole units they take a third less text. Fewer are left as a reader would expect them
 _DOUBLE_BITS = 53
 
 
@@ -56,9 +55,7 @@ class NamedLists:
 
 
 def _unit_of(values: Floats) -> float:
-    """A power of two in which many values are all whole numbers, which are shorter to write, or else 1."""
-    if len(values) < _MANY_NUMBERS:
-        return 1.0
+    """A power of two in which the values are all whole numbers, which take a third less text, or else 1."""
     fractions, exponents = np.frexp(values[values != 0])
     mantissas = np.ldexp(fractions, _DOUBLE_BITS).astype(np.int64)
     unit = float(np.ldexp((mantissas & -mantissas).astype(np.float64), exponents - _DOUBLE_BITS).min(initial=1))
