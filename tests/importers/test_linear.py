@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn import linear_model as lm
 from sklearn import preprocessing as pre
 from sklearn.calibration import CalibratedClassifierCV
@@ -141,11 +142,15 @@ def test_float32_columns_and_arrays():
         np.testing.assert_allclose(tw.compile(fitted, X).predict(X), theirs(fitted, X), atol=1e-5)
 
 
-def test_a_frozen_forest_is_calibrated_on_its_probability():
-    X = ROWS[NUMBERS]
-    forest = RandomForestClassifier(4, max_depth=3, random_state=0).fit(X, ROWS.bad)
-    fitted = CalibratedClassifierCV(FrozenEstimator(forest)).fit(X, ROWS.bad)
-    np.testing.assert_allclose(tw.compile(fitted).predict(X), theirs(fitted, X), rtol=1e-11)
+def test_a_probability_is_calibrated_only_where_the_sigmoid_reads_the_raw_score():
+    """From 1.10 scikit-learn takes the logit of a probability first, which is a booster's score and not a forest's."""
+    X, takes_logit = ROWS[NUMBERS], tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
+    pair = RandomForestClassifier(4, max_depth=3, random_state=0), XGBClassifier(n_estimators=3, n_jobs=1)
+    fitted = [CalibratedClassifierCV(FrozenEstimator(inner.fit(X, ROWS.bad))).fit(X, ROWS.bad) for inner in pair]
+    exact, other = fitted[::-1] if takes_logit else fitted
+    np.testing.assert_allclose(tw.compile(exact).predict(X), theirs(exact, X), rtol=1e-5)
+    with pytest.raises(TablewrightError, match="does not put its sigmoid on the raw score"):
+        tw.compile(other)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +158,6 @@ def test_a_frozen_forest_is_calibrated_on_its_probability():
     [
         (CalibratedClassifierCV(lm.LogisticRegression(), cv=2), "averages 2 classifiers"),
         (CalibratedClassifierCV(lm.LogisticRegression(), method="isotonic", ensemble=False), "isotonic"),
-        (CalibratedClassifierCV(XGBClassifier(n_estimators=2), ensemble=False), "probability of XGBClassifier"),
         (make_pipeline(pre.PolynomialFeatures(), lm.Ridge()), "PolynomialFeatures"),
         (make_pipeline(pre.FunctionTransformer(np.log), lm.Ridge()), "FunctionTransformer"),
         (lm.SGDClassifier(loss="modified_huber"), "modified_huber"),

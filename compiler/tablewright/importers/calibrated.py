@@ -26,11 +26,6 @@ def read_calibrated(whole: Any, hints: Hints, read: Callable[[Any, Hints], Model
     classifier, sigmoid = _parts(calibrated)
     named = [(f"step{number}", step) for number, step in enumerate([*steps, classifier])]
     model = read(Pipeline(named) if steps else classifier, hints)
-    if model.link != "identity" and not hasattr(classifier, "decision_function"):
-        raise TablewrightError(
-            f"This CalibratedClassifierCV puts its sigmoid on the probability of {type(classifier).__name__}, not on "
-            "its score, which no sum of tables holds. Compile the classifier itself, then use tw.calibrate or tw.refit."
-        )
     slope, shift = -float(sigmoid.a_), -float(sigmoid.b_)
     tables = tuple(replace(table, values=slope * table.values) for table in model.sums.tables)
     record = model.record.replace(
@@ -41,7 +36,12 @@ def read_calibrated(whole: Any, hints: Hints, read: Callable[[Any, Hints], Model
         monotone={name: way if slope > 0 else -way for name, way in model.record.monotone.items()},
     )
     model = replace(model, sums=TableSum(slope * model.sums.intercept + shift, tables), link="logit", record=record)
-    _check(whole, model, hints)
+    # By release, a classifier's probability is calibrated as it is or as its logit. Only one of them is its raw score.
+    if not _agrees(whole, model, hints):
+        raise TablewrightError(
+            f"This CalibratedClassifierCV does not put its sigmoid on the raw score of {type(classifier).__name__}, so "
+            "no sum of tables holds it. Compile the classifier itself, then use tw.calibrate or tw.refit."
+        )
     return model
 
 
@@ -61,7 +61,7 @@ def _parts(calibrated: Any) -> tuple[Any, Any]:
     return pair.estimator.estimator if is_frozen else pair.estimator, pair.calibrators[0]
 
 
-def _check(whole: Any, model: Model, hints: Hints) -> None:
+def _agrees(whole: Any, model: Model, hints: Hints) -> bool:
     """On rows of the data or, without any, on known labels and numbers between the cuts."""
     if hints.data is None:
         rng = np.random.default_rng(0)
@@ -82,8 +82,4 @@ def _check(whole: Any, model: Model, hints: Hints) -> None:
             f"The calibration cannot be checked: {str(error).partition(chr(10))[0][:200]} "
             "Pass rows that the classifier takes as data=."
         ) from error
-    if not (np.abs(model.predict(table) - theirs) <= _BOUND).all():
-        raise TablewrightError(
-            "The import does not give this CalibratedClassifierCV's probabilities, so it is refused. "
-            "Compile the classifier itself, then use tw.calibrate or tw.refit."
-        )
+    return bool((np.abs(model.predict(table) - theirs) <= _BOUND).all())

@@ -33,9 +33,11 @@ def from_object(model: Any, hints: Hints) -> AdditiveSource:
     else:
         columns, terms, table = _plain_columns(model, hints)
 
+    convert = getattr(model, "_convert_from_df", None) or model._convert_from_pandas  # its name in earlier releases
+
     def matrix(rows: Floats) -> Any:
         given = table(rows)
-        return given if isinstance(given, np.ndarray) else model._convert_from_df(given, context=_CONTEXT)
+        return given if isinstance(given, np.ndarray) else convert(given, context=_CONTEXT)
 
     def score(rows: Floats) -> tuple[Any, Any]:
         given = table(rows)
@@ -50,6 +52,8 @@ def from_object(model: Any, hints: Hints) -> AdditiveSource:
 
 def _plain_columns(model: Any, hints: Hints) -> tuple[list[LibraryColumn], list[Term], Callable[[Floats], Any]]:
     levels = getattr(model, "categorical_levels_", None)
+    if levels is None and (dtypes := getattr(model, "feature_dtypes_", None)):  # earlier releases keep only these
+        levels = {name: list(dtype.categories) for name, dtype in dtypes.items() if dtype.name == "category"}
     if levels is None:
         names = hints.names(len(model.coef_), "x")
         numbers = [LibraryColumn(NumericFeature(name)) for name in names]
