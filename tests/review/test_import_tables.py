@@ -17,6 +17,9 @@ import tablewright as tw
 from synthetic_policies import check_every_target, policies
 from tablewright.cli import app
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.features import TextFeature
+from tablewright_runtime.record import Record
+from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
 
 SCALE = {"pdo": 20, "base_points": 600, "base_odds": 50}
 CARD = """Variable,Band,Points
@@ -109,6 +112,7 @@ def test_a_card_gives_its_points_and_the_probability_of_its_scale(read, tmp_path
         CARD.replace("age,<25", "age,,\n,under 25")
         .replace("age,25-34", ",25 \u2013 34 years")
         .replace("35+", "\u226535"),
+        "\n".join("\t".join(row[::-1]) for row in rows_of(CARD)),
         CARD.replace("25-34", "25 <= age < 35").replace("<25", '"(-inf, 25)"').replace("35+", "35 or more"),
         CARD.replace('"own, mortgage"', "['own' 'mortgage']").replace('"[0, 1500.5)"', '"$0 to <$1,500.50"'),
         "Feature,From,To,Level,Count,Points\nIntercept,,,,,500\nage,,24,,7,-10\nage,25,34,,7,5\nage,35,,,7,20\n"
@@ -238,6 +242,16 @@ def test_our_own_export_comes_back_as_the_same_function(tmp_path):
             np.testing.assert_allclose(again.points(rows), model.points(rows), rtol=1e-12)
         if model.card and model.card.whole_points:
             assert (tw.import_tables(tmp_path / str(number) / "points.csv", **SCALE).points(X) == model.points(X)).all()
+
+
+def test_labels_that_look_like_other_things_come_back_as_labels(tmp_path):
+    labels = ("Total", "Average", "Other", "missing", "=1+1", "-5", "a, b", " pad ", "<25", "Base", "007", "NA")
+    feature, values = TextFeature("score", labels), np.linspace(-1, 1, len(labels) + 2)[:, None]
+    table = GridTable((Axis(0, np.arange(feature.n_bins, dtype=np.int32)),), (Channel(0),), values)
+    model = tw.Model((feature,), TableSum(np.zeros(1), (table,)), "softplus", Record(source="test", objective="test"))
+    tw.export_csv(model, tmp_path)
+    rows = {"score": [*labels, None, "new"]}
+    np.testing.assert_allclose(tw.import_tables(tmp_path).predict(rows), model.predict(rows), rtol=1e-13)
 
 
 def test_the_command(tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -88,10 +89,10 @@ def _text_feature(
     name: str, tables: Sequence[dict[tuple[str, ...], Band]], known: set[str], is_exported: bool
 ) -> tuple[Feature, list[Bins]]:
     bands = [band for table in tables for band in reversed(table.values())]
-    by_case = {label.casefold(): label for label in known}
+    by_case = {_caseless(label): label for label in known}
     for band in bands:
         band.labels = [
-            label if label in known or is_exported else by_case.get(label.casefold(), label) for label in band.labels
+            label if label in known or is_exported else by_case.get(_caseless(label), label) for label in band.labels
         ]
     labels = tuple(dict.fromkeys(label for band in bands for label in band.labels))
     # With no data to tell, "Own, with mortgage" may be a list or one label.
@@ -101,6 +102,10 @@ def _text_feature(
     feature = TextFeature(name, labels, aliases=tuple((band.cell.text, band.labels[0]) for band in wholes))
     place = {label: number for number, label in enumerate(labels, 1)}
     return feature, [_label_bins(table, place, feature.unseen_bin) for table in tables]
+
+
+def _caseless(label: str) -> str:
+    return unicodedata.normalize("NFC", label).casefold()
 
 
 def _nominal_feature(name: str, tables: Sequence[dict[tuple[str, ...], Band]]) -> tuple[Feature, list[Bins]]:

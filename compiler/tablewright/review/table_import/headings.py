@@ -31,7 +31,7 @@ BASE = re.compile(
     r"(base|basic|starting|initial) ?(points|score|rate|premium|value|frequency)?|intercept|constant|const"
 )
 SCALE = re.compile(r"pdo|points to double.*|(base|target) odds|odds")
-TOTAL = re.compile(r"(grand |sub ?)?totals?|sum|(weighted )?(average|mean)")
+TOTAL = re.compile(r"(grand |sub ?)?totals?|weighted (average|mean)")
 
 
 def folded(text: str) -> str:

@@ -64,7 +64,9 @@ def _heads(sheet: Sheet, row: int) -> Iterator[_Head]:
     for _, run in groupby(enumerate(filled), lambda item: item[1].column - item[0]):
         cells = [*waiting, *(cell for _, cell in run)]
         columns, waiting = range(cells[0].column, cells[-1].column + 1), []
-        ranked = sorted((rank, cell.column) for cell in cells[1:] if (rank := words.value_rank(cell.text)))
+        # A first heading such as Score or Factor is of bands, unless another column names the features.
+        is_long = len(cells) > 2 and any(words.VARIABLE.fullmatch(folded(cell.text)) for cell in cells[1:])
+        ranked = sorted((rank, cell.column) for cell in cells[not is_long :] if (rank := words.value_rank(cell.text)))
         if ranked and not any(map(is_number, cells)):
             if len(ranked) > 1 and ranked[0][0] == ranked[1][0]:
                 raise sheet.cell(row, ranked[1][1]).refusal("is a second column of values. Keep one, or rename it.")
@@ -86,13 +88,19 @@ def _is_matrix(sheet: Sheet, cells: Sequence[Cell]) -> bool:
 def _body(sheet: Sheet, head: _Head, next_head: int | None) -> list[int]:
     """Without the notes below a table, which stand apart from it, or the title of the next."""
     filled = {row: sheet.filled(row, head.columns) for row in range(head.row + 1, next_head or len(sheet.rows))}
-    rows = [row for row, cells in filled.items() if cells and not words.TOTAL.fullmatch(folded(cells[0].text))]
+    rows = [row for row, cells in filled.items() if cells and not _is_total(sheet, head, cells[0])]
     rows = [row for row in rows if not all(set(cell.text) <= set("-=_") for cell in filled[row])]
     last = max((row for row in rows if len(filled[row]) > 1), default=head.row)
     end = next((row for row in range(last + 1, next_head or len(sheet.rows)) if not filled[row]), None)
     if end is None:
         end = len(sheet.rows) if next_head is None else max(last + 1, next_head - 1)
     return [row for row in rows if row < end]
+
+
+def _is_total(sheet: Sheet, head: _Head, first: Cell) -> bool:
+    """Under our own heading for labels, it is one of them."""
+    is_label = sheet.cell(head.row, first.column).text.endswith(" level")
+    return not is_label and bool(words.TOTAL.fullmatch(folded(first.text)))
 
 
 def _matrix(sheet: Sheet, head: _Head, rows: Sequence[int]) -> Iterator[Entry]:
@@ -117,13 +125,17 @@ def _list(sheet: Sheet, head: _Head, value_column: int, rows: Sequence[int], con
 
     for row in rows:
         value, first = sheet.cell(row, value_column), sheet.filled(row, head.columns)[0]
+        if isinstance(keys[0].name, int) and sheet.cell(row, keys[0].name).text:
+            first = sheet.cell(row, keys[0].name)
         if words.SCALE.fullmatch(folded(first.text)) and len(sheet.filled(row, head.columns)) == 2:
             raise first.refusal(
                 "states the scale inside a table. Remove it, and give pdo=, base_points= and base_odds=."
             )
         if _is_base(first, keys[0]):
             # Under a table of several columns, its number may stand right beside it.
-            contents.bases.append(value if value.text else sheet.cell(row, first.column + 1))
+            contents.bases.append(
+                beside if (beside := sheet.cell(row, first.column + 1)).text and not value.text else value
+            )
             above.clear()
             continue
         names, bands = [], []
@@ -167,6 +179,7 @@ def _long_keys(titles: Sequence[Cell]) -> list[_Key]:
     keys = []
     for variable, following in pairwise([*variables, None]):
         rest = [c for c in titles if c.column > variable.column and (not following or c.column < following.column)]
+        rest += [cell for cell in titles if cell.column < variable.column and len(variables) == 1 and _is_band(cell)]
         rest = [cell for cell in rest if not words.EXPERIENCE.fullmatch(folded(cell.text))]
         found = [[c.column for c in rest if p.fullmatch(folded(c.text))] for p in (words.FROM, words.TO, words.BAND)]
         starts, ends, bands = found
@@ -175,6 +188,10 @@ def _long_keys(titles: Sequence[Cell]) -> list[_Key]:
         elif bands or (rest and not keys):
             keys.append(_Key(variable.column, (bands[0] if bands else rest[0].column,)))
     return keys
+
+
+def _is_band(title: Cell) -> bool:
+    return bool(words.BAND.fullmatch(folded(title.text)))
 
 
 def _block_keys(sheet: Sheet, head: _Head, titles: list[Cell], rows: Sequence[int]) -> list[_Key]:
