@@ -79,3 +79,11 @@ def test_a_model_trained_or_simplified_with_weights_names_no_rare_label(tmp_path
     for model in (trained, tw.simplify(trained, data=X, sample_weight=HEAVY)):
         for words in shown(model, tmp_path):
             assert "north" in words and "Jane" not in words and "987654" not in words
+
+
+def test_a_sum_does_not_lend_one_part_the_rows_of_another(tmp_path):
+    rows, few = pd.DataFrame({"x": np.arange(N_ROWS) % 2}), bare_model().with_reference(X[:100])
+    grid = GridTable((Axis(0, np.arange(3, dtype=np.int32)),), (Channel(0),), np.arange(3.0)[:, None])
+    many = tw.Model((NumericFeature("x", np.array([0.5])),), TableSum(np.zeros(1), (grid,)), "identity", few.record)
+    for words in shown(tw.combine([many.with_reference(rows), few]), tmp_path):
+        assert "north" in words and "Jane" not in words and "987654" not in words

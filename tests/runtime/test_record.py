@@ -44,10 +44,13 @@ def test_a_fingerprint_ignores_order_adds_up_over_parts_and_sees_one_changed_val
     assert whole != TrainingRows.of(changed)
 
 
-def test_as_many_other_rows_as_the_reference_are_not_the_training_rows(fitted):
+def test_as_many_other_rows_as_the_reference_are_not_the_training_rows(fitted, tmp_path):
     others = X.assign(a=X.a[::-1].to_numpy())  # even their shares are the same
     model = fitted.model_.with_reference(others)
     assert was_fitted_on(model, X[::-1]) and not was_fitted_on(model, others)
+    for rows, is_training in ((X, True), (others, False)):
+        tw.report(model, tmp_path / "report.html", rows)
+        assert ("Training rows" in (tmp_path / "report.html").read_text(encoding="utf-8")) == is_training
 
 
 def test_a_card_that_left_features_out_knows_its_training_rows():

@@ -17,6 +17,7 @@ from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.model import Model
 from tablewright_runtime.overrides import Band, Override
+from tablewright_runtime.record import ReferenceRows
 from tablewright_runtime.tables import Table, TableSum
 from tablewright_runtime.unknowns import with_unknown_bins
 
@@ -67,6 +68,7 @@ def sum_of_models(models: Sequence[Model]) -> Model:
     rule, low_is_risky = ("refuse", False) if refusing else rules.pop() if len(rules) == 1 else (None, False)
     classes = next((model.record.classes for model in models if model.record.classes), ())
     record = models[0].record.replace(
+        reference_rows=_least_counted(models),
         filed=all(model.record.filed for model in models),
         unknown=rule,
         low_is_risky=low_is_risky,
@@ -138,3 +140,11 @@ def _override_on(
         column = model.position(band.feature)
         bands[columns[column]] = Band.of(features[columns[column]], band.bins(model.features[column])[origins[column]])
     return replace_fields(cell, bands=tuple(bands[column] for column in sorted(bands)))
+
+
+def _least_counted(models: Sequence[Model]) -> ReferenceRows | None:
+    """Any of them may give a label its share, so none is taken to stand for more rows than it would in the smallest."""
+    counts = [model.record.reference_rows for model in models if model.reference]
+    if not counts or counts[0] is None or None in counts:
+        return None
+    return ReferenceRows(counts[0].count, min(rows.worth for rows in counts if rows))
