@@ -21,17 +21,17 @@ MAY_IMPORT = {
     "algebra": "display",
     "datafiles": "algebra display",
     "data": "algebra datafiles monotone",
-    "fitting": "algebra data monotone train.job train.boosting",
+    "fitting": "algebra data monotone",
     "rating": "algebra data fitting",
     "importers": "algebra data datafiles monotone rating",
     "train": "algebra data display fitting importers. monotone rating",
     "directrs": "algebra data display fitting importers. importers.compiling rating",
-    "simplification": "algebra data fitting monotone rating train",
+    "simplification": "algebra data fitting monotone rating",
     "targets": "algebra display rating",
     "verification": "algebra display targets",
     "review": "algebra data datafiles directrs.estimator display fitting monotone rating verification.",
     "lifecycle": "algebra data fitting monotone rating review.scorecards",
-    "deployment": "algebra targets verification.",
+    "deployment": "algebra data datafiles fitting review.evaluation targets verification.",
     "spark": "algebra data fitting importers. rating review.evaluation targets train",
     "cli": "algebra data datafiles deployment directrs display importers rating review targets verification",
     "__main__": "cli",
@@ -76,6 +76,12 @@ def test_every_module_imports_only_what_its_part_may():
             if not any(f"{name}." == entry or f"{name}.".startswith(f"{entry}.") for entry in allowed):
                 wrong.append((module, name))
     assert wrong == []
+
+
+def test_a_part_may_import_only_those_listed_before_it():
+    parts = list(MAY_IMPORT)
+    for place, part in enumerate(parts):
+        assert {entry.partition(".")[0] for entry in MAY_IMPORT[part].split()} <= set(parts[:place]), part
 
 
 def test_no_modules_import_each_other_in_a_circle():

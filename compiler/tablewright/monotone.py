@@ -161,10 +161,14 @@ def _first(case: tuple[float, _Region]) -> float:
 
 
 def _lowest_cell(moves: Floats, others: dict[int, list[int]], region: _Region) -> tuple[float, _Region]:
-    kept = [[level for level, bins in enumerate(own) if bins & region[column]] for column, own in others.items()]
+    kept = [
+        [level for level, bins in enumerate(bin_sets) if bins & region[column]] for column, bin_sets in others.items()
+    ]
     inside = np.asarray(moves[np.ix_(*kept)])
     cell = np.unravel_index(inside.argmin(), inside.shape)
-    where = {column: own[levels[at]] for (column, own), levels, at in zip(others.items(), kept, cell, strict=True)}
+    where = {
+        column: bin_sets[levels[at]] for (column, bin_sets), levels, at in zip(others.items(), kept, cell, strict=True)
+    }
     return float(inside[cell]), where
 
 

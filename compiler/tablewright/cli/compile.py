@@ -120,5 +120,5 @@ def _read_for(
     # LightGBM stores a space in a name as an underscore, and the importer restores it from the data.
     pairs = zip(rows.X.column_names, titles, strict=True)
     return replace(
-        rows, X=rows.X.rename_columns([own if own.replace(" ", "_") == name else name for name, own in pairs])
+        rows, X=rows.X.rename_columns([title if title.replace(" ", "_") == name else name for name, title in pairs])
     )

@@ -184,6 +184,8 @@ def _fitted(
     start = rows.offset if offset_model is None else _coded_by_position(tw.load(offset_model), classes)
     checking = validation and validation.as_tuple()
     estimator.fit(*rows.as_tuple(), eval_set=checking, groups=rows.groups, offset=start, frozen=frozen)
+    if n_capped := estimator.model_.record.settings.get("capped_targets"):
+        tell(f"Note: {n_capped} target(s) lie far from all the others, and were capped while the effects were learned.")
     refiner = None
     if refining.directrs:
         refiner = refining.refine(estimator, rows, validation, random_state=estimator.random_state)
@@ -202,8 +204,6 @@ def _print_totals(model: "Model", rows: "LabelledRows") -> None:
     import numpy as np
 
     assert rows.y is not None
-    if n_capped := model.record.settings.get("capped_targets"):
-        tell(f"Note: {n_capped} target(s) lie far from all the others, and were capped while the effects were learned.")
     if model.link == "identity" or rows.offset is not None:
         return
     weights = np.ones(len(rows.y)) if rows.sample_weight is None else rows.sample_weight

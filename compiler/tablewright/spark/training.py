@@ -179,7 +179,7 @@ def _train(
         raise TablewrightError("Training on Spark needs XGBoost: pip install 'tablewright[spark,xgboost]'") from None
 
     by_position = [replace(feature, name=f"f{position}") for position, feature in enumerate(kinds)]
-    labels = {f.name: own for f in by_position if (own := _labels(f))}
+    labels = {f.name: known for f in by_position if (known := _labels(f))}
     rate, spread = rows.selectExpr("sum(weight * y) / sum(weight * exposure)", "stddev_pop(y)").first()
     schema = "x array<float>, y double, weight double, exposure double" + ", id string" * ("id" in rows.columns)
     encoded = rows.mapInArrow(lambda batches: _matrices(batches, by_position), schema)
@@ -221,7 +221,7 @@ def _train(
     )
     trained_with = "offset" if objective.link == "log" else None
     ensemble = read_ensemble(booster, labels=labels, rounds="best" if stops else "all", trained_with=trained_with)
-    named = tuple(replace(found, name=own.name) for found, own in zip(ensemble.features, kinds, strict=True))
+    named = tuple(replace(found, name=kind.name) for found, kind in zip(ensemble.features, kinds, strict=True))
     # A margin takes the place of XGBoost's own intercept.
     constant = np.array([intercept]) if objective.link == "log" else origin + unit * ensemble.intercept
     return replace(ensemble, features=named, intercept=constant, members=in_target_units(ensemble.members, unit))

@@ -234,9 +234,9 @@ def _train_lightgbm(lightgbm: Any, run: _Run) -> Any:
             categorical_feature=[position for position, column in enumerate(run.columns) if column.categorical],
         )
 
-    own = lightgbm_parameters(run.job.constraints, run.owners)
+    constraining = lightgbm_parameters(run.job.constraints, run.owners)
     defaults = {
-        "num_leaves": 2 ** own["max_depth"],
+        "num_leaves": 2 ** constraining["max_depth"],
         "min_data_in_bin": 1,
         "deterministic": True,
         "force_col_wise": True,
@@ -247,7 +247,9 @@ def _train_lightgbm(lightgbm: Any, run: _Run) -> Any:
     held = [dataset(sample, train) for sample in run.samples[1:]]
     callbacks = [lambda _: run.advance(1), *([lightgbm.early_stopping(run.patience, verbose=False)] if held else [])]
     try:
-        return lightgbm.train(defaults | _shared_parameters(run, 1) | own, train, run.rounds, held, callbacks=callbacks)
+        return lightgbm.train(
+            defaults | _shared_parameters(run, 1) | constraining, train, run.rounds, held, callbacks=callbacks
+        )
     except lightgbm.basic.LightGBMError as error:
         raise _refused("LightGBM", error, run.parameters) from None
 

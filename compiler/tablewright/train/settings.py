@@ -93,10 +93,10 @@ class Settings:
             return {}
         unused = () if self.engine == "native" else ("interaction_", "table_budget")
         skipped = ("rules", "unknown", "threads", "engine_params", "has_depth", *unused)
-        own = {part.name: getattr(self, part.name) for part in fields(self) if not part.name.startswith(skipped)}
+        noted = {part.name: getattr(self, part.name) for part in fields(self) if not part.name.startswith(skipped)}
         if self.engine == "native" and not self.has_depth:
-            own["max_depth"] = None
-        return own | {f"engine_params.{name}": str(value) for name, value in self.engine_params.items()}
+            noted["max_depth"] = None
+        return noted | {f"engine_params.{name}": str(value) for name, value in self.engine_params.items()}
 
 
 def _seed(random_state: Any) -> int:

@@ -44,7 +44,7 @@ class _Plan:
 
     def rows(self) -> Floats:
         marks = 2 * self._bins[:, : self._n_rows] + self._high[:, : self._n_rows]
-        return np.stack([ends[own] for ends, own in zip(self._ends, marks, strict=True)]).T
+        return np.stack([ends[column_marks] for ends, column_marks in zip(self._ends, marks, strict=True)]).T
 
     def enter_cells(self, table: Table, max_rows: int) -> tuple[int, int]:
         """Adds a row for each cell that no row is in yet. Gives the number of cells reached, and reachable."""
@@ -91,9 +91,9 @@ class _Plan:
         return self._rng.choice(bins[bins >= self._first_interval[column]] if intervals_only else bins, count)
 
     def _place(self, table: Table, marks: Ints, start: int) -> None:
-        for column, own in zip(table.columns, marks, strict=True):
-            fixed = np.flatnonzero(own != _FREE)
-            self._bins[column, start + fixed], self._high[column, start + fixed] = np.divmod(own[fixed], 2)
+        for column, column_marks in zip(table.columns, marks, strict=True):
+            fixed = np.flatnonzero(column_marks != _FREE)
+            self._bins[column, start + fixed], self._high[column, start + fixed] = np.divmod(column_marks[fixed], 2)
         self._n_rows = max(self._n_rows, start + marks.shape[1])
 
     def _corners(self, grid: GridTable, cells: Ints, high: int) -> tuple[Ints, Mask]:

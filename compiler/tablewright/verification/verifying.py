@@ -136,8 +136,8 @@ def _generate(
     tables += [table for output in outputs for table in output.deep_trees]
     # A target that fuses tables has cells of its own, each of which could be wrong alone.
     stored = runner.stored_tables(model, outputs) if hasattr(runner, "stored_tables") else []
-    own = set(map(_partition, tables))
-    fused = [table for table in stored if _partition(table) not in own]
+    partitions = set(map(_partition, tables))
+    fused = [table for table in stored if _partition(table) not in partitions]
     if max_probes is None:
         most_rows, look_ups = TARGETS[manifest.target].probe_budget
         max_probes = min(most_rows, batch_rows, max(_FEWEST_PROBES, look_ups // max(1, len(tables))))

@@ -45,7 +45,7 @@ class Effects:
         self._main = np.array([term.variance for term in self._mains])
         self._grids = {table.features for table in model.tables if table.kind == "grid"}
         self._tree_cells = sum(table.cells for table in model.tables if table.kind == "tree")
-        variances = {own: view.term(*own, max_cells=_RANKING_CELLS).variance for own in self._sets_to_measure()}
+        variances = {names: view.term(*names, max_cells=_RANKING_CELLS).variance for names in self._sets_to_measure()}
         self._shared = np.zeros(len(self._main))
         for names, variance in variances.items():
             self._shared[[model.position(name) for name in names]] += variance / len(names)
@@ -59,10 +59,10 @@ class Effects:
 
     def _sets_to_measure(self) -> list[tuple[str, ...]]:
         """Every pair and every grid's features or, of too many, those whose features are strongest alone."""
-        higher = sorted(own for own in self._grids if 2 < len(own) <= MOST_FEATURES_DRAWN)
+        higher = sorted(names for names in self._grids if 2 < len(names) <= MOST_FEATURES_DRAWN)
         alone = dict(zip(self._model.feature_names, self._main.tolist(), strict=True))
         sets = [*self._outlook.view.feature_sets(2), *higher]
-        sets.sort(key=lambda own: (own not in self._grids, -min(alone[name] for name in own)))
+        sets.sort(key=lambda names: (names not in self._grids, -min(alone[name] for name in names)))
         return sets[: int(np.clip(_MOST_WORK // (self._tree_cells + 1), _FEWEST_MEASURED, _MOST_MEASURED))]
 
     def _sets_to_draw(self) -> list[tuple[str, ...]]:
@@ -203,8 +203,10 @@ class Effects:
     def _share_not_drawn(self, terms: Sequence[Term]) -> float:
         """Measured on synthetic rows, with each feature drawn independently from the reference."""
         model, rng = self._outlook.model, np.random.default_rng(0)
-        bins = np.array([rng.choice(len(own), _CHECKING_ROWS, p=own) for own in model.require_reference()], np.int32)
-        rows = np.column_stack([_middles(feature)[own] for feature, own in zip(model.features, bins, strict=True)])
+        bins = np.array(
+            [rng.choice(len(shares), _CHECKING_ROWS, p=shares) for shares in model.require_reference()], np.int32
+        )
+        rows = np.column_stack([_middles(feature)[drawn] for feature, drawn in zip(model.features, bins, strict=True)])
         raw = raw_scores(self._model, rows)
         rest = raw.copy()
         for table in (term.table for term in (*(self._mains[c] for c in self._ranked[:_MOST_CURVES]), *terms)):

@@ -50,7 +50,7 @@ def _slope_table(outlook: Outlook) -> Table:
     model = outlook.model
     slopes = np.zeros((len(model.features), model.sums.n_outputs))
     for table in model.sums.tables:
-        if sloped := [(place, own) for place, own in enumerate(table.channels) if own.part == "slope"]:
+        if sloped := [(place, channel) for place, channel in enumerate(table.channels) if channel.part == "slope"]:
             means = cell_shares(table, model.features, model.require_reference()) @ table.values
             for place, channel in sloped:
                 slopes[channel.column, channel.output] += means[place]
