@@ -162,6 +162,19 @@ def test_any_shape_of_model_fits_its_rows_better(seed, slopes, penalty):
     assert np.mean(new.predict(X) - y) == pytest.approx(0, abs=1e-7)
 
 
+def test_several_classes_move_toward_new_shares():
+    old = random_model(0, "softmax", 3, slopes=True, n_grids=3, n_trees=1, depth=2)
+    truth = replace(
+        old, sums=TableSum(old.sums.intercept, tuple(replace(t, values=-t.values) for t in old.sums.tables))
+    )
+    X = random_rows(old.features, 20_000)
+    drawn = (truth.predict(X).cumsum(axis=1) < np.random.default_rng(0).random((20_000, 1))).sum(axis=1)
+    validate(new := tw.refit(old, X, np.array(old.record.classes)[drawn]))
+    before, after = (np.square(model.predict(X) - truth.predict(X)).mean() for model in (old, new))
+    assert after < 0.05 * before
+    assert new.predict(X).mean(axis=0) == pytest.approx(np.bincount(drawn) / 20_000, rel=1e-5)
+
+
 def test_a_card_keeps_its_scale_and_its_blanks_stay_at_the_riskiest_band():
     X, y, _ = book(tariff("logistic"), 8000)
     model = tw.TableClassifier(rules="scorecard").fit(X, y)
@@ -184,7 +197,7 @@ def test_what_cannot_be_refitted_is_refused():
         (tariff(), {"frozen": [["age", "power"]]}, "no table on just"),
         (tariff(), {"penalty": -1}, "penalty cannot be"),
         (tariff(), {"y": 0 * y}, "same outcome"),
-        (random_model(0, "softmax", 3), {}, "one score"),
+        (replace(tariff(classes=(0, 1)), link="identity"), {}, "on the log odds"),
     ):
         with pytest.raises(tw.TablewrightError, match=message):
             tw.refit(model, X, **{"y": y} | options)

@@ -18,6 +18,7 @@ from tablewright.data.samples import Sample
 from tablewright.fitting.likelihood import Likelihood
 from tablewright.fitting.refitting import refitted
 from tablewright.fitting.refitting.changes import Rows
+from tablewright.fitting.refitting.classes import refitted_by_class
 from tablewright.fitting.totals import raw_scores, shift_to_total, shifted
 from tablewright.monotone import check_monotone
 from tablewright.review.scorecards.keeping import with_card_of
@@ -45,7 +46,7 @@ def refit(
     """The model with its values estimated again on new rows. It keeps its bands, directions and hand-set cells.
 
     Args:
-        model: A model of one score, a fitted estimator or a path. A card stays a card, on the same scale.
+        model: A model, a fitted estimator or a path. A card stays a card, on the same scale.
         X: The new rows. They become the reference.
         y: Their target. This and the next four may also name a column of X.
         frozen: Features whose tables all keep their values. A list of names in place of one freezes just that table.
@@ -62,16 +63,24 @@ def refit(
     if y is None:
         raise TablewrightError("A refit needs the target of each row. Pass y (--target).")
     sample = sample_for(parent, X, y, sample_weight, exposure, groups=groups, offset=offset)
+    if objective.link == "softmax" and (offset is not None or not penalty):
+        raise TablewrightError("A model of several classes is refitted with a penalty, and takes no offset.")
+    if objective.link == "softmax" and len(np.unique(sample.y)) < parent.sums.n_outputs:
+        raise TablewrightError("A class has no rows, so its values cannot be estimated. Pass more rows.")
     if objective.link != "identity" and (not sample.y.any() or (objective.link == "logit" and sample.y.min() == 1)):
         raise TablewrightError("The rows all have the same outcome, so no value can be estimated. Pass more rows.")
     bins = bin_rows(parent.features, sample.rows)
-    learned, totalled = capped(sample, bins) if penalty and objective.link != "logit" else (sample, sample)
+    learned, totalled = capped(sample, bins) if penalty and objective.link in ("log", "identity") else (sample, sample)
     if not (known := _known_rows(parent, bins)).all():
         learned, bins = learned.take(np.flatnonzero(known)), bins[:, known]
     likelihood = Likelihood.of(objective, learned)
-    likelihood = replace(likelihood, offset=likelihood.offset + raw_scores(parent, learned.rows)[:, 0])
+    raw = raw_scores(parent, learned.rows)
     rows = Rows(learned.rows, bins, likelihood.weights, reference_of(parent.features, bins, likelihood.weights))
-    new = refitted(parent, rows, likelihood, frozen_tables, float(penalty))
+    if objective.link == "softmax":
+        new = refitted_by_class(parent, rows, likelihood, raw, frozen_tables, float(penalty))
+    else:
+        likelihood = replace(likelihood, offset=likelihood.offset + raw[:, 0])
+        new = refitted(parent, rows, likelihood, frozen_tables, float(penalty))
     changes = (b.values[:, 0] - a.values[:, 0] for a, b in zip(parent.sums.tables, new.sums.tables, strict=False))
     if not penalty and objective.link != "identity" and any(np.ptp(change) > _RUNAWAY for change in changes):
         warnings.warn("Some bands have no events, so with no penalty their values run off. Keep it.", stacklevel=2)
@@ -87,11 +96,7 @@ def refit(
 
 
 def _objective(model: Model) -> Objective:
-    if model.sums.n_outputs > 1:
-        raise TablewrightError(
-            f"A refit estimates one score, and this model has {model.sums.n_outputs}. Use tw.calibrate, or fit afresh."
-        )
-    if model.record.classes and model.link != "logit":
+    if model.record.classes and model.link not in ("logit", "softmax"):
         raise TablewrightError(
             f"A classifier is refitted on the log odds, and this has the {model.link} link. Fit a new model."
         )
