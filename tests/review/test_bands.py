@@ -161,7 +161,7 @@ def test_intervals_narrow_with_rows_but_not_with_copies_or_weights(book):
         return np.median(bands["high"].to_numpy() - bands["low"].to_numpy())
 
     quarter = np.arange(2000)
-    assert width(np.arange(8000)) == pytest.approx(width(quarter) / 2, rel=0.15)
+    assert width(np.arange(1, 8000)) == pytest.approx(width(quarter) / 2, rel=0.15)
     assert tw.bands(plan, X, 0 * y, years)["low"].null_count == plan.model_.sums.cells
     assert width(quarter.repeat(4)) == pytest.approx(width(quarter)) == width(quarter, 100.0)
 

@@ -21,8 +21,11 @@ from tablewright.rating.filing import Filing
 from tablewright.rating.listing import Listing
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import bin_rows
+from tablewright_runtime.record import TrainingRows
 
 _Z = 1.959964
+# Bands were cut where their training rows happen to differ. Without this, those rows' intervals cover as little as 89%.
+_SELECTION = 1.15
 _LEVELLING_STEPS = 6
 _MOST_JOINT_BANDS = 2500  # time grows as their cube. Past this many, each table is judged with the others held fixed
 _PRIOR_SPREAD = 10.0  # in large effects: a prior that only keeps tables that repeat each other apart
@@ -49,10 +52,14 @@ def intervals_of(filing: Filing, sample: Sample) -> dict[Listing, Interval]:
         raw = raw + np.clip(residuals.sum() / hessians.sum(), -likelihood.unit, likelihood.unit)
     bins, precision = bin_rows(model.features, rates.rows), (_PRIOR_SPREAD * likelihood.unit) ** -2
     one_way = [table for table in filing.tables if len(table.columns) == 1]
+    reach = _Z * (_SELECTION if TrainingRows.of(sample.rows) in model.record.training_rows else 1.0)
     intervals = {}
     if sum(map(len, one_way)) <= _MOST_JOINT_BANDS:
         steps = _joint_steps(filing, one_way, bins, residuals, hessians, precision)
-        intervals = {table: _around(table, bins, *step) for table, step in zip(one_way, steps, strict=True)}
+        intervals = {
+            table: _around(table, bins, step, reach * errors)
+            for table, (step, errors) in zip(one_way, steps, strict=True)
+        }
     for table in filing.tables:
         if table not in intervals:
             rows = table.locate(bins)
@@ -60,7 +67,7 @@ def intervals_of(filing: Filing, sample: Sample) -> dict[Listing, Interval]:
                 np.bincount(rows, part, len(table)) for part in (residuals, hessians, residuals**2)
             )
             errors = np.sqrt(np.maximum(information, spread)) / (information + precision)
-            intervals[table] = _around(table, bins, total / (information + precision), errors)
+            intervals[table] = _around(table, bins, total / (information + precision), reach * errors)
     return intervals
 
 
@@ -86,7 +93,7 @@ def _joint_steps(
     return steps
 
 
-def _around(table: Listing, bins: Ints, steps: Floats, errors: Floats) -> Interval:
+def _around(table: Listing, bins: Ints, steps: Floats, margins: Floats) -> Interval:
     is_held = np.bincount(table.locate(bins), minlength=len(table)) > 0
     values = np.where(is_held & (is_held.sum() > 1), table.values, np.nan)
-    return Interval(values + np.minimum(steps - _Z * errors, 0), values + np.maximum(steps + _Z * errors, 0))
+    return Interval(values + np.minimum(steps - margins, 0), values + np.maximum(steps + margins, 0))
