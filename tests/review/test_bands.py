@@ -166,6 +166,14 @@ def test_intervals_narrow_with_rows_but_not_with_copies_or_weights(book):
     assert width(quarter.repeat(4)) == pytest.approx(width(quarter)) == width(quarter, 100.0)
 
 
+def test_intervals_allow_for_an_offset(book):
+    X, y, years = book
+    offset = 0.1 * X.late.to_numpy() + np.log(years)
+    model = tw.TableRegressor("poisson", rules="tariff").fit(X, y, offset=offset)
+    late = tw.bands(model, X, y, offset=offset).to_pandas().query("table == 'late'").iloc[0]
+    assert late.low < -0.2 * X.late.mean() < late.high < late.low + 0.15
+
+
 def test_the_command(book, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = book[0], (book[1] > 0) * 1

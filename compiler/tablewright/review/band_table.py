@@ -1,11 +1,13 @@
 """`tw.bands`."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from tablewright.data.intake import sample_for
 from tablewright.rating.listing import Listing
 from tablewright.rating.plan import ACTUAL, Plan, refused_rows
 
@@ -14,7 +16,13 @@ _NUMBERS = ("share", "events", "value", "low", "high", "points")
 
 
 def bands(
-    model: Any, data: Any = None, target: Any = None, exposure: Any = None, *, sample_weight: Any = None
+    model: Any,
+    data: Any = None,
+    target: Any = None,
+    exposure: Any = None,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
 ) -> pa.Table:
     """A row for each band of each table, as the report, the workbook and the CSV files show them.
 
@@ -29,8 +37,11 @@ def bands(
         target: With the next two, a value for each row or the name of a column. It gives the events and intervals.
         exposure: For a model of a rate. `share` is then of the exposure.
         sample_weight: The weight of each row.
+        offset: The numbers that the model was fitted on top of, which its intervals must allow for.
     """
     plan = Plan.of(model, data, target, sample_weight, exposure, exact=False, most_rows=_MOST_ROWS)
+    if offset is not None and data is not None:
+        plan = replace(plan, sample=sample_for(plan.model, data, target, sample_weight, exposure, offset=offset))
     filing = plan.filing
     places = sorted({slope.table.columns.index(slope.column) for slope in filing.slopes})
     numbers = [*_NUMBERS, *(name for place in places for name in _slope_columns(place))]
