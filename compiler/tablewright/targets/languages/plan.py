@@ -1,6 +1,7 @@
 """The plan: a model's features and sums, as calls of the few classes that every language's template defines."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from tablewright.algebra.grid_trees import boxes_of
 from tablewright.rating.spelling import spelling_of
 from tablewright.targets.languages.bitvectors import RuledOut, split_off_bitvectors
-from tablewright_runtime.arrays import Floats, Mask
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature, TextFeature
 from tablewright_runtime.outputs import Output, with_refusal
 from tablewright_runtime.tables import Channel, GridTable, Table, TableSum, value_channels
@@ -98,9 +99,10 @@ class Plan:
     def _annotated(self, table: Table, totals: dict[Channel, int], output: Output) -> Call:
         spellings = {column: spelling_of(self._features[column]) for column in table.columns}
 
-        def words(column: int, bins: Mask) -> str:
-            last = len(bins) - 1  # a listing names the labels, then missing, then unseen
-            band = spellings[column].words([number for number in (*range(1, last), MISSING_BIN, last) if bins[number]])
+        @cache
+        def words(column: int, inside: bytes) -> str:
+            last = len(inside) - 1  # a listing names the labels, then missing, then unseen
+            band = spellings[column].words([n for n in (*range(1, last), MISSING_BIN, last) if inside[n]])
             return band if len(table.columns) == 1 else f"{self._features[column].name}: {band}"
 
         def meaning(channel: Channel) -> str:
@@ -109,7 +111,7 @@ class Plan:
             return name if channel.part == "value" else f"{channel.part} in {self._features[channel.column].name}"
 
         boxes = dict(boxes_of(table, self._features))
-        remarks = ["; ".join(words(*side) for side in boxes[cell].items()) for cell in range(table.cells)]
+        remarks = ["; ".join(words(c, bins.tobytes()) for c, bins in boxes[n].items()) for n in range(table.cells)]
         title = " x ".join(self._features[column].name for column in table.columns)
         if len(totals) > 1:
             title += f": {', '.join(map(meaning, table.channels))}"

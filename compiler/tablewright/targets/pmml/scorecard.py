@@ -1,6 +1,8 @@
 """A sum as a Scorecard's characteristics: an attribute for each cell, with conditions on the raw values."""
 
 from collections.abc import Sequence
+from copy import deepcopy
+from functools import cache
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -14,12 +16,16 @@ from tablewright_runtime.trees import edges_of
 
 
 def characteristics(features: Sequence[Feature], parts: Sequence[Characteristic]) -> Element:
+    @cache
+    def condition(column: int, inside: bytes) -> Element:
+        return _condition(features[column], np.frombuffer(inside, np.bool_))
+
     made = element("Characteristics")
     for table, codes, baseline in parts:
         attributes = (
             element(
                 "Attribute",
-                joined("and", [_condition(features[column], bins) for column, bins in box.items()]),
+                joined("and", [deepcopy(condition(column, bins.tobytes())) for column, bins in box.items()]),
                 reasonCode=codes[cell] if codes else None,
                 partialScore=table.values.item(cell) + 0.0,
             )
