@@ -14,6 +14,7 @@ from unknown_cases import with_rule
 
 CARD_OUTPUTS = ["unknowns", "prediction", "raw", "contributions", "points", "reasons", "grade"]
 GRADES = {"A 'top'": 520, "B </script>": 480, "Ç": None}
+ONE_CODE = dict.fromkeys(random_model(0).feature_names, " <The> one\nreason ")
 NAMES = ["__proto__", "a\\u000ab */ \"'''", "<!-- </script> & ]]>", "{{ x }} ${y} `z`", "Größe\t😀", " two\r\nlines "]
 LABELS = ("constructor", "__proto__", "\\u0022", "a\r\nb", "\u2028", "😀", " ", "NaN", "1", "1.0", "]]>", '"""', "é")
 
@@ -71,5 +72,9 @@ def cases():
         for name, model in {"card": ruled, "one-way card": one_way(ruled)}.items():
             card = tw.scorecard(model, integer=rule == "refuse", grades=GRADES)
             found[f"{name}, {rule}"] = card, {"outputs": CARD_OUTPUTS}
+    lone = tw.scorecard(one_way(random_model(9, "logit")), reason_codes=ONE_CODE)
+    found["one reason"] = lone, {"outputs": "reasons"}
+    mixed = tw.scorecard(random_model(9, "logit", **small), reason_codes=ONE_CODE, min_shortfall=3)
+    found["one reason, with interactions"] = mixed, {"outputs": "reasons"}
     found["a card with slopes"] = tw.scorecard(random_model(9, "logit", slopes=True, **small)), {"outputs": "reasons"}
     return {name: (model, None, options) for name, (model, options) in found.items()}

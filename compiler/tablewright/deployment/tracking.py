@@ -51,4 +51,7 @@ def log_mlflow(
         folder = Path(scratch, "tables")
         model.save(folder / pyfunc.MODEL_FILE)
         write_atomically(folder / pyfunc.OPTIONS_FILE, msgspec.json.encode({"outputs": names, "exposure": exposure}))
-        return mlflow.pyfunc.log_model(name=name, loader_module=pyfunc.__name__, data_path=str(folder), **options)
+        try:
+            return mlflow.pyfunc.log_model(name=name, loader_module=pyfunc.__name__, data_path=str(folder), **options)
+        except mlflow.MlflowException as error:
+            raise TablewrightError(f"MLflow did not log the model: {error}") from error

@@ -50,11 +50,11 @@ def joined(operator: str, predicates: list[Element]) -> Element:
     return predicates[0] if predicates else element("True" if operator == "and" else "False")
 
 
-def graded(field: str, cuts: Sequence[float], texts: Sequence[str]) -> Element:
-    """`texts[i]`, where `cuts[i - 1] <= field < cuts[i]`."""
+def graded(field: str, ends: Sequence[float | None], texts: Sequence[str]) -> Element:
+    """`texts[i]`, where `ends[i] <= field < ends[i + 1]`, and otherwise missing. None is an open end."""
     bins = (
         element("DiscretizeBin", element("Interval", closure="closedOpen", leftMargin=a, rightMargin=b), binValue=text)
-        for (a, b), text in zip(pairwise([None, *cuts, None]), texts, strict=True)
+        for (a, b), text in zip(pairwise(ends), texts, strict=True)
     )
     return element("Discretize", *bins, field=field, dataType="string")
 

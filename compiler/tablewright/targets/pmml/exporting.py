@@ -21,7 +21,7 @@ from tablewright_runtime.outputs import DEFAULT_OUTPUTS, Output, with_refusal
 from tablewright_runtime.summary import prediction_meaning
 from tablewright_runtime.tables import TableSum, TreeTable
 
-_MOST_NUMBERS = 500_000  # each takes about 250 bytes, and an evaluator holds the whole document
+_MOST_NUMBERS = 250_000  # each takes about 450 bytes, and an evaluator holds the whole document
 _MOST_LEVELS = 90  # each is an element within the last, and XML parsers limit nesting
 _READABLE_CELLS = 1000  # up to here each cell is an attribute, with conditions on the raw values
 _HASH = "model_hash"

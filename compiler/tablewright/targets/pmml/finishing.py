@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from tablewright.targets.pmml.elements import Expression, Fields, apply, graded, variadic
 from tablewright_runtime.links import EXP_LIMIT, Link
 from tablewright_runtime.outputs import Output, Ranking
@@ -28,7 +26,7 @@ def results_of(output: Output, totals: list[str], fields: Fields) -> list[Expres
     if output.ranking:
         return _ranked(output.ranking, totals, fields)
     if output.grading:
-        return [graded(totals[0], output.grading.cuts, output.grading.texts)]
+        return [graded(totals[0], [None, *output.grading.cuts, None], output.grading.texts)]
     if output.link != "softmax":
         return list(map(_LINKS[output.link], totals))
     top = fields.add("top score", variadic("max", totals))
@@ -53,6 +51,5 @@ def _ranked(ranking: Ranking, totals: list[str], fields: Fields) -> list[Express
     for rank in range(1, ranking.count + 1):
         offers = [apply("if", apply("equal", p, float(rank)), n, -1.0) for p, n in zip(places, numbers, strict=True)]
         number = fields.add(f"text at rank {rank}", variadic("max", offers))
-        text = graded(number, (np.arange(1, len(ranking.texts)) - 0.5).tolist(), ranking.texts)
-        results.append(apply("if", apply("greaterOrEqual", number, 0.0), text))
+        results.append(graded(number, range(len(ranking.texts) + 1), ranking.texts))
     return results
