@@ -5,6 +5,7 @@
 
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -62,7 +63,7 @@ def speed(data: Path, n_rows: int) -> Result:
         )
     return Result(
         "Monitoring",
-        f"CPU seconds for {n_rows:,} rows resampled from taiwan_credit, in twelve months. `evaluate` gives all its "
+        f"The least CPU seconds of three runs, for {n_rows:,} rows resampled from taiwan_credit, in twelve months. `evaluate` gives all its "
         "figures in one call. optbinning's `ScorecardMonitoring` is fitted to each month, on its own card of "
         f"12 features. The target is {_LEAST_RATIO}x.",
         ["Model", "evaluate", "optbinning", "Ratio", "Target"],
@@ -71,9 +72,7 @@ def speed(data: Path, n_rows: int) -> Result:
 
 
 def _seconds(call: Callable[[], object]) -> float:
-    start = time.process_time()
-    call()
-    return time.process_time() - start
+    return min(timeit.repeat(call, timer=time.process_time, repeat=3, number=1))
 
 
 def false_alarms(data: Path, names: list[str], n_runs: int) -> Result:

@@ -11,6 +11,7 @@ import pytest
 import tablewright as tw
 from evaluation_cases import loan_model, loans
 from tablewright.review.evaluation import sources
+from tablewright.review.evaluation.tally import Plan
 
 MONTHS = ["all", *(f"2024-{month:02}" for month in range(1, 13))]
 
@@ -43,7 +44,7 @@ def test_a_file_in_many_batches_gives_the_figures_of_its_rows(tmp_path, monkeypa
 
 def test_memory_does_not_grow_with_a_file(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "_BATCH_ROWS", 1)
-    monkeypatch.setattr(sources.InFile, "most_cells", 2**13)
+    monkeypatch.setattr(Plan, "most_cells", 2**13)
     monkeypatch.setattr("tablewright.datafiles.parquet._CELLS_PER_BATCH", 2**16)
     peaks = []
     for n_rows in (30_000, 150_000):
@@ -53,6 +54,7 @@ def test_memory_does_not_grow_with_a_file(tmp_path, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+    monkeypatch.undo()
     exact = tw.evaluate(loan_model(), book, "bad", baseline="balance")
     assert result.get("gini_difference") == pytest.approx(exact.get("gini_difference"), abs=2e-4)
 

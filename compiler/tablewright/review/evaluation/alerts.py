@@ -151,12 +151,17 @@ class Alerts:
         slopes, _ = Ranked.of(cells.expected, cells.judged, is_class).influence(is_class)
         if_right = 4 * slopes**2 @ np.maximum(cells.variance, self._dispersion * cells.expected_squares)
         spread = np.sqrt(max(if_right, gini.variance) * self._inflation(group))
-        # Another library's model may have been overconfident from the start, so all of the threshold must be proved.
-        allowed = 0.0 if subject.model.record.trained else self.thresholds["gini_drop"] or 0.0
+        size, least = 1 - gini.value / expected, expected
+        if not subject.model.record.trained:
+            # Another library's model may have been overconfident from the start. So a group must also fall short of
+            # all rows, and those must clearly be past twice the threshold.
+            whole = self.measures[ALL]
+            reached = min(whole["gini"].value / whole.get("expected_gini", Estimate()).value, 1.0)
+            least *= 1 - 2 * (self.thresholds["gini_drop"] or 0.0) if group.number is None else reached
         words = f"the Gini is {gini.value:.2f} ({gini.low:.2f} to {gini.high:.2f}), where the model's own predictions "
         words += f"imply {expected:.2f}: it ranks these rows worse than it should"
-        p_value = float(ndtr((gini.value - (1 - allowed) * expected) / spread))
-        yield _Test(None, group.name, 1 - gini.value / expected, p_value, words)
+        p_value = float(ndtr((gini.value - least) / spread))
+        yield _Test(None, group.name, size, p_value, words)
 
     def _shifts(self) -> list[_Test]:
         whole, tests = {banded.feature: banded for banded in self._banded(self.groups[0])}, []

@@ -9,7 +9,7 @@ from tablewright.review.evaluation.bandings import FeatureBands
 from tablewright.review.evaluation.result import Row
 from tablewright.review.evaluation.scoring import Subject
 from tablewright.review.evaluation.statistics import Z, band_starts, calibration_test, level_of
-from tablewright.review.evaluation.sums import Moments, totals
+from tablewright.review.evaluation.sums import Moments, band_sums
 from tablewright.review.evaluation.tally import Group, Ladder
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.record import FEWEST_ROWS
@@ -18,7 +18,7 @@ from tablewright_runtime.record import FEWEST_ROWS
 def decile_sums(ladder: Ladder) -> Floats:
     """From the lowest prediction up. The tenths are of the rows that have an outcome."""
     starts = band_starts(ladder.cells.judged[::-1], ladder.cells.judged_rows[::-1], 10)
-    return np.add.reduceat(ladder.sums[::-1], starts)
+    return band_sums(ladder.sums[::-1], starts)
 
 
 def calibration_rows(
@@ -62,14 +62,17 @@ def _band_sets(
     if model.card and group.is_scored:
         ladder = group.by_safety
         if model.card.scale.grades and (grading := model.output("grade").grading):
-            sums = totals(grading.positions(ladder.scores), ladder.sums, len(grading.texts))
+            sums = np.array(
+                [part.sum(axis=0) for part in np.split(ladder.sums, np.searchsorted(ladder.scores, grading.cuts))]
+            )
             yield "grade", None, grading.texts[::-1], sums[::-1]
         if group.number is None:
-            whole, firsts = np.unique(np.floor(ladder.scores), return_index=True)
-            by_point = Moments.of(sums := np.add.reduceat(ladder.sums, firsts))
+            firsts = np.flatnonzero(np.diff(np.floor(ladder.scores), prepend=-np.inf)).astype(np.int32)
+            whole = np.floor(ladder.scores[firsts])
+            by_point = Moments.of(sums := band_sums(ladder.sums, firsts))
             starts = band_starts(by_point.amount, by_point.rows, 10)
             names = interval_texts(list(map(Boundary.of, whole[starts[1:]].tolist())), bool(model.card.whole_points))
-            yield "points", None, names, np.add.reduceat(sums, starts)
+            yield "points", None, names, band_sums(sums, starts)
     if group.number is None and group.is_judged:
         for feature in features:
             yield "band", feature.name, *feature.for_outcomes()

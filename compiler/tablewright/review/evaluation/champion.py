@@ -23,7 +23,7 @@ from tablewright.review.evaluation.statistics import (
     mean,
     mean_addends,
 )
-from tablewright.review.evaluation.sums import Cells, Moments, Sums, totals
+from tablewright.review.evaluation.sums import Cells, Moments, Sums, band_sums, totals
 from tablewright.review.evaluation.tally import Group, Ladder, Plan
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import column_of
@@ -74,7 +74,7 @@ class Baseline:
         values = self.values(part, scored)
         both = ~np.isnan(values)
         keys = {"paired risk": -scored.predicted, "baseline": -values, "baseline reversed": values}
-        keys |= {"paired points": scored.safety} if self.plan.subject.model.card else {}
+        keys |= {"paired points": scored.safety} if self.plan.subject.has_whole_points else {}
         if self.model or self.plan.subject.kind != "binary":
             del keys["baseline reversed"]
         groups, moments = scored.groups[both], scored.moments[both]
@@ -224,9 +224,8 @@ class Comparison:
         }
         if self.decision:
             # Rows that tie at the baseline's cut-off are approved in part, so that both approve the very same share.
-            approved = approved_sums(
-                whole.ladder("paired points") if subject.model.card else ours, self.decision
-            ).amount
+            by_safety = whole.ladder("paired points") if subject.has_whole_points else whole.in_safeties(ours)
+            approved = approved_sums(by_safety, self.decision).amount
             safer = np.append(np.cumsum(theirs.cells.amount[::-1])[::-1], 0)
             last = min(int(np.flatnonzero(safer >= min(approved, safer[0]))[-1]), len(theirs.scores) - 1)
             part = float(np.round((approved - safer[last + 1]) / theirs.cells.amount[last], 9))
@@ -269,7 +268,7 @@ def double_lift_rows(sums: Sums) -> Iterator[Row]:
     cells = sums["by ratio"].sums if "by ratio" in sums else np.zeros((0, len(Moments._fields) + 1))
     moments = Moments.of(cells[:, :-1])
     if moments.judged_rows.sum() >= FEWEST_ROWS:
-        for rank, part in enumerate(np.add.reduceat(cells, band_starts(moments.judged, moments.judged_rows, 10))):
+        for rank, part in enumerate(band_sums(cells, band_starts(moments.judged, moments.judged_rows, 10))):
             band, baseline = Moments.of(part[:-1]), part[-1]
             means = {"actual": band.actual, "expected": band.expected, "baseline": baseline}
             row: Row = {"band": str(rank + 1), "rows": band.judged_rows, "share": band.judged / moments.judged.sum()}

@@ -10,7 +10,7 @@ import numpy as np
 from tablewright.review.evaluation.result import Row
 from tablewright.review.evaluation.scoring import Subject
 from tablewright.review.evaluation.statistics import Estimate, band_starts, event_rate, share
-from tablewright.review.evaluation.sums import Moments, Sums
+from tablewright.review.evaluation.sums import Moments, Sums, band_sums
 from tablewright.review.evaluation.tally import Group, Ladder
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
@@ -68,12 +68,13 @@ class Aim:
         if stated := self.stated(subject):
             return stated
         ladder = whole.by_safety
-        accepts = _accepts(ladder.sums)
         if self.bad_rate is None and self.gain is None:
             rate = self.approval_rate or _ASSUMED_RATE
-            tightest = np.flatnonzero(accepts.amount >= rate * accepts.amount[0] * (1 - 1e-12))[-1]
+            approved = np.cumsum(ladder.cells.amount[::-1])[::-1]
+            tightest = np.flatnonzero(approved >= rate * approved[0] * (1 - 1e-12))[-1]
             reason = f"the strictest that approves {100 * rate:g}%"
             return Decision(ladder.scores[tightest], reason, self.approval_rate is None)
+        accepts = _accepts(ladder.sums)
         rows, amount, bads, word = accepts.judged_rows, accepts.judged, accepts.actual, ""
         if not whole.is_judged:
             rows, amount, bads, word = accepts.rows, accepts.amount, accepts.predicted, "expected "
@@ -110,7 +111,7 @@ def cutoff_rows(subject: Subject, whole: Group, aim: Aim) -> Iterator[Row]:
     rows = ladder.cells.judged_rows if whole.is_judged else ladder.cells.rows
     wanted = np.cumsum(rows)[:-1] / rows.sum() if len(rows) <= _MOST_CUTOFFS else _MOST_CUTOFFS
     starts = band_starts(rows, rows, wanted if isinstance(wanted, int) else wanted[wanted < 1 - 1e-9])
-    accepts, total = _accepts(np.add.reduceat(ladder.sums, starts)), ladder.total
+    accepts, total = _accepts(band_sums(ladder.sums, starts)), ladder.total
     figures = {"rows": accepts.rows, "approval_rate": accepts.amount / total.amount}
     figures["expected_bad_rate"] = accepts.predicted / accepts.amount
     if whole.is_judged:

@@ -65,7 +65,7 @@ def answer(asked: Questions, source: Source, roles: Roles) -> Evaluation:
         if roles.baseline is not None and roles.exposure is not None:
             baseline = replace(baseline, is_total=holds_totals(source.add_up(sums_for_unit, features=False)))
     sums = source.add_up((baseline or plan).summarise)
-    groups = list(groups_of(plan.grouping, sums))
+    groups = list(groups_of(plan, sums))
     whole = _checked(groups[0])
 
     tables: dict[str, list[Row]] = defaultdict(list)
@@ -141,7 +141,7 @@ def _plan(asked: Questions, source: Source, roles: Roles) -> Plan:
     if explains and asked.reference_group is None:  # deep trees take long to explain, so only when asked
         explains = not model.output("contributions").deep_trees
     stated = asked.aim.stated(asked.subject)
-    return Plan(asked.subject, grouping, source.most_cells, stated and stated.least, explains)
+    return Plan(asked.subject, grouping, stated and stated.least, explains)
 
 
 def _compares_groups(asked: Questions, grouping: Grouping) -> bool:

@@ -18,7 +18,7 @@ from tablewright.review.evaluation.statistics import (
     mean,
     share,
 )
-from tablewright.review.evaluation.sums import Moments
+from tablewright.review.evaluation.sums import Moments, band_sums
 from tablewright.review.evaluation.tally import Group, Ladder
 from tablewright_runtime.record import FEWEST_ROWS
 
@@ -118,7 +118,7 @@ def curve_rows(subject: Subject, whole: Group) -> Iterator[Row]:
     ladder = whole.by_risk
     if subject.kind in ("binary", "rate") and whole.is_judged:
         starts = band_starts(ladder.cells.judged, ladder.cells.judged_rows, _CURVE_POINTS)
-        bands = Moments.of(np.add.reduceat(ladder.sums, starts))
+        bands = Moments.of(band_sums(ladder.sums, starts))
         others = bands.judged - bands.actual * (subject.kind == "binary")
         for across, up in zip(
             *(np.append(0, np.cumsum(part)) / part.sum() for part in (others, bands.actual)), strict=True

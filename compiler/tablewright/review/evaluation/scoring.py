@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy.special import logit
 
 from tablewright.data.intake import encoded_targets
 from tablewright.data.objectives import Objective, objective_of
@@ -17,7 +18,7 @@ from tablewright_runtime.columns import TextColumn, column_of
 from tablewright_runtime.contributions import by_table
 from tablewright_runtime.encoding import per_row_amounts
 from tablewright_runtime.errors import TablewrightError, listed
-from tablewright_runtime.links import INVERSE_LINKS
+from tablewright_runtime.links import EXP_LIMIT, INVERSE_LINKS
 from tablewright_runtime.model import Model
 
 Kind = Literal["binary", "classes", "rate", "amount"]
@@ -47,10 +48,22 @@ class Subject:
     def bad_class(self) -> Any:
         return (self.model.record.classes or (0, 1))[not self.bad_is_first]
 
+    @property
+    def has_whole_points(self) -> bool:
+        """Those rank rows a little differently from the prediction."""
+        return bool(self.model.card and self.model.card.whole_points)
+
     def risks(self, raw: Floats) -> Floats:
         """[N], from raw scores [N, K]."""
         predictions = INVERSE_LINKS[self.model.link](raw).max(axis=1)
         return 1 - predictions if self.bad_is_first else predictions
+
+    def safety(self, risks: Floats) -> Floats:
+        """A card's points before any rounding, or else the risks with their sign turned."""
+        if (card := self.model.card) is None:
+            return -risks
+        log_odds = logit(risks).clip(-EXP_LIMIT, EXP_LIMIT)
+        return np.asarray(np.round(card.scale.offset - card.scale.factor * log_odds, 9))  # so that 520 reaches 520
 
 
 def _bad_is_first(model: Model, stated: Any) -> bool:
@@ -132,11 +145,10 @@ class Scored:
     def safety(self) -> Floats:
         """What a cut-off acts on: a card's points, or else the prediction with its sign turned."""
         model = self.subject.model
-        if model.card and self.is_out_of_fold:
-            scale = model.card.scale
-            points = scale.offset + self.raw[:, 0] * (-scale.factor if scale.bad_is_positive else scale.factor)
-            return np.round(points) if model.card.whole_points else points
-        return model.evaluate(model.output("points"), self.rows) if model.card else -self.predicted
+        if self.subject.has_whole_points and not self.is_out_of_fold:
+            return model.evaluate(model.output("points"), self.rows)
+        unrounded = self.subject.safety(self.predicted)
+        return np.round(unrounded) if self.subject.has_whole_points else unrounded
 
     @cached_property
     def moments(self) -> Floats:
@@ -146,7 +158,9 @@ class Scored:
         elif self.subject.objective.name == "poisson":
             is_count = self.y == np.floor(self.y)
             variances = is_count * predicted / (1.0 if self.exposure is None else self.exposure)
-        return row_moments(*map(np.array, (self.amounts, self.actual, predicted, variances)))
+        return row_moments(
+            *(np.require(part, float, "CW") for part in (self.amounts, self.actual, predicted, variances))
+        )
 
     def losses(self, raw: Floats) -> Floats:
         """Each row's loss under these scores, or 0 where it has no outcome."""
@@ -164,6 +178,7 @@ def _outcomes(subject: Subject, target: Any, exposure: Floats | None) -> Floats:
     if not known.any():
         return np.full(len(known), np.nan)
     # Blanks borrow an outcome while the rest are checked, so that an error names the right row.
-    y = encoded_targets(subject.model, subject.objective, np.where(known, values, values[known.argmax()]))
+    filled = target if known.all() else np.where(known, values, values[known.argmax()])
+    y = encoded_targets(subject.model, subject.objective, filled)
     subject.objective.check_targets(y, None if exposure is None else np.where(known, exposure, 1.0))
     return np.where(known, y, np.nan)

@@ -51,7 +51,6 @@ class Part:
 
 
 class Source(Protocol):
-    most_cells: int  # distinct scores that are told apart
     typed: bool  # its text is meant as it stands
 
     def add_up(self, summarise: Callable[[Part], Sums], *, features: bool = True) -> Sums: ...
@@ -70,7 +69,7 @@ def source_of(data: Any, roles: Roles, model: Model, baseline: Model | None, opt
 
 
 class InMemory:
-    most_cells, typed = 2**22, True
+    typed = True
 
     def __init__(self, data: Any, roles: Roles, raw: Floats | None = None) -> None:
         data = data.collect() if type(data).__name__ == "LazyFrame" else data
@@ -92,8 +91,6 @@ class InMemory:
 
 
 class InFile:
-    most_cells = 2**18
-
     def __init__(self, path: Any, roles: Roles, model: Model, baseline: Model | None, options: ReadOptions) -> None:
         self._roles, self._options = roles, options
         self._file = DataFile(path, model.features, roles.names, **options)
@@ -153,7 +150,7 @@ class InFile:
 class OnSpark:
     """Each partition adds up its own rows, and only sums reach the driver."""
 
-    most_cells, typed = 2**18, True
+    typed = True
 
     def __init__(self, frame: Any, roles: Roles, model: Model, baseline: Model | None) -> None:
         self._frame, self._roles = frame, roles

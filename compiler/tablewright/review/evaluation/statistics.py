@@ -175,6 +175,10 @@ def shift_of(reference: Floats, reference_rows: float, amounts: Floats, amount_s
     counts = counts[:, counts.any(axis=0)]
     rows, bands, freedom = counts.sum(axis=1), counts.sum(axis=0), counts.shape[1] - 1
     statistic = 2 * xlogy(counts, counts * rows.sum() / np.outer(rows, bands)).sum()
+    if freedom:  # Williams's correction, for thin bands
+        statistic /= 1 + ((rows.sum() / rows).sum() - 1) * ((rows.sum() / bands.clip(1)).sum() - 1) / (
+            6 * rows.sum() * freedom
+        )
     psi, noise = float(psi_terms(reference, amounts).sum()), 1 / n + 1 / reference_rows
     low = max(np.sqrt(max(psi - freedom * noise, 0)) - Z * np.sqrt(noise), 0) ** 2
     estimate = Estimate(psi, float(low), float((np.sqrt(psi) + Z * np.sqrt(noise)) ** 2))

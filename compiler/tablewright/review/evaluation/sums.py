@@ -37,7 +37,7 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, sums: Floats) -> Self:
         """From an array whose last axis runs over the fields."""
-        return cls(*np.ascontiguousarray(np.moveaxis(sums, -1, 0)))
+        return cls(*np.moveaxis(sums, -1, 0))
 
 
 N_MOMENTS = len(Moments._fields)
@@ -100,10 +100,10 @@ class Cells:
             first_to_merge = int(np.partition(differences, -most)[-most])
             dropped_bits = max(dropped_bits, min(first_to_merge.bit_length(), _MANTISSA_BITS))
         starts = np.append(True, differences >> np.uint64(dropped_bits) > 0)[: len(keys)]
-        places = np.empty(len(keys), np.int64)
-        places[order] = np.cumsum(starts) - 1
         scores = _sortable(keys[starts] >> dropped_bits << dropped_bits).view(np.float64)
-        return cls(groups[starts], scores, totals(places, values, len(scores)), most, dropped_bits)
+        sums = np.zeros((values.shape[1], len(scores)))  # each moment lies in one piece, since figures read few
+        _add_in_order(order, np.cumsum(starts) - 1, values, sums)
+        return cls(groups[starts], scores, sums.T, most, dropped_bits)
 
     def __add__(self, other: "Cells") -> "Cells":
         parts = ((self.groups, other.groups), (self.scores, other.scores), (self.sums, other.sums))
@@ -114,16 +114,29 @@ class Cells:
         start, stop = np.searchsorted(self.groups, [group, group + 1])
         return self.scores[start:stop], self.sums[start:stop]
 
-    def pooled(self, groups: Ints | int = 0) -> "Cells":
-        """With these groups in place of its own."""
+    def pooled(self) -> "Cells":
+        """As one group."""
         if not self.groups.any():
             return self
-        return Cells.of(np.broadcast_to(np.int32(groups), len(self.scores)), self.scores, self.sums, self.most)
+        return Cells.of(np.zeros_like(self.groups), self.scores, self.sums, self.most)
+
+
+@kernel
+def _add_in_order(order: NDArray[np.intp], cells: NDArray[np.intp], values: Floats, sums: Floats) -> None:
+    for first in range(0, len(order), 512):  # a block's rows stay in the cache for all columns
+        for column in range(len(sums)):
+            for place in range(first, min(first + 512, len(order))):
+                sums[column, np.uint64(cells[place])] += values[np.uint64(order[place]), column]
 
 
 def _sortable(bits: NDArray[np.int64]) -> NDArray[np.int64]:
     """Takes the bits of doubles to integers in the same order, and back. Whole numbers keep their low bits zero."""
     return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)
+
+
+def band_sums(sums: Floats, starts: Ints) -> Floats:
+    """The sums of cells [C, M], from each start to the next."""
+    return np.asarray(np.add.reduceat(sums.T, starts, axis=1).T)
 
 
 def added(parts: Iterable[Sums]) -> Sums:

@@ -29,9 +29,9 @@ class Plan:
 
     subject: Subject
     grouping: Grouping
-    most_cells: int
     declined_below: float | None  # the points under which reasons are counted
     with_contributions: bool
+    most_cells = 2**18  # groups and scores that are told apart, whatever the source, so that all give the same figures
 
     @cached_property
     def segments(self) -> list[Segments]:
@@ -78,17 +78,17 @@ class Plan:
 
         groups, moments, amounts = scored.groups[accepted], scored.moments[accepted], scored.amounts[accepted]
         sums["by risk"] = Cells.of(groups, -scored.predicted[accepted], moments, self.most_cells)
-        if model.card:
+        if self.subject.has_whole_points:
             sums["by points"] = Cells.of(groups, scored.safety[accepted], moments, self.most_cells)
-            if model.card.reasons:
-                sums["reasons"] = self._reasons(scored)
+        if model.card and model.card.reasons:
+            sums["reasons"] = self._reasons(scored)
         if spread := self.score_spread:
             places = groups * len(spread.shares) + np.searchsorted(spread.edges, scored.raw[accepted, 0], "right")
             sums["score bands"] = totals(places, sizes[accepted], n_groups * len(spread.shares)).reshape(
                 n_groups, -1, 3
             )
         if (known := ~np.isnan(scored.y)).any():
-            sums["losses"] = totals(np.where(known, scored.groups, -1), self._losses(scored), n_groups)
+            sums["losses"] = self._losses(scored)
             if self.subject.kind == "classes":
                 sums |= self._by_class(scored, np.flatnonzero(known))
         if self.with_contributions:
@@ -100,11 +100,13 @@ class Plan:
         return sums
 
     def _losses(self, scored: Scored) -> Floats:
-        """Those of `Losses`. The loss of the intercept alone leads to that of the best constant."""
+        """Those of `Losses`, by group. The loss of the intercept alone leads to that of the best constant."""
         constant = np.broadcast_to(self.subject.model.sums.intercept, scored.raw.shape)
         errors = scored.actual - scored.predicted
         others = [scored.weights * scored.losses(constant), scored.amounts * errors**2, scored.amounts * np.abs(errors)]
-        return np.stack([*others, *mean_addends(scored.weights, scored.losses(scored.raw))], axis=1)
+        groups = np.where(np.isnan(scored.y), len(self.grouping), scored.groups)
+        addends = [*others, *mean_addends(scored.weights, scored.losses(scored.raw))]
+        return np.array([np.bincount(groups, part, len(self.grouping) + 1)[:-1] for part in addends]).T
 
     def _by_class(self, scored: Scored, known: np.typing.NDArray[np.intp]) -> Sums:
         shares, sums = INVERSE_LINKS[self.subject.model.link](scored.raw[known]), {}
@@ -148,6 +150,7 @@ class Ladder(NamedTuple):
 class Group:
     """One of the groups, or all rows."""
 
+    subject: Subject
     name: str
     sums: Sums
     number: int | None = None
@@ -167,7 +170,10 @@ class Group:
     @cached_property
     def by_safety(self) -> Ladder:
         """By the score that a cut-off acts on."""
-        return self.ladder("by points") if "by points" in self.sums else self.by_risk
+        return self.ladder("by points") if self.subject.has_whole_points else self.in_safeties(self.by_risk)
+
+    def in_safeties(self, by_risk: Ladder) -> Ladder:
+        return by_risk._replace(scores=self.subject.safety(-by_risk.scores))
 
     @property
     def is_scored(self) -> bool:
@@ -183,9 +189,9 @@ class Group:
         return Losses(sums[0], sums[1], sums[2], sums[3:])
 
 
-def groups_of(grouping: Grouping, sums: Sums) -> Iterator[Group]:
+def groups_of(plan: Plan, sums: Sums) -> Iterator[Group]:
     """All rows first. Groups that are too small to show are left out."""
-    yield Group(ALL, sums)
-    for number, name in enumerate(grouping.names):
+    yield Group(plan.subject, ALL, sums)
+    for number, name in enumerate(plan.grouping.names):
         if sums["sizes"][number, 0] >= FEWEST_ROWS:
-            yield Group(name, sums, number)
+            yield Group(plan.subject, name, sums, number)
