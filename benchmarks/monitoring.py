@@ -63,7 +63,8 @@ def speed(data: Path, n_rows: int) -> Result:
         )
     return Result(
         "Monitoring",
-        f"The least CPU seconds of three runs, for {n_rows:,} rows resampled from taiwan_credit, in twelve months. `evaluate` gives all its "
+        f"The least CPU seconds of three runs, for {n_rows:,} rows resampled from taiwan_credit, in twelve months. "
+        "`evaluate` gives all its "
         "figures in one call. optbinning's `ScorecardMonitoring` is fitted to each month, on its own card of "
         f"12 features. The target is {_LEAST_RATIO}x.",
         ["Model", "evaluate", "optbinning", "Ratio", "Target"],

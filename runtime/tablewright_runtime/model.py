@@ -143,7 +143,7 @@ class Model(ModelParts):
     def profiled(self, rows: Floats, weights: Floats | None, outcomes: Floats | None = None) -> Self:
         """With a record of how its encoded reference rows score. `outcomes` are those of a fit, per unit of weight."""
         profile = profile_of(self, self._raw_scores, rows, np.ones(len(rows)) if weights is None else weights, outcomes)
-        model = replace(self, record=self.record.replace(profile=profile))
+        model = replace(self, record=self.record.replace(profile=profile)).with_card(self.card)
         model._scorers.update(self._scorers)
         return model
 

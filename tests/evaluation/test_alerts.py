@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from xgboost import XGBClassifier
 
 import tablewright as tw
 from evaluation_cases import loan_model, loans, policies, tariff
@@ -12,6 +13,16 @@ def test_fresh_rows_seldom_raise_an_alert(trained_on, n_rows, by):
     weights, model = [None, "weight"] * 10, loan_model(trained_on)
     results = [tw.evaluate(model, loans(n_rows, 1 + n), "bad", by=by, sample_weight=w) for n, w in enumerate(weights)]
     assert sum(bool(result.alerts) for result in results) <= 1
+
+
+def test_an_overconfident_import_raises_none_until_it_gets_worse():
+    old, new, names = loans(8000, 0), loans(12_000, 1), ["age", "balance", "arrears"]
+    model = tw.compile(XGBClassifier(n_estimators=30, n_jobs=1).fit(old[names], old["bad"]), old[names])
+    result = tw.evaluate(model, new, "bad", by="date", period="quarter")
+    assert result.alerts == [] and result.get("psi").value < 0.02
+    new["bad"] = new["bad"].mask(new["date"].dt.quarter == 4, new["bad"].to_numpy()[::-1])
+    [alert] = tw.evaluate(model, new, "bad", by="date", period="quarter").alerts
+    assert alert.startswith("In 2024-Q4, the Gini is")
 
 
 def test_a_month_of_more_bads_that_rank_worse_is_named():

@@ -61,7 +61,8 @@ def compile(
     options = {name: arguments[name] for name in option_names() if arguments[name] is not None}
     if (model := _own_model(source)) is None:
         model = _within_budget(read_model(source, data, max_table_cells, **options), max_table_cells)
-        return with_unknowns(model, data, unknown, valid_ranges)
+        model = with_unknowns(model, data, unknown, valid_ranges)
+        return model if data is None or model.record.profile else model.profiled(model.encode(data), None)
     if options:
         raise TablewrightError(f"{next(iter(options))}= is for the models of other libraries. Leave it out.")
     check_budget(max_table_cells)
