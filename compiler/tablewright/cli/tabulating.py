@@ -9,8 +9,9 @@ import tablewright as tw
 from tablewright.cli.command import add_command
 from tablewright.cli.model_options import Selection
 from tablewright.cli.options import DataArgument, DataOption, ModelArgument, Reading, Roles
-from tablewright.cli.printing import aligned, band_lines
+from tablewright.cli.printing import band_lines
 from tablewright.cli.values import special_codes, split_names
+from tablewright.display.text_tables import aligned
 from tablewright_runtime.errors import TablewrightError
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def screen(
     codes = [" ".join(f"{code:.15g}" for code in found) or None for found in table["special_codes"].to_pylist()]
     table = table.set_column(table.column_names.index("special_codes"), "special_codes", pa.array(codes, pa.string()))
     if output is None:
-        echo(aligned(table, {"blanks": ".1%", "correlation": ".2f"}))
+        echo("\n".join(aligned(table.to_pydict(), {"blanks": ".1%", "correlation": ".2f"}, "z.3f")))
     else:
         _write(table, output)
 

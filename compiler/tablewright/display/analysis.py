@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from tablewright.display.text_tables import aligned
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, suggest
 
@@ -36,10 +37,7 @@ class Analysis:
         return kind or self.kinds[0]
 
     def __repr__(self) -> str:
-        head = self.table.slice(0, _ROWS_PRINTED).to_pydict()
-        columns = [[name, *map(_cell, values)] for name, values in head.items()]
-        padded = [[text.ljust(max(map(len, column))) for text in column] for column in columns]
-        lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+        lines = aligned(self.table.slice(0, _ROWS_PRINTED).to_pydict(), {})
         rest = len(self.table) - _ROWS_PRINTED
         return "\n".join(lines + [f"... and {rest:,} more rows in .table"] * (rest > 0))
 
@@ -59,7 +57,3 @@ def bars_of(table: pa.Table, title: str, measure: str, *series: str, stacked: bo
 
     values = {name.replace("_", " "): table[name].to_numpy() for name in series}
     return bar_chart(title, measure, table.column(0).to_pylist(), values, stacked=stacked)
-
-
-def _cell(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)

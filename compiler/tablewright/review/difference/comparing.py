@@ -11,6 +11,7 @@ from msgspec.structs import replace as replace_fields
 
 from tablewright.algebra.derivation import as_model
 from tablewright.data.intake import optional_sample, values_of
+from tablewright.display.text_tables import aligned
 from tablewright.review.difference.cells import SCHEMA, changed_cells
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.encoding import per_row_amounts
@@ -85,34 +86,25 @@ class Difference:
         if effect.flips:
             lines.append(f"Decisions: {effect.flips[0]:,} newly accepted and {effect.flips[1]:,} newly declined.")
         if effect.rows_changed:
-            names = [
-                {0: "least", 50: "median", 100: "most"}.get(percentile, f"{percentile}%")
-                for percentile in effect.spread
+            names = {0: "least", 50: "median", 100: "most"}
+            spread = {names.get(rank, f"{rank}%"): [float(change)] for rank, change in effect.spread.items()}
+            lines += [
+                "",
+                "Change per row:",
+                *self._aligned(pa.table(spread), self._change_format),
+                "",
+                "Largest movers:",
             ]
-            spread = pa.table([[self._change(change)] for change in effect.spread.values()], names=names)
-            lines += ["", "Change per row:", *self._aligned(spread), "", "Largest movers:"]
             lines += self._aligned(effect.movers)
         return lines
 
-    def _change(self, change: float) -> str:
-        return f"{change:+.2%}" if self.old.link == self.new.link == "log" else f"{change:+.4g}"
+    @property
+    def _change_format(self) -> str:
+        return "+.2%" if self.old.link == self.new.link == "log" else "+.4g"
 
-    def _aligned(self, table: pa.Table) -> list[str]:
-        def text(name: str, value: Any) -> str:
-            if not isinstance(value, float):
-                return "" if value is None else " ".join(str(value).splitlines())
-            if name in ("old", "new"):
-                return f"{value:.5g}"
-            return (
-                self._change(value) if name == "change" else f"{value:,.1f}" if name == "exposure" else f"{value:.12g}"
-            )
-
-        columns = []
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            texts = [name, *(text(name, value) for value in column.to_pylist())]
-            pad = str.ljust if name in ("table", "band") else str.rjust
-            columns.append([pad(cell, max(map(len, texts))) for cell in texts])
-        return ["  " + "  ".join(row) for row in zip(*columns, strict=True)]
+    def _aligned(self, table: pa.Table, usual: str = ".12g") -> list[str]:
+        formats = {"old": ".5g", "new": ".5g", "change": self._change_format, "exposure": ",.1f"}
+        return [f"  {line}" for line in aligned(table.to_pydict(), formats, usual)]
 
 
 def diff(

@@ -1,20 +1,19 @@
 """A model as it is drawn: its ANOVA view, the rows behind each bin, and the unit of an effect."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from tablewright.algebra.anova import Term, anova
-from tablewright.algebra.rebinning import rebin
 from tablewright.data.binning import first_ordered
 from tablewright.data.samples import Sample
 from tablewright.rating.filing import Filing
 from tablewright.rating.intervals import Interval, intervals_of
 from tablewright.rating.listing import Listing
 from tablewright.review.plotting.banding import Support, totals_by
+from tablewright.review.scorecards.reason_codes import with_cuts
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature, TextFeature, bin_rows, reference_of
@@ -36,21 +35,20 @@ class Outlook:
         self._source, self._judged = model, judged
         counted = model.reference and model.record.reference_rows
         self.has_support = rows is not None or bool(counted)
-        features = _cut_along_slopes(model)
-        shown = features
+        finer = _cut_along_slopes(model)
+        shown = features = finer.features
         if rows is not None:
             bins = bin_rows(features, rows.rows)
             reference = reference_of(features, bins, rows.amounts)
             counts = [totals_by(of_row, None, f.n_bins) for f, of_row in zip(features, bins, strict=True)]
-        elif model.reference and counted:
-            reference = tuple(map(_spread, model.features, features, model.reference))
+        elif finer.reference and counted:
+            reference = finer.reference
             counts = [np.round(shares * counted.worth, 6) for shares in reference]
         else:
             reference = tuple(np.full(feature.n_bins, 1 / feature.n_bins) for feature in features)
             counts = [np.full(f.n_bins, FEWEST_ROWS * float(first_ordered(f) <= _FEW_LABELS)) for f in features]
             shown = tuple(map(_with_labels_hidden, features))
-        sums = rebin(model.sums, model.features, features) if model.sums.slopes else model.sums
-        self.model = Model(features, sums, model.link, model.record, reference)
+        self.model = Model(features, finer.sums, model.link, model.record, reference)
         self.view = anova(self.model)
         self.supports = list(map(Support, shown, reference, counts))
         self.unit = {"log": "Relativity", "logit": "Log odds", "identity": "Effect"}.get(model.link, "Raw score")
@@ -97,16 +95,13 @@ class Outlook:
         return np.exp(np.clip(effects, -50, 50)) if self.unit == "Relativity" else self._factor * effects
 
 
-def _cut_along_slopes(model: Model) -> tuple[Feature, ...]:
+def _cut_along_slopes(model: Model) -> Model:
     """The view reads a slope at one point in each bin, so a sloped feature needs bins enough to show it."""
-    features = list(model.features)
-    for column in {column for _, column in model.sums.slopes}:
-        feature = features[column]
-        if isinstance(feature, NumericFeature) and feature.span:
-            steps = np.asarray(MaxNLocator(_SLOPE_STEPS).tick_values(*feature.span))
-            inside = steps[(steps > feature.span[0]) & (steps < feature.span[1])]
-            features[column] = replace(feature, cuts=np.union1d(feature.cuts, inside))
-    return tuple(features)
+    cuts = {}
+    for _, column in model.sums.slopes:
+        if isinstance(feature := model.features[column], NumericFeature) and (span := feature.span):
+            cuts[column] = [cut for cut in MaxNLocator(_SLOPE_STEPS).tick_values(*span) if span[0] < cut < span[1]]
+    return with_cuts(model, cuts, None)
 
 
 def _with_labels_hidden(feature: Feature) -> Feature:
@@ -114,11 +109,3 @@ def _with_labels_hidden(feature: Feature) -> Feature:
     if first_ordered(feature) < feature.n_bins:
         return feature
     return TextFeature(f"{feature.name} (labels hidden)", tuple(f"#{code}" for code in range(feature.n_bins - 2)))
-
-
-def _spread(old: Feature, new: Feature, shares: Floats) -> Floats:
-    """Each bin's share, dealt evenly among the bins that it was cut into."""
-    if old is new:
-        return shares
-    parents = old.bin(new.examples())
-    return np.asarray(shares[parents] / np.bincount(parents)[parents])
