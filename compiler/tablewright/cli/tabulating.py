@@ -28,17 +28,26 @@ def register(app: Typer) -> None:
 
 
 def bands(
-    model_path: ModelArgument, *, data: DataOption = None, roles: Roles, output: _TableOutput = None, reading: Reading
+    model_path: ModelArgument,
+    *,
+    data: DataOption = None,
+    roles: Roles,
+    offset: Annotated[str | None, Option(metavar="COLUMN", help="What the model was fitted on top of.")] = None,
+    output: _TableOutput = None,
+    reading: Reading,
 ) -> None:
     """List each band of each table: its rows, share, events, value, 95% interval and points."""
     from tablewright.datafiles import check_not_input
 
     check_not_input([output], [model_path, data])
-    if data is None and roles != Roles():
-        raise TablewrightError("--target, --weight and --exposure name columns of the data. Add --data.")
+    if data is None and (roles != Roles() or offset):
+        raise TablewrightError("--target, --weight, --exposure and --offset name columns of the data. Add --data.")
     model = tw.load(model_path)
-    X, y, weights, exposure = roles.read(data, reading, model).as_tuple() if data else (None,) * 4
-    table = tw.bands(model, X, y, exposure, sample_weight=weights)
+    if data is None:
+        table = tw.bands(model)
+    else:
+        rows = roles.read(data, reading, model, offset=offset)
+        table = tw.bands(model, rows.X, rows.y, rows.exposure, sample_weight=rows.sample_weight, offset=rows.offset)
     if output is None:
         echo(band_lines(model, table))
     else:

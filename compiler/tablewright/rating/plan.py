@@ -94,7 +94,9 @@ class Plan:
         if self.bins is None:
             return {SHARE: table.shares(self.model.reference)} if self.model.reference and not table.columns[1:] else {}
         rows = table.locate(self.bins)
-        columns = {name: np.bincount(rows, amounts, len(table)) + 0.0 for name, amounts in self.totals.items()}
+        columns = {
+            name: np.bincount(rows, amounts, len(table)).astype(np.float64) for name, amounts in self.totals.items()
+        }
         if ACTUAL in columns:
             unknown = np.full(len(table), np.nan)
             columns[RATIO] = np.divide(columns[ACTUAL], columns[EXPECTED], out=unknown, where=columns[EXPECTED] != 0)
