@@ -26,7 +26,8 @@ def centred_on(
             continue
         values, amounts = rows[live, column], np.ones(live.sum()) if weights is None else weights[live]
         centred[column] = moved = replace(feature, usual_range=_usual_range(values))
-        by_bin = [np.bincount(bins[live], amounts * part, feature.n_bins) for part in (1, values - moved.centre)]
+        parts = (amounts, amounts * (values - moved.centre))
+        by_bin = [np.asarray(np.bincount(bins[live], part, feature.n_bins), np.float64) for part in parts]
         shift = moved.centre - feature.centre
         tables = (_centred(table, column, feature.first_interval, shift, *by_bin) for table in sums.tables)
         sums = TableSum(sums.intercept, tuple(tables))

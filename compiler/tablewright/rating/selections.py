@@ -9,7 +9,7 @@ import numpy as np
 from tablewright.rating.listing import Listing
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.features import Feature
-from tablewright_runtime.grids import add_grids, axis_of, common_axes, level_shares, sample_bins
+from tablewright_runtime.grids import Axes, add_grids, axis_of, common_axes, level_shares, sample_bins
 from tablewright_runtime.model import Model
 from tablewright_runtime.overrides import Band, Override
 from tablewright_runtime.tables import Channel, GridTable
@@ -38,7 +38,9 @@ def override_grids(features: Sequence[Feature], overrides: Sequence[Override]) -
     grids = {}
     for columns, cells in by_columns.items():
         distinct = dict.fromkeys(band for bands, _ in cells for band in bands)
-        axes = reduce(common_axes, ((axis_of(place[band.feature], bins(band).astype(np.int32)),) for band in distinct))
+        axes: Axes = ()
+        for band in distinct:
+            axes = common_axes(axes, (axis_of(place[band.feature], bins(band).astype(np.int32)),))
         cube, samples = np.zeros((*(axis.size for axis in axes), 2)), list(map(sample_bins, axes))
         for bands, cell in cells:
             box = np.ix_(*(bins(band)[sample] for band, sample in zip(bands, samples, strict=True)))
@@ -55,7 +57,7 @@ def indicated_values(model: Model, tables: Sequence[Listing]) -> list[Floats]:
             found.append(table.values)
             continue
         axes = common_axes(table.grid.axes, changes.axes)
-        numbered = GridTable(table.grid.axes, (CHANGE,), table.row_of_cell[:, None] * 1.0)
+        numbered = GridTable(table.grid.axes, (CHANGE,), table.row_of_cell[:, None].astype(np.float64))
         rows, by_cell = (
             add_grids([numbered], axes).values[:, 0].astype(np.intp),
             add_grids([changes], axes).values[:, 0],

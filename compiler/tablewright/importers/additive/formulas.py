@@ -60,7 +60,7 @@ def formulaic_terms(spec: Any, namespace: Mapping[str, Any]) -> list[WrittenTerm
 def read_formula(written: Sequence[WrittenTerm], names: Collection[str], hints: Hints, labels_as_text: bool) -> Formula:
     """`names` are the columns that it may read. With `labels_as_text`, the library kept numbered labels as text."""
     pieces: dict[str, Pieces] = {}
-    by_column = defaultdict(list)
+    by_column: dict[str, list[Pieces]] = defaultdict(list)
     for factor in (factor for term in written for factor in term.factors):
         if factor.text in pieces or (found := pieces_of(factor.text, names, factor.namespace)) is None:
             continue
@@ -75,7 +75,8 @@ def read_formula(written: Sequence[WrittenTerm], names: Collection[str], hints: 
 
     # In the order of the data, so that an array can stand for the frame.
     order = [name for name in dict.fromkeys([*names, *by_column]) if name in by_column]
-    place, terms, constants = {name: column for column, name in enumerate(order)}, [], []
+    place, terms = {name: column for column, name in enumerate(order)}, []
+    constants: list[int] = []
     for term in written:
         parts = [pieces[factor.text] for factor in term.factors if factor.text in pieces]
         sloped = [place[part.column] for part in parts if part.sloped]

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,20 +45,13 @@ def from_object(model: Any, hints: Hints) -> AdditiveSource:
 
     features: Sequence[Feature]
     as_trained: Callable[[Floats], Any]
+    matrix: Callable[[Floats], Any]
     if steps:
         preparation = Preparation(steps, hints)
         require(len(preparation.flows) == len(coefficients), "its steps do not give the columns that its model takes")
-        features, terms = _through_steps(preparation)
-
-        def matrix(rows: Floats) -> Any:
-            return preparation.transform(features, rows, in_float64=True)
-
-        def as_trained(rows: Floats) -> Any:
-            table = preparation.raw_table(features, rows)
-            for step in steps:
-                table = step.transform(table)
-            return table
-
+        features, terms = _features_and_terms(preparation)
+        matrix = partial(preparation.transform, features, in_float64=True)
+        as_trained = partial(_through_pipeline, steps, preparation, features)
         narrow = any(flow.narrow or flow.origin.narrow for flow in preparation.flows)
     else:
         check_limit("features", len(coefficients))
@@ -75,7 +69,15 @@ def from_object(model: Any, hints: Hints) -> AdditiveSource:
     return AdditiveSource(tabulated, sums, link, record, score, ordinary, narrow or stored.dtype == np.float32)
 
 
-def _through_steps(preparation: Preparation) -> tuple[list[Feature], list[Term]]:
+def _through_pipeline(steps: Sequence[Any], preparation: Preparation, features: Sequence[Feature], rows: Floats) -> Any:
+    """By the user's own steps, which refuse what they always did."""
+    table = preparation.raw_table(features, rows)
+    for step in steps:
+        table = step.transform(table)
+    return table
+
+
+def _features_and_terms(preparation: Preparation) -> tuple[list[Feature], list[Term]]:
     features, terms = preparation.features(), []
     for column, raw in enumerate(preparation.kept):
         flows = {position: flow for position, flow in enumerate(preparation.flows) if flow.origin is raw}

@@ -61,5 +61,5 @@ def _levels(feature: Feature, rows: Sequence[list[int]]) -> tuple[Ints, list[int
 def _gap(entries: Sequence[Entry], places: Sequence[int], owners: Ints, words: str) -> TablewrightError:
     hole, covered = np.argwhere(owners < 0)[0], np.argwhere(owners >= 0)
     beside = covered[np.abs(covered - hole).sum(axis=1).argmin()]
-    cell = entries[owners[tuple(beside)]].bands[places[int((beside != hole).argmax())]][0]
+    cell = entries[int(owners[tuple(beside)])].bands[places[int((beside != hole).argmax())]][0]
     return cell.refusal(f"is beside a gap: no row covers {words}. Widen a band, or add a row.")

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tablewright.review.table_import.bands import Band, Span, label_band, numeric_band
-from tablewright.review.table_import.ends import Closed, intervals_of, with_codes_apart
+from tablewright.review.table_import.ends import Closed, Interval, intervals_of, with_codes_apart
 from tablewright.review.table_import.sheets import Cell
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Column, TextColumn
@@ -134,7 +134,7 @@ def _banded_feature(
     if catch_all := next((band for band in bands if band.others), None):
         raise catch_all.cell.refusal("does not say which numbers it holds. Write a band, or 'missing'.")
     _settle_percentages(name, bands, seen)
-    intervals = {}
+    intervals: dict[Band, list[Interval]] = {}
     for table in tables:
         with_codes_apart(list(table.values()))
         intervals |= intervals_of(list(reversed(table.values())), closed, seen)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 from tablewright.review.table_import import headings as words
@@ -60,7 +60,8 @@ def read_sheet(sheet: Sheet, contents: Contents) -> None:
 
 def _heads(sheet: Sheet, row: int) -> Iterator[_Head]:
     """Tables side by side have an empty column between them."""
-    filled, waiting = sheet.filled(row), []
+    filled = sheet.filled(row)
+    waiting: list[Cell] = []
     for _, run in groupby(enumerate(filled), lambda item: item[1].column - item[0]):
         cells = [*waiting, *(cell for _, cell in run)]
         columns, waiting = range(cells[0].column, cells[-1].column + 1), []
@@ -177,7 +178,7 @@ def _long_keys(titles: Sequence[Cell]) -> list[_Key]:
     if not variables and folded(titles[0].text) == "attribute":
         variables = [titles[0]]
     keys = []
-    for variable, following in pairwise([*variables, None]):
+    for variable, following in zip_longest(variables, variables[1:]):
         rest = [c for c in titles if c.column > variable.column and (not following or c.column < following.column)]
         rest += [cell for cell in titles if cell.column < variable.column and len(variables) == 1 and _is_band(cell)]
         rest = [cell for cell in rest if not words.EXPERIENCE.fullmatch(folded(cell.text))]

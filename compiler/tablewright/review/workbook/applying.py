@@ -94,7 +94,7 @@ def _of_table(features: Sequence[Feature], earlier: Sequence[Override], edit: Ed
     axes = common_axes(axes, old.axes)
     changes, typed = add_grids([old], axes).values.T
     changes = changes + (on_axes(edit.grid, axes) - on_axes(edit.exported, axes))
-    rows = on_axes(replace(edit.grid, values=edit.owners[:, None] * 1.0), axes).astype(np.intp)
+    rows = on_axes(replace(edit.grid, values=edit.owners[:, None].astype(np.float64)), axes).astype(np.intp)
     is_set = np.bincount(rows, np.abs(changes) > AGREEMENT) > 0
     is_typed = np.bincount(rows, typed) > 0
     is_typed[list(edit.changed - edit.averaged.keys())] = True

@@ -98,8 +98,8 @@ def write_calculator(sheet: Any, plan: Plan, places: Sequence[Place], base_cell:
     rows += [[], headings(["Rows that hold the case", "Must be 1"])]
     for place, count in zip(places, counts, strict=True):
         add(f"Rows of {place.sheet}", count, "edge")
-    for row, (label, formula) in enumerate(_results(plan, f"{first}:{last}", exposure), first_result):
-        rows[row] = [Styled(label, "result"), Styled(Formula(formula), "result")]
+    for row, (label, result) in enumerate(_results(plan, f"{first}:{last}", exposure), first_result):
+        rows[row] = [Styled(label, "result"), Styled(Formula(result), "result")]
     write_rows(sheet, [36, 22], rows)
 
 

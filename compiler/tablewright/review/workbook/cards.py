@@ -40,7 +40,7 @@ def with_points_as_values(
     """The base's page and then the tables', with a selected value for each edit on the sheet of points."""
     filing, pages = Filing(card), [replace(page, rows=list(page.rows)) for page in pages]
     starts = np.cumsum([0, 1, *map(len, tables)])
-    cells = [
+    cells: list[list[tuple[Any, ...]]] = [
         [()],
         *([tuple(None if cell == "" else cell for cell in row) for row in table.cells()] for table in tables),
     ]

@@ -96,9 +96,7 @@ def export_workbook(
         if points:
             _write_points(new_sheet(book, POINTS_SHEET, repeats_heading=True), plan, points, indicated)
         sheets = [new_sheet(book, title, repeats_heading=True) for title in titles]
-        places = [
-            _write_table(sheet, plan, *table) for sheet, *table in zip(sheets, plan.tables, indicated, strict=True)
-        ]
+        places = [_write_table(sheets[n], plan, table, indicated[n]) for n, table in enumerate(plan.tables)]
         write_rows(summary, [36, 20, 20, 10, 48, 20], _summary(plan, places))
         if plan.filing.slopes:
             write_rows(_locked(new_sheet(book, SLOPES_SHEET)), [18] * 16, slope_rows(plan))

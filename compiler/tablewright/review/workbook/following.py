@@ -71,7 +71,8 @@ def total_as_selected(plan: Plan, changes: Sequence[str], base: str) -> Formula:
 
 def _variances(plan: Plan) -> Floats:
     amounts, expected = plan.totals[EXPOSURE], plan.totals[EXPECTED]
-    return expected * (1 - np.divide(expected, amounts, out=np.zeros(len(amounts)), where=amounts > 0))
+    shares: Floats = np.divide(expected, amounts, out=np.zeros(len(amounts)), where=amounts > 0)
+    return expected * (1 - shares)
 
 
 def band_names(n_rows: int) -> list[Formula]:

@@ -157,7 +157,8 @@ def _weights(original: Original, number: int, table: Listing, sample: Sample | N
     if original.exposures:
         return np.array(original.exposures[number])
     if sample is not None:
-        return np.bincount(table.locate(bin_rows(table.features, sample.rows)), sample.amounts, len(table)) + 0.0
+        rows = table.locate(bin_rows(table.features, sample.rows))
+        return np.asarray(np.bincount(rows, sample.amounts, len(table)), np.float64)
     return table.shares(original.model.reference) if original.model.reference else np.zeros(len(table))
 
 
