@@ -6,6 +6,7 @@ import json
 import numpy as np
 import openpyxl
 import pytest
+import statsmodels.api as sm
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import PoissonRegressor
@@ -208,3 +209,14 @@ def test_an_edit_to_a_glm_is_one_cell_of_its_diff_and_a_new_slope_another(tmp_pa
     assert not len(tw.diff(model, model.with_reference(X[:100])).cells)
     cells = tw.diff(model, other).cells.to_pandas().set_index("table")
     assert cells.loc["age (per unit)", ["old", "new"]].tolist() == pytest.approx(np.exp([slope, other_slope]))
+
+
+def test_a_slope_that_differs_by_label_is_edited_and_compared_by_cell(tmp_path):
+    def edit(book):
+        cell_of(sheet_of(book, "age x region"), 2, "Selected").value += 5
+
+    model = tw.compile(sm.OLS.from_formula("cost ~ region * age", ROWS).fit(), X)
+    new = edited(model, tmp_path / "plan.xlsx", edit)
+    assert set(np.round(new.predict(X) - model.predict(X), 9)) == {0, 5}
+    assert tw.diff(model, new).cells["change"].to_pylist() == pytest.approx([5])
+    assert not len(tw.diff(model, model.with_reference(X[:100])).cells)

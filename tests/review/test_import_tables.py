@@ -8,6 +8,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
@@ -226,6 +227,8 @@ def exported_models():
         tw.scorecard(banded, X, 25, 500, 30, bad_class="bad", integer=True, cutoff=400, grades={"A": 380, "B": None}),
         X,
     )
+    by_label = sm.GLM.from_formula("cost ~ region * np.minimum(age, 60) + C(doors):power", ROWS).fit()
+    yield tw.compile(by_label, ROWS), ROWS
     numbers = ROWS[["age", "power"]]
     yield tw.scorecard(tw.compile(LogisticRegression().fit(numbers, ROWS.bad), numbers), numbers), numbers
 

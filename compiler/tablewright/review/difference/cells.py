@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -29,12 +29,6 @@ _TEXT, _NUMBER = pa.string(), pa.float64()
 SCHEMA = pa.schema(
     {"table": _TEXT, "band": _TEXT, "old": _NUMBER, "new": _NUMBER, "change": _NUMBER, "exposure": _NUMBER}
 )
-
-
-class _Line(NamedTuple):
-    slopes: Floats  # by bin
-    pivots: Floats
-    clip: tuple[float, float] | None
 
 
 def changed_cells(old: Model, new: Model, data: Any, amounts: Floats | None) -> pa.Table:
@@ -68,7 +62,7 @@ def changed_cells(old: Model, new: Model, data: Any, amounts: Floats | None) -> 
         for output in np.flatnonzero(_differ(before[0], after[0]))
     ]
     compared = [(suffixes[output], grid) for output, grid in _side_by_side(before[1], after[1])]
-    for suffix, grid in [*compared, *((" (per unit)", grid) for grid in slopes)]:
+    for suffix, grid in [*compared, *slopes]:
         if _differ(*grid.values.T).any():
             table = Listing.of(both, grid, spellings)
             check_size("cells", len(table), _MOST_CELLS)
@@ -140,39 +134,41 @@ def _bins_in_model(feature: Feature, shared: Feature) -> Ints:
     return np.concatenate([feature.bin(np.array([np.nan, *shared.specials])), intervals]).astype(np.int32)
 
 
-def _at_shared_pivots(old: Model, new: Model, features: Sequence[Feature]) -> tuple[list[_Form], list[GridTable]]:
+def _at_shared_pivots(
+    old: Model, new: Model, features: Sequence[Feature]
+) -> tuple[list[_Form], list[tuple[str, GridTable]]]:
     """Each model's values, with linear terms read at the old model's pivots; and their old and new slopes."""
     forms: list[_Form] = []
-    lines: dict[int, dict[int, _Line]] = defaultdict(dict)
+    lines: dict[tuple[tuple[int, ...], str], dict[int, tuple[NumericFeature, GridTable]]] = defaultdict(dict)
     for side, model in enumerate((old, new)):
-        filed = replace(model, record=model.record.replace(filed=True))
-        sums = Filing(filed).sums if model.sums.slopes and model.sums.n_outputs == 1 else model.sums
-        sloped = [t for t in sums.tables if sums is not model.sums and t.channels[0].part != "value"]
+        sums, is_sloped = model.sums, bool(model.sums.slopes) and model.sums.n_outputs == 1
+        sums = Filing(replace(model, record=model.record.replace(filed=True))).sums if is_sloped else sums
+        sloped = [t for t in sums.tables if is_sloped and isinstance(t, GridTable) and t.channels[0].part != "value"]
         values = TableSum(sums.intercept, tuple(table for table in sums.tables if table not in sloped))
-        forms.append(_moved(replace(model, sums=values), features))
-        for table in sloped:
-            feature = model.features[table.columns[0]]
-            assert isinstance(feature, NumericFeature) and isinstance(table, GridTable)
-            column = [shared.name for shared in features].index(feature.name)
-            offsets, slopes = table.values[table.axes[0].levels[_bins_in_model(feature, features[column])]].T
-            pivots = feature.centre + np.divide(offsets, slopes, out=np.zeros(len(slopes)), where=slopes != 0)
-            lines[column][side] = _Line(slopes, pivots, feature.clip)
-    grids = []
-    for column, by_side in sorted(lines.items()):
-        if len({line.clip for line in by_side.values()}) > 1:
-            raise TablewrightError(f"The slopes of {features[column].name!r} act over different ranges in the models.")
-        flat = _Line(zeros := np.zeros(features[column].n_bins), zeros, None)
-        before, after = by_side.get(0, flat), by_side.get(1, flat)
-        moves = after.slopes * np.where(before.slopes != 0, before.pivots - after.pivots, 0.0)
-        axes = (Axis(column, np.arange(len(moves), dtype=np.int32)),)
-        forms[1][1].append(coarsest(GridTable(axes, (Channel(0),), moves[:, None])))
-        both = np.column_stack([before.slopes, after.slopes])
-        grids.append(coarsest(GridTable(axes, (Channel(0), Channel(1)), both)))
-    return forms, grids
+        intercept, grids = as_grids(model.features, values, _MERGED_CELLS)
+        forms.append((intercept, _moved(model, grids, features)))
+        for grid in _moved(model, sloped, features):
+            feature = model.features[grid.channels[0].column]
+            assert isinstance(feature, NumericFeature)
+            lines[grid.columns, feature.name][side] = feature, grid
+    compared = []
+    for (columns, name), by_side in sorted(lines.items()):
+        if len({feature.clip for feature, _ in by_side.values()}) > 1:
+            raise TablewrightError(f"The slopes of {name!r} act over different ranges in the two models.")
+        axes = reduce(common_axes, (grid.axes for _, grid in by_side.values()))
+        slopes, pivots = np.zeros((2, 2, cells_of(axes)))
+        for side, (feature, grid) in by_side.items():
+            offsets, slopes[side] = add_grids([grid], axes).values.T
+            pivots[side] = feature.centre + offsets / np.where(slopes[side], slopes[side], 1.0)
+        moves = slopes[1] * np.where(slopes[0], pivots[0] - pivots[1], 0.0)
+        forms[1][1].append(GridTable(axes, (Channel(0),), moves[:, None]))
+        suffix = f" (per unit of {name})" if columns[1:] else " (per unit)"
+        compared.append((suffix, coarsest(GridTable(axes, (Channel(0), Channel(1)), slopes.T))))
+    return forms, compared
 
 
-def _moved(model: Model, features: Sequence[Feature]) -> _Form:
-    intercept, grids = as_grids(model.features, model.sums, _MERGED_CELLS)
+def _moved(model: Model, grids: Sequence[GridTable], features: Sequence[Feature]) -> list[GridTable]:
+    """The model's grids, over the shared features. Their channels stay as they are."""
     position = {feature.name: column for column, feature in enumerate(features)}
     columns = [position[name] for name in model.feature_names]
     model_bins = [
@@ -183,7 +179,7 @@ def _moved(model: Model, features: Sequence[Feature]) -> _Form:
         order = sorted(range(len(grid.axes)), key=lambda place: columns[grid.columns[place]])
         axes = tuple(Axis(columns[a.column], a.levels[model_bins[a.column]]) for a in map(grid.axes.__getitem__, order))
         moved.append(GridTable(axes, grid.channels, grid.cube.transpose(*order, -1).reshape(grid.cells, -1)))
-    return intercept, moved
+    return moved
 
 
 def _moved_reference(old: Model, features: Sequence[Feature]) -> Reference:

@@ -1,21 +1,21 @@
 """What a folder from `export_csv` holds beside its tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
 from tablewright.algebra.valid_ranges import with_ranges
-from tablewright.review.table_import.bands import numeric_band
-from tablewright.review.table_import.ends import intervals_of
+from tablewright.rating.spelling import Intervals
 from tablewright.review.table_import.headings import folded
 from tablewright.review.table_import.sheets import Cell, Sheet, sheets_in
 from tablewright.review.table_import.tabulating import KeptTable, value_in
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.features import NO_CLIP, NumericFeature
-from tablewright_runtime.grids import add_grids, axis_of, common_axes, sample_bins
+from tablewright_runtime.grids import add_grids
 from tablewright_runtime.links import Link
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import ClassLabel
@@ -75,31 +75,51 @@ class Export:
         start, *by_table = np.split(np.array([value_in(row[2], mark, 0.0) for row in rows]), np.cumsum(sizes)[:-1])
         return TableSum(start, tuple(table.grid(points) for table, points in zip(tables, by_table, strict=True)))
 
-    def completed(self, model: Model, mark: str) -> Model:
+    def completed(self, model: Model, kept: Sequence[KeptTable], mark: str) -> Model:
         """With its valid ranges and slopes."""
         ranges = {row[0].text: _ends(row[1:3], mark) for row in self.rows("valid_ranges")}
-        features, tables = list(with_ranges(model.features, ranges)), list(model.sums.tables)
-        for name, low, high, rule, per_unit, pivot, least, greatest, *_ in self.rows("slopes"):
+        features, grids = list(with_ranges(model.features, ranges)), [t for t in model.sums.tables if t.kind == "grid"]
+        slopes = self.rows("slopes")
+        rows = {
+            key: (number, row)
+            for number, table in enumerate(kept if slopes else ())
+            for key, row in _named_rows(model, table)
+        }
+        for table, _, band, name, per_unit, pivot, least, greatest, *_ in slopes:
             feature = features[column := model.position(name.text)]
-            band = numeric_band((low, high, rule), mark)
-            if band is None or not band.spans or not isinstance(feature, NumericFeature):
-                raise low.refusal("is not a band of numbers, so it can have no slope. Export the tables again.")
-            ((start, stop),) = intervals_of([band], None, None)[band]
-            ends = _ends((least, greatest), mark)
-            clip = (NO_CLIP[0] if ends[0] is None else ends[0], NO_CLIP[1] if ends[1] is None else ends[1])
+            if (table.text, band.text) not in rows or not isinstance(feature, NumericFeature):
+                raise band.refusal(f"is not a band of the table {table.text!r}. Export the tables again.")
+            (number, row), (low, high) = rows[table.text, band.text], _ends((least, greatest), mark)
+            clip = (NO_CLIP[0] if low is None else low, NO_CLIP[1] if high is None else high)
             features[column] = feature = replace(feature, clip=clip)
-            starts = np.concatenate([np.full(feature.first_interval, np.nan), [-np.inf], feature.cuts])
-            axis = axis_of(column, (inside := (starts >= start) & (starts < stop)).astype(np.int32))
             numbers = value_in(per_unit, mark) * np.array([value_in(pivot, mark) - feature.centre, 1.0])
-            channels = (Channel(0, "offset", column), Channel(0, "slope", column))
-            slope = GridTable((axis,), channels, np.outer(inside[sample_bins(axis)], numbers))
-            place, grid = next((n, t) for n, t in enumerate(tables) if t.columns == (column,) and t.kind == "grid")
-            tables[place] = add_grids([grid, slope], common_axes(grid.axes, slope.axes))
-        return replace(model, features=tuple(features), sums=TableSum(model.sums.intercept, tuple(tables)))
+            channels, axes = (Channel(0, "offset", column), Channel(0, "slope", column)), kept[number].axes
+            grids[number] = add_grids(
+                [grids[number], GridTable(axes, channels, np.outer(kept[number].owners == row, numbers))], axes
+            )
+        return replace(model, features=tuple(features), sums=TableSum(model.sums.intercept, tuple(grids)))
 
     def _sheet(self, name: str) -> Sheet | None:
         path = self.folder / f"{name}.csv"
         return sheets_in(path, self.encoding)[0] if path.is_file() else None
+
+
+def _named_rows(model: Model, table: KeptTable) -> Iterator[tuple[tuple[str, str], int]]:
+    """Each row by the name of its table and its band in words, which are of whole numbers or not."""
+    features = [model.features[axis.column] for axis in table.axes]
+    corners = np.unravel_index(np.unique(table.owners, return_index=True)[1], [axis.size for axis in table.axes])
+    owners = table.owners.reshape([axis.size for axis in table.axes])
+    for row, (entry, *corner) in enumerate(zip(table.entries, *corners, strict=True)):
+        ways = []
+        for place, (feature, axis) in enumerate(zip(features, table.axes, strict=True)):
+            cells = entry.bands[entry.features.index(feature.name) if feature.name in entry.features else place]
+            if len(cells) == 1 or not isinstance(feature, NumericFeature):
+                ways.append([cells[0].text])
+                continue
+            line = owners[(*corner[:place], slice(None), *corner[place + 1 :])]
+            bins = np.flatnonzero(line[axis.levels] == row).tolist()
+            ways.append([Intervals(replace(feature, whole=whole), True).words(bins) for whole in (False, True)])
+        yield from (((" x ".join(f.name for f in features), " ; ".join(words)), row) for words in product(*ways))
 
 
 def out_of_step(folder: Path) -> TablewrightError:

@@ -99,7 +99,7 @@ def import_tables(
         filed=True,
     )
     model = Model(tuple(features), written, link, record)
-    model = _with_refusals(export.completed(model, mark) if is_exported else model)
+    model = _with_refusals(export.completed(model, kept, mark) if is_exported else model)
     stated = {"pdo": pdo, "base_points": base_points, "base_odds": base_odds, "cutoff": cutoff}
     scale = (export.scale(mark) if is_exported else {}) | {name: v for name, v in stated.items() if v is not None}
     points = written if kind == "points" else export.points(kept, mark) if is_exported else None
