@@ -79,13 +79,15 @@ def test_with_no_penalty_it_is_glums_fit(objective):
 
 def test_it_follows_many_rows_and_leans_to_the_old_values_on_few():
     old, truth = tariff(), tariff(ages=(0.9, 0.4, 0.0, -0.1, -0.2))
-    gains = []
+    gains, followed = [], []
     for n_rows in (40, 100_000):
         X, y, exposure = book(truth, n_rows)
         new = tw.refit(old, X, y, exposure=exposure)
         gains.append(np.subtract(*ages_of(new)[[0, 2]]) - 0.4)
-        assert new.predict(X, exposure=exposure).sum() == pytest.approx(y.sum())
+        was, now = (model.predict(X, exposure=exposure).sum() for model in (old, new))
+        followed.append((now - was) / (y.sum() - was))
     assert abs(gains[0]) < 0.1
+    assert 0.1 < followed[0] < 0.3 and followed[1] == pytest.approx(1)
     assert gains[1] == pytest.approx(0.5, abs=0.05)
     assert (new.record.parents, new.record.step) == ((old.hash,), "refit")
 

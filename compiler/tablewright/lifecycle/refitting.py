@@ -12,7 +12,7 @@ import numpy as np
 from tablewright.algebra.derivation import as_model, derive
 from tablewright.algebra.unknown_inputs import with_unknown_rule
 from tablewright.data.intake import sample_for
-from tablewright.data.objectives import Objective
+from tablewright.data.objectives import Objective, with_exposure
 from tablewright.data.outliers import capped
 from tablewright.data.samples import Sample
 from tablewright.fitting.likelihood import Likelihood
@@ -25,9 +25,11 @@ from tablewright.review.scorecards.keeping import with_card_of
 from tablewright_runtime.arrays import Ints, Mask
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import bin_rows, reference_of
+from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Table
 
+_FULL_CREDIBILITY = 271  # claims, or their worth in other outcomes: a total is then within 10% nine times in ten
 _RUNAWAY = 10.0  # a change on the link scale that only a band with no events gets
 
 
@@ -76,23 +78,26 @@ def refit(
     likelihood = Likelihood.of(objective, learned)
     raw = raw_scores(parent, learned.rows)
     rows = Rows(learned.rows, bins, likelihood.weights, reference_of(parent.features, bins, likelihood.weights))
+    credibility = 1.0
     if objective.link == "softmax":
         new = refitted_by_class(parent, rows, likelihood, raw, frozen_tables, float(penalty))
     else:
         likelihood = replace(likelihood, offset=likelihood.offset + raw[:, 0])
         new = refitted(parent, rows, likelihood, frozen_tables, float(penalty))
+        credibility = _credibility_of_level(likelihood) if penalty else 1.0
     changes = (b.values[:, 0] - a.values[:, 0] for a, b in zip(parent.sums.tables, new.sums.tables, strict=False))
     if not penalty and objective.link != "identity" and any(np.ptp(change) > _RUNAWAY for change in changes):
-        warnings.warn("Some bands have no events, so with no penalty their values run off. Keep it.", stacklevel=2)
+        warnings.warn("Some bands have no events, so their values run off. Use a penalty above 0.", stacklevel=2)
 
     new = _under_the_rule(new, frozen_tables)
     if penalty or parent.record.overrides:
-        new = shifted(new, shift_to_total(new, totalled if objective.link == "identity" else sample))
+        wanted = _blended(parent, totalled if objective.link == "identity" else sample, credibility)
+        new = shifted(new, shift_to_total(new, wanted))
     if broken := [verdict for verdict in check_monotone(new) if verdict.status == "broken"]:
         raise TablewrightError(f"The refit cannot keep a constraint. {broken[0]} Freeze {broken[0].feature!r}.")
     rates = sample.as_rates()
     new = new.with_encoded_reference(rates.rows, rates.weights, rates.y, rows.shares if known.all() else None)
-    return with_card_of(parent, _recorded(parent, new, sample, frozen_tables, penalty), sample)
+    return with_card_of(parent, _recorded(parent, new, sample, frozen_tables, penalty, credibility), sample)
 
 
 def _objective(model: Model) -> Objective:
@@ -134,6 +139,22 @@ def _known_rows(model: Model, bins: Ints) -> Mask:
     return known
 
 
+def _credibility_of_level(likelihood: Likelihood) -> float:
+    """The square-root rule of limited fluctuation, or more for a gap that is well past two standard errors."""
+    residual, information = (float(part.sum()) for part in likelihood.derivatives(np.zeros(len(likelihood.y))))
+    by_size = math.sqrt(information * likelihood.unit**2 / _FULL_CREDIBILITY)
+    return min(1.0, max(by_size, 1 - 4 * information / max(residual**2, information)))
+
+
+def _blended(model: Model, sample: Sample, credibility: float) -> Sample:
+    """With targets that lie between the outcomes and the model's predictions."""
+    if credibility == 1:
+        return sample
+    raw = raw_scores(model, sample.rows)[:, 0] + (0.0 if sample.offset is None else sample.offset)
+    expected = INVERSE_LINKS[model.link](with_exposure(raw, sample.exposure))[:, 0]
+    return replace(sample, y=credibility * sample.y + (1 - credibility) * expected)
+
+
 def _under_the_rule(model: Model, frozen: Sequence[Table]) -> Model:
     """Unknown inputs follow the new values, in the features that have only new values."""
     if model.record.unknown not in ("average", "worst") or model.reference is None:
@@ -147,9 +168,13 @@ def _under_the_rule(model: Model, frozen: Sequence[Table]) -> Model:
     return replace(model, sums=ruled.sums)
 
 
-def _recorded(parent: Model, model: Model, sample: Sample, frozen: Sequence[Table], penalty: float) -> Model:
+def _recorded(
+    parent: Model, model: Model, sample: Sample, frozen: Sequence[Table], penalty: float, credibility: float
+) -> Model:
     overrides = tuple(cell for cell in model.record.overrides if cell.bands)
     note = f"Its values were estimated again on {len(sample):,} rows{'' if penalty else ', with no penalty'}."
+    if credibility < 1:
+        note += f" So few give their total a credibility of {credibility:.0%}; calibrate would follow it wholly."
     if names := dict.fromkeys(" x ".join(parent.features[c].name for c in table.columns) for table in frozen):
         note += f" Frozen tables: {listed(names)}."
     if n_held := sum(not cell.merged for cell in overrides):

@@ -17,7 +17,7 @@ from tablewright_runtime.grids import axis_of, level_shares
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Axis, Channel, GridTable, Table
 
-DRIFT = 0.15  # the prior's standard deviation of a row's whole change, on the link scale, before the rows revise it
+DRIFT = 0.1  # the prior's standard deviation of a row's whole change, on the link scale, before the rows revise it
 _INTERACTION_SHARE = 0.25  # of a one-way table's variance
 _REACH = 0.4  # of a feature's range, over which the correlation of two bands' changes falls to 1/e
 _LATER = 0.03  # with no prior, an interaction's steps are damped more, so it takes only what one-way tables cannot
