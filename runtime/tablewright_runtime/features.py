@@ -71,11 +71,11 @@ class NumericFeature:
 
     def bin(self, values: Floats) -> Ints:
         values = self.unaliased(values)
-        bins = np.searchsorted(self.cuts, values, side="right") + self.first_interval
+        bins = _cuts_reached(self.cuts, values) + np.int32(self.first_interval)
         if self.specials:
             nearest = np.searchsorted(self.specials[:-1], values)
             bins = np.where(np.take(self.specials, nearest) == values, nearest + 1, bins)
-        return np.where(np.isnan(values), MISSING_BIN, bins).astype(np.int32)
+        return np.where(np.isnan(values), MISSING_BIN, bins).astype(np.int32, copy=False)
 
     def examples(self) -> Floats:
         """One encoded value from each bin."""
@@ -154,6 +154,16 @@ class TextFeature:
 
 Feature: TypeAlias = NumericFeature | TextFeature
 Reference: TypeAlias = tuple[Floats, ...]  # for each feature, the share of reference rows in each bin
+
+
+def _cuts_reached(cuts: Floats, values: Floats) -> Ints:
+    """On a long column, comparing with each of a few cuts is several times quicker than a binary search."""
+    if len(cuts) > 64 or np.size(values) < 10_000:
+        return np.searchsorted(cuts, values, side="right").astype(np.int32)
+    values, counts = np.ascontiguousarray(values, np.float64), np.zeros(values.shape, np.uint8)
+    for cut in cuts:
+        counts += (values >= cut).view(np.uint8)
+    return counts.astype(np.int32)
 
 
 def _by_number(texts: Sequence[str]) -> dict[float, list[str]]:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import tablewright as tw
 from synthetic_models import assert_agree, random_model, random_rows
 from tablewright.monotone import check_monotone
-from tablewright_runtime.features import NO_CLIP, NumericFeature, TextFeature
+from tablewright_runtime.features import NO_CLIP, NumericFeature, TextFeature, bin_rows
 from tablewright_runtime.model import Model
 from tablewright_runtime.overrides import Band, Override
 from tablewright_runtime.record import Record
@@ -266,3 +266,10 @@ def test_the_commands(cli, tmp_path, monkeypatch):
     np.testing.assert_allclose(tw.load("new.json").predict(X), expected.predict(X), rtol=1e-5)
     assert "is multiplied by" in cli("calibrate", *rows, "--loss-ratio", 0.5, "-o", "level.json").out
     assert tw.load("level.json").predict(X, exposure=exposure).sum() == pytest.approx(2 * y.sum())
+
+
+def test_a_long_column_is_binned_as_a_short_one_is():
+    model = random_model(0)
+    rows = model.encode(random_rows(model.features, 12_000))
+    in_parts = np.hstack([bin_rows(model.features, part) for part in np.split(rows, 2)])
+    np.testing.assert_array_equal(bin_rows(model.features, rows), in_parts, strict=True)

@@ -24,7 +24,7 @@ from tablewright.monotone import check_monotone
 from tablewright.review.scorecards.keeping import with_card_of
 from tablewright_runtime.arrays import Ints, Mask
 from tablewright_runtime.errors import TablewrightError, listed
-from tablewright_runtime.features import bin_rows, reference_of
+from tablewright_runtime.features import Reference, bin_rows, reference_of
 from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Table
@@ -65,39 +65,51 @@ def refit(
     if y is None:
         raise TablewrightError("A refit needs the target of each row. Pass y (--target).")
     sample = sample_for(parent, X, y, sample_weight, exposure, groups=groups, offset=offset)
-    if objective.link == "softmax" and (offset is not None or not penalty):
-        raise TablewrightError("A model of several classes is refitted with a penalty, and takes no offset.")
-    if objective.link == "softmax" and len(np.unique(sample.y)) < parent.sums.n_outputs:
-        raise TablewrightError("A class has no rows, so its values cannot be estimated. Pass more rows.")
-    if objective.link != "identity" and (not sample.y.any() or (objective.link == "logit" and sample.y.min() == 1)):
-        raise TablewrightError("The rows all have the same outcome, so no value can be estimated. Pass more rows.")
+    _check_outcomes(parent, sample, penalty)
     bins = bin_rows(parent.features, sample.rows)
-    learned, totalled = capped(sample, bins) if penalty and objective.link in ("log", "identity") else (sample, sample)
-    if not (known := _known_rows(parent, bins)).all():
-        learned, bins = learned.take(np.flatnonzero(known)), bins[:, known]
-    likelihood = Likelihood.of(objective, learned)
-    raw = raw_scores(parent, learned.rows)
-    rows = Rows(learned.rows, bins, likelihood.weights, reference_of(parent.features, bins, likelihood.weights))
-    credibility = 1.0
-    if objective.link == "softmax":
-        new = refitted_by_class(parent, rows, likelihood, raw, frozen_tables, float(penalty))
-    else:
-        likelihood = replace(likelihood, offset=likelihood.offset + raw[:, 0])
-        new = refitted(parent, rows, likelihood, frozen_tables, float(penalty))
-        credibility = _credibility_of_level(likelihood) if penalty else 1.0
-    changes = (b.values[:, 0] - a.values[:, 0] for a, b in zip(parent.sums.tables, new.sums.tables, strict=False))
-    if not penalty and objective.link != "identity" and any(np.ptp(change) > _RUNAWAY for change in changes):
-        warnings.warn("Some bands have no events, so their values run off. Use a penalty above 0.", stacklevel=2)
+    learned, totalled = capped(sample, bins) if penalty and parent.link in ("log", "identity") else (sample, sample)
+    shares = reference_of(parent.features, bins, sample.amounts)
+    rows = Rows(sample.rows, bins, sample.amounts, shares)
+    if not (known := _known_rows(parent, bins, shares)).all():
+        learned, bins = learned.take(np.flatnonzero(known)), np.ascontiguousarray(bins[:, known])
+        rows = Rows(learned.rows, bins, learned.amounts, reference_of(parent.features, bins, learned.amounts))
 
+    new, credibility = _estimated(parent, rows, Likelihood.of(objective, learned), frozen_tables, float(penalty))
     new = _under_the_rule(new, frozen_tables)
     if penalty or parent.record.overrides:
-        wanted = _blended(parent, totalled if objective.link == "identity" else sample, credibility)
+        wanted = _blended(parent, totalled if parent.link == "identity" else sample, credibility)
         new = shifted(new, shift_to_total(new, wanted))
     if broken := [verdict for verdict in check_monotone(new) if verdict.status == "broken"]:
         raise TablewrightError(f"The refit cannot keep a constraint. {broken[0]} Freeze {broken[0].feature!r}.")
     rates = sample.as_rates()
-    new = new.with_encoded_reference(rates.rows, rates.weights, rates.y, rows.shares if known.all() else None)
+    new = new.with_encoded_reference(rates.rows, rates.weights, rates.y, shares)
     return with_card_of(parent, _recorded(parent, new, sample, frozen_tables, penalty, credibility), sample)
+
+
+def _check_outcomes(model: Model, sample: Sample, penalty: float) -> None:
+    if model.link == "softmax" and (sample.offset is not None or not penalty):
+        raise TablewrightError("A model of several classes is refitted with a penalty, and takes no offset.")
+    if model.link == "softmax" and len(np.unique(sample.y)) < model.sums.n_outputs:
+        raise TablewrightError("A class has no rows, so its values cannot be estimated. Pass more rows.")
+    if model.link != "identity" and (not sample.y.any() or (model.link == "logit" and sample.y.min() == 1)):
+        raise TablewrightError("The rows all have the same outcome, so no value can be estimated. Pass more rows.")
+
+
+def _estimated(
+    model: Model, rows: Rows, likelihood: Likelihood, frozen: Sequence[Table], penalty: float
+) -> tuple[Model, float]:
+    """The model with its new values, and the credibility of the rows' total."""
+    raw = raw_scores(model, rows.encoded)
+    if model.link == "softmax":
+        return refitted_by_class(model, rows, likelihood, raw, frozen, penalty), 1.0
+    likelihood = replace(likelihood, offset=likelihood.offset + raw[:, 0])
+    new = refitted(model, rows, likelihood, frozen, penalty)
+    if penalty:
+        return new, _credibility_of_level(likelihood)
+    changes = (b.values[:, 0] - a.values[:, 0] for a, b in zip(model.sums.tables, new.sums.tables, strict=True))
+    if model.link != "identity" and any(np.ptp(change) > _RUNAWAY for change in changes):
+        warnings.warn("Some bands have no events, so their values run off. Use a penalty above 0.", stacklevel=3)
+    return new, 1.0
 
 
 def _objective(model: Model) -> Objective:
@@ -122,15 +134,14 @@ def _frozen_tables(model: Model, frozen: str | Sequence[str | Sequence[str]] | N
     return list(dict.fromkeys(found))
 
 
-def _known_rows(model: Model, bins: Ints) -> Mask:
+def _known_rows(model: Model, bins: Ints, shares: Reference) -> Mask:
     """An input that is scored by a rule says nothing of the bands that the rule borrows from."""
     known, names = np.ones(bins.shape[1], np.bool_), []
     for column, feature in enumerate(model.features if model.record.unknown and model.reference else ()):
         unseen = np.isin(np.arange(feature.n_bins), feature.unknown_bins or ())
         unseen &= model.require_reference()[column] == 0  # the rest are pooled labels, which have a value
-        if unseen.any() and any(column in table.columns for table in model.sums.tables):
-            rows = unseen[bins[column]]
-            known, names = known & ~rows, names + [feature.name] * bool(rows.any())
+        if shares[column][unseen].any() and any(column in table.columns for table in model.sums.tables):
+            known, names = known & ~unseen[bins[column]], [*names, feature.name]
     count = f"{(~known).sum():,} of {len(known):,} rows have a blank, code or label of {listed(names)} that has no band"
     if known.mean() < 0.5:
         raise TablewrightError(f"{count}. A refit keeps the bands: spell them as training did, or fit a new model.")
