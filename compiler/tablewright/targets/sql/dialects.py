@@ -215,7 +215,8 @@ SPARK = Dialect(
     # With CASE in place of arrays, 500 trees of depth 2 took 4x as long.
     array="element_at(CAST(split('{values}', ',') AS ARRAY<{type}>), CAST({index} AS INT))",
     # Spark compiles a whole stage into one Java method, which is then too long for the JVM to optimise. A step
-    # with a function that has no generated code is compiled in small methods instead.
+    # with a function that has no generated code is compiled in small methods instead. A plain query of
+    # 25 trees was 1.2x slower without; hundreds of trees were no slower.
     step_addend=" + size(map_filter(map(0, 0), (k, v) -> false))",
     pool_entry="element_at((SELECT {name} FROM {step}), CAST({index} AS INT))",
     stored_pool="SELECT sort_array(collect_list(struct(pos, val))).val AS {name} FROM {table}",
