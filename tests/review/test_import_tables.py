@@ -114,6 +114,7 @@ def test_a_card_gives_its_points_and_the_probability_of_its_scale(read, tmp_path
         .replace("age,25-34", ",25 \u2013 34 years")
         .replace("35+", "\u226535"),
         "\n".join("\t".join(row[::-1]) for row in rows_of(CARD)),
+        CARD.replace("own, mortgage", "<ArrowStringArray>\n['own', 'mortgage']\nLength: 2, dtype: str"),
         CARD.replace("25-34", "25 <= age < 35").replace("<25", '"(-inf, 25)"').replace("35+", "35 or more"),
         CARD.replace('"own, mortgage"', "['own' 'mortgage']").replace('"[0, 1500.5)"', '"$0 to <$1,500.50"'),
         "Feature,From,To,Level,Count,Points\nIntercept,,,,,500\nage,,24,,7,-10\nage,25,34,,7,5\nage,35,,,7,20\n"

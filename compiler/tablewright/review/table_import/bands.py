@@ -163,6 +163,8 @@ def label_band(cell: Cell, known: Collection[str], is_exported: bool) -> Band:
 
 
 def _listed(text: str) -> list[str]:
+    if printed := re.fullmatch(r"(?s)(?:<\w+>\s*)?(\[.*?\])\s*(?:Length|Categories)\b.*", text):  # an array of pandas
+        text = printed[1]
     inner = text[1:-1] if text[0] + text[-1] in ("[]", "{}") else text
     if re.fullmatch(r"""\s*(('[^']*'|"[^"]*")[\s,;]*)+""", inner):
         return [quoted[1:-1] for quoted in re.findall(r"""'[^']*'|"[^"]*\"""", inner)]

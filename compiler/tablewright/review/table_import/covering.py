@@ -26,7 +26,10 @@ def cover(
     owners = np.full(shape, -1, np.int32)
 
     def words(cell: Sequence[int]) -> str:
-        chosen = (np.flatnonzero(by_bin == level).tolist() for by_bin, level in zip(levels, cell, strict=True))
+        chosen = (
+            np.setdiff1d(np.flatnonzero(by_bin == level), unmentioned).astype(int).tolist()
+            for by_bin, level, unmentioned in zip(levels, cell, absent, strict=True)
+        )
         return " with ".join(f"{f.name} {spelling_of(f).words(some)}" for f, some in zip(features, chosen, strict=True))
 
     for row, entry in enumerate(entries):
