@@ -16,6 +16,7 @@ from tablewright_runtime.arrays import Floats
 
 AS_SELECTED = "Expected as selected"
 BAND_NAME = "Band in the chart"
+_ROWS_ABOVE_A_CHART = 25  # a longer table has its chart beside it, where it is seen without scrolling down
 
 
 def follows(plan: Plan) -> bool:
@@ -119,4 +120,5 @@ def add_chart(sheet: Any, plan: Plan, table: Listing, titles: list[str]) -> None
         # Bars on the second axis are drawn over the lines, so they keep to the foot of the chart.
         bars.y_axis.scaling.min, bars.y_axis.scaling.max = 0, 4 * float(plan.experience(table)[amounts].max()) or 1
         chart += bars
-    sheet.add_chart(chart, f"{get_column_letter(len(titles) + 2)}2")
+    is_short = len(table) <= _ROWS_ABOVE_A_CHART
+    sheet.add_chart(chart, f"A{len(table) + 6}" if is_short else f"{get_column_letter(len(titles) + 2)}2")
