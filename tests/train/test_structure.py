@@ -92,7 +92,7 @@ def test_faint_pairs_that_buy_something_together_are_kept():
         return 0.25 * sum(a * b for a, b in combinations(columns, 2)) + sum(columns)
 
     fitted = fit(planted(woven, n_features=6))
-    assert len({own for own in interactions(fitted) if len(own) == 2}) == 15
+    assert len({pair for pair in interactions(fitted) if len(pair) == 2}) == 15
 
 
 def used(fitted):
@@ -112,15 +112,18 @@ def test_faint_effects_that_buy_something_together_are_kept():
     assert len(used(fitted)) >= 18  # by chance, these rows show next to nothing of two
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_features_that_stand_in_for_each_other_are_not_all_dropped(seed):
+def test_features_that_stand_in_for_each_other_are_not_all_dropped():
     X, y = load_breast_cancer(return_X_y=True)
-    order = np.random.default_rng(seed).permutation(len(y))
-    train, test = order[:455], order[455:]
-    fitted = TableClassifier(n_jobs=1).fit(X[train], y[train])
-    assert len(used(fitted)) > 15
-    peer = HistGradientBoostingClassifier().fit(X[train], y[train])
-    assert log_loss(y[test], fitted.predict_proba(X[test])) < log_loss(y[test], peer.predict_proba(X[test])) + 0.05
+    losses = []
+    for seed in range(5):
+        train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [455])
+        fits = [
+            model.fit(X[train], y[train]) for model in (TableClassifier(n_jobs=1), HistGradientBoostingClassifier())
+        ]
+        assert len(used(fits[0])) > 15
+        losses.append([log_loss(y[test], fitted.predict_proba(X[test])) for fitted in fits])
+    ours, peers = np.mean(losses, axis=0)
+    assert ours < peers
 
 
 def test_many_classes():
@@ -179,6 +182,13 @@ def test_the_hurdle_holds_interactions_back_and_zero_turns_it_off():
     assert (orders(off) == 3).all()
     assert (orders(default)[:20] == 1).all()
     assert (orders(huge) == 1).all()
+
+
+def test_the_hurdle_decides_what_the_tables_hold():
+    data = planted(with_pair)
+    off, huge = (fit(data, interaction_gain_hurdle=hurdle, n_estimators=60) for hurdle in (0, 1e9))
+    assert ("x0", "x3") in interactions(off)
+    assert interactions(huge) == set()
 
 
 def test_the_adaptive_hurdle_relaxes_and_the_fixed_one_does_not():

@@ -95,14 +95,14 @@ class Grid:
         lines = (numbers // (inner * self.shape[axis]) * inner + numbers % inner).astype(np.uint16)
         places, totals = backfit.places[self.columns[axis]], np.zeros((n_lines, len(before), 2))
         totals_by_place(places, self.cells, lines, backfit.weights, backfit.residuals, totals)
-        values = np.moveaxis(self.values.reshape(self.shape), axis, -1).reshape(n_lines, -1)[:, before]
+        values = self.values.reshape(-1, self.shape[axis], inner).swapaxes(1, 2).reshape(n_lines, -1)[:, before]
         weights = totals[..., 1] + backfit.ridge / len(before)  # so a cell with no rows keeps its value
         sums = totals[..., 0] + weights * values
         starts = _band_starts(sums, weights, prices, before, most_bands)
         if np.array_equal(after := levels_from(starts[1:], len(before)), before):
             return
         values = np.add.reduceat(sums, starts, axis=1) / np.add.reduceat(weights, starts, axis=1)
-        values = np.moveaxis(values.reshape(*self.shape[:axis], *self.shape[axis + 1 :], -1), -1, axis).flatten()
+        values = values.reshape(-1, inner, len(starts)).swapaxes(1, 2).flatten()
         self.assign(np.zeros(self.size))
         self.levels[axis] = after
         self._lay_out()
@@ -150,7 +150,8 @@ class Grid:
 def _band_starts(sums: Floats, weights: Floats, prices: Floats, before: Ints, most_bands: int) -> list[int]:
     """From totals [lines, places]. If the bands would be too many, higher prices are found by bisection."""
     running = np.zeros((2, len(sums), len(prices) + 1))
-    np.cumsum([sums, weights], axis=2, out=running[..., 1:])
+    sums.cumsum(axis=1, out=running[0, :, 1:])
+    weights.cumsum(axis=1, out=running[1, :, 1:])
     last_starts, low, high, factor = np.zeros(len(prices) + 1, np.int32), 1.0, np.inf, 1.0
     kept = np.flatnonzero(np.diff(before, prepend=-1)).tolist() if before[-1] < most_bands else [0]
     for _ in range(_BISECTIONS if most_bands > 1 else 0):

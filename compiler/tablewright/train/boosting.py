@@ -26,7 +26,7 @@ from tablewright_runtime.arrays import Floats
 
 _BATCH, _PATIENCE = 10, 40  # rounds between looks at the held-out loss, at first, and before giving up
 _FURTHER = 1.15  # times the best round, so that the stops on both sides of it are seen
-_STOP_SPREAD, _LEAST_SHARE = 0.4, 0.02
+_STOP_SPREAD, _LEAST_SHARE = 0.4, 0.02  # with one stop, the forest moves a third more between seeds
 _MOST_ROUNDS, _ROUNDS_UNCHECKED = 10_000, 200
 _RATE, _RATE_DOUBLED, _TOP_RATE = 0.07, 300, 0.6
 _MOST_RIDGE_ROWS = 200.0

@@ -20,15 +20,17 @@ from tablewright_runtime.arrays import Ints
 from tablewright_runtime.tables import GridTable
 from tablewright_runtime.unknowns import bins_without_rows
 
-_CELLS_BUY, _TABLES_BUY = 0.002, 0.008  # the share of the loss for which cells, or tables, may grow e times as many
+# The share of the loss for which cells, or tables, may grow e times as many. Three times the first costs 1% of loss.
+_CELLS_BUY, _TABLES_BUY = 0.002, 0.008
 _MAIN_CELLS = 10  # about what a main effect ends with
-_BAND_SHARE = 0.25
+_BAND_SHARE = 0.25  # of the price, for a main effect's band. A fifth of this adds 40% to the cells and buys nothing
 # In chance gains, which are what one cell gains on noise in the training rows:
 _LEAST_BAND = 0.01
-_LEAST_TABLE = 0.1
-_SURE = 10.0  # an interaction that gains this much is not noise
-_STANDARD_ERRORS = 1.5  # by which faint interactions must win, since a lucky trial would let in many
-_MONOTONE_CELLS, _LARGEST = 4096, 32_768
+_LEAST_TABLE = 0.7  # times the share of the loss that is noise. It takes a third of the tables off small, noisy sets
+_SURE, _SURE_OF_A_FEATURE = 10.0, 40.0  # an interaction that gains this much is not put to held-out rows
+_STANDARD_ERRORS = 1.5  # by which faint interactions must win, since a lucky ablation would let in many
+_ROWS_TO_TELL = 10_000  # with fewer, one feature's interactions seldom show, even where they are real
+_MONOTONE_CELLS, _LARGEST = 4096, 32_768  # of a grid. A map of two coordinates needs more than the first
 _PRICE_STEP, _ROUNDS_AT_FLOOR = 3.0, 2
 _ROWS_PER_ROUND = 170  # a forest that took longer to grow has more detail to teach
 _PIECE = 32_768  # rows that a thread scores at once
@@ -57,17 +59,19 @@ class Distiller:
         self._stake = loss_at_stake(boosted.first_loss, boosted.loss) / n_outputs
         self._chance = boosted.loss / n_outputs / boosted.effective_rows
         self._takes_faint: bool | None = None
+        self._interacts: dict[int, bool] = {}
 
     def run(self, stop: Event) -> tuple[float, list[GridTable]]:
         """The intercept and the tables."""
         grower, job = self._grower, self._job
         strengths = candidates_of(self._boosted.forest, self._output) if self._boosted.interacts else {}
         grower.candidates = {columns: strength**2 / 2 / len(job.sample) for columns, strength in strengths.items()}
+        noise = _LEAST_TABLE * self._chance * min(self._boosted.loss / (self._boosted.first_loss + 1e-300), 1.0)
         price, rounds_at_floor = grower.backfit.error / 200, 0
         while strengths and rounds_at_floor < _ROUNDS_AT_FLOOR and not stop.is_set():
             price = max(price / _PRICE_STEP, floor := self._lowest_price())
             rounds_at_floor += price <= max(floor, grower.optimism / 8)
-            grower.grow_interactions(price, self._least_table_gain(), believes=self._believes)
+            grower.grow_interactions(price, max(self._least_table_gain(), noise), believes=self._believes)
         # A main effect stays if its feature interacts, or if the user cut it into bands.
         free = set(range(len(job.features))) - job.own_cuts
         interacting = {column for grid in grower.interactions for column in grid.columns}
@@ -80,7 +84,7 @@ class Distiller:
             grower.band_main_effects(max(_BAND_SHARE * price, _LEAST_BAND * self._chance), banded, least_gain)
             grower.sweep(1)
         grower.sweep(2)
-        grower.shrink_interactions(price, least_gain)
+        grower.shrink_interactions(price, max(least_gain, noise))
         return grower.finished(self._output, job.settings.max_table_cells)
 
     def stand_ins(self) -> list[Ints]:
@@ -98,7 +102,7 @@ class Distiller:
 
     def _least_table_gain(self) -> float:
         n_tables = len(self._grower.mains) + len(self._grower.interactions)
-        return max(_TABLES_BUY * self._stake / n_tables, _LEAST_TABLE * self._chance)
+        return _TABLES_BUY * self._stake / n_tables
 
     def _believes(self, columns: Columns, gain: float) -> bool:
         """One faint interaction cannot be told from noise, so they are all taken or all left, by one ablation.
@@ -106,11 +110,23 @@ class Distiller:
         A second would be unfair to those still left: the rows that judge them helped to choose the others.
         """
         ablation, opened = self._boosted.ablation, [grid.columns for grid in self._grower.interactions]
+        newcomers = sorted(set(columns).difference(*opened))
+        if gain < _SURE_OF_A_FEATURE * self._chance and not all(map(self._may_interact, newcomers)):
+            return False
         if gain > _SURE * self._chance or any(map(set(columns).issubset, opened)):
             return True
         if self._takes_faint is None:
             self._takes_faint = bool(ablation and ablation.needs_more_than(opened, [self._output], _STANDARD_ERRORS))
         return self._takes_faint
+
+    def _may_interact(self, column: int) -> bool:
+        """Where rows are many, a feature whose interactions show no gain out of bag has none worth a table."""
+        ablation = self._boosted.ablation
+        if ablation is None or min(self._boosted.effective_rows, len(ablation.out_of_bag.rows.y)) < _ROWS_TO_TELL:
+            return True
+        if column not in self._interacts:
+            self._interacts[column] = ablation.needs_to_interact(column, self._output)
+        return self._interacts[column]
 
     def _most_cells(self, columns: Columns) -> int:
         """The budget has no say in what is fitted, unless slabs could not store it."""

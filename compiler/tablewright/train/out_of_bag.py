@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -118,14 +119,27 @@ class Ablation:
 
     def needs_more_than(self, interactions: Sequence[tuple[int, ...]], outputs: Sequence[int], errors: float) -> bool:
         """Whether these outputs lose much, or this many standard errors, with only these interactions."""
-        kept = np.zeros((len(interactions), len(self.out_of_bag.rows.bins)), np.bool_)
+        gain, error = self._gain_over(interactions, outputs)
+        return gain > max(self.margin, min(errors * error, _TOO_MUCH * self.loss))
+
+    def needs_to_interact(self, column: int, output: int) -> bool:
+        """Whether this feature's interactions together gain more than a standard error."""
+        others = tuple(other for other in range(len(self.out_of_bag.rows.bins)) if other != column)
+        gain, error = self._gain_over([others], [output])
+        return gain > error
+
+    def _gain_over(self, interactions: Sequence[tuple[int, ...]], outputs: Sequence[int]) -> tuple[float, float]:
+        n_features = len(self.out_of_bag.rows.bins)
+        kept = np.zeros((len(interactions), n_features), np.bool_)
         for row, columns in zip(kept, interactions, strict=True):
             row[list(columns)] = True
+        outside = np.pad(~kept, [(0, 0), (0, 1)])  # a level that a tree lacks has the column -1
         simpler = [rows.scores.copy() for rows in self.unseen]
         for batches, rows, scores in zip(self.forest.bags, self.unseen, simpler, strict=True):
             for batch, output in product(batches, outputs):
-                trees = batch.of_output(output, len(scores)).unpacked()
+                trees = batch.of_output(output, len(scores))
+                changes = outside[:, trees.columns].any(axis=2).all(axis=0)
+                trees = trees._make(cast(Any, part)[changes] for part in trees).unpacked()
                 negate_the_rest(trees, kept)
                 add_trees(trees, rows.bins, scores[output : output + 1])
-        gain, error = self.out_of_bag.gain([rows.scores for rows in self.unseen], simpler)
-        return gain > max(self.margin, min(errors * error, _TOO_MUCH * self.loss))
+        return self.out_of_bag.gain([rows.scores for rows in self.unseen], simpler)
