@@ -197,9 +197,9 @@ def test_the_default_order_of_a_native_base_is_no_constraint():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 4))
     y = X.sum(axis=1) + X[:, 0] * X[:, 1] * (1 + X[:, 2]) + 0.3 * rng.normal(size=1500)
-    base = tw.TableRegressor(n_jobs=1, n_estimators=80).fit(X, y)
+    base = tw.TableRegressor(n_jobs=1, n_estimators=80, engine_params={"max_bin": 8}).fit(X, y)
     assert max(len(table.features) for table in base.model_.tables) == 3
     refined = tw.DirectRS(base, slopes="all").fit(X, y).model_
-    assert np.mean((refined.predict(X) - y) ** 2) <= np.mean((base.predict(X) - y) ** 2)
+    assert np.mean((refined.predict(X) - y) ** 2) < 0.9 * np.mean((base.predict(X) - y) ** 2)
     with pytest.raises(tw.TablewrightError, match="constraints"):
         tw.DirectRS(base.set_params(max_interaction_order=2).fit(X, y), slopes="all").fit(X, y)

@@ -20,7 +20,7 @@ from tablewright_runtime.arrays import Ints
 from tablewright_runtime.tables import GridTable
 from tablewright_runtime.unknowns import bins_without_rows
 
-# The share of the loss for which cells, or tables, may grow e times as many. Three times the first costs 1% of loss.
+# The share of the loss for which cells, or tables, may grow e times as many. Tripling the first loses nearly 1%.
 _CELLS_BUY, _TABLES_BUY = 0.002, 0.008
 _MAIN_CELLS = 10  # about what a main effect ends with
 _BAND_SHARE = 0.25  # of the price, for a main effect's band. A fifth of this adds 40% to the cells and buys nothing
