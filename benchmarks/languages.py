@@ -11,6 +11,8 @@ import sys
 from pathlib import Path
 from runpy import run_path
 from tempfile import TemporaryDirectory
+from time import process_time
+from timeit import repeat
 
 import m2cgen
 import numpy as np
@@ -18,7 +20,7 @@ import xgboost
 from sklearn2pmml import sklearn2pmml
 
 import tablewright as tw
-from benchmarks.harness import Result, best_seconds, verdict
+from benchmarks.harness import Result, verdict
 from benchmarks.models import TUNED_SETS, scoring_rows, training_rows
 from tablewright.verification.row_runners import jpmml_jars
 
@@ -95,7 +97,8 @@ def _write_peers(source: xgboost.XGBRegressor, folder: Path) -> None:
 
 
 def _in_python(score, rows: list) -> list[float]:
-    return [1e6 * best_seconds(lambda: sum(map(score, rows)), _SECONDS / 3) / len(rows), np.mean([*map(score, rows)])]
+    passes = repeat(lambda: sum(map(score, rows)), timer=process_time, number=1, repeat=20)
+    return [1e6 * min(passes) / len(rows), np.mean([*map(score, rows)])]
 
 
 def _import_milliseconds() -> float:

@@ -17,26 +17,30 @@ public class Timer {
         }
         double seconds = Double.parseDouble(arguments[1]);
         if (arguments[0].equals("java")) {
-            time(i -> Ours.predict(maps.get(i)), maps.size(), seconds);
-            time(i -> Peer.score(arrays.get(i)), maps.size(), seconds);
+            race(List.of(i -> Ours.predict(maps.get(i)), i -> Peer.score(arrays.get(i))), maps.size(), seconds);
             return;
         }
+        List<IntToDoubleFunction> scorers = new ArrayList<>();
         for (String file : List.of("Ours.pmml", "Peer.pmml")) {
             Evaluator model = new LoadingModelEvaluatorBuilder().load(Path.of(file).toFile()).build();
             String field = file.equals("Ours.pmml") ? "prediction" : model.getTargetFields().get(0).getName();
-            IntToDoubleFunction score = i -> ((Number) EvaluatorUtil.decode(model.evaluate(maps.get(i)).get(field))).doubleValue();
-            time(score, 100, 2 * seconds);
+            scorers.add(i -> ((Number) EvaluatorUtil.decode(model.evaluate(maps.get(i)).get(field))).doubleValue());
         }
+        race(scorers, 100, 2 * seconds);
     }
 
-    static void time(IntToDoubleFunction score, int rows, double seconds) {
-        double best = Double.MAX_VALUE, total = 0;
-        for (long end = System.nanoTime() + (long) (seconds * 1e9); System.nanoTime() < end; ) {
-            long start = System.nanoTime();
-            total = 0;
-            for (int i = 0; i < rows; i++) total += score.applyAsDouble(i);
-            best = Math.min(best, System.nanoTime() - start);
+    /** They take turns, on this thread's CPU time, so that neither gains by the other's warming up. */
+    static void race(List<IntToDoubleFunction> scorers, int rows, double seconds) {
+        var clock = java.lang.management.ManagementFactory.getThreadMXBean();
+        double[] best = {Double.MAX_VALUE, Double.MAX_VALUE}, totals = new double[2];
+        for (long end = clock.getCurrentThreadCpuTime() + (long) (seconds * 1e9); clock.getCurrentThreadCpuTime() < end; ) {
+            for (int side = 0; side < 2; side++) {
+                long start = clock.getCurrentThreadCpuTime();
+                totals[side] = 0;
+                for (int i = 0; i < rows; i++) totals[side] += scorers.get(side).applyAsDouble(i);
+                best[side] = Math.min(best[side], clock.getCurrentThreadCpuTime() - start);
+            }
         }
-        System.out.println(best / rows / 1e3 + " " + total / rows);
+        for (int side = 0; side < 2; side++) System.out.println(best[side] / rows / 1e3 + " " + totals[side] / rows);
     }
 }
