@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 from glum import GeneralizedLinearRegressor, TweedieDistribution
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -151,6 +152,20 @@ def test_a_large_model_learns_a_drift_and_is_not_harmed_by_none(monotone):
         assert np.mean((new.predict(X) - y) ** 2) < most * np.mean((old.predict(X) - y) ** 2)
         assert all(verdict.proved for verdict in check_monotone(new))
         assert [len(feature.cuts) for feature in new.features] == [len(feature.cuts) for feature in old.features]
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 500), st.sampled_from([2, 3, 5]), st.sampled_from([0, 1]))
+def test_imported_trees_stay_monotone_on_rows_that_go_the_other_way(seed, depth, penalty):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.integers(0, 8, (3000, 4)), columns=list("abcd"), dtype=float)
+    y = X.a * (1 + X.b % 3) - X.c * (X.d > 3) + rng.normal(size=3000)
+    trees = xgboost.XGBRegressor(n_estimators=6, max_depth=depth, monotone_constraints={"a": 1, "c": -1}, n_jobs=1)
+    old = tw.compile(trees.fit(X, y), X)
+    other = X.c - X.a * (X.b < 4) + X.a * (X.b > 6) + rng.normal(size=3000)
+    new = tw.refit(old, X, other, penalty=penalty)
+    assert [verdict.status for verdict in check_monotone(new)] == ["proved"] * 2
+    assert np.var(new.predict(X) - other) < np.var(old.predict(X) - other)
 
 
 @settings(max_examples=10)

@@ -50,8 +50,8 @@ def sum_of_models(models: Sequence[Model]) -> Model:
     for parts in uses.values():
         feature, bins = common_bins([use.feature for use in parts])
         features.append(_marked(feature, parts, bins, refusing))
-        for use, origin in zip(parts, bins, strict=True):
-            origins[use.model][use.column] = origin
+        for use, old_bins in zip(parts, bins, strict=True):
+            origins[use.model][use.column] = old_bins
         shares = [(origins[m][c], known[c]) for m, c, _ in parts if (known := models[m].reference)]
         reference += [common_shares(*zip(*shares, strict=True))] if shares else []
 

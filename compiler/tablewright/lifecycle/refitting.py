@@ -80,7 +80,8 @@ def refit(
         wanted = _blended(parent, totalled if parent.link == "identity" else sample, credibility)
         new = shifted(new, shift_to_total(new, wanted))
     if broken := [verdict for verdict in check_monotone(new) if verdict.status == "broken"]:
-        raise TablewrightError(f"The refit cannot keep a constraint. {broken[0]} Freeze {broken[0].feature!r}.")
+        name = broken[0].feature
+        raise TablewrightError(f"These rows are too few to keep {name!r} monotone. Raise the penalty, or freeze it.")
     rates = sample.as_rates()
     new = new.with_encoded_reference(rates.rows, rates.weights, rates.y, shares)
     return with_card_of(parent, _recorded(parent, new, sample, frozen_tables, penalty, credibility), sample)
@@ -106,7 +107,7 @@ def _estimated(
     new = refitted(model, rows, likelihood, frozen, penalty)
     if penalty:
         return new, _credibility_of_level(likelihood)
-    changes = (b.values[:, 0] - a.values[:, 0] for a, b in zip(model.sums.tables, new.sums.tables, strict=True))
+    changes = (b.values[:, 0] - a.values[:, 0] for a, b in zip(model.sums.tables, new.sums.tables, strict=False))
     if model.link != "identity" and any(np.ptp(change) > _RUNAWAY for change in changes):
         warnings.warn("Some bands have no events, so their values run off. Use a penalty above 0.", stacklevel=3)
     return new, 1.0
@@ -136,7 +137,8 @@ def _frozen_tables(model: Model, frozen: str | Sequence[str | Sequence[str]] | N
 
 def _known_rows(model: Model, bins: Ints, shares: Reference) -> Mask:
     """An input that is scored by a rule says nothing of the bands that the rule borrows from."""
-    known, names = np.ones(bins.shape[1], np.bool_), []
+    known = np.ones(bins.shape[1], np.bool_)
+    names: list[str] = []
     for column, feature in enumerate(model.features if model.record.unknown and model.reference else ()):
         unseen = np.isin(np.arange(feature.n_bins), feature.unknown_bins or ())
         unseen &= model.require_reference()[column] == 0  # the rest are pooled labels, which have a value

@@ -61,7 +61,7 @@ class Offset:
     def of_other_rows(self, X: Any) -> Floats | None:
         if self.model is None and self.numbers is not None:
             raise TablewrightError("eval_set has no offsets. Leave it out, or give the offset as a model.")
-        return self.model and _scores(self.model, X)
+        return None if self.model is None else _scores(self.model, X)
 
     def added_to(self, fitted: Model, weights: Any, exposure: Any) -> Model:
         if self.model is None:

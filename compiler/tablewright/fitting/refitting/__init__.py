@@ -37,7 +37,10 @@ def refitted(model: Model, rows: Rows, likelihood: Likelihood, frozen: Collectio
             f"{size:,}. Keep the penalty, freeze some features or simplify the model."
         )
     is_large = bool(penalty) and size > _MOST_TOGETHER
-    together = movable(model, _coarse_tables(model, rows, unfrozen) if is_large else unfrozen)
+    together = [] if is_large else movable(model, unfrozen)
+    taken = {table.columns for table in together}
+    others = [table for table in unfrozen if table not in together]
+    together += [table for table in _coarse_tables(model, rows, others) if table.columns not in taken]
     changes = changes_of(model, rows, together, likelihood.unit, has_prior=bool(penalty))
     inequalities, floors = step_bounds(model, changes, likelihood.unit)
     gaps, overrides = (
@@ -62,8 +65,10 @@ def refitted(model: Model, rows: Rows, likelihood: Likelihood, frozen: Collectio
     for table in unfrozen if is_large else ():
         if table not in together and _may_move_alone(model, table):
             cells, (residuals, hessians) = table.locate(rows.bins), likelihood.derivatives(raw)
-            information = np.bincount(cells, hessians, table.cells)
-            found = of_labels(np.bincount(cells, residuals, table.cells), information + 1e-12 * information.max())
+            totals, information = (
+                np.bincount(cells, part, table.cells).astype(float) for part in (residuals, hessians)
+            )
+            found = of_labels(totals, information + 1e-12 * information.max())
             if found.evidence > _LEAST_EVIDENCE:
                 steps = found.effects.clip(-likelihood.unit, likelihood.unit)  # one Newton step is good only so far
                 changed[table], raw = added(table, {Channel(0): steps}), raw + steps[cells]

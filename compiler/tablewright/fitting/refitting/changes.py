@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +54,7 @@ def changes_of(model: Model, rows: Rows, tables: Sequence[Table], unit: float, *
                 level_shares(table.axes[0], rows.shares),
             )
         else:
-            weights = np.bincount(cells := table.locate(rows.bins), rows.amounts, table.cells)
+            weights = np.bincount(cells := table.locate(rows.bins), rows.amounts, table.cells).astype(np.float64)
         size = unit * (DRIFT * np.sqrt(worth / sum(worths)) if has_prior else 1.0 if worth == 1 else _LATER)
         basis = size * (_prior_basis(model, rows, table, one_way) if has_prior else np.eye(table.cells))
         held = held_cells(model, table)
@@ -73,7 +72,7 @@ def coarse_table(model: Model, rows: Rows, column: int, one_way: GridTable | Non
     axis = one_way.axes[0] if one_way else Axis(column, np.arange(model.features[column].n_bins, dtype=np.int32))
     places, shares = _places(model, rows, axis)
     ranks = np.argsort(np.argsort(np.where(np.isnan(places), -shares, np.inf), kind="stable"))
-    last_rank = min(n_groups, np.count_nonzero(shares[np.isnan(places)]))
+    last_rank = min(n_groups, int(np.count_nonzero(shares[np.isnan(places)])))
     groups = np.where(np.isnan(places), n_groups + np.minimum(ranks, last_rank), np.nan_to_num(places) * n_groups)
     coarse = axis_of(column, groups.astype(np.int32)[axis.levels])
     return GridTable((coarse,), (Channel(0),), np.zeros((coarse.size, 1)))
@@ -101,22 +100,22 @@ def _prior_basis(model: Model, rows: Rows, table: Table, one_way: set[int]) -> F
     """Neighbouring bands change alike. An interaction leaves to a one-way table what that can take."""
     if not isinstance(table, GridTable):
         return np.eye(table.cells)
-    bases = []
+    whole = np.ones((1, 1))
     for axis in table.axes:
         places, shares = _places(model, rows, axis)
         covariance = np.nan_to_num(np.exp(-np.abs(places - places[:, None]) / _REACH))
         np.fill_diagonal(covariance, 1.0)
         basis = basis_of(covariance)
         others_have_tables = len(table.axes) > 1 and one_way >= set(table.columns) - {axis.column}
-        bases.append(basis - shares @ basis if others_have_tables and axis.size > 1 else basis)
-    return np.asarray(reduce(np.kron, bases))
+        whole = np.kron(whole, basis - shares @ basis if others_have_tables and axis.size > 1 else basis).astype(float)
+    return whole
 
 
 def _pivot(model: Model, table: Table, weights: Floats) -> Floats:
     """The mean of cells that stays as it is: a filed table's base level if it has one, or else that over the rows."""
     at_zero = weights * ~table.values.any(axis=1)
     if model.record.filed and len(table.columns) == 1 and at_zero.any() and table.values.any():
-        return (np.arange(table.cells) == at_zero.argmax()).astype(np.float64)
+        return np.asarray(np.arange(table.cells) == at_zero.argmax(), np.float64)
     return np.asarray(weights / weights.sum())
 
 
