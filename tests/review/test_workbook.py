@@ -84,7 +84,7 @@ def test_a_sheet_shows_bands_experience_and_relativities(plan, path):
 
 
 def test_a_forgotten_exposure_is_pointed_out(plan, tmp_path):
-    model = plan_of(plan.features, ([1], [1, 1.4, 0.7, 1]), settings={"trained_with": "offset"})
+    model = plan_of(plan.features, ([1], [1, 1.4, 0.7, 1]), trained_with="offset")
     with pytest.warns(UserWarning, match="trained with an exposure"):
         tw.export_workbook(model, tmp_path / "plan.xlsx", POLICIES, target="claims")
 
