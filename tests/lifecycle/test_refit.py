@@ -93,14 +93,24 @@ def test_it_follows_many_rows_and_leans_to_the_old_values_on_few():
     assert (new.record.parents, new.record.step) == ((old.hash,), "refit")
 
 
-def test_the_scale_of_the_weights_and_copies_within_groups_are_no_evidence():
+def test_the_scale_of_the_weights_and_copies_of_rows_are_no_evidence():
     X, y, exposure = book(tariff(ages=(0.9, 0.4, 0.0, -0.1, -0.2)), 600)
     once = tw.refit(tariff(), X, y, exposure=exposure).predict(X)
     heavy = tw.refit(tariff(), X, y, exposure=exposure, sample_weight=np.full(600, 1e4))
     np.testing.assert_allclose(heavy.predict(X), once, rtol=1e-6)
     index = np.tile(np.arange(600), 20)
     copied = tw.refit(tariff(), X.iloc[index], y[index], exposure=exposure[index], groups=index)
-    np.testing.assert_allclose(copied.predict(X), once, rtol=0.01)
+    np.testing.assert_allclose(copied.predict(X), once, rtol=1e-6)
+    copied = tw.refit(tariff(), X.iloc[index], y[index], exposure=exposure[index])
+    np.testing.assert_allclose(copied.predict(X), once, rtol=1e-6)
+
+
+def test_grouped_rows_count_as_the_rows_that_they_stand_for():
+    X, y, _ = book(tariff("logistic", ages=(0.9, 0.4, 0.0, -0.1, -0.2)), 5000)
+    rows = X.assign(age=X["age"] // 10 * 10, power=70.0, y=y)
+    counted = rows.value_counts().reset_index()
+    grouped = tw.refit(tariff("logistic"), counted, "y", sample_weight="count")
+    np.testing.assert_allclose(grouped.predict(rows), tw.refit(tariff("logistic"), rows, "y").predict(rows), rtol=1e-6)
 
 
 @pytest.mark.parametrize(("frozen", "kept"), [("age", {0, 3}), (["power", ("age", "area")], {2, 3})])

@@ -13,6 +13,7 @@ from tablewright.algebra.derivation import as_model, derive
 from tablewright.algebra.unknown_inputs import with_unknown_rule
 from tablewright.data.intake import sample_for
 from tablewright.data.objectives import Objective, with_exposure
+from tablewright.data.observations import observations
 from tablewright.data.outliers import capped
 from tablewright.data.samples import Sample
 from tablewright.fitting.likelihood import Likelihood
@@ -64,8 +65,9 @@ def refit(
         raise TablewrightError(f"penalty cannot be {penalty!r}. Give 0 for none, or a multiple of the usual one.")
     if y is None:
         raise TablewrightError("A refit needs the target of each row. Pass y (--target).")
-    sample = sample_for(parent, X, y, sample_weight, exposure, groups=groups, offset=offset)
-    _check_outcomes(parent, sample, penalty)
+    given = sample_for(parent, X, y, sample_weight, exposure, groups=groups, offset=offset)
+    _check_outcomes(parent, given, penalty)
+    sample = observations(given, objective, 0)[0] if penalty else given  # only a prior asks how many rows there are
     bins = bin_rows(parent.features, sample.rows)
     learned, totalled = capped(sample, bins) if penalty and parent.link in ("log", "identity") else (sample, sample)
     shares = reference_of(parent.features, bins, sample.amounts)
@@ -84,7 +86,7 @@ def refit(
         raise TablewrightError(f"These rows are too few to keep {name!r} monotone. Raise the penalty, or freeze it.")
     rates = sample.as_rates()
     new = new.with_encoded_reference(rates.rows, rates.weights, rates.y, shares)
-    return with_card_of(parent, _recorded(parent, new, sample, frozen_tables, penalty, credibility), sample)
+    return with_card_of(parent, _recorded(parent, new, given, frozen_tables, penalty, credibility), given)
 
 
 def _check_outcomes(model: Model, sample: Sample, penalty: float) -> None:
