@@ -100,7 +100,12 @@ def test_counts_get_the_exact_poisson_interval_and_test_and_young_drivers_their_
     rows = book[book["area"] == "D"]
     exact = poisson_test(rows["claims"].sum(), model.predict(rows, exposure=rows["years"]).sum(), 1, "exact-c")
     assert band["p_value"] == pytest.approx(exact.pvalue)
-    assert result.rows("calibration", feature="age")[0]["share"] < 0.03
+    X, rules = book[["age"]], tw.Rules(max_bands=3, min_band_share=0.2)
+    coarse = tw.TableRegressor("poisson", rules=rules, n_jobs=1).fit(X, book["claims"], exposure=book["years"])
+    bands = tw.evaluate(coarse, book, "claims", exposure="years").rows("calibration", by="band with tails")
+    assert bands[0]["band"].startswith("up to") and bands[0]["share"] < 0.02
+    youngest = book[book["age"] <= int(bands[0]["band"].split()[-1])]
+    assert bands[0]["actual"] == pytest.approx(youngest["claims"].sum() / youngest["years"].sum())
 
 
 def test_the_calibration_test_is_hosmer_and_lemeshows():

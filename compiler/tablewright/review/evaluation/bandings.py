@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from tablewright.algebra.bin_effects import bin_effects
 from tablewright.data.binning import first_ordered
 from tablewright.rating.filing import Filing
-from tablewright.review.evaluation.feature_bins import Segments, starts_of
+from tablewright.review.evaluation.feature_bins import MOST_BANDS, Segments, starts_of
 from tablewright.review.evaluation.sums import Moments, Sums, totals
 from tablewright.review.evaluation.tally import Plan
 from tablewright.review.plotting.banding import Banding, Support, banding_of
@@ -21,7 +21,7 @@ from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import FEWEST_ROWS, Spread
 
-_MOST_BANDS, _DRIFT_BANDS, _MOST_FILED_CELLS = 24, 10, 20_000
+_DRIFT_BANDS, _MOST_FILED_CELLS = 10, 20_000
 # Tenths, and finer toward both ends, where the risks that matter often lie: the youngest drivers, the longest arrears.
 _TAIL = np.array([0.002, 0.005, 0.01, 0.025, 0.05])
 _RUNNING_SHARES = np.concatenate([_TAIL, np.arange(1, 10) / 10, 1 - _TAIL[::-1]])
@@ -51,21 +51,37 @@ class FeatureBands:
         by_bin = totals(self.segments.bins, self.sums, feature.n_bins)
         if (bands := self.filed) is None:
             moments, keys, first = Moments.of(by_bin), np.arange(feature.n_bins, dtype=np.int32), first_ordered(feature)
-            if feature.n_bins - first > _MOST_BANDS:
+            if feature.n_bins - first > MOST_BANDS:
                 amounts = moments.judged[first:]
                 keys[first:] = np.searchsorted(_RUNNING_SHARES * amounts.sum(), np.cumsum(amounts) - amounts / 2)
             support = Support(feature, moments.judged / moments.judged.sum(), moments.judged_rows)
-            bands = _bands(banding_of(support, _MOST_BANDS + first % feature.n_bins, keys))
+            bands = _bands(banding_of(support, MOST_BANDS + first % feature.n_bins, keys))
         sums = totals(bands.of_bins, by_bin, len(bands.names))
         filled = np.flatnonzero(Moments.of(sums).rows)
         return [bands.names[band] for band in filled], sums[filled]
+
+    def for_tails(self) -> tuple[Sequence[str], Floats] | None:
+        """The bands, with the two at the ends cut finer. None if that shows no more."""
+        segments, feature = self.segments, self.segments.feature
+        if not isinstance(feature, NumericFeature) or not len(segments.tail_cuts):
+            return None
+        fine, first = replace(feature, cuts=np.union1d(feature.cuts, segments.tail_cuts)), feature.first_interval
+        by_bin = totals(fine.bin(np.concatenate([[np.nan, -np.inf], segments.edges])), self.sums, fine.n_bins)
+        moments, keys = Moments.of(by_bin), fine.bins_in(feature)
+        amounts, tails = moments.judged[first:], np.append(_TAIL, 1 - _TAIL[::-1])
+        keys[first:] += np.searchsorted(tails * amounts.sum(), np.cumsum(amounts) - amounts / 2).astype(np.int32)
+        support = Support(fine, moments.judged / moments.judged.sum(), moments.judged_rows)
+        banding = banding_of(support, fine.n_bins, keys)
+        if len(banding.edges) <= len(feature.cuts):
+            return None
+        return banding.names, totals(banding.bands, by_bin, len(banding))
 
     @cached_property
     def for_drift(self) -> tuple[list[str], Ints, Floats]:
         """The names of the bands, the band of each segment, and the reference's share of each band."""
         feature, bins = self.segments.feature, self.segments.bins
         first = first_ordered(feature)
-        most = _MOST_BANDS if first == feature.n_bins else first + _DRIFT_BANDS
+        most = MOST_BANDS if first == feature.n_bins else first + _DRIFT_BANDS
         bands = self.filed or _bands(banding_of(self.reference, most, every_bin=True))
         names, of_segments = list(bands.names), bands.of_bins[bins]
         shares = np.bincount(bands.of_bins, self.reference.shares, len(names))
@@ -123,9 +139,10 @@ def _filed_bands(filing: Filing, column: int, counts: Floats) -> Bands | None:
     sizes, first = np.bincount(of_bins, counts), first_ordered(filing.model.features[column])
     is_signed, labelled = filing.model.record.filed, first == len(of_bins)
     is_thin = (sizes[of_bins[1:-1] if labelled else of_bins[first:]] < FEWEST_ROWS).any()
-    if not 1 < np.count_nonzero(sizes) <= _MOST_BANDS + is_signed * 40 or (is_thin and not is_signed):
+    if not 1 < np.count_nonzero(sizes) <= MOST_BANDS + is_signed * 40 or (is_thin and not is_signed):
         return None
-    bins = [np.flatnonzero(of_bins == band).tolist() for band in range(len(names))]
+    order = np.r_[1 : len(of_bins) - 1, 0, len(of_bins) - 1]  # as they are filed: labels, missing, unseen
+    bins = [order[of_bins[order] == band].tolist() for band in range(len(names))]
     return Bands([discreet_words(filing, column, members, counts) for members in bins] if labelled else names, of_bins)
 
 

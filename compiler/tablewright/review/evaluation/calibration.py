@@ -76,3 +76,5 @@ def _band_sets(
     if group.number is None and group.is_judged:
         for feature in features:
             yield "band", feature.name, *feature.for_outcomes()
+            if tails := feature.for_tails():
+                yield "band with tails", feature.name, *tails

@@ -14,6 +14,7 @@ from tablewright_runtime.unknowns import unknown_mask
 
 # What data feeds usually write for "no value". Each is counted apart, in case it is new.
 _USUAL_CODES = (-999999.0, -99999.0, -9999.0, -999.0, -99.0, -9.0, 999.0, 9999.0, 99999.0, 999999.0)
+MOST_BANDS, _TAIL_STEPS = 24, 24
 N_BY_GROUP = 3  # the moments that drift needs: rows, amount and its square
 
 
@@ -26,22 +27,38 @@ class Segments:
     bins: Ints  # of each segment
     unknown: Mask
     codes: Ints  # the segments that hold one of the usual codes, which the model takes for a plain number
+    tail_cuts: Floats  # round numbers inside end bands that are too wide to show the tails
 
     @classmethod
     def of(cls, feature: Feature, checked: Feature) -> Self:
-        codes = np.empty(0)
+        codes, tail_cuts = np.empty(0), np.empty(0)
         if isinstance(feature, NumericFeature) and isinstance(checked, NumericFeature):
             codes = np.setdiff1d([] if feature.nominal else _USUAL_CODES, feature.points)
             points = np.append(feature.points, codes)
-            edges = np.unique(np.concatenate([feature.cuts, checked.cuts, points, np.nextafter(points, np.inf)]))
+            tail_cuts = _tail_cuts(feature)
+            edges = np.unique(
+                np.concatenate([feature.cuts, checked.cuts, tail_cuts, points, np.nextafter(points, np.inf)])
+            )
         else:
             edges = np.arange(feature.n_bins - 2.0)
         examples = np.concatenate([[np.nan, -np.inf], edges])
         unknown = unknown_mask(checked)[checked.bin(examples)]
-        return cls(feature, edges, feature.bin(examples), unknown, (2 + np.searchsorted(edges, codes)).astype(np.int32))
+        code_segments = (2 + np.searchsorted(edges, codes)).astype(np.int32)
+        return cls(feature, edges, feature.bin(examples), unknown, code_segments, tail_cuts)
 
     def __len__(self) -> int:
         return len(self.edges) + 2
+
+
+def _tail_cuts(feature: NumericFeature) -> Floats:
+    """Steps of 1, 2 or 5 from each end of the valid range to the nearest cut. A feature of many cuts needs none."""
+    (low, high), cuts = feature.valid_range or (None, None), [np.empty(0)]
+    for start, stop in ((low, feature.cuts[0]), (feature.cuts[-1], high)) if 0 < len(feature.cuts) < MOST_BANDS else ():
+        if start is not None and stop is not None and 1e-9 < (least := (stop - start) / _TAIL_STEPS) < 1e15:
+            steps = 10.0 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10])
+            step = max(steps[steps >= least][0], feature.whole)
+            cuts.append(np.round(np.arange(start // step + 1, np.ceil(stop / step)) * step, 10))
+    return np.concatenate(cuts)
 
 
 def starts_of(segments: Sequence[Segments]) -> Ints:

@@ -23,7 +23,7 @@ from tablewright.review.reporting.populations import Population
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import FEWEST_ROWS
 
-_MOST_ROWS = 600
+_MOST_ROWS, _MOST_ACROSS = 600, 8
 
 
 def deployed_section(model: Model, outlook: Outlook, reference: Population | None) -> Section | None:
@@ -40,7 +40,11 @@ def deployed_section(model: Model, outlook: Outlook, reference: Population | Non
         start = f"Start from {number(plan.base, 5)}, and {'multiply by' if plan.units.multiply else 'add'}"
     scale = " The sum is the log odds." * (model.link == "logit" and not model.card)
     blocks: list[Block] = [Text(f"{start} one row of each table.{scale} Shares are of the reference.")]
-    blocks.append(Tables([_table(plan, table, outlook, reference) for table in filing.tables]))
+    listed = {table: _table(plan, table, outlook, reference) for table in filing.tables}
+    blocks.append(Tables([shown for table, shown in listed.items() if len(table.columns) == 1]))
+    for place, (table, shown) in enumerate(listed.items()):
+        if len(table.columns) > 1:
+            blocks.append(Section(f"deployed-{place}", table.name, [_crossed(table, shown)], shown.header[-1]))
     if filing.slopes:
         header, *slopes = plan.slopes()
         sloped = ((slope.table, row) for slope in filing.slopes for row in np.flatnonzero(slope.per_unit).tolist())
@@ -77,6 +81,17 @@ def _table(plan: Plan, table: Listing, outlook: Outlook, reference: Population |
         share = f"< {FEWEST_ROWS} rows" if shares[row] > 0 and counts[row] < FEWEST_ROWS else percent(shares[row])
         rows.append([*words, share, "refused" if row in refused else shown(values[row])])
     return Table([*table.names, "Share", unit], rows, len(table.columns))
+
+
+def _crossed(table: Listing, listed: Table) -> Table:
+    """A grid of two features with the shorter one across, if that fits the page. Shares go in small print."""
+    if table.source.kind != "grid" or len(table.columns) > 2 or min(table.grid.shape) > _MOST_ACROSS:
+        return listed
+    down, across = (0, 1) if table.grid.shape[0] >= table.grid.shape[1] else (1, 0)
+    places = np.arange(len(table)).reshape(table.grid.shape).transpose(down, across)
+    lines = [[listed.rows[place] for place in line] for line in places.tolist()]
+    rows = [[line[0][down], *(Cell(str(value), aside=str(share)) for *_, share, value in line)] for line in lines]
+    return Table([f"{table.names[down]}, by {table.names[across]}", *(str(row[across]) for row in lines[0])], rows)
 
 
 def _words(plan: Plan, table: Listing, row: int, outlook: Outlook) -> list[str]:

@@ -135,7 +135,7 @@ class Effects:
             feature, tests = self._model.features[column], []
             if self._judged:
                 charts.append(outcome_chart(self._judged, feature.name, first_ordered(feature) < feature.n_bins))
-                tests = calibration_test(self._judged.figures, feature=feature.name)
+                tests = calibration_test(self._judged.figures, by="band", feature=feature.name)
             share = percent((self._main[column] + self._shared[column]) / self._total)
             parts: list[Block] = [Charts([Svg(chart) for chart in charts]), *tests, self._band_table(curve)]
             blocks.append(

@@ -71,7 +71,8 @@ def share_ruler(label: str) -> Ruler:
 
 
 def outcome_chart(population: Population, feature: str, is_ordered: bool) -> Chart:
-    bands = population.figures.rows("calibration", by="band", feature=feature)
+    bands = population.figures.rows("calibration", by="band with tails", feature=feature)
+    bands = bands or population.figures.rows("calibration", by="band", feature=feature)
     names, actual, expected = [band["band"] for band in bands], column(bands, "actual"), column(bands, "expected")
     joined = [is_ordered and not name.startswith(("missing", "code")) for name in names]
     y, places = (
