@@ -45,7 +45,7 @@ def score_spread(model: ModelParts, score: RawScores) -> Spread | None:
     changes = score(_probe_rows(model))[:, 0] - profile.probes
     if not changes.std() <= _MOST_CHANGE * np.std(profile.probes) + 1e-9:
         return None
-    return Spread(tuple((profile.score.edges + np.median(changes)).tolist()), profile.score.shares)
+    return Spread(tuple(np.add(profile.score.edges, np.median(changes)).tolist()), profile.score.shares)
 
 
 def _probe_rows(model: ModelParts) -> Floats:

@@ -63,9 +63,10 @@ def build(
     from tablewright.datafiles import check_not_input
     from tablewright.datafiles.reader import DataFile
     from tablewright.deployment import building
+    from tablewright.deployment.cross_validation import check_folds
 
     building.check_folder(folder)
-    building.check_folds(cv)
+    check_folds(cv)
     evaluation = None
     check_not_input([folder / name for name in building.FILES], [data, validation, held_out, model_path])
     keys = DataFile(data, columns=key, **reading.options()).titles(key) if key else []

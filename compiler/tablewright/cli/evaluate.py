@@ -48,7 +48,7 @@ class Questions:
 
     def options(self) -> dict[str, Any]:
         try:
-            options = asdict(self) | {"caps": self.caps and numbers(self.caps)}
+            options: dict[str, Any] = asdict(self) | {"caps": self.caps and numbers(self.caps)}
         except ValueError:
             raise TablewrightError(f"--caps cannot take {self.caps!r}. Write it as --caps 0.1,0.25.") from None
         thresholds = assignments("--threshold", options.pop("threshold"), _threshold, "psi=0.25")
@@ -88,7 +88,7 @@ def evaluate(
     outputs = [report, output, *(output / name for name in saved_files() if output)]
     check_not_input(outputs, [model_path, data, reference, questions.baseline])
     model = tw.load(model_path)
-    columns = {"sample_weight": roles.weight, "exposure": roles.exposure, "reference": reference}
+    columns: dict[str, Any] = {"sample_weight": roles.weight, "exposure": roles.exposure, "reference": reference}
     result = tw.evaluate(model, data, roles.target, **columns, **questions.options(), **reading.options())
     echo(result)
     if output:

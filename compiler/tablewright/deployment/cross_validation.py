@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -53,7 +53,7 @@ def cross_validated(model: Model, fit: Fit, rows: LabelledRows, n_folds: int | N
     weights = None if (sample.weights == 1).all() else sample.weights
 
     def taken(index: Positions) -> LabelledRows:
-        columns = (None if part is None else part[index] for part in (y, weights, sample.exposure, sample.groups))
+        columns: list[Any] = [None if p is None else p[index] for p in (y, weights, sample.exposure, sample.groups)]
         return LabelledRows(_safe_indexing(X, origins[index]), *columns)
 
     held, scores = np.empty(0, np.intp), []

@@ -131,7 +131,9 @@ class Alerts:
 
     def _level(self, group: Group) -> _Test:
         kind, total, measures = self.drift.plan.subject.kind, group.by_risk.total, self.measures[group.name]
-        level = level_of(total, kind, self._dispersion * total.expected_squares, self._inflation(group))
+        # Chances near 0 or 1 claim hardly any variance, and a few surprises among them are no change of level.
+        least_variance = self._dispersion * total.expected_squares if kind == "rate" else total.error_squares
+        level = level_of(total, kind, least_variance, self._inflation(group))
         ratio, actual, expected = (measures[name] for name in ("actual_over_expected", "actual", "expected"))
         size = abs(ratio.value - 1)
         if kind == "amount":  # whose mean may be near zero
@@ -150,7 +152,7 @@ class Alerts:
         is_class = subject.kind == "binary"
         slopes, _ = Ranked.of(cells.expected, cells.judged, is_class).influence(is_class)
         if_right = 4 * slopes**2 @ np.maximum(cells.variance, self._dispersion * cells.expected_squares)
-        spread = np.sqrt(max(if_right, gini.variance) * self._inflation(group))
+        spread = np.sqrt(max(float(if_right), gini.variance) * self._inflation(group))
         size, least = 1 - gini.value / expected, expected
         if not subject.model.record.trained:
             # Another library's model may have been overconfident from the start. So a group must also fall short of

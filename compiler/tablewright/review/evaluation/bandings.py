@@ -14,7 +14,7 @@ from tablewright.rating.filing import Filing
 from tablewright.review.evaluation.feature_bins import MOST_BANDS, Segments, starts_of
 from tablewright.review.evaluation.sums import Moments, Sums, totals
 from tablewright.review.evaluation.tally import Plan
-from tablewright.review.plotting.banding import Banding, Support, banding_of
+from tablewright.review.plotting.banding import Banding, Support, banding_of, totals_by
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature
@@ -58,7 +58,7 @@ class FeatureBands:
             bands = _bands(banding_of(support, MOST_BANDS + first % feature.n_bins, keys))
         sums = totals(bands.of_bins, by_bin, len(bands.names))
         filled = np.flatnonzero(Moments.of(sums).rows)
-        return [bands.names[band] for band in filled], sums[filled]
+        return [bands.names[band] for band in filled.tolist()], sums[filled]
 
     def for_tails(self) -> tuple[Sequence[str], Floats] | None:
         """The bands, with the two at the ends cut finer. None if that shows no more."""
@@ -84,7 +84,7 @@ class FeatureBands:
         most = MOST_BANDS if first == feature.n_bins else first + _DRIFT_BANDS
         bands = self.filed or _bands(banding_of(self.reference, most, every_bin=True))
         names, of_segments = list(bands.names), bands.of_bins[bins]
-        shares = np.bincount(bands.of_bins, self.reference.shares, len(names))
+        shares = totals_by(bands.of_bins, self.reference.shares, len(names))
         if isinstance(feature, NumericFeature) and feature.valid_range:
             of_segments = np.where(self.segments.unknown & (bins >= first), len(names), of_segments).astype(np.int32)
             names, shares = [*names, "out of range"], np.append(shares, 0.0)

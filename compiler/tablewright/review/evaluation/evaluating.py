@@ -120,7 +120,7 @@ def answer(asked: Questions, source: Source, roles: Roles) -> Evaluation:
         by=None if roles.by is None else plan.grouping.name or "group",
         by_period=plan.grouping.is_period,
         compared_with=drift.basis,
-        baseline=baseline and (asked.baseline.hash if asked.baseline else _name_of(roles.baseline) or "baseline"),
+        baseline=_baseline_name(asked, roles) if baseline else None,
         cutoff=cutoff,
         cutoff_reason=decision and decision.reason,
         cutoff_is_assumed=decision is None or decision.is_assumed,
@@ -150,6 +150,10 @@ def _compares_groups(asked: Questions, grouping: Grouping) -> bool:
 
 def _count_groups(part: Any) -> dict[str, Any]:
     return count_values(part.roles.by)
+
+
+def _baseline_name(asked: Questions, roles: Roles) -> str:
+    return asked.baseline.hash if asked.baseline else _name_of(roles.baseline) or "baseline"
 
 
 def _name_of(column: Any) -> str:

@@ -52,13 +52,13 @@ class Segments:
 
 def _tail_cuts(feature: NumericFeature) -> Floats:
     """Steps of 1, 2 or 5 from each end of the valid range to the nearest cut. A feature of many cuts needs none."""
-    (low, high), cuts = feature.valid_range or (None, None), [np.empty(0)]
+    (low, high), cuts = feature.valid_range or (None, None), list[float]()
     for start, stop in ((low, feature.cuts[0]), (feature.cuts[-1], high)) if 0 < len(feature.cuts) < MOST_BANDS else ():
         if start is not None and stop is not None and 1e-9 < (least := (stop - start) / _TAIL_STEPS) < 1e15:
             steps = 10.0 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10])
             step = max(steps[steps >= least][0], feature.whole)
-            cuts.append(np.round(np.arange(start // step + 1, np.ceil(stop / step)) * step, 10))
-    return np.concatenate(cuts)
+            cuts += np.round(np.arange(start // step + 1, np.ceil(stop / step)) * step, 10).tolist()
+    return np.array(cuts, np.float64)
 
 
 def starts_of(segments: Sequence[Segments]) -> Ints:
@@ -77,7 +77,7 @@ def add_by_segment(
     for padded, feature in zip(edges, segments, strict=True):
         padded[: len(feature.edges)] = feature.edges
     steps = np.array([1 << len(feature.edges).bit_length() >> 1 for feature in segments], np.int32)
-    columns = np.require(rows.T, requirements="CW")
+    columns = np.require(rows.T, requirements=["C", "W"])
     _add_by_segment(columns, edges, steps, starts, np.array(groups, np.int32), moments, whole, by_group)
     return whole, by_group
 

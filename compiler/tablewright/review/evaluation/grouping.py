@@ -45,9 +45,8 @@ class Grouping:
         column, rest = _column(values), len(self.names)
         blank = self.by_label.get("", rest)
         if isinstance(column, TextColumn):
-            return np.array([*(self.by_label.get(label, rest) for label in column.labels), blank], np.int32)[
-                column.codes
-            ]
+            by_code = [*(self.by_label.get(label, rest) for label in column.labels), blank]
+            return np.array(by_code, np.int32).take(column.codes)
         spans = np.append(rest, self.by_span)[np.searchsorted(self.starts, column, "right")]
         return np.where(np.isnan(column), blank, spans).astype(np.int32)
 

@@ -55,7 +55,7 @@ class Subject:
 
     def risks(self, raw: Floats) -> Floats:
         """[N], from raw scores [N, K]."""
-        predictions = INVERSE_LINKS[self.model.link](raw).max(axis=1)
+        predictions: Floats = INVERSE_LINKS[self.model.link](raw).max(axis=1)
         return 1 - predictions if self.bad_is_first else predictions
 
     def safety(self, risks: Floats) -> Floats:
@@ -159,7 +159,7 @@ class Scored:
             is_count = self.y == np.floor(self.y)
             variances = is_count * predicted / (1.0 if self.exposure is None else self.exposure)
         return row_moments(
-            *(np.require(part, float, "CW") for part in (self.amounts, self.actual, predicted, variances))
+            *(np.require(part, float, ["C", "W"]) for part in (self.amounts, self.actual, predicted, variances))
         )
 
     def losses(self, raw: Floats) -> Floats:

@@ -21,7 +21,7 @@ class Estimate(NamedTuple):
     high: float = np.nan
 
     @classmethod
-    def normal(cls, value: float, variance: float, least: float = -np.inf, most: float = np.inf) -> Self:
+    def normal(cls, value: float, variance: Number, least: float = -np.inf, most: float = np.inf) -> Self:
         reach = Z * np.sqrt(np.maximum(variance, 0.0))
         return cls(float(value), float(np.maximum(value - reach, least)), float(np.minimum(value + reach, most)))
 
@@ -133,14 +133,14 @@ def level_of(sums: Moments, kind: str, least_variance: Floats | float = 0.0, inf
         reach = stdtrit(n - 1, 1 - _TAIL) * np.sqrt(variance) / np.abs(expected)
         score = np.where(actual == expected, 0.0, (actual - expected) ** 2 / variance)
         return Level(ratio, ratio - reach, ratio + reach, 2 * stdtr(n - 1, -np.sqrt(score)), np.sqrt(variance), score)
-    unit = np.maximum(sums.variance, least_variance) / expected  # what one event adds to the total
+    unit = sums.variance / expected  # what one event adds to the total
     if kind == "rate":
         spread = sums.error_squares - 2 * (ratio - 1) * sums.error_products + (ratio - 1) ** 2 * sums.expected_squares
         unit = np.fmax(unit, np.where(actual > 0, spread / actual, np.where(unit > 0, 0, np.nan)))
     else:  # the floor is for a prediction of exactly 1, which has no variance
         unit = np.maximum(unit * sums.judged / sums.judged_squares, 1e-9)
         unit = unit * _row_weight(actual, sums.actual_products, sums.judged, sums.judged_squares)
-    unit = inflation * unit
+    unit = inflation * np.maximum(unit, least_variance / expected)
     seen, due = actual / unit, expected / unit
     low = np.where(seen > 0, gammaincinv(seen, _TAIL), 0.0) / due
     tails = np.minimum(np.where(seen > 0, gammainc(seen, due), 1.0), gammaincc(seen + 1, due))

@@ -106,8 +106,8 @@ class Cells:
         return cls(groups[starts], scores, sums.T, most, dropped_bits)
 
     def __add__(self, other: "Cells") -> "Cells":
-        parts = ((self.groups, other.groups), (self.scores, other.scores), (self.sums, other.sums))
-        groups, scores, sums = (np.concatenate(pair) for pair in parts)
+        groups, scores = np.append(self.groups, other.groups), np.append(self.scores, other.scores)
+        sums = np.concatenate([self.sums, other.sums])
         return Cells.of(groups, scores, sums, self.most, max(self.dropped_bits, other.dropped_bits))
 
     def within(self, group: int) -> tuple[Floats, Floats]:

@@ -106,7 +106,7 @@ class Plan:
         others = [scored.weights * scored.losses(constant), scored.amounts * errors**2, scored.amounts * np.abs(errors)]
         groups = np.where(np.isnan(scored.y), len(self.grouping), scored.groups)
         addends = [*others, *mean_addends(scored.weights, scored.losses(scored.raw))]
-        return np.array([np.bincount(groups, part, len(self.grouping) + 1)[:-1] for part in addends]).T
+        return np.array([np.bincount(groups, part, len(self.grouping) + 1)[:-1] for part in addends], np.float64).T
 
     def _by_class(self, scored: Scored, known: np.typing.NDArray[np.intp]) -> Sums:
         shares, sums = INVERSE_LINKS[self.subject.model.link](scored.raw[known]), {}

@@ -13,6 +13,7 @@ from tablewright.review.reporting.page import (
     Section,
     Table,
     Text,
+    Tone,
     count,
     fixed,
     number,
@@ -112,7 +113,7 @@ def fairness_section(population: Population | None) -> Section | None:
         rows.append([row["group"], (percent if is_binary else number)(row["mean_prediction"])])
         if is_binary:
             impact = row["adverse_impact_ratio"], row["low"], row["high"]
-            tone = "bad" if figures.is_flagged("adverse_impact_ratio", row["group"]) else None
+            tone: Tone | None = "bad" if figures.is_flagged("adverse_impact_ratio", row["group"]) else None
             rows[-1] += [
                 percent(row["approval_rate"]),
                 "1" if row["group"] == reference else ranged(impact, fixed(2), tone),

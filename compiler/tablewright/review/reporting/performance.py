@@ -66,7 +66,7 @@ def performance_section(judged: Sequence[Population]) -> Section:
         blocks.append(Text(f"No figure here is known to be from held-out rows. {best.meaning}", "caution"))
     elif best.role == "cross_validated":
         blocks.append(Text(best.meaning, "plain"))
-    rows: list[list[str | Cell]] = [["Rows"], *([name] for name in names.values())]
+    rows: list[list[str | Cell]] = [[name] for name in ("Rows", *names.values())]
     for population in judged:
         rows[0] += [count(population.figures.get("rows_with_outcome").value), ""]
         for row, measure in zip(rows[1:], names, strict=True):

@@ -57,9 +57,8 @@ def ranking_chart(judged: Sequence[Population]) -> Chart:
     lines = [guide([0, 1], [0, 1])]
     for population, colour in _coloured(judged):
         points = population.figures.rows("curve")
-        lines.append(
-            Line(*(np.nan_to_num(column(points, name)) for name in ("others", "events")), colour, population.name)
-        )
+        x, y = (np.nan_to_num(column(points, name)) for name in ("others", "events"))
+        lines.append(Line(x, y, colour, population.name))
     names = ("Share of goods declined", "Share of bads declined", "ROC curve")
     if judged[-1].figures.context.kind != "binary":
         names = ("Share of the population, highest prediction first", "Share of the outcome", "Lorenz curve")
