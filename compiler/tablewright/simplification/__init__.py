@@ -141,8 +141,8 @@ def _card(
     if fitting is not sample and has_target:
         with suppress(TablewrightError):  # too few events are left for the rules
             twin = under_rules(parent, fitting, has_target, rules, ordered, max_order)
-    checking, *kind = cost_rows
-    cost = cost_of(parent, twin, checking, *kind, recoded(parent.features, twin.features, checking.rows))
+    checking, has_loss, stated = cost_rows
+    cost = cost_of(parent, twin, checking, has_loss, stated, recoded(parent.features, twin.features, checking.rows))
     simple = drop_unused_features(simple) if Columns(data).names else simple
     rows = recoded(parent.features, simple.features, sample.rows)
     settings = rules.for_record() | cost

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tablewright.data.binning import Bins
 from tablewright.data.objectives import Objective
 from tablewright.fitting.cells import totals_by_cell
-from tablewright.train.forest import Forest, add_trees
+from tablewright.train.forest import Forest, Trees, add_trees
 from tablewright.train.growing import Rows
 from tablewright.train.tree_parts import negate_the_rest
 from tablewright_runtime.arrays import Floats, Ints
@@ -139,7 +139,7 @@ class Ablation:
             for batch, output in product(batches, outputs):
                 trees = batch.of_output(output, len(scores))
                 changes = outside[:, trees.columns].any(axis=2).all(axis=0)
-                trees = trees._make(cast(Any, part)[changes] for part in trees).unpacked()
+                trees = Trees(*(cast(Any, part)[changes] for part in trees)).unpacked()
                 negate_the_rest(trees, kept)
                 add_trees(trees, rows.bins, scores[output : output + 1])
         return self.out_of_bag.gain([rows.scores for rows in self.unseen], simpler)
