@@ -66,18 +66,18 @@ class _Scoring:
         self._results: list[Element] = []
         is_card = model.card and _is_readable(model.output("points").sums)
         self._core = model.output("points") if is_card else outputs[0]
-        self._is_scorecard = _fits_a_scorecard(self._core.sums)
+        self._scores_itself = _needs_no_expressions(self._core.sums)
         self._coded = with_reason_codes(model) if is_card else None
 
     def element(self) -> Element:
-        core = self._characteristics() if self._is_scorecard else self._regression_table()
+        tag, core = self._core_element()
         for output in self._outputs:
             self._add(output)
         self._result(_HASH, "string", element("Constant", text=self._model.hash, dataType="string"))
         parts = [element("Output", *self._results)]
         parts += [element("LocalTransformations", *self._fields.derived)] if self._fields.derived else []
-        if not self._is_scorecard:
-            return element("RegressionModel", *parts, core, functionName="regression")
+        if tag != "Scorecard":
+            return element(tag, *parts, core, functionName="regression")
         return element(
             "Scorecard",
             *parts,
@@ -88,20 +88,21 @@ class _Scoring:
             reasonCodeAlgorithm="pointsBelow" if self._coded else None,
         )
 
-    def _characteristics(self) -> Element:
+    def _core_element(self) -> tuple[str, Element]:
+        """The kind of model element, and the part of it that scores."""
         sums = self._core.sums
-        if not _is_readable(sums):
-            return self._sums.characteristics(sums)
-        return characteristics(self._model.features, self._coded or list(map(Characteristic, sums.tables)))
-
-    def _regression_table(self) -> Element:
+        if _is_readable(sums):
+            parts = self._coded or list(map(Characteristic, sums.tables))
+            return "Scorecard", characteristics(self._model.features, parts)
+        if self._scores_itself:
+            return "MiningModel", self._sums.segmentation(sums)
         predictor = element("NumericPredictor", name=self._totals(self._core)[0], coefficient=1)
-        return element("RegressionTable", predictor, intercept=0)
+        return "RegressionModel", element("RegressionTable", predictor, intercept=0)
 
     def _add(self, output: Output) -> None:
         data_type = "string" if output.is_text else "double"
         results: list[Expression]
-        if output.name == "points" and self._is_scorecard and not output.refusal and output.sums is self._core.sums:
+        if output.name == "points" and self._scores_itself and not output.refusal and output.sums is self._core.sums:
             self._result(output.name, data_type, feature="predictedValue")
             return
         if output.name == "reasons" and self._coded:
@@ -122,7 +123,7 @@ class _Scoring:
             self._result(column, data_type, result)
 
     def _totals(self, output: Output) -> list[str]:
-        if self._is_scorecard and output.sums is self._core.sums:
+        if self._scores_itself and output.sums is self._core.sums:
             return [self._interim("double", feature="predictedValue")]
         return self._sums.totals(output.sums, output.name)
 
@@ -137,12 +138,12 @@ class _Scoring:
         self._results.append(element("OutputField", *content, name=name, **typed(data_type), **attributes))
 
 
-def _fits_a_scorecard(sums: TableSum) -> bool:
-    return sums.n_outputs == 1 and not sums.slopes and bool(sums.tables)
+def _needs_no_expressions(sums: TableSum) -> bool:
+    return sums.n_outputs == 1 and not sums.slopes and any(table.cells > 1 for table in sums.tables)
 
 
 def _is_readable(sums: TableSum) -> bool:
-    return _fits_a_scorecard(sums) and sums.cells <= _READABLE_CELLS
+    return _needs_no_expressions(sums) and sums.cells <= _READABLE_CELLS
 
 
 def _check_size(outputs: Sequence[Output]) -> None:

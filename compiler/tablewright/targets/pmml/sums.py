@@ -8,12 +8,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from tablewright.algebra.grid_trees import as_tree
-from tablewright.targets.pmml.elements import Expression, Fields, apply, element, expression, joined, variadic
+from tablewright.targets.pmml.elements import Expression, Fields, apply, element, variadic
 from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature, TextFeature
 from tablewright_runtime.tables import Channel, GridTable, TableSum
 from tablewright_runtime.trees import Edges, Tree, mask_of
-
-_MOST_ATTRIBUTES = 32  # past this, nested conditions find a cell sooner than a search through attributes
 
 
 class Sums:
@@ -34,25 +32,28 @@ class Sums:
             ]
         return self._totals[sums]
 
-    def characteristics(self, sums: TableSum) -> Element:
-        """One for each table of a sum of one output and no slopes. JPMML tests predicates faster than expressions.
-
-        The first attribute that holds is taken. So with leaves from left to right, each needs only its left turns.
-        """
-        made = element("Characteristics")
-        for table in sums.tables:
-            table = as_tree(table) if isinstance(table, GridTable) else table
-            tree, values = table.tree, table.values[:, 0].tolist()
-            made.append(characteristic := element("Characteristic"))
-            if table.cells > _MOST_ATTRIBUTES:
-                score = element("ComplexPartialScore", expression(self._cell(tree, tree.root, values)))
-                characteristic.append(element("Attribute", element("True"), score))
-                continue
-            for leaf, path in tree.paths():
-                turns = zip(path, (*path, ~leaf)[1:], strict=True)
-                tests = [self._goes_left(tree, split) for split, taken in turns if taken == tree.left[split]]
-                characteristic.append(element("Attribute", joined("and", tests), partialScore=values[leaf]))
+    def segmentation(self, sums: TableSum) -> Element:
+        """A TreeModel for each table of a sum of one output and no slopes, and one for the intercept."""
+        trees = (as_tree(table) if isinstance(table, GridTable) else table for table in sums.tables)
+        roots = [self._node(t.tree, t.tree.root, t.values[:, 0].tolist(), element("True")) for t in trees]
+        made = element("Segmentation", multipleModelMethod="sum")
+        for root in [*roots, element("Node", element("True"), score=sums.intercept.item())]:
+            read = dict.fromkeys(test.get("field") for test in root.iter("SimplePredicate"))
+            names = read or [next(iter(self._bins.values()))]  # a schema cannot be empty
+            schema = element("MiningSchema", *(element("MiningField", name=name) for name in names))
+            tree = element(
+                "TreeModel", schema, root, functionName="regression", noTrueChildStrategy="returnLastPrediction"
+            )
+            made.append(element("Segment", element("True"), tree))
         return made
+
+    def _node(self, tree: Tree, node: int, values: list[float], test: Element) -> Element:
+        """The first child that holds is taken. So a run of right turns is one node, which has its last leaf's score."""
+        children = []
+        while node >= 0:
+            children.append(self._node(tree, int(tree.left[node]), values, self._goes_left(tree, node)))
+            node = int(tree.right[node])
+        return element("Node", test, *children, score=values[~node])
 
     def _goes_left(self, tree: Tree, split: int) -> Element:
         column, edges = int(tree.column[split]), tree.right_set(split)
