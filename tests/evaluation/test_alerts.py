@@ -36,6 +36,15 @@ def test_a_month_of_more_bads_that_rank_worse_is_named():
     assert tw.evaluate(loan_model(), book, "bad", by="date", thresholds=lenient).alerts == []
 
 
+def test_one_bad_in_a_segment_says_little_of_its_gini():
+    book = loans(3000, 1)
+    segment = book.index < 40
+    book.loc[segment, "bad"] = 0
+    book.loc[loan_model().predict(book[segment]).argmin(), "bad"] = 1
+    result = tw.evaluate(loan_model(), book, "bad", by=segment)
+    assert result.get("gini", "True").high > 0 and not result.is_flagged("gini")
+
+
 def test_more_claims_are_named():
     book = policies(10_000, 1)
     assert tw.evaluate(tariff(), book, "claims", exposure="years", by="area").alerts == []

@@ -17,7 +17,7 @@ from tablewright.review.evaluation.bandings import FeatureBands
 from tablewright.review.evaluation.drift import Banded, Drift
 from tablewright.review.evaluation.grouping import ALL
 from tablewright.review.evaluation.result import Row
-from tablewright.review.evaluation.statistics import Estimate, Ranked, level_of, psi_terms
+from tablewright.review.evaluation.statistics import Estimate, Ranked, level_of, psi_terms, rarer_class_rows
 from tablewright.review.evaluation.tally import Group
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, suggest
@@ -150,6 +150,8 @@ class Alerts:
         if not expected > 0 or np.isnan(gini.value):
             return
         is_class = subject.kind == "binary"
+        if is_class and rarer_class_rows(cells) < FEWEST_ROWS:
+            return
         slopes, _ = Ranked.of(cells.expected, cells.judged, is_class).influence(is_class)
         if_right = 4 * slopes**2 @ np.maximum(cells.variance, self._dispersion * cells.expected_squares)
         spread = np.sqrt(max(float(if_right), gini.variance) * self._inflation(group))

@@ -64,6 +64,12 @@ def mean(sums: Floats) -> Estimate:
     return Estimate.normal(value, (squares - 2 * value * products + value**2 * weight_squares) / weight**2)
 
 
+def rarer_class_rows(cells: Moments) -> float:
+    """Kish's effective number."""
+    events, amount, products = cells.actual.sum(), cells.judged.sum(), cells.actual_products.sum()
+    return float(np.minimum(events**2 / products, (amount - events) ** 2 / (cells.judged_squares.sum() - products)))
+
+
 class Ranked(NamedTuple):
     """The curve of events against others, over cells from the riskiest down.
 
@@ -94,7 +100,10 @@ class Ranked(NamedTuple):
     def auc(self, cells: Moments, is_class: bool) -> Estimate:
         slope, level = self.influence(is_class)
         variance = slope**2 @ cells.actual_squares + 2 * (slope * level) @ cells.actual_products
-        return Estimate.normal(self.area, variance + level**2 @ cells.judged_squares, 0, 1)
+        variance += level**2 @ cells.judged_squares
+        if is_class and (n_rarer := rarer_class_rows(cells)) < FEWEST_ROWS:  # so few cannot show their own spread
+            variance = np.maximum(variance, np.divide(1, 12 * n_rarer))  # Mann and Whitney's
+        return Estimate.normal(self.area, variance, 0, 1)
 
     def ks(self, cells: Moments) -> Estimate:
         """Its interval is that of the gap at the score where it is widest."""
