@@ -18,7 +18,7 @@ from tablewright_runtime.trees import edges_of
 def characteristics(features: Sequence[Feature], parts: Sequence[Characteristic]) -> Element:
     @cache
     def condition(column: int, inside: bytes) -> Element:
-        return _condition(features[column], np.frombuffer(inside, np.bool_))
+        return condition_on(features[column], np.frombuffer(inside, np.bool_))
 
     made = element("Characteristics")
     for table, codes, baseline in parts:
@@ -36,7 +36,7 @@ def characteristics(features: Sequence[Feature], parts: Sequence[Characteristic]
     return made
 
 
-def _condition(feature: Feature, bins: Mask) -> Element:
+def condition_on(feature: Feature, bins: Mask) -> Element:
     """A comparison with a missing value is neither true nor false, so it chooses no attribute."""
     ways = _labels(feature, bins) if isinstance(feature, TextFeature) else _numbers(feature, bins)
     return joined("or", [*ways, *[_test(feature, "isMissing")] * int(bins[MISSING_BIN])])

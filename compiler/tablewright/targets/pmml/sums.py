@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import deepcopy
 from itertools import pairwise
 from xml.etree.ElementTree import Element
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from tablewright.algebra.grid_trees import as_tree
 from tablewright.targets.pmml.elements import Expression, Fields, apply, element, variadic
+from tablewright.targets.pmml.scorecard import condition_on
 from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature, TextFeature
 from tablewright_runtime.tables import Channel, GridTable, TableSum
 from tablewright_runtime.trees import Edges, Tree, mask_of
@@ -21,6 +23,7 @@ class Sums:
         self._features, self._fields = features, fields
         self._bins: dict[tuple[int, bool], str] = {}
         self._splits: dict[tuple[int, Edges], str] = {}
+        self._tests: dict[tuple[Feature, Edges], Element] = {}
         self._totals: dict[TableSum, list[str]] = {}
 
     def totals(self, sums: TableSum, name: str) -> list[str]:
@@ -39,7 +42,7 @@ class Sums:
         made = element("Segmentation", multipleModelMethod="sum")
         for root in [*roots, element("Node", element("True"), score=sums.intercept.item())]:
             read = dict.fromkeys(test.get("field") for test in root.iter("SimplePredicate"))
-            names = read or [next(iter(self._bins.values()))]  # a schema cannot be empty
+            names = read or [next(iter(self._tests))[0].name]  # a schema cannot be empty
             schema = element("MiningSchema", *(element("MiningField", name=name) for name in names))
             tree = element(
                 "TreeModel", schema, root, functionName="regression", noTrueChildStrategy="returnLastPrediction"
@@ -56,12 +59,11 @@ class Sums:
         return element("Node", test, *children, score=values[~node])
 
     def _goes_left(self, tree: Tree, split: int) -> Element:
-        column, edges = int(tree.column[split]), tree.right_set(split)
-        if len(edges) == 1:
-            return element("SimplePredicate", field=self._bin(column), operator="lessThan", value=edges[0])
-        if len(edges) == 3 and edges[:2] == (MISSING_BIN, MISSING_BIN + 1):
-            return element("SimplePredicate", field=self._bin(column, True), operator="lessThan", value=edges[2])
-        return element("SimplePredicate", field=self._split(column, edges), operator="equal", value="false")
+        """On the raw value, which JPMML reads far faster than a derived field."""
+        feature = self._features[tree.column[split]]
+        if (key := (feature, tree.right_set(split))) not in self._tests:
+            self._tests[key] = condition_on(feature, ~mask_of(key[1], feature.n_bins))
+        return deepcopy(self._tests[key])
 
     def _terms(self, sums: TableSum) -> list[list[Expression]]:
         cells: dict[Channel, list[Expression]] = defaultdict(list)
