@@ -29,7 +29,9 @@ def measure(data: Path) -> list[Result]:
 
 def _against_glum(book: DataSet) -> Result:
     assert book.exposure is not None
-    old = _fitted(book.resample(200_000), rules=tw.Rules(max_bands=20, min_band_share=0.01, trends="free"), unknown="average")
+    old = _fitted(
+        book.resample(200_000), rules=tw.Rules(max_bands=20, min_band_share=0.01, trends="free"), unknown="average"
+    )
     bins = bin_rows(old.features, old.encode(book.X))
     design = pd.DataFrame({f"t{n}": pd.Categorical(table.locate(bins)) for n, table in enumerate(old.sums.tables)})
     rates, rows = book.y / book.exposure, []

@@ -163,6 +163,14 @@ def test_amounts_held_as_text_in_a_frame_train_as_numbers(form):
     np.testing.assert_array_equal(fitted(text, amounts).predict(text), as_numbers)
 
 
+@pytest.mark.parametrize(("mean", "spread"), [(680, 50), (45, 9)])
+def test_scores_and_ages_held_as_text_train_as_numbers(mean, spread):
+    numbers = np.random.default_rng(0).normal(mean, spread, 3000).astype(int)
+    with pytest.warns(DataNote, match="was read as numbers"):
+        found = fitted({"x": numbers.astype(str)}, numbers).predict({"x": numbers.astype(str)})
+    np.testing.assert_array_equal(found, fitted({"x": numbers}, numbers).predict({"x": numbers}))
+
+
 def test_codes_held_as_text_in_a_frame_stay_labels():
     def labels(values, **options):
         return (
@@ -176,6 +184,8 @@ def test_codes_held_as_text_in_a_frame_stay_labels():
     assert labels(["1", "2", "3+"] * 30) == ("1", "2", "3+")
     with pytest.warns(DataNote, match="'x' is stored as text, so its numbers are labels"):
         assert len(labels(scores)) == 100
+    for endings in ("a", "abc", [" AB", " CD", " EF", " GH", " JK"]):
+        assert len(labels([f"{2200 + number}{endings[number % len(endings)]}" for number in range(100)] * 2)) == 100
     fractions = [f"{number / 4}" for number in range(100)] * 2
     assert len(labels(fractions, categorical_features=["x"])) == len(labels(pd.Categorical(fractions))) == 100
     with pytest.raises(tw.TablewrightError, match=r"'x' holds 'lots'.* categorical_features"):

@@ -14,9 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tablewright as tw
-from row_targets import LANGUAGES, ROW_TARGETS, disagreements
+from row_targets import LANGUAGES, ROW_TARGETS, disagreements, runner_of
 from synthetic_models import assert_agree, naive_sums, random_model, random_rows
-from tablewright_runtime.features import NumericFeature, TextFeature
+from tablewright.verification.artifacts import find_artifact
+from tablewright_runtime.features import NO_CLIP, NumericFeature, TextFeature
 from tablewright_runtime.notation import Notation
 from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
 
@@ -47,7 +48,9 @@ CHANGES = [
     ({"age": None, "paid": " ", "town": ""}, 0.125),
     ({"town": "B"}, 322.125),
     ({"age": "0x29"}, "age. takes a number"),
-    ({"paid": "1.250"}, "paid. takes a number"),
+    ({"paid": "1.250"}, 222.125),
+    ({"paid": "1,250"}, 212.125),
+    ({"paid": "0.48"}, "paid. takes a number"),
     ({"town": 2}, "town. takes a label as text"),
 ]
 
@@ -74,6 +77,24 @@ def test_javascript_reads_raw_values_and_names_mistakes(tmp_path):
     found = json.loads(subprocess.check_output(["node", "--input-type=module", "-e", script], cwd=tmp_path))
     for result, due in zip(found, [*(due for _, due in CHANGES), 'no "age"'], strict=True):
         assert result == due if isinstance(due, float) else re.search(due, result)
+
+
+@pytest.mark.parametrize("target", LANGUAGES)
+def test_numbers_are_read_in_the_notation_of_training(tmp_path, target):
+    written = {
+        Notation(unit="$", separators=",", words=(("N/A", None),)): ["$1,250.5", "($950)", " -$12,34,567", "N/A", "7"],
+        Notation(unit="€", decimal=",", separators="\u00a0."): ["1.250 €", "1\u00a0250,5\u00a0€", "\u22123€", "", "0"],
+        Notation(unit="%", words=((".", None), ("TRUE", 1.0))): ["12.5%", "-3 %", ".", "TRUE", ".5%"],
+    }
+    features = tuple(NumericFeature(f"x{n}", notation=notation, clip=NO_CLIP) for n, notation in enumerate(written))
+    slopes = tuple(
+        GridTable((Axis(n, np.zeros(2, np.int32)),), (Channel(0, "slope", n),), np.array([[n + 1.0]])) for n in range(3)
+    )
+    model = replace(small(), features=features, sums=TableSum(np.zeros(1), slopes))
+    path = tw.export(model, tmp_path / f"Model.{target}")
+    columns = {f"x{n}": np.array(texts, object) for n, texts in enumerate(written.values())}
+    found = runner_of(target).run(model, path, find_artifact(path).manifest, columns, None)
+    assert np.ravel(found["prediction"]).tolist() == [3788.0, 1542.0, -1234573.0, 3.0, 8.5]
 
 
 @pytest.mark.parametrize("exposure", [-1.0, math.inf, None])

@@ -53,6 +53,15 @@ def test_information_value_and_gini_agree_with_other_code(rows, kind):
     assert found.leakage.isna().all() and not found.special_codes.map(len).any()
 
 
+def test_copies_are_no_evidence_and_counts_are(rows):
+    X, raw, _ = rows
+    X = X.assign(bad=raw + np.random.default_rng(1).logistic(size=N) > 0)
+    pd.testing.assert_frame_equal(screened(pd.concat([X] * 3), "bad"), screened(X, "bad"))
+    coarse = X[["level", "home", "bad"]]
+    grouped = coarse.value_counts(dropna=False).reset_index()
+    pd.testing.assert_frame_equal(screened(grouped, "bad", "count"), screened(coarse, "bad"))
+
+
 def test_blanks_and_correlates(rows):
     X, raw, _ = rows
     found = screened(X.assign(bad=raw > -1), "bad")

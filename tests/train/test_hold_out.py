@@ -9,8 +9,10 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import tablewright as tw
+from tablewright.data.objective_choice import choose_objective
 from tablewright.data.objectives import Objective
 from tablewright.data.observations import observations
+from tablewright.data.outliers import is_coded
 from tablewright.data.samples import Sample
 
 every_engine = pytest.mark.parametrize("engine", ["native", "xgboost", "lightgbm"])
@@ -151,6 +153,20 @@ def test_wild_targets_leave_the_rest_alone(engine, wild):
     fitted = regressor(engine).fit(X, y)
     assert np.median(np.abs(fitted.predict(X) - 2 * X[:, 0])) < 0.3
     assert fitted.model_.record.settings["capped_targets"] == 2
+
+
+@pytest.mark.parametrize(
+    ("objective", "rules", "code"), [("squared_error", None, -9999), ("poisson", "tariff", 999_999)]
+)
+def test_targets_that_are_codes_for_unknown_are_left_out(objective, rules, code):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    y = np.where(np.arange(2000) < 60, code, rng.poisson(np.exp(X[:, 0] / 2)))
+    with pytest.warns(UserWarning, match=f"{code} in 60 rows"):
+        found = tw.TableRegressor(objective, rules=rules).fit(X, y).predict(X)
+    np.testing.assert_array_equal(found, tw.TableRegressor(objective, rules=rules).fit(X[60:], y[60:]).predict(X))
+    assert choose_objective(y.astype(float), False) == choose_objective(y[60:].astype(float), False)
+    assert not is_coded(np.append(rng.uniform(0, 5000, 100), [9999] * 20)).any()  # a price, or a limit
 
 
 @every_engine

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tablewright.data.outliers import is_coded
+
 _LONG_TAIL = 3.0  # skewness; an exponential distribution has 2
 _MOST_CODES = 30  # up to this many consecutive whole numbers could be the codes of classes
 
@@ -16,6 +18,7 @@ class Choice(NamedTuple):
 
 def choose_objective(y: NDArray[Any], has_exposure: bool = False) -> Choice:
     """`y` has no missing values."""
+    y = y[~is_coded(y)] if y.dtype.kind in "iuf" else y
     distinct = np.unique(y)
     if y.dtype.kind not in "iuf":
         return Choice("logistic" if len(distinct) <= 2 else "softmax", f"has {len(distinct):,} classes")

@@ -1,5 +1,7 @@
 """Keeps a few wild targets from drowning what all the other rows say."""
 
+import re
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +13,34 @@ from tablewright_runtime.arrays import Floats, Mask
 _WILD = 2.0  # times the cap: while no target is this far out, none is touched
 _LENIENCY = 10.0  # times the cap, for a target that may well be real
 _TOP_SHARE = 0.02
+_NINES = re.compile(r"-9{2,}[78]?(\.9+)?|9{3,}[789](\.9+)?")
+_FEWEST_CODED, _FEWEST_ORDINARY = 5, 4  # rows that hold a code, and different values beside it
+_MOST_CODES = 3  # at one end, as in 9997 to 9999
+
+
+def is_coded(y: Floats) -> Mask:
+    """Where a target is a code for "not known": nines that repeat, far further from the rest than those are wide."""
+    distinct = np.unique(y)
+    ends = np.union1d(distinct[:_MOST_CODES], distinct[-_MOST_CODES:])
+    nines = np.array([value for value in ends.tolist() if _NINES.fullmatch(f"{value:.15g}")])
+    rest = distinct[~np.isin(distinct, nines)]
+    if len(rest) < _FEWEST_ORDINARY:
+        return np.zeros(len(y), np.bool_)
+    coded = np.isin(y, nines[np.maximum(nines - rest[-1], rest[0] - nines) > _LENIENCY * np.ptp(rest)])
+    return coded if coded.sum() >= _FEWEST_CODED else np.zeros(len(y), np.bool_)
+
+
+def without_coded_targets(sample: Sample) -> Sample:
+    """Capping cannot mend these, since there may be any number of them and they belong in no total."""
+    if not (coded := is_coded(sample.y)).any():
+        return sample
+    codes = " or ".join(f"{code:.15g}" for code in np.unique(sample.y[coded]))
+    warnings.warn(
+        f"The target is {codes} in {coded.sum():,} rows, far from all the others. That is taken as a code for "
+        "an unknown outcome, so those rows are left out.",
+        stacklevel=4,
+    )
+    return sample.take(np.flatnonzero(~coded))
 
 
 def capped(sample: Sample, bins: Bins) -> tuple[Sample, Sample]:

@@ -1,11 +1,12 @@
 """Whether a column that no model describes holds numbers or labels."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.datafiles.cells import Cells, note
 from tablewright.datafiles.numbers import NumberReader, is_number
-from tablewright.datafiles.units import MOST_BANDS
+from tablewright.datafiles.units import MOST_BANDS, are_lettered_codes
 
 _CODE = r"^(0\d+|\d{17,})$"  # leading zeros, or more digits than a double keeps
 _AMOUNT = r"^[-+(]?(\p{Sc} ?|[a-z]{3} )?-?\d[\d.,' \x{a0}\x{202f}]*[^\d]{0,12}$"
@@ -21,10 +22,10 @@ def holds_numbers(cells: Cells, reader: NumberReader) -> bool:
     words = distinct.filter(pc.invert(is_number(distinct)))
     if cells.in_frame and len(distinct) <= MOST_BANDS and len(words):
         return False
-    if _holds_codes(cells):
+    if _holds_codes(cells) or are_lettered_codes(distinct):
         return False
     if not len(words):
-        return not cells.typed or bool(reader.unit(cells.name)) or _are_amounts(cells, distinct)
+        return not cells.typed or bool(reader.unit(cells.name)) or _are_amounts(cells, text, distinct)
     stray = pc.is_in(text, words)
     n_values = len(text) - text.null_count + n_stored
     as_labels = f"pass --text {cells.name!r} if the column holds labels."
@@ -42,7 +43,7 @@ def holds_numbers(cells: Cells, reader: NumberReader) -> bool:
     return False
 
 
-def _are_amounts(cells: Cells, distinct: pa.Array) -> bool:
+def _are_amounts(cells: Cells, text: pa.Array, distinct: pa.Array) -> bool:
     """Whether numbers that are stored as text are amounts. Codes are whole, recur, and have one length or few gaps."""
     if len(distinct) <= MOST_BANDS:
         return False
@@ -53,13 +54,24 @@ def _are_amounts(cells: Cells, distinct: pa.Array) -> bool:
         few_gaps = ends["max"] - ends["min"] < _SPARSE * len(distinct)
         are_ids = one_length and len(distinct) == n_values and not cells.in_frame
         recur = 2 * len(distinct) <= n_values
-        if are_ids or len(distinct) <= _MOST_CODES or (recur and (one_length or few_gaps)):
+        if are_ids or len(distinct) <= _MOST_CODES or (recur and (one_length or few_gaps) and not _is_humped(text)):
             remedy = "Convert it if they are amounts" if cells.in_frame else f"--numeric {cells.name!r} changes that"
             note(f"{cells.name!r} is stored as text, so its numbers are labels. {remedy}.")
             return False
     remedy = "categorical_features" if cells.in_frame else f"--text {cells.name!r}"
     note(f"{cells.name!r} holds amounts stored as text, and was read as numbers. {remedy} changes that.")
     return True
+
+
+def _is_humped(digits: pa.Array) -> bool:
+    """Whether neighbouring numbers are about as common, and thin out at an end, as ages and scores do and codes do not.
+
+    Codes that are numbered from the commonest down have their peak at the very start.
+    """
+    numbers, counts = np.unique(digits.drop_null().cast(pa.float64()).to_numpy(), return_counts=True)
+    steps, roots = np.diff(numbers), np.sqrt(counts)
+    is_smooth = np.mean(np.diff(roots) ** 2) < roots.var()  # von Neumann's ratio, which is 2 with no order
+    return bool(is_smooth and np.mean(steps == steps.min()) > 0.8 and counts.argmax() > 1)
 
 
 def _holds_codes(cells: Cells) -> bool:

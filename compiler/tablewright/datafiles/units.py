@@ -13,11 +13,15 @@ _DIGITS = r"[.,]?\d(?:[\d.,' \x{2019}\x{a0}\x{2009}\x{202f}]*\d)?"
 _BEFORE = r"[A-Z]{0,3}\p{Sc}|[A-Z]{3} "
 _AFTER = r"[%\p{Sc}\p{L}][\p{L}\p{Sc}/ ]{0,11}"
 _WITH_UNIT = rf"^{_SIGN}(?P<before>{_BEFORE})?{_GAP}{_SIGN}{_DIGITS}{_GAP}(?P<after>{_AFTER})?\)?$"
+_ONE_LETTER_UNITS = frozenset("dghklmstvwxy")
+_MOST_UNITS = 4  # of one quantity in one column
 
 
 def unit_of(text: pa.Array) -> str:
     """The unit that most of these values have, or "" if they are plain numbers or labels."""
     distinct = text.unique().drop_null()
+    if are_lettered_codes(distinct):
+        return ""
     parts = pc.extract_regex(distinct, _WITH_UNIT).drop_null()
     found = pc.binary_join_element_wise(*parts.flatten(), pa.scalar("", distinct.type)).value_counts().to_pylist()
     counts = Counter({entry["values"].strip(): entry["counts"] for entry in found if entry["values"]})
@@ -26,6 +30,14 @@ def unit_of(text: pa.Array) -> str:
         if 2 * count >= len(distinct) and (is_symbol or count > MOST_BANDS):
             return str(unit)
     return ""
+
+
+def are_lettered_codes(distinct: pa.Array) -> bool:
+    """Whether most values are like 2276a or 1012 AB, with letters that are no unit or too many to be units."""
+    found = pc.extract_regex(distinct, r"^\d+ ?(?P<letters>[A-Za-z]{1,2})$").drop_null()
+    endings = Counter(pc.utf8_lower(found.field(0)).to_pylist())
+    n_no_unit = sum(n for ending, n in endings.items() if len(ending) == 1 and ending not in _ONE_LETTER_UNITS)
+    return 2 * len(found) > len(distinct) and (4 * n_no_unit > len(found) or len(endings) > _MOST_UNITS)
 
 
 def without_unit(text: pa.Array, unit: str) -> pa.Array:

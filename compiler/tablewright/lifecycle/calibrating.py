@@ -99,7 +99,8 @@ def _level_note(model: Model, n_rows: int, before: Floats, after: Floats, shift:
         "log": f"Every prediction is multiplied by {math.exp(shift[0]):.4g}." if model.link == "log" else "",
         "logit": f"The log odds of every row move by {shift[0]:+.4g}.",
     }.get(model.link, f"Every prediction moves by {shift[0]:+.4g}.")
-    return f"Its mean prediction on {n_rows:,} rows was moved from {before[0]:.4g} to {after[0]:.4g}. {effect}"
+    what = f"probability of {model.record.classes[1]!r}" if model.record.classes else "prediction"
+    return f"Its mean {what} on {n_rows:,} rows was moved from {before[0]:.4g} to {after[0]:.4g}. {effect}"
 
 
 def _points_note(old: Model, new: Model, sample: Sample) -> str:

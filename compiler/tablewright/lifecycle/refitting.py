@@ -14,7 +14,7 @@ from tablewright.algebra.unknown_inputs import with_unknown_rule
 from tablewright.data.intake import sample_for
 from tablewright.data.objectives import Objective, with_exposure
 from tablewright.data.observations import observations
-from tablewright.data.outliers import capped
+from tablewright.data.outliers import capped, without_coded_targets
 from tablewright.data.samples import Sample
 from tablewright.fitting.likelihood import Likelihood
 from tablewright.fitting.refitting import refitted
@@ -67,7 +67,8 @@ def refit(
         raise TablewrightError("A refit needs the target of each row. Pass y (--target).")
     given = sample_for(parent, X, y, sample_weight, exposure, groups=groups, offset=offset)
     _check_outcomes(parent, given, penalty)
-    sample = observations(given, objective, 0)[0] if penalty else given  # only a prior asks how many rows there are
+    sample = without_coded_targets(given)
+    sample = observations(sample, objective, 0)[0] if penalty else sample  # only a prior asks how many rows there are
     bins = bin_rows(parent.features, sample.rows)
     learned, totalled = capped(sample, bins) if penalty and parent.link in ("log", "identity") else (sample, sample)
     shares = reference_of(parent.features, bins, sample.amounts)

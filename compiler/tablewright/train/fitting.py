@@ -18,7 +18,7 @@ from tablewright.data.inputs import Target, rows_for
 from tablewright.data.intake import parts_of
 from tablewright.data.label_order import Ranks, in_order, recoded
 from tablewright.data.observations import observations
-from tablewright.data.outliers import capped
+from tablewright.data.outliers import capped, without_coded_targets
 from tablewright.data.rules import Rules, check_one_score
 from tablewright.data.samples import Sample
 from tablewright.fitting.classing import fit_under_rules
@@ -76,7 +76,7 @@ def fit_model(
     if groups is not None and sample.n_independent < 2:
         raise TablewrightError("groups has one id for all the rows, so none can be held out. Leave it out.")
     given, given_features = sample, features
-    sample, _ = observations(sample, objective, settings.seed)
+    sample, _ = observations(without_coded_targets(sample), objective, settings.seed)
     weighs_rates = objective.name in ("gamma", "tweedie")  # for Poisson, an offset is the same thing
     sample = sample.as_rates() if weighs_rates else sample
     sample = replace(sample, rows=ranks.of_rows(sample.rows))

@@ -11,6 +11,8 @@ from tablewright.data.inputs import class_target, numeric_target, plain_column, 
 from tablewright.data.intake import values_of
 from tablewright.data.objective_choice import choose_objective
 from tablewright.data.objectives import Objective
+from tablewright.data.observations import observations
+from tablewright.data.outliers import without_coded_targets
 from tablewright.data.samples import Sample
 from tablewright.review.screening.correlates import closest_correlates
 from tablewright.review.screening.special_codes import suspected_codes
@@ -101,7 +103,9 @@ def _sample(rows: Any, y: Any, weights: Any, exposure: Any) -> tuple[Sample, Obj
         target = class_target(y, weights) if name == "logistic" else numeric_target(y, Objective(name))
     if target.objective.name == "softmax":
         raise TablewrightError("The target has more than two classes. Screen one class against the rest.")
-    return Sample.checked(rows, target.y, weights, exposure, target.objective), target.objective
+    sample = without_coded_targets(Sample.checked(rows, target.y, weights, exposure, target.objective))
+    sample, origins = observations(sample, target.objective, 0)
+    return sample.take(np.argsort(origins, kind="stable")), target.objective  # in their order, which may show a leak
 
 
 def _bands(feature: Feature, bins: Ints) -> Ints:

@@ -9,6 +9,7 @@ import numpy as np
 from tablewright.algebra.grid_trees import boxes_of
 from tablewright.rating.spelling import spelling_of
 from tablewright.targets.languages.bitvectors import RuledOut, split_off_bitvectors
+from tablewright.targets.languages.notation import rewrites_of
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature, TextFeature
 from tablewright_runtime.outputs import Output, with_refusal
@@ -137,6 +138,5 @@ def _feature(feature: Feature, position: int) -> Call:
         bins = feature.bin(np.array(list(feature.codes.values())))
         return Call("Text", arguments | {"labels": texts(list(feature.codes)), "bins": bins}, f"column {position}")
     arguments |= {"cuts": feature.cuts.astype(np.float64), "codes": feature.points}
-    # Under a notation, "1.250" may mean 1250, so text is refused.
-    arguments |= {"code_bins": feature.bin(feature.points), "reads_text": feature.notation is None}
+    arguments |= {"code_bins": feature.bin(feature.points), "rewrites": texts(rewrites_of(feature.notation))}
     return Call("Numeric", arguments, f"column {position}")
