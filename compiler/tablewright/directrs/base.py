@@ -24,7 +24,7 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.scoring import Scorer
 from tablewright_runtime.tables import GridTable, Table, TableSum, TreeTable
 
-_ALPHA, _ALPHA_FOR_A_CELL = 100.0, 0.05
+_ALPHA, _LEAST_ALPHA, _MANY_CELLS = 100.0, 0.1, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,8 @@ class Base:
     @property
     def usual_alpha(self) -> float:
         """The fewer the cells, the less noise their slopes can fit, and the more of the signal they have left over."""
-        return min(_ALPHA, max(self.ensemble.sums.cells * _ALPHA_FOR_A_CELL, 1.0)) if self.of_cells else _ALPHA
+        share = min(self.ensemble.sums.cells / _MANY_CELLS, 1.0) if self.of_cells else 1.0
+        return max(_ALPHA * share**2, _LEAST_ALPHA)
 
     def slope_terms(self, rows: Floats) -> Floats:
         """What the slopes that the base has already add to each encoded row."""
