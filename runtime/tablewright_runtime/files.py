@@ -23,6 +23,14 @@ class NoScratchSpace(TablewrightError):
         )
 
 
+def check_not_input(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+    """Refuses to write over a file that is being read, under whatever name."""
+    sources = [Path(path) for path in inputs if path is not None and Path(path).exists()]
+    for output in outputs:
+        if output is not None and Path(output).exists() and any(source.samefile(output) for source in sources):
+            raise TablewrightError(f"{output} is an input of this command, and would be lost. Choose another output.")
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yields a scratch path beside `path`, which takes its place if the block succeeds."""

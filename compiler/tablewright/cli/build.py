@@ -3,31 +3,26 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option, Typer, echo
+from typer import Exit, Option, echo
 
 import tablewright as tw
-from tablewright.cli.command import add_command
 from tablewright.cli.model_options import Constraints, Refining, Selection, describe
 from tablewright.cli.options import DataArgument, Outputs, Reading, Roles, output_names
 from tablewright.cli.report import HeldOut
 from tablewright.cli.training import (
     GroupBy,
     Positive,
+    Recipe,
     Training,
     Validation,
-    cross_validate,
     read_training_rows,
     read_validation_rows,
-    train,
 )
 from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.files import check_not_input
 
 if TYPE_CHECKING:
     from tablewright.datafiles import LabelledRows
-
-
-def register(app: Typer) -> None:
-    add_command(app, "build", build)
 
 
 def build(
@@ -60,7 +55,6 @@ def build(
     reading: Reading,
 ) -> None:
     """Train a model, and export it as verified C, ONNX and SQL."""
-    from tablewright.datafiles import check_not_input
     from tablewright.datafiles.reader import DataFile
     from tablewright.deployment import building
     from tablewright.deployment.cross_validation import check_folds
@@ -76,10 +70,11 @@ def build(
         estimator = training.estimator(rows, roles, constraints)
         is_card = estimator.objective == "logistic" and estimator.rules is not None
         _check_before_training(output_names(outputs), exposure_input, estimator.objective, is_card)
-        model, refiner = train(rows, checking, positive, estimator, refining)
+        recipe = Recipe(estimator, checking, positive, refining)
+        model, refiner = recipe.train(rows)
         model = _as_card(model, rows) if is_card else model
         if unseen is None:
-            evaluation = cross_validate(model, rows, checking, positive, estimator, refining, cv)
+            evaluation = recipe.cross_validate(model, rows, cv)
     elif (
         positive
         or validation

@@ -9,7 +9,14 @@ from typing import Any
 import typer
 
 
-def add_command(app: typer.Typer, name: str, function: Callable[..., None]) -> None:
+def add_commands(app: typer.Typer, *functions: Callable[..., None]) -> None:
+    """Each takes the name of its function, with dashes."""
+    for function in functions:
+        name = function.__name__.rstrip("_").replace("_", "-")
+        app.command(name, help=function.__doc__, no_args_is_help=True)(_as_command(function))
+
+
+def _as_command(function: Callable[..., None]) -> Callable[..., None]:
     """A parameter whose type is a dataclass stands for one option for each of its fields."""
     parameters: list[inspect.Parameter] = []
     groups = {}
@@ -31,7 +38,7 @@ def add_command(app: typer.Typer, name: str, function: Callable[..., None]) -> N
 
     vars(command)["__signature__"] = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    app.command(name, help=function.__doc__, no_args_is_help=True)(command)
+    return command
 
 
 def tell(message: object) -> None:

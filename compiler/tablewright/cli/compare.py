@@ -4,19 +4,16 @@ import io
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer, echo
+from typer import Option, echo
 
 import tablewright as tw
-from tablewright.cli.command import add_command, given
+from tablewright.cli.command import given
 from tablewright.cli.model_options import Constraints, Selection
 from tablewright.cli.options import DataArgument, Reading, Roles
 from tablewright.cli.training import GroupBy, Training, read_training_rows
 from tablewright.cli.values import groups
 from tablewright_runtime.errors import TablewrightError
-
-
-def register(app: Typer) -> None:
-    add_command(app, "compare", compare)
+from tablewright_runtime.files import write_atomically
 
 
 def compare(
@@ -42,7 +39,6 @@ def compare(
     Cross-validates additive, grouped and unconstrained models or, with --sizes, models under tighter and looser rules.
     Prints the loss and size of each.
     """
-    from tablewright_runtime.files import write_atomically
 
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise TablewrightError(f"--plot cannot write {plot.name!r}. End the name with .png, .svg or .pdf.")

@@ -5,22 +5,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option, Typer, echo
+from typer import Argument, Option, echo
 
 import tablewright as tw
-from tablewright.cli.command import add_command, given
+from tablewright.cli.command import given
 from tablewright.cli.model_options import Constraints, Refining, Selection, Unknowns, describe
 from tablewright.cli.options import DataOption, ModelOutput, Reading, Roles
 from tablewright.cli.training import read_validation_rows
 from tablewright.cli.values import assignments
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.files import check_not_input
 
 if TYPE_CHECKING:
     from tablewright.datafiles import LabelledRows
-
-
-def register(app: Typer) -> None:
-    add_command(app, "compile", compile_model)
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Importing:
         )
 
 
-def compile_model(
+def compile(
     source: Annotated[Path, Argument(metavar="SOURCE", help="A model file of XGBoost, LightGBM or CatBoost.")],
     *,
     output: ModelOutput,
@@ -65,7 +62,6 @@ def compile_model(
 
     --data gives the rows that contributions are measured against. Constraints are checked on the trees, and recorded.
     """
-    from tablewright.datafiles import check_not_input
     from tablewright.importers.compiling import with_unknowns
 
     check_not_input([output], [source, data, validation])

@@ -3,15 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer, echo
+from typer import Argument, Option, echo
 
 import tablewright as tw
-from tablewright.cli.command import add_command, given
-from tablewright.cli.options import DataOption, Reading
-
-
-def register(app: Typer) -> None:
-    add_command(app, "diff", diff)
+from tablewright.cli.command import given
+from tablewright.cli.options import DataOption, Exposure, Reading, Weight
+from tablewright_runtime.files import check_not_input, write_atomically
 
 
 def diff(
@@ -19,18 +16,17 @@ def diff(
     new_path: Annotated[Path, Argument(metavar="NEW", help="The model file to compare with it.")],
     *,
     data: DataOption = None,
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="The weight of each row.")] = None,
-    exposure: Annotated[str | None, Option(metavar="COLUMN", help="The exposure of each row.")] = None,
+    weight: Weight = None,
+    exposure: Exposure = None,
     key: Annotated[list[str] | None, Option(metavar="COLUMN", help="A column that identifies the movers.")] = None,
     top: Annotated[int | None, Option(metavar="N", help="The cells and movers to show; by default, 10.")] = None,
     cells: Annotated[Path | None, Option(metavar="FILE", help="A CSV file for all the changed cells.")] = None,
     reading: Reading,
 ) -> None:
     """Show which cells changed and, with --data, the total effect, the spread per row and the largest movers."""
-    from tablewright.datafiles import check_not_input, read_table
+    from tablewright.datafiles import read_table
     from tablewright.review.difference.cells import shared_features
     from tablewright.review.rating_csv import csv_text
-    from tablewright_runtime.files import write_atomically
 
     check_not_input([cells], [old_path, new_path, data])
     old, new, keys = tw.load(old_path), tw.load(new_path), key or []

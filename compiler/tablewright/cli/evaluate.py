@@ -4,13 +4,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit, Option, Typer, echo
+from typer import Exit, Option, echo
 
 import tablewright as tw
-from tablewright.cli.command import add_command, given, tell
+from tablewright.cli.command import given, tell
 from tablewright.cli.options import DataArgument, ModelArgument, Reading, Roles
 from tablewright.cli.values import assignments, numbers
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.files import check_not_input
 
 ALERT_EXIT_CODE = 4  # the lower ones are for errors
 
@@ -55,10 +56,6 @@ class Questions:
         return given(**options, thresholds=thresholds)
 
 
-def register(app: Typer) -> None:
-    add_command(app, "evaluate", evaluate)
-
-
 def evaluate(
     model_path: ModelArgument,
     data: DataArgument,
@@ -82,7 +79,6 @@ def evaluate(
 
     Gives performance, drift, cut-offs, a comparison with a champion and the figures of groups, in bounded memory.
     """
-    from tablewright.datafiles import check_not_input
     from tablewright.review.evaluation.result import saved_files
 
     outputs = [report, output, *(output / name for name in saved_files() if output)]

@@ -4,22 +4,18 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option, Typer, echo
+from typer import Option, echo
 
 import tablewright as tw
-from tablewright.cli.command import add_command, given
+from tablewright.cli.command import given
 from tablewright.cli.options import ModelArgument, Outputs, output_names
 from tablewright.cli.values import assignments
 from tablewright.targets.registry import SUFFIXES, TARGETS, recognised
 from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.files import check_not_input, write_together
 
 if TYPE_CHECKING:
     from tablewright_runtime.model import Model
-
-
-def register(app: Typer) -> None:
-    add_command(app, "export", export)
-    add_command(app, "log-mlflow", log_mlflow)
 
 
 @dataclass(frozen=True)
@@ -97,8 +93,6 @@ def export(
     sql: Sql,
 ) -> None:
     """Write a model as code, a query or a graph that scores it."""
-    from tablewright.datafiles import check_not_input
-    from tablewright_runtime.files import write_together
 
     target_options = {"c": given(prefix=prefix), "onnx": given(inputs=inputs), "sql": given(**asdict(sql))}
     target = _target(output, to, target_options | {"java": given(package=package)})

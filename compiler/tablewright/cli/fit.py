@@ -3,26 +3,22 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer, echo
+from typer import Option, echo
 
-from tablewright.cli.command import add_command
 from tablewright.cli.model_options import Constraints, Refining, Selection, describe
 from tablewright.cli.options import DataArgument, ModelOutput, Reading, Roles
 from tablewright.cli.training import (
     GroupBy,
     Positive,
+    Recipe,
     Training,
     Validation,
     read_training_rows,
     read_validation_rows,
-    train,
 )
 from tablewright.cli.values import split_names
 from tablewright_runtime.errors import TablewrightError
-
-
-def register(app: Typer) -> None:
-    add_command(app, "fit", fit)
+from tablewright_runtime.files import check_not_input
 
 
 def fit(
@@ -46,7 +42,6 @@ def fit(
     reading: Reading,
 ) -> None:
     """Train a model on a data file, and save it."""
-    from tablewright.datafiles import check_not_input
 
     start = Path(offset) if offset and offset.lower().endswith(".json") else None
     check_not_input([output], [data, validation, start])
@@ -55,7 +50,7 @@ def fit(
     rows = read_training_rows(data, roles, selection, reading, group_by, None if start else offset)
     checking = read_validation_rows(validation, rows, roles, reading)
     estimator = training.estimator(rows, roles, constraints)
-    model, _ = train(rows, checking, positive, estimator, refining, start, split_names(frozen))
+    model, _ = Recipe(estimator, checking, positive, refining, start, split_names(frozen)).train(rows)
     model.save(output)
     describe(model, rows)
     echo(f"Wrote {output}.")

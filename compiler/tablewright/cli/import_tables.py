@@ -3,16 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer, echo
+from typer import Argument, Option, echo
 
 import tablewright as tw
-from tablewright.cli.command import add_command, given
+from tablewright.cli.command import given
 from tablewright.cli.model_options import describe
-from tablewright.cli.options import DataOption, ModelOutput, Reading, Roles
-
-
-def register(app: Typer) -> None:
-    add_command(app, "import-tables", import_tables)
+from tablewright.cli.options import DataOption, Exposure, ModelOutput, Reading, ReasonCodes, Roles, Weight
+from tablewright_runtime.files import check_not_input
 
 
 def import_tables(
@@ -24,9 +21,7 @@ def import_tables(
     base_points: Annotated[float | None, Option(metavar="X", help="Its points at the base odds.")] = None,
     base_odds: Annotated[float | None, Option(metavar="X", help="Goods for each bad at those points.")] = None,
     cutoff: Annotated[float | None, Option(metavar="POINTS", help="The least points that are accepted.")] = None,
-    reason_codes: Annotated[
-        Path | None, Option(metavar="FILE", help="A table with the columns feature, value, code and wording.")
-    ] = None,
+    reason_codes: ReasonCodes = None,
     base: Annotated[
         float | None, Option(metavar="X", help="The base rate or starting points, if no row has it.")
     ] = None,
@@ -34,27 +29,21 @@ def import_tables(
     closed: Annotated[
         str | None, Option(metavar="END", help="The end that 25-35 holds before 35-45: left or right.")
     ] = None,
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="The weight of each row.")] = None,
-    exposure: Annotated[str | None, Option(metavar="COLUMN", help="The exposure of each row.")] = None,
+    weight: Weight = None,
+    exposure: Exposure = None,
     reading: Reading,
 ) -> None:
     """Make a model of a points table or of rating tables.
 
     --data gives the reference and a card's reasons. --decimal and --encoding hold for the tables and the data alike.
     """
-    from tablewright.datafiles import check_not_input
 
     check_not_input([output], [tables, data, reason_codes])
     options: dict[str, Any] = given(pdo=pdo, base_points=base_points, base_odds=base_odds, cutoff=cutoff, base=base)
     options |= given(
         reason_codes=reason_codes, link=link, closed=closed, decimal=reading.decimal, encoding=reading.encoding
     )
-    if data is None:
-        options |= {"exposure": exposure, "sample_weight": weight}
-    else:
-        rows = Roles(weight=weight, exposure=exposure).read(data, reading)
-        options |= {"data": rows.X, "exposure": rows.exposure, "sample_weight": rows.sample_weight}
-    model = tw.import_tables(tables, **options)
+    model = tw.import_tables(tables, **options, **Roles(weight=weight, exposure=exposure).arguments(data, reading))
     model.save(output)
     describe(model)
     echo(f"Wrote {output}.")

@@ -3,17 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer, echo
+from typer import Argument, Option, echo
 
 import tablewright as tw
-from tablewright.cli.command import add_command, given
+from tablewright.cli.command import given
 from tablewright.cli.options import DataArgument, ModelArgument, ModelOutput, Reading, Roles
+from tablewright.cli.printing import save_and_summarise
 from tablewright.cli.values import assignments, split_names
-
-
-def register(app: Typer) -> None:
-    for command in (combine, fix, refit, calibrate):
-        add_command(app, command.__name__, command)
+from tablewright_runtime.files import check_not_input
 
 
 def combine(
@@ -23,8 +20,8 @@ def combine(
     factor: Annotated[float | None, Option(metavar="X", help="Multiplies the prediction, as a loading does.")] = None,
 ) -> None:
     """Multiply log-link models, or add others, exactly."""
-    _check_output(output, *models)
-    _write(tw.combine(models, **given(factor=factor)), output)
+    check_not_input([output], models)
+    save_and_summarise(tw.combine(models, **given(factor=factor)), output)
 
 
 def fix(
@@ -34,8 +31,10 @@ def fix(
     output: ModelOutput,
 ) -> None:
     """Hold features at a value, and remove them from the inputs."""
-    _check_output(output, model_path)
-    _write(tw.fix(model_path, assignments("fix", values, lambda text: text or None, "year=2024") or {}), output)
+    check_not_input([output], [model_path])
+    save_and_summarise(
+        tw.fix(model_path, assignments("fix", values, lambda text: text or None, "year=2024") or {}), output
+    )
 
 
 def refit(
@@ -58,12 +57,12 @@ def refit(
     reading: Reading,
 ) -> None:
     """Estimate a model's values again on new rows, keeping its bands."""
-    _check_output(output, model_path, data)
+    check_not_input([output], [model_path, data])
     model = tw.load(model_path)
     rows = roles.read(data, reading, model, **given(group_by=group_by, offset=offset))
     held = [*split_names(frozen), *(split_names([table]) for table in frozen_table or ())]
     options = given(penalty=penalty, groups=rows.groups, offset=rows.offset)
-    _write(tw.refit(model, rows.X, rows.y, held, rows.exposure, rows.sample_weight, **options), output)
+    save_and_summarise(tw.refit(model, rows.X, rows.y, held, rows.exposure, rows.sample_weight, **options), output)
 
 
 def calibrate(
@@ -79,20 +78,9 @@ def calibrate(
     reading: Reading,
 ) -> None:
     """Move a model's level, to a stated mean or to new outcomes."""
-    _check_output(output, model_path, data)
+    check_not_input([output], [model_path, data])
     model = tw.load(model_path)
     rows = roles.read(data, reading, model)
     moved = tw.calibrate(model, rows.X, mean, rows.y, rows.exposure, rows.sample_weight, loss_ratio=loss_ratio)
     moved.save(output)
     echo(f"{moved.record.note}\nWrote {output}.")
-
-
-def _check_output(output: Path, *inputs: Path | None) -> None:
-    from tablewright.datafiles import check_not_input
-
-    check_not_input([output], inputs)
-
-
-def _write(model: "tw.Model", output: Path) -> None:
-    model.save(output)
-    echo(f"{model.summary()}\n\nWrote {output}.")

@@ -27,6 +27,11 @@ Outputs = Annotated[
         help="Any of prediction (the default), raw, contributions, points, reasons, grade, unknowns.",
     ),
 ]
+Weight = Annotated[str | None, Option(metavar="COLUMN", help="The weight of each row.")]
+Exposure = Annotated[str | None, Option(metavar="COLUMN", help="The exposure of each row.")]
+ReasonCodes = Annotated[
+    Path | None, Option(metavar="FILE", help="A table with the columns feature, value, code and wording.")
+]
 Jobs = Annotated[int | None, Option("--n-jobs", "-j", metavar="N", help="Threads. By default, one for each core.")]
 
 
@@ -60,7 +65,7 @@ class Roles:
     """The columns that are not features."""
 
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="The weight of each row.")] = None
+    weight: Weight = None
     exposure: Annotated[str | None, Option(metavar="COLUMN", help="Exposure, for a model of a rate.")] = None
 
     def read(self, path: Path, reading: Reading, model: "Described | None" = None, **columns: Any) -> "LabelledRows":
@@ -70,3 +75,10 @@ class Roles:
         return read_labelled(
             path, self.target, model=model, weight=self.weight, exposure=self.exposure, **columns, **reading.options()
         )
+
+    def arguments(self, path: Path | None, reading: Reading, model: "Described | None" = None) -> dict[str, Any]:
+        """`data` and these columns, as the API names them. With no file it gets their names, and refuses them."""
+        if path is None:
+            return given(target=self.target, sample_weight=self.weight, exposure=self.exposure)
+        rows = self.read(path, reading, model)
+        return given(data=rows.X, target=rows.y, sample_weight=rows.sample_weight, exposure=rows.exposure)

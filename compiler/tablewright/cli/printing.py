@@ -1,8 +1,11 @@
-"""Tables as lines for the screen."""
+"""Models and tables as lines for the screen."""
 
 import math
 from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from typer import echo
 
 from tablewright.display.text_tables import aligned
 
@@ -31,3 +34,8 @@ def band_lines(model: "tw.Model", table: "pa.Table") -> str:
     formats = {name: ".5g" for name in columns if name.startswith(("slope", "pivot"))}
     formats |= {"rows": ",", "share": ".1%", "events": ",.0f", "points": points}
     return "\n".join([f"{heading}.", "", *aligned(columns, formats, "z.3f")])
+
+
+def save_and_summarise(model: "tw.Model", output: Path) -> None:
+    model.save(output)
+    echo(f"{model.summary()}\n\nWrote {output}.")

@@ -3,19 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit, Option, Typer, echo
+from typer import Exit, Option, echo
 
 import tablewright as tw
-from tablewright.cli.command import add_command
 from tablewright.cli.evaluate import Questions
 from tablewright.cli.options import DataOption, ModelArgument, Reading, Roles
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.files import check_not_input
 
 HeldOut = Annotated[Path | None, Option(metavar="DATA", help="Rows that had no part in making the model.")]
-
-
-def register(app: Typer) -> None:
-    add_command(app, "report", report)
 
 
 def report(
@@ -37,7 +33,6 @@ def report(
 
     Exits with 1 if an export that it verifies disagrees with the model.
     """
-    from tablewright.datafiles import check_not_input
 
     files = (data, validation, held_out)
     if not any(files) and roles != Roles():

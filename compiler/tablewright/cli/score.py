@@ -4,17 +4,14 @@ import atexit
 import gc
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 import tablewright as tw
-from tablewright.cli.command import add_command, tell
+from tablewright.cli.command import tell
 from tablewright.cli.options import DataArgument, Jobs, ModelArgument, Outputs, Reading, output_names
-
-
-def register(app: Typer) -> None:
-    add_command(app, "score", score)
+from tablewright_runtime.files import check_not_input
 
 
 def score(
@@ -37,19 +34,18 @@ def score(
     """Score a data file of any length, in its order."""
     output = None if output == Path("-") else output
     with _QuickStart():
-        from tablewright.datafiles import check_not_input, score_file
+        from tablewright.datafiles import score_file
         from tablewright_runtime.summary import prediction_meaning
 
         check_not_input([output], [model_path])
         model = tw.load(model_path)
-        options: dict[str, Any] = {
-            "outputs": output_names(outputs),
-            "keys": key,
-            "exposure": exposure,
-            "n_jobs": n_jobs,
-        }
-        tell(score_file(model, data, output, **options, **reading.options()))
-        if "prediction" in options["outputs"] and (meaning := prediction_meaning(model)):
+        names = output_names(outputs)
+        tell(
+            score_file(
+                model, data, output, outputs=names, keys=key, exposure=exposure, n_jobs=n_jobs, **reading.options()
+            )
+        )
+        if "prediction" in names and (meaning := prediction_meaning(model)):
             tell(f"Prediction: {meaning}.")
 
 

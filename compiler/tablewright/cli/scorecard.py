@@ -1,19 +1,15 @@
 """`tablewright scorecard`."""
 
-from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer, echo
+from typer import Option, echo
 
 import tablewright as tw
-from tablewright.cli.command import add_command, given
+from tablewright.cli.command import given
 from tablewright.cli.model_options import Unknowns
-from tablewright.cli.options import DataOption, ModelArgument, ModelOutput, Reading, Roles
+from tablewright.cli.options import DataOption, ModelArgument, ModelOutput, Reading, ReasonCodes, Roles, Weight
 from tablewright.cli.values import assignments
-
-
-def register(app: Typer) -> None:
-    add_command(app, "scorecard", scorecard)
+from tablewright_runtime.files import check_not_input
 
 
 def scorecard(
@@ -37,9 +33,7 @@ def scorecard(
     window: Annotated[
         float | None, Option(metavar="POINTS", help="How far above the cut-off that baseline reaches; by default, PDO.")
     ] = None,
-    reason_codes: Annotated[
-        Path | None, Option(metavar="FILE", help="A table with the columns feature, value, code and wording.")
-    ] = None,
+    reason_codes: ReasonCodes = None,
     n_reasons: Annotated[int | None, Option(metavar="N", help="Reasons for each row; by default, 4.")] = None,
     min_shortfall: Annotated[
         float | None, Option(metavar="POINTS", help="The least shortfall that is a reason; by default, any.")
@@ -48,22 +42,20 @@ def scorecard(
     lift: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A monotone constraint that rounding may break.")
     ] = None,
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="The weight of each row.")] = None,
+    weight: Weight = None,
     unknowns: Unknowns,
     reading: Reading,
 ) -> None:
     """Scale a binary model to points, with reason codes."""
-    from tablewright.datafiles import check_not_input
     from tablewright_runtime.summary import card_lines, unknown_rule_line
 
     check_not_input([output], [model_path, data, reason_codes])
     model = tw.load(model_path)
-    rows = data and Roles(weight=weight).read(data, reading, model)
+    applicants = Roles(weight=weight).arguments(data, reading, model)
     scale = given(pdo=pdo, base_points=base_points, base_odds=base_odds, bad_class=bad_class, cutoff=cutoff)
     scale |= given(grades=assignments("--grade", grade, lambda text: float(text) if text.strip() else None, "A=640"))
     reasons = given(baseline=baseline, window=window, reason_codes=reason_codes, n_reasons=n_reasons)
     reasons |= given(min_shortfall=min_shortfall, strict=strict)
-    applicants = {"data": rows.X, "sample_weight": rows.sample_weight} if rows else {"sample_weight": weight}
     card = tw.scorecard(model, integer=integer, lift=lift or (), **applicants, **scale, **reasons, **unknowns.options())
     card.save(output)
     assert card.card

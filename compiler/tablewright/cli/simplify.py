@@ -4,18 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer, echo
+from typer import Option
 
 import tablewright as tw
-from tablewright.cli.command import add_command, given
+from tablewright.cli.command import given
 from tablewright.cli.options import ModelArgument, ModelOutput, Reading, Roles
+from tablewright.cli.printing import save_and_summarise
 from tablewright.cli.report import HeldOut
 from tablewright.cli.rule_options import Ruling
 from tablewright_runtime.errors import TablewrightError
-
-
-def register(app: Typer) -> None:
-    add_command(app, "simplify", simplify)
+from tablewright_runtime.files import check_not_input
 
 
 def simplify(
@@ -31,7 +29,6 @@ def simplify(
     reading: Reading,
 ) -> None:
     """Approximate a model with a few small tables, and say what that costs."""
-    from tablewright.datafiles import check_not_input
 
     check_not_input([output], [model_path, data, held_out])
     options = ruling.rule_options() if ruling.rules else replace(ruling, max_cells=None).rule_options()
@@ -40,16 +37,11 @@ def simplify(
             raise TablewrightError(f"--max-cells cannot take {ruling.max_cells!r}. Use a whole number.")
         options["max_cells"] = int(ruling.max_cells)
     model = tw.load(model_path)
-    rows = roles.read(data, reading, model)
     simple = tw.simplify(
         model,
-        rows.X,
-        target=rows.y,
-        sample_weight=rows.sample_weight,
-        exposure=rows.exposure,
+        **roles.arguments(data, reading, model),
         held_out=None if held_out is None else roles.read(held_out, reading, model).as_tuple(),
         **given(max_order=max_order, random_state=random_state),
         **options,
     )
-    simple.save(output)
-    echo(f"{simple.summary()}\n\nWrote {output}.")
+    save_and_summarise(simple, output)

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option, Typer, echo
+from typer import Option, echo
 
 import tablewright as tw
-from tablewright.cli.command import add_command
 from tablewright.cli.model_options import Selection
 from tablewright.cli.options import DataArgument, DataOption, ModelArgument, Reading, Roles
 from tablewright.cli.printing import band_lines
 from tablewright.cli.values import special_codes, split_names
 from tablewright.display.text_tables import aligned
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.files import check_not_input
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -20,11 +20,6 @@ if TYPE_CHECKING:
 _TableOutput = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="A CSV, TSV or Parquet file, with every digit.")
 ]
-
-
-def register(app: Typer) -> None:
-    add_command(app, "screen", screen)
-    add_command(app, "bands", bands)
 
 
 def bands(
@@ -37,7 +32,6 @@ def bands(
     reading: Reading,
 ) -> None:
     """List each band of each table: its rows, share, events, value, 95% interval and points."""
-    from tablewright.datafiles import check_not_input
 
     check_not_input([output], [model_path, data])
     if data is None and (roles != Roles() or offset):
@@ -68,8 +62,6 @@ def screen(
 ) -> None:
     """List each feature's information value, Gini, blanks, suspected codes, closest correlate and signs of leakage."""
     import pyarrow as pa
-
-    from tablewright.datafiles import check_not_input
 
     check_not_input([output], [data])
     if roles.target is None:

@@ -120,77 +120,66 @@ def read_training_rows(
     return roles.read(data, reading, group_by=group_by, offset=offset, **selection.options())
 
 
-def train(
-    rows: "LabelledRows",
-    validation: "LabelledRows | None",
-    positive: str | None,
-    estimator: Any,
-    refining: Refining,
-    offset_model: Path | None = None,
-    frozen: Sequence[str] = (),
-) -> tuple["Model", "DirectRS | None"]:
-    model, refiner = _fitted(rows, validation, positive, estimator, refining, offset_model, frozen)
-    _print_totals(model, rows)
-    return model, refiner
+@dataclass(frozen=True)
+class Recipe:
+    """All that a fit needs but its rows."""
 
+    estimator: Any
+    validation: "LabelledRows | None"
+    positive: str | None
+    refining: Refining
+    offset_model: Path | None = None
+    frozen: Sequence[str] = ()
 
-def cross_validate(
-    model: "Model",
-    rows: "LabelledRows",
-    validation: "LabelledRows | None",
-    positive: str | None,
-    estimator: Any,
-    refining: Refining,
-    n_folds: int | None,
-) -> "Evaluation | None":
-    """Trains again as `train` did, without each fold, and says what that showed and cost."""
-    from sklearn.base import clone
+    def train(self, rows: "LabelledRows") -> tuple["Model", "DirectRS | None"]:
+        model, refiner = self._fitted(rows)
+        _print_totals(model, rows)
+        return model, refiner
 
-    from tablewright.deployment.cross_validation import cross_validated
+    def cross_validate(self, model: "Model", rows: "LabelledRows", n_folds: int | None) -> "Evaluation | None":
+        """Trains again as `train` did, without each fold, and says what that showed and cost."""
+        from sklearn.base import clone
 
-    def fit(part: "LabelledRows") -> "Model":
-        with redirect_stdout(io.StringIO()):
-            return _fitted(part, validation, positive, clone(estimator), refining)[0]
+        from tablewright.deployment.cross_validation import cross_validated
 
-    start = time.perf_counter()
-    if figures := cross_validated(model, fit, rows, n_folds):
-        measure, name = {"classes": ("accuracy", "accuracy"), "amount": ("r_squared", "R squared")}.get(
-            figures.context.kind, ("gini", "Gini")
-        )
-        value, low, high = figures.get(measure)
-        echo(
-            f"Cross-validated on {figures.get('rows').value:,.0f} rows: {name} {value:.3f}"
-            + f" ({low:.3f} to {high:.3f})" * (low <= high)
-            + f", actual over expected {figures.get('actual_over_expected').value:.3f}. "
-            + f"That took {time.perf_counter() - start:.1f} s; --cv 0 skips it."
-        )
-        for alert in figures.alerts:
-            echo(f"Alert: {alert}")
-    return figures
+        def fit(part: "LabelledRows") -> "Model":
+            with redirect_stdout(io.StringIO()):
+                return replace(self, estimator=clone(self.estimator))._fitted(part)[0]
 
+        start = time.perf_counter()
+        if figures := cross_validated(model, fit, rows, n_folds):
+            measure, name = {"classes": ("accuracy", "accuracy"), "amount": ("r_squared", "R squared")}.get(
+                figures.context.kind, ("gini", "Gini")
+            )
+            value, low, high = figures.get(measure)
+            echo(
+                f"Cross-validated on {figures.get('rows').value:,.0f} rows: {name} {value:.3f}"
+                + f" ({low:.3f} to {high:.3f})" * (low <= high)
+                + f", actual over expected {figures.get('actual_over_expected').value:.3f}. "
+                + f"That took {time.perf_counter() - start:.1f} s; --cv 0 skips it."
+            )
+            for alert in figures.alerts:
+                echo(f"Alert: {alert}")
+        return figures
 
-def _fitted(
-    rows: "LabelledRows",
-    validation: "LabelledRows | None",
-    positive: str | None,
-    estimator: Any,
-    refining: Refining,
-    offset_model: Path | None = None,
-    frozen: Sequence[str] = (),
-) -> tuple["Model", "DirectRS | None"]:
-    classes = None if positive is None else _negative_and_positive(rows, positive, estimator)
-    if classes:  # an estimator sorts its classes, so it is given their positions
-        rows, validation = _by_position(rows, classes), validation and _by_position(validation, classes)
-    start = rows.offset if offset_model is None else _coded_by_position(tw.load(offset_model), classes)
-    checking = validation and validation.as_tuple()
-    estimator.fit(*rows.as_tuple(), eval_set=checking, groups=rows.groups, offset=start, frozen=frozen)
-    if n_capped := estimator.model_.record.settings.get("capped_targets"):
-        tell(f"Note: {n_capped} target(s) lie far from all the others, and were capped while the effects were learned.")
-    refiner = None
-    if refining.directrs:
-        refiner = refining.refine(estimator, rows, validation, random_state=estimator.random_state)
-    model: Model = (refiner or estimator).model_
-    return replace(model, record=model.record.replace(classes=classes)) if classes else model, refiner
+    def _fitted(self, rows: "LabelledRows") -> tuple["Model", "DirectRS | None"]:
+        estimator, validation = self.estimator, self.validation
+        classes = None if self.positive is None else _negative_and_positive(rows, self.positive, estimator)
+        if classes:  # an estimator sorts its classes, so it is given their positions
+            rows, validation = _by_position(rows, classes), validation and _by_position(validation, classes)
+        start = rows.offset if self.offset_model is None else _coded_by_position(tw.load(self.offset_model), classes)
+        checking = validation and validation.as_tuple()
+        estimator.fit(*rows.as_tuple(), eval_set=checking, groups=rows.groups, offset=start, frozen=self.frozen)
+        if n_capped := estimator.model_.record.settings.get("capped_targets"):
+            tell(
+                f"Note: {n_capped} target(s) lie far from all the others, "
+                "and were capped while the effects were learned."
+            )
+        refiner = None
+        if self.refining.directrs:
+            refiner = self.refining.refine(estimator, rows, validation, random_state=estimator.random_state)
+        model: Model = (refiner or estimator).model_
+        return replace(model, record=model.record.replace(classes=classes)) if classes else model, refiner
 
 
 def read_validation_rows(

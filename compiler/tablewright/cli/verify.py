@@ -3,18 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, Typer, echo
+from typer import Argument, Exit, Option, echo
 
 import tablewright as tw
-from tablewright.cli.command import add_command
 from tablewright.cli.options import DataOption, ModelArgument, Reading
 from tablewright.targets.registry import SUFFIXES
+from tablewright_runtime.files import check_not_input
 
 _EXIT_CODES = {"passed": 0, "failed": 1, "not run": 3}
-
-
-def register(app: Typer) -> None:
-    add_command(app, "verify", verify)
 
 
 def verify(
@@ -38,7 +34,6 @@ def verify(
 
     Exits with 1 if they disagree, and with 3 if this machine cannot run the file.
     """
-    from tablewright.datafiles import check_not_input
     from tablewright.datafiles.reader import DataFile
     from tablewright.verification.artifacts import find_artifact
 

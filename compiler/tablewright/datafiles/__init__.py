@@ -4,15 +4,5 @@ from tablewright.datafiles.cells import DataNote, ReadOptions
 from tablewright.datafiles.labelled import LabelledRows, read_labelled
 from tablewright.datafiles.reader import read_table
 from tablewright.datafiles.scoring import ScoredFile, score_file
-from tablewright.datafiles.writing import check_not_input
 
-__all__ = [
-    "DataNote",
-    "LabelledRows",
-    "ReadOptions",
-    "ScoredFile",
-    "check_not_input",
-    "read_labelled",
-    "read_table",
-    "score_file",
-]
+__all__ = ["DataNote", "LabelledRows", "ReadOptions", "ScoredFile", "read_labelled", "read_table", "score_file"]

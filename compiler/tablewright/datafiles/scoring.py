@@ -12,10 +12,10 @@ from tablewright.algebra.derivation import as_model
 from tablewright.datafiles.cells import Batch, ReadOptions, note
 from tablewright.datafiles.numbers import is_number_type
 from tablewright.datafiles.reader import DataFile
-from tablewright.datafiles.writing import check_not_input, table_writer
+from tablewright.datafiles.writing import table_writer
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.files import PathLike
+from tablewright_runtime.files import PathLike, check_not_input
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS, Output
 from tablewright_runtime.summary import unknown_rule_line

@@ -3,7 +3,7 @@
 import csv
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -19,14 +19,6 @@ from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import PathLike, replacing
 
 _FORMULA = r"^\s*([=@]|[-+]\s*\S)"
-
-
-def check_not_input(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
-    """Refuses to write over a file that is being read, under whatever name."""
-    sources = [Path(path) for path in inputs if path is not None and Path(path).exists()]
-    for output in outputs:
-        if output is not None and Path(output).exists() and any(source.samefile(output) for source in sources):
-            raise TablewrightError(f"{output} is an input of this command, and would be lost. Choose another output.")
 
 
 @contextmanager
