@@ -248,6 +248,23 @@ def test_our_own_export_comes_back_as_the_same_function(tmp_path):
             assert (tw.import_tables(tmp_path / str(number) / "points.csv", **SCALE).points(X) == model.points(X)).all()
 
 
+def test_the_spellings_of_training_come_back(tmp_path):
+    rng = np.random.default_rng(0)
+    term, rate, late = rng.choice([" 36 months", "60 months", "N/A"], 900), rng.integers(5, 25, 900), rng.random(900)
+    raw = pd.DataFrame({"term": term, "rate": [f"{r}%" for r in rate], "late": np.where(late < 0.2, -999, late)})
+    raw.assign(y=(term == " 36 months") + 3 * (term == "N/A") + rate / 5 + late).to_csv(
+        tmp_path / "rows.csv", index=False
+    )
+    rows = tw.read_labelled(tmp_path / "rows.csv", "y", missing=["N/A", "-999"])
+    model = tw.TableRegressor(rules="tariff").fit(rows.X, rows.y).model_
+    assert model.feature_names == list(raw)
+    tw.export_csv(model, tmp_path / "plan")
+    np.testing.assert_allclose(tw.import_tables(tmp_path / "plan").predict(raw), model.predict(raw), rtol=1e-12)
+    (tmp_path / "plan" / "spellings.csv").write_text("Feature,Aliases,Notation\nrate,none,null\n")
+    with pytest.raises(TablewrightError, match="does not suit its feature"):
+        tw.import_tables(tmp_path / "plan")
+
+
 def test_labels_that_look_like_other_things_come_back_as_labels(tmp_path):
     labels = ("Total", "Average", "Other", "missing", "=1+1", "-5", "a, b", " pad ", "<25", "Base", "007", "NA")
     feature, values = TextFeature("score", labels), np.linspace(-1, 1, len(labels) + 2)[:, None]

@@ -192,6 +192,8 @@ def read_validation_rows(
 def _print_totals(model: "Model", rows: "LabelledRows") -> None:
     import numpy as np
 
+    from tablewright.data.outliers import is_coded
+
     assert rows.y is not None
     if model.link == "identity" or rows.offset is not None:
         return
@@ -200,6 +202,7 @@ def _print_totals(model: "Model", rows: "LabelledRows") -> None:
     outcomes = np.column_stack([rows.y == label for label in classes[-model.sums.n_outputs :]] if classes else [rows.y])
     means = model.predict(rows.X, exposure=rows.exposure).reshape(len(weights), -1)
     scored = ~np.isnan(means[:, 0])  # a model may refuse rows outside the ranges that it was given
+    scored &= ~is_coded(outcomes[:, 0])
     actual, expected = (weights[scored] @ values[scored] for values in (outcomes, means))
     if expected.all():
         ratios = actual / expected

@@ -4,14 +4,16 @@ import csv
 import io
 import math
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from tablewright.rating.plan import Plan
 from tablewright_runtime.card import Scale
 from tablewright_runtime.errors import TablewrightError, listed
-from tablewright_runtime.features import NumericFeature
+from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.files import PathLike, write_together
 from tablewright_runtime.summary import prediction_meaning
 
@@ -31,7 +33,7 @@ def export_csv(
     """Writes a file for each rating table, and `tables.csv`, which lists them and holds the base rate.
 
     A classifier also gets `prediction.csv`, which names its class, a scorecard `points.csv` and `scale.csv`, and a
-    model that refuses unknown inputs `valid_ranges.csv`.
+    model that refuses unknown inputs `valid_ranges.csv`. `spellings.csv` holds any other ways to write an input.
 
     Args:
         model: A model, a fitted estimator of ours, or the path of a model file.
@@ -64,10 +66,20 @@ def export_csv(
             (f.name, *f.valid_range) for f in plan.model.features if isinstance(f, NumericFeature) and f.valid_range
         ]
         files["valid_ranges.csv"] = csv_text([("Feature", "Least", "Greatest"), *ranges])
+    if spellings := list(_spellings(plan.model.features)):
+        files["spellings.csv"] = csv_text([("Feature", "Aliases", "Notation"), *spellings])
     files["tables.csv"] = csv_text(index)
     _refuse_leftovers(Path(folder), files)
     write_together({Path(folder) / name: files[name] for name in ("tables.csv", *files)})
     return [Path(folder) / name for name in files]
+
+
+def _spellings(features: Iterable[Feature]) -> Iterator[list[str]]:
+    """As JSON, in which the spaces around a label can be seen and are kept."""
+    for feature in features:
+        notation = feature.notation if isinstance(feature, NumericFeature) else None
+        if feature.aliases or notation:
+            yield [feature.name, *(msgspec.json.encode(part).decode() for part in (feature.aliases, notation))]
 
 
 def _scale_rows(scale: Scale) -> list[tuple[str, Any]]:
@@ -88,7 +100,7 @@ def _refuse_leftovers(folder: Path, names: Container[str]) -> None:
         ours = (
             path.name
             for path in folder.iterdir()
-            if re.fullmatch(r"(\d{2,3}_\w*|points|scale|slopes|prediction|valid_ranges)\.csv", path.name)
+            if re.fullmatch(r"(\d{2,3}_\w*|points|scale|slopes|prediction|valid_ranges|spellings)\.csv", path.name)
         )
         if left := sorted(name for name in ours if name not in names):
             raise TablewrightError(

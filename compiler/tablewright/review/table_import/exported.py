@@ -6,6 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
+import msgspec
 import numpy as np
 
 from tablewright.algebra.valid_ranges import with_ranges
@@ -14,10 +15,11 @@ from tablewright.review.table_import.headings import folded
 from tablewright.review.table_import.sheets import Cell, Sheet, sheets_in
 from tablewright.review.table_import.tabulating import KeptTable, value_in
 from tablewright_runtime.errors import TablewrightError, suggest
-from tablewright_runtime.features import NO_CLIP, NumericFeature
+from tablewright_runtime.features import NO_CLIP, Feature, NumericFeature
 from tablewright_runtime.grids import add_grids
 from tablewright_runtime.links import Link
 from tablewright_runtime.model import Model
+from tablewright_runtime.notation import Notation
 from tablewright_runtime.record import ClassLabel
 from tablewright_runtime.tables import Channel, GridTable, TableSum
 
@@ -76,9 +78,11 @@ class Export:
         return TableSum(start, tuple(table.grid(points) for table, points in zip(tables, by_table, strict=True)))
 
     def completed(self, model: Model, kept: Sequence[KeptTable], mark: str) -> Model:
-        """With its valid ranges and slopes."""
+        """With its valid ranges, spellings and slopes."""
         ranges = {row[0].text: _ends(row[1:3], mark) for row in self.rows("valid_ranges")}
         features, grids = list(with_ranges(model.features, ranges)), [t for t in model.sums.tables if t.kind == "grid"]
+        spellings = {name.text: (aliases, notation) for name, aliases, notation, *_ in self.rows("spellings")}
+        features = [_spelt(f, *spellings[f.name]) if f.name in spellings else f for f in features]
         slopes = self.rows("slopes")
         rows = {
             key: (number, row)
@@ -102,6 +106,22 @@ class Export:
     def _sheet(self, name: str) -> Sheet | None:
         path = self.folder / f"{name}.csv"
         return sheets_in(path, self.encoding)[0] if path.is_file() else None
+
+
+def _spelt(feature: Feature, aliases: Cell, notation: Cell) -> Feature:
+    if not isinstance(feature, NumericFeature):
+        return replace(feature, aliases=_decoded(aliases, tuple[tuple[str, str | None], ...]))
+    pairs = _decoded(aliases, tuple[tuple[float | str, float | str | None], ...])  # labels may come back as numbers
+    pairs = [(alias, code) for alias, code in pairs if isinstance(alias, float) and alias not in feature.specials]
+    kept = tuple((alias, code) for alias, code in pairs if code in (None, *feature.specials))
+    return replace(feature, aliases=kept, notation=_decoded(notation, Notation | None))
+
+
+def _decoded(cell: Cell, kind: Any) -> Any:
+    try:
+        return msgspec.json.decode(cell.text, type=kind)
+    except msgspec.DecodeError:
+        raise cell.refusal("does not suit its feature. Export the tables again, or remove this row.") from None
 
 
 def _named_rows(model: Model, table: KeptTable) -> Iterator[tuple[tuple[str, str], int]]:

@@ -71,8 +71,12 @@ def _is_text(
     odd = [cells[0] for cells, band in pairs[::-1] if band is None]
     ranges = [band for _, band in pairs if band and not all(span.is_point for span in band.spans)]
     has_ends = any(len(cells) > 1 for cells, _ in pairs)
-    if not has_ends and (isinstance(data, TextColumn) or (is_exported and (odd or ranges))):
+    if not has_ends and isinstance(data, TextColumn):
         return True
+    if not has_ends and is_exported:  # it writes numbers plainly, so "36 months" and "$250" are labels
+        labels = (label for cells, _ in pairs for label in label_band(cells[0], set(), True).labels)
+        if odd or ranges or not all(re.fullmatch(r"-?\d+([.,]\d+)?(e[-+]?\d+)?", label) for label in labels):
+            return True
     is_truth = all(re.fullmatch("(?i)true|false|yes|no|y|n", cell.text) for cell in odd)
     if odd and (has_ends or (ranges and 2 * len(odd) <= len(pairs)) or (data is not None and not is_truth)):
         raise odd[0].refusal(
