@@ -163,7 +163,7 @@ def test_amounts_held_as_text_in_a_frame_train_as_numbers(form):
     np.testing.assert_array_equal(fitted(text, amounts).predict(text), as_numbers)
 
 
-@pytest.mark.parametrize(("mean", "spread"), [(680, 50), (45, 9)])
+@pytest.mark.parametrize(("mean", "spread"), [(680, 50), (45, 9), (5000, 300)])
 def test_scores_and_ages_held_as_text_train_as_numbers(mean, spread):
     numbers = np.random.default_rng(0).normal(mean, spread, 3000).astype(int)
     with pytest.warns(DataNote, match="was read as numbers"):

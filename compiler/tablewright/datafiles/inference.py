@@ -11,6 +11,7 @@ from tablewright.datafiles.units import MOST_BANDS, are_lettered_codes
 _CODE = r"^(0\d+|\d{17,})$"  # leading zeros, or more digits than a double keeps
 _AMOUNT = r"^[-+(]?(\p{Sc} ?|[a-z]{3} )?-?\d[\d.,' \x{a0}\x{202f}]*[^\d]{0,12}$"
 _MOST_CODES = 30  # more whole numbers than this may well be amounts
+_HISTOGRAM_BARS = 24
 _SPARSE = 10  # a range this many times wider than the count of its values is mostly gaps
 
 
@@ -68,10 +69,14 @@ def _is_humped(digits: pa.Array) -> bool:
 
     Codes that are numbered from the commonest down have their peak at the very start.
     """
-    numbers, counts = np.unique(digits.drop_null().cast(pa.float64()).to_numpy(), return_counts=True)
-    steps, roots = np.diff(numbers), np.sqrt(counts)
-    is_smooth = np.mean(np.diff(roots) ** 2) < roots.var()  # von Neumann's ratio, which is 2 with no order
-    return bool(is_smooth and np.mean(steps == steps.min()) > 0.8 and counts.argmax() > 1)
+    numbers = digits.drop_null().cast(pa.float64()).to_numpy()
+    steps, (low, high) = np.diff(np.unique(numbers)), np.quantile(numbers, [0.01, 0.99], method="nearest")
+    width = steps.min() * max((high - low) // (_HISTOGRAM_BARS * steps.min()), 1)
+    roots = np.sqrt(np.bincount(((numbers[(low <= numbers) & (numbers <= high)] - low) // width).astype(np.intp))[:-1])
+    if len(roots) < MOST_BANDS or np.mean(steps == steps.min()) < 0.5:
+        return False
+    roughness = np.mean(np.diff(roots) ** 2)  # over the variance it is von Neumann's ratio, which is 2 with no order
+    return bool(roughness < 0.6 * roots.var() and roots.argmax() > 0)
 
 
 def _holds_codes(cells: Cells) -> bool:
