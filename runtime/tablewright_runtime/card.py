@@ -35,10 +35,14 @@ class Scale(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
             if not in_order or not all(names) or len(set(names)) < len(names):
                 raise ValueError("its grades are out of order or repeated")
 
+    @property
+    def slope(self) -> float:
+        """Points for a unit of the raw score."""
+        return -self.factor if self.bad_is_positive else self.factor
+
     def points_of(self, raw: TableSum) -> TableSum:
-        slope = -self.factor if self.bad_is_positive else self.factor
-        tables = tuple(replace(table, values=slope * table.values) for table in raw.tables)
-        return TableSum(self.offset + slope * raw.intercept, tables)
+        tables = tuple(replace(table, values=self.slope * table.values) for table in raw.tables)
+        return TableSum(self.offset + self.slope * raw.intercept, tables)
 
 
 class Rounding(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

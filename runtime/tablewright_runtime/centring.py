@@ -9,7 +9,7 @@ import numpy as np
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import NO_CLIP, Feature, NumericFeature
 from tablewright_runtime.record import FEWEST_ROWS
-from tablewright_runtime.tables import Channel, GridTable, Table, TableSum
+from tablewright_runtime.tables import Channel, GridTable, Table, TableSum, by_channel, with_cells
 
 
 def centred_on(
@@ -48,7 +48,7 @@ def _centred(table: Table, column: int, first_interval: int, shift: float, weigh
     """`weights` and `distances` are totals by bin, the latter from the new centre."""
     if not (slopes := [channel for channel in table.channels if channel.part == "slope" and channel.column == column]):
         return table
-    cells = dict(zip(table.channels, table.values.T, strict=True))
+    cells = by_channel(table)
     movable, means = np.zeros(table.cells, np.bool_), np.zeros(table.cells)
     if isinstance(table, GridTable) and column in table.columns:
         place = table.columns.index(column)
@@ -62,5 +62,4 @@ def _centred(table: Table, column: int, first_interval: int, shift: float, weigh
         shifted = cells.get(offset, 0.0) - cells[slope] * shift
         cells[offset] = np.where(movable, cells[slope] * means, shifted)
         cells[value] = cells.get(value, 0.0) + (cells[offset] - shifted)
-    channels = tuple(sorted(cells))
-    return replace(table, channels=channels, values=np.column_stack([cells[channel] for channel in channels]))
+    return with_cells(table, cells)

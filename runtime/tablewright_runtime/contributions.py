@@ -29,7 +29,7 @@ from tablewright_runtime.grids import (
     sample_bins,
 )
 from tablewright_runtime.jit import kernel
-from tablewright_runtime.tables import Channel, GridTable, Table, TableSum, TreeTable
+from tablewright_runtime.tables import Channel, GridTable, Table, TableSum, TreeTable, with_cells, with_part
 from tablewright_runtime.trees import Tree
 
 # A leaf with m features on its path needs at least m * 2**m numbers. Look-ups are several times quicker than a walk,
@@ -86,10 +86,10 @@ def by_feature(
     deep = DeepTrees(trees, features, reference, n_outputs) if grids is None else None
     grids = grids or []
     for table in sums.tables:
-        if slopes := _with_part(table, constant=False):
+        if slopes := with_part(table, constant=False):
             moved = tuple(c._replace(output=c.column * n_outputs + c.output) for c in slopes.channels)
             tables.append(replace(slopes, channels=moved))
-        if isinstance(constants := _with_part(table, constant=True), GridTable):
+        if isinstance(constants := with_part(table, constant=True), GridTable):
             grids.append(constants)
         elif constants and constants.cells == 1:
             base[[channel.output for channel in constants.channels]] += constants.values[0]
@@ -103,7 +103,7 @@ def by_feature(
 
 def split_trees(sums: TableSum) -> tuple[TreeTable, ...]:
     """The trees that have splits, without their slopes."""
-    constants = (_with_part(table, constant=True) for table in sums.tables if table.kind == "tree" and table.cells > 1)
+    constants = (with_part(table, constant=True) for table in sums.tables if table.kind == "tree" and table.cells > 1)
     return tuple(table for table in constants if isinstance(table, TreeTable))
 
 
@@ -123,8 +123,8 @@ def by_reason(table: Table, of_bin: Sequence[Ints]) -> Iterator[Table]:
         for reason in np.unique(reasons).tolist():
             moved = channel._replace(output=reason)
             totals[moved] = totals.get(moved, 0.0) - np.where(reasons == reason, values, 0.0)
-    if channels := tuple(sorted(channel for channel, values in totals.items() if values.any())):
-        yield replace(table, channels=channels, values=np.column_stack([totals[channel] for channel in channels]))
+    if cells := {channel: values for channel, values in totals.items() if values.any()}:
+        yield with_cells(table, cells)
 
 
 def by_table(sums: TableSum, features: Sequence[Feature], reference: Reference) -> Decomposition:
@@ -132,7 +132,7 @@ def by_table(sums: TableSum, features: Sequence[Feature], reference: Reference) 
     means = np.zeros((max(len(sums.tables), 1), sums.n_outputs))
     tables = []
     for number, table in enumerate(sums.tables):
-        if constants := _with_part(table, constant=True):
+        if constants := with_part(table, constant=True):
             outputs = [channel.output for channel in constants.channels]
             means[number, outputs] = cell_shares(table, features, reference) @ constants.values
         moved = tuple(c._replace(output=number * sums.n_outputs + c.output) for c in table.channels)
@@ -150,12 +150,6 @@ def cell_shares(table: Table, features: Sequence[Feature], reference: Reference)
         for leaf, box in table.tree.boxes(features):
             shares[leaf] = np.prod([reference[column] @ inside for column, inside in box.items()])
     return shares
-
-
-def _with_part(table: Table, constant: bool) -> Table | None:
-    kept = [position for position, channel in enumerate(table.channels) if (channel.part == "value") == constant]
-    channels = tuple(table.channels[position] for position in kept)
-    return replace(table, channels=channels, values=table.values[:, kept]) if kept else None
 
 
 def _leaf_grids(trees: Sequence[TreeTable], features: Sequence[Feature], most_numbers: int) -> list[GridTable] | None:

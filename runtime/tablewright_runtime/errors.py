@@ -1,6 +1,6 @@
 """The error that users catch."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -10,6 +10,17 @@ class TablewrightError(ValueError):
 
 class TooLargeToExport(TablewrightError):
     """The model passes a limit of one target's engine, and may still fit the others."""
+
+
+def require_known(kind: str, name: object, known: Collection[str]) -> None:
+    if not isinstance(name, str) or name not in known:
+        raise TablewrightError(f"There is no {kind} {name!r}. {suggest(str(name), known)}")
+
+
+def checked_choice(option: str, value: object, known: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in known:
+        raise TablewrightError(f"{option}={value!r} is not known. {suggest(str(value), known)}")
+    return str(value)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

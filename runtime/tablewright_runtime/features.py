@@ -175,6 +175,16 @@ def _by_number(texts: Sequence[str]) -> dict[float, list[str]]:
     return numbered
 
 
+def segment_starts(feature: Feature) -> Floats:
+    """The encoded values at which the bin may change, from minus infinity up."""
+    if isinstance(feature, TextFeature):
+        cuts, points = np.empty(0), np.arange(len(feature.labels), dtype=np.float64)
+    else:
+        cuts, points = feature.cuts, feature.points
+    with np.errstate(over="ignore"):
+        return np.unique(np.concatenate([[-np.inf], cuts, points, np.nextafter(points, np.inf)]))
+
+
 def bin_rows(features: Sequence[Feature], rows: Floats) -> Ints:
     """Encoded rows [N, F] as bins [F, N]."""
     bins = np.empty((len(features), len(rows)), np.int32)

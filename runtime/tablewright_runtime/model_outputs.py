@@ -7,7 +7,7 @@ import numpy as np
 
 from tablewright_runtime.card import Card
 from tablewright_runtime.contributions import Decomposition, DeepTrees, by_feature, by_table, split_trees
-from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.errors import TablewrightError, require_known
 from tablewright_runtime.exact_sums import with_exact_sums
 from tablewright_runtime.links import Link
 from tablewright_runtime.outputs import Grading, Output, Ranking
@@ -23,8 +23,7 @@ class ModelOutputs:
         self._model = model
 
     def named(self, name: str) -> Output:
-        if name not in OUTPUT_NAMES:
-            raise TablewrightError(f"There is no output {name!r}. {suggest(name, OUTPUT_NAMES)}")
+        require_known("output", name, OUTPUT_NAMES)
         output: Output = getattr(self, name)
         return output
 

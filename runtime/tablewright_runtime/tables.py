@@ -1,6 +1,7 @@
 """Tables, and sums of tables: the one shape that scores, contributions, points and reasons all take."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import ClassVar, Literal, NamedTuple, TypeAlias
@@ -98,6 +99,28 @@ class TreeTable:
 
 
 Table: TypeAlias = GridTable | TreeTable
+
+
+def by_channel(table: Table) -> dict[Channel, Floats]:
+    return dict(zip(table.channels, table.values.T, strict=True))
+
+
+def with_cells(table: Table, cells: Mapping[Channel, Floats]) -> Table:
+    """The same shape with other numbers, in sorted channels."""
+    channels = tuple(sorted(cells))
+    return replace(table, channels=channels, values=np.column_stack([cells[channel] for channel in channels]))
+
+
+def only_channels(table: Table, names: Mapping[Channel, Channel]) -> Table | None:
+    """The table with just these channels, under their new names. None if it has none of them."""
+    kept = [place for place, channel in enumerate(table.channels) if channel in names]
+    channels = tuple(names[table.channels[place]] for place in kept)
+    return replace(table, channels=channels, values=table.values[:, kept]) if kept else None
+
+
+def with_part(table: Table, constant: bool) -> Table | None:
+    """Its values alone, or else its slopes and offsets."""
+    return only_channels(table, {c: c for c in table.channels if (c.part == "value") == constant})
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """One feature whose bins tell apart all that several models' features of that name do."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.errors import TablewrightError, listed
-from tablewright_runtime.features import MISSING_BIN, NO_CLIP, UNSEEN_CODE, Feature, NumericFeature, TextFeature
+from tablewright_runtime.features import NO_CLIP, UNSEEN_CODE, Feature, NumericFeature, TextFeature
 
 
 class CommonBins(NamedTuple):
@@ -27,6 +26,19 @@ def common_bins(parts: Sequence[Feature]) -> CommonBins:
     return CommonBins(feature, [order[bins] for order, bins in zip(orders, origins, strict=True)])
 
 
+def bins_in(feature: Feature, other: Feature) -> Ints:
+    """For each bin of a feature, the bin in which it starts under the labels, or the codes and cuts, of `other`."""
+    if feature is other:
+        return np.arange(feature.n_bins, dtype=np.int32)
+    if isinstance(feature, TextFeature) and isinstance(other, TextFeature):
+        return other.bin(
+            np.array([np.nan, *(other.codes.get(label, UNSEEN_CODE) for label in feature.labels), UNSEEN_CODE])
+        )
+    assert isinstance(feature, NumericFeature) and isinstance(other, NumericFeature)
+    intervals = other.first_interval + np.searchsorted(other.cuts, np.append(-np.inf, feature.cuts), "right")
+    return np.concatenate([other.bin(np.array([np.nan, *feature.specials])), intervals]).astype(np.int32)
+
+
 def common_shares(origins: Sequence[Ints], references: Sequence[Floats]) -> Floats:
     """The first reference, with each of its bins divided as the later ones suggest."""
     shares = np.ones(len(origins[0]))
@@ -41,10 +53,7 @@ def _of_texts(parts: Sequence[TextFeature]) -> CommonBins:
 
     def bins_of(text: str | None) -> list[int]:
         codes = (np.nan if text is None else part.codes.get(text, UNSEEN_CODE) for part in parts)
-        return [
-            MISSING_BIN if math.isnan(code) else part.unseen_bin if code == UNSEEN_CODE else int(code) + 1
-            for part, code in zip(parts, codes, strict=True)
-        ]
+        return [int(part.bin(np.array([code]))[0]) for part, code in zip(parts, codes, strict=True)]
 
     labels, aliases = dict.fromkeys(label for part in parts for label in part.labels), {}
     for alias, label in (pair for part in parts for pair in part.aliases):
@@ -52,8 +61,8 @@ def _of_texts(parts: Sequence[TextFeature]) -> CommonBins:
             aliases[alias] = label
         else:
             labels[alias] = None
-    origins = np.array([*map(bins_of, [None, *labels]), [part.unseen_bin for part in parts]], np.int32)
-    return CommonBins(TextFeature(parts[0].name, tuple(labels), aliases=tuple(aliases.items())), list(origins.T))
+    feature = TextFeature(parts[0].name, tuple(labels), aliases=tuple(aliases.items()))
+    return CommonBins(feature, [bins_in(feature, part) for part in parts])
 
 
 def _of_numbers(parts: Sequence[NumericFeature]) -> CommonBins:
@@ -80,12 +89,7 @@ def _of_numbers(parts: Sequence[NumericFeature]) -> CommonBins:
         notation=next((part.notation for part in parts if part.notation), None),
         usual_range=next((part.usual_range for part in parts if part.clip == NO_CLIP), None),
     )
-    points, starts = np.array([np.nan, *feature.specials]), np.concatenate([[-np.inf], feature.cuts])
-    origins = [
-        np.concatenate([part.bin(points), part.first_interval + np.searchsorted(part.cuts, starts, "right")])
-        for part in parts
-    ]
-    return CommonBins(feature, [bins.astype(np.int32) for bins in origins])
+    return CommonBins(feature, [bins_in(feature, part) for part in parts])
 
 
 def _as_numbers(feature: Feature) -> tuple[NumericFeature, Ints]:

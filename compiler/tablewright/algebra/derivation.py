@@ -18,12 +18,16 @@ def as_model(given: Any) -> Model:
         return load(given)
     if isinstance(model := getattr(given, "model_", given), Model):
         return model
-    if hasattr(given, "fit") and any(kind.__module__.startswith("tablewright.") for kind in type(given).__mro__):
+    if is_our_estimator(given):
         raise TablewrightError(f"This {type(given).__name__} is not fitted. Call fit first.")
     raise TablewrightError(
         f"This takes a compiled model, not {type(given).__name__}. Pass a Model, a fitted estimator of ours or the "
         "path of a model file. tw.compile makes a Model of another library's."
     )
+
+
+def is_our_estimator(given: Any) -> bool:
+    return hasattr(given, "fit") and any(kind.__module__.startswith("tablewright.") for kind in type(given).__mro__)
 
 
 def derive(

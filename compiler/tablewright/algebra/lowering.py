@@ -7,6 +7,7 @@ from numbers import Integral
 import numpy as np
 
 from tablewright.algebra.ensemble import Ensemble
+from tablewright.algebra.moving import grids_of_constant
 from tablewright.algebra.packing import Packing, Piece, fits, pieces_of
 from tablewright.algebra.tree_splitting import split_tree
 from tablewright_runtime.errors import TablewrightError
@@ -14,7 +15,7 @@ from tablewright_runtime.features import Feature
 from tablewright_runtime.limits import check_limit
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import Lowering
-from tablewright_runtime.tables import Axis, GridTable, Table, TableSum, TreeTable
+from tablewright_runtime.tables import GridTable, Table, TableSum, TreeTable
 
 DEFAULT_MAX_TABLE_CELLS = 4096
 _READABLE_ORDER = 2
@@ -53,13 +54,9 @@ def lower_sum(
     for table in trees:
         if table.tree.n_splits:
             by_order.setdefault(table.tree.order, []).append(table)
-            continue
-        for channel, value in zip(table.channels, table.values[0], strict=True):
-            if channel.part == "value":
-                intercept[channel.output] += value
-            else:
-                whole = Axis(channel.column, np.zeros(features[channel.column].n_bins, np.int32))
-                packing.add(Piece.of_grid(GridTable((whole,), (channel,), np.array([[value]]))))
+        else:
+            for grid in grids_of_constant(table, features, intercept):
+                packing.add(Piece.of_grid(grid))
 
     kept: list[TreeTable] = []
     over_budget = 0

@@ -9,25 +9,35 @@ from tablewright.algebra.packing import Packing, Piece
 from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.grids import add_grids, axis_of, common_axes, sample_bins
-from tablewright_runtime.tables import Axis, Channel, GridTable, Table, TableSum, TreeTable
-from tablewright_runtime.trees import Edges, Tree, edges_of, mask_of
+from tablewright_runtime.tables import Axis, Channel, GridTable, Table, TableSum, TreeTable, by_channel, with_cells
+from tablewright_runtime.trees import Edges, Tree, edges_of
 
 
 def moved(table: Table, columns: Mapping[int, int], origins: Mapping[int, Ints]) -> Table:
     """`columns` gives each old column's new place, and `origins` the old bin of each new one where they differ."""
     channels = tuple(c if c.part == "value" else c._replace(column=columns[c.column]) for c in table.channels)
-    if isinstance(table, GridTable):
-        axes = [Axis(columns[a.column], a.levels[origins.get(a.column, slice(None))]) for a in table.axes]
-        order = np.argsort([axis.column for axis in axes]).tolist()
-        values = table.cube.transpose(*order, len(order)).reshape(table.values.shape)
-        return GridTable(tuple(axes[place] for place in order), channels, values)
+    placed = (
+        moved_grid(table, columns, origins) if isinstance(table, GridTable) else moved_tree(table, columns, origins)
+    )
+    return replace(placed, channels=channels)
+
+
+def moved_tree(table: TreeTable, columns: Mapping[int, int], origins: Mapping[int, Ints]) -> TreeTable:
     tree, tested = table.tree, table.tree.column.tolist()
-    sets = [tree.right_set(split) for split in range(tree.n_splits)]
-    for split, column in enumerate(tested):
-        if column in origins:
-            sets[split] = edges_of(mask_of(sets[split], origins[column].max() + 1)[origins[column]])
-    new_tree = Tree.of([columns[column] for column in tested], tree.left.tolist(), tree.right.tolist(), sets)
-    return TreeTable(new_tree, channels, table.values)
+    if origins.keys() & tree.columns:
+        sets = [tree.right_set(split) for split in range(tree.n_splits)]
+        for split, column in enumerate(tested):
+            if column in origins:
+                sets[split] = edges_of(np.searchsorted(sets[split], origins[column], "right") % 2 == 1)
+        tree = Tree.of(tested, tree.left.tolist(), tree.right.tolist(), sets)
+    return replace(table, tree=replace(tree, column=np.array([columns[column] for column in tested], np.int32)))
+
+
+def moved_grid(grid: GridTable, columns: Mapping[int, int], origins: Mapping[int, Ints]) -> GridTable:
+    axes = [Axis(columns[a.column], a.levels[origins.get(a.column, slice(None))]) for a in grid.axes]
+    order = np.argsort([axis.column for axis in axes]).tolist()
+    values = grid.cube.transpose(*order, len(order)).reshape(grid.values.shape)
+    return GridTable(tuple(axes[place] for place in order), grid.channels, values)
 
 
 def with_slopes_for(table: Table, column: int, old: NumericFeature, new: NumericFeature) -> Iterator[Table]:
@@ -39,8 +49,9 @@ def with_slopes_for(table: Table, column: int, old: NumericFeature, new: Numeric
     if not slope_channels or old.clip is None or new.clip is None:
         yield table
         return
-    kept, cells = _without(table, column), dict(zip(table.channels, table.values.T, strict=True))
-    yield from [kept] if kept else []
+    cells = by_channel(table)
+    if kept := {channel: part for channel, part in cells.items() if channel.column != column}:
+        yield with_cells(table, kept)
     edges, n_codes = np.concatenate([[-np.inf], new.cuts, [np.inf]]).clip(*new.clip), new.first_interval
     below = np.concatenate([np.zeros(n_codes, np.bool_), (edges[1:] <= old.clip[0]) & (edges[:-1] < old.clip[0])])
     above = np.concatenate([np.zeros(n_codes, np.bool_), (edges[:-1] >= old.clip[1]) & (edges[1:] > old.clip[1])])
@@ -49,12 +60,12 @@ def with_slopes_for(table: Table, column: int, old: NumericFeature, new: Numeric
         slope, offset = Channel(output, "slope", column), Channel(output, "offset", column)
         sloped[slope] = cells.get(slope, np.zeros(table.cells))
         sloped[offset] = cells.get(offset, 0.0) - sloped[slope] * (new.centre - old.centre)
-    yield _gated(_with_cells(table, sloped), column, ~(below | above))
+    yield _gated(with_cells(table, sloped), column, ~(below | above))
     flats = [(below, old.clip[0]), (above, old.clip[1])]
     flats += [(np.arange(new.n_bins) == 1 + place, code) for place, code in enumerate(new.specials)]
     for place, (bins, value) in enumerate(flats):
         if bins.any() and (place < 2 or value not in old.points):
-            yield _gated(_with_cells(table, _slope_terms(table, column, old, value)), column, bins)
+            yield _gated(with_cells(table, _slope_terms(table, column, old, value)), column, bins)
 
 
 def held_at(sums: TableSum, features: Sequence[Feature], column: int, value: float) -> TableSum:
@@ -66,21 +77,26 @@ def held_at(sums: TableSum, features: Sequence[Feature], column: int, value: flo
             cells = {c: part for c, part in zip(table.channels, table.values.T, strict=True) if c.column != column}
             for channel, terms in _slope_terms(table, column, feature, value).items():
                 cells[channel] = cells.get(channel, 0.0) + terms * (held_bin >= feature.first_interval)
-            table = _with_cells(table, cells)
+            table = with_cells(table, cells)
         if column in table.columns:
             table = (
                 _sliced(table, column, held_bin) if isinstance(table, GridTable) else _pruned(table, column, held_bin)
             )
         if table.columns:
             tables.append(table)
-            continue
-        for channel, number in zip(table.channels, table.values[0], strict=True):
-            if channel.part == "value":
-                intercept[channel.output] += number
-            else:
-                whole = Axis(channel.column, np.zeros(features[channel.column].n_bins, np.int32))
-                tables.append(GridTable((whole,), (channel,), np.array([[number]])))
+        else:
+            tables += grids_of_constant(table, features, intercept)
     return TableSum(intercept, tuple(tables))
+
+
+def grids_of_constant(table: Table, features: Sequence[Feature], intercept: Floats) -> Iterator[GridTable]:
+    """Of a table with one cell: adds its values to `intercept`, and gives a grid for each slope and offset."""
+    for channel, number in zip(table.channels, table.values[0], strict=True):
+        if channel.part == "value":
+            intercept[channel.output] += number
+        else:
+            whole = Axis(channel.column, np.zeros(features[channel.column].n_bins, np.int32))
+            yield GridTable((whole,), (channel,), np.array([[number]]))
 
 
 def packed(sums: TableSum, budget: int) -> TableSum:
@@ -94,19 +110,9 @@ def packed(sums: TableSum, budget: int) -> TableSum:
 
 def added(table: Table, amounts: Mapping[Channel, Floats]) -> Table:
     """The table with an amount added to each cell of some channels, which may be new."""
-    cells = dict(zip(table.channels, table.values.T, strict=True))
+    cells = by_channel(table)
     cells |= {channel: cells.get(channel, 0.0) + amount for channel, amount in amounts.items()}
     return replace(table, channels=tuple(cells), values=np.column_stack(list(cells.values())))
-
-
-def _with_cells(table: Table, cells: Mapping[Channel, Floats]) -> Table:
-    channels = tuple(sorted(cells))
-    return replace(table, channels=channels, values=np.column_stack([cells[channel] for channel in channels]))
-
-
-def _without(table: Table, column: int) -> Table | None:
-    cells = {c: part for c, part in zip(table.channels, table.values.T, strict=True) if c.column != column}
-    return _with_cells(table, cells) if cells else None
 
 
 def _slope_terms(table: Table, column: int, feature: NumericFeature, value: float) -> dict[Channel, Floats]:

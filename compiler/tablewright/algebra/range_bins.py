@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from tablewright.algebra.common_bins import bins_in
 from tablewright.algebra.rebinning import rebin
-from tablewright_runtime.arrays import Floats, Ints
-from tablewright_runtime.features import Feature, NumericFeature
+from tablewright_runtime.arrays import Floats
+from tablewright_runtime.features import Feature
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import TableSum
@@ -33,7 +34,7 @@ def with_range_bins(model: Model, outputs: Sequence[Output]) -> Model:
         reasons = card.reasons and replace(card.reasons, shortfalls=moved(card.reasons.shortfalls))
         if reasons and reasons.deep:
             pairs = zip(model.features, features, strict=True)
-            codes = {old.name: tuple(reasons.of_bins(old)[_origins(old, new)].tolist()) for old, new in pairs}
+            codes = {old.name: tuple(reasons.of_bins(old)[bins_in(new, old)].tolist()) for old, new in pairs}
             reasons = replace(reasons, codes=codes)
         card = replace(card, reasons=reasons, whole_points=card.whole_points and moved(card.whole_points))
     finer = replace(model, features=features, sums=moved(model.sums), reference=reference).with_card(card)
@@ -41,15 +42,9 @@ def with_range_bins(model: Model, outputs: Sequence[Output]) -> Model:
     return finer
 
 
-def _origins(coarse: Feature, fine: Feature) -> Ints:
-    if isinstance(coarse, NumericFeature) and isinstance(fine, NumericFeature):
-        return fine.bins_in(coarse)
-    return np.arange(fine.n_bins, dtype=np.int32)
-
-
 def _shares(coarse: Feature, fine: Feature, shares: Floats) -> Floats:
     """The share of a bin that a range end divides goes wholly to its valid part."""
-    origins = _origins(coarse, fine)
+    origins = bins_in(fine, coarse)
     order = np.lexsort((unknown_mask(fine), origins))
     moved = np.zeros(fine.n_bins)
     moved[order[np.searchsorted(origins, np.arange(coarse.n_bins))]] = shares

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tablewright_runtime.arrays import Ints
+from tablewright.algebra.common_bins import bins_in
+from tablewright.algebra.moving import moved
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Axis, GridTable, Table, TableSum, TreeTable
@@ -14,9 +15,9 @@ from tablewright_runtime.trees import Tree
 
 def rebin(sums: TableSum, old: Sequence[Feature], new: Sequence[Feature]) -> TableSum:
     """The same sum over features that differ only in their cuts, and have every cut that the tables use."""
-    old_bins = [_bin_map(after, before) for before, after in zip(old, new, strict=True)]
+    old_bins = [bins_in(after, before) for before, after in zip(old, new, strict=True)]
 
-    def moved(table: Table) -> Table:
+    def recut(table: Table) -> Table:
         if isinstance(table, GridTable):
             return replace(table, axes=tuple(Axis(a.column, a.levels[old_bins[a.column]]) for a in table.axes))
         tree, edges = table.tree, table.tree.edges.copy()
@@ -26,7 +27,7 @@ def rebin(sums: TableSum, old: Sequence[Feature], new: Sequence[Feature]) -> Tab
             edges[on_column] = np.searchsorted(old_bins[column], edges[on_column])
         return replace(table, tree=Tree(tree.column, tree.left, tree.right, tree.edge_start, edges))
 
-    return TableSum(sums.intercept, tuple(map(moved, sums.tables)))
+    return TableSum(sums.intercept, tuple(map(recut, sums.tables)))
 
 
 def drop_unused_cuts(model: Model) -> Model:
@@ -46,7 +47,7 @@ def drop_unused_cuts(model: Model) -> Model:
         for feature, used in zip(model.features, starts_a_band, strict=True)
     )
     reference = model.reference and tuple(
-        np.bincount(_bin_map(before, after), shares, after.n_bins).astype(np.float64)
+        np.bincount(bins_in(before, after), shares, after.n_bins).astype(np.float64)
         for before, after, shares in zip(model.features, features, model.reference, strict=True)
     )
     return replace(model, features=features, sums=rebin(model.sums, model.features, features), reference=reference)
@@ -57,15 +58,7 @@ def drop_unused_features(model: Model) -> Model:
     slopes = (column for _, column in model.sums.slopes)
     if not (kept := sorted({column for table in model.sums.tables for column in table.columns}.union(slopes))):
         return model
-    position = np.full(len(model.features) + 1, -1, np.int32)  # the last is for a channel that has no column
-    position[kept] = np.arange(len(kept))
-
-    def moved(table: Table) -> Table:
-        channels = tuple(channel._replace(column=int(position[channel.column])) for channel in table.channels)
-        if isinstance(table, GridTable):
-            return GridTable(tuple(Axis(int(position[a.column]), a.levels) for a in table.axes), channels, table.values)
-        return TreeTable(replace(table.tree, column=position[table.tree.column]), channels, table.values)
-
+    places = {column: place for place, column in enumerate(kept)}
     record, names = model.record, {model.features[column].name for column in kept}
     sets = record.allowed_interactions
     record = record.replace(
@@ -76,14 +69,7 @@ def drop_unused_features(model: Model) -> Model:
     return replace(
         model,
         features=tuple(model.features[column] for column in kept),
-        sums=TableSum(model.sums.intercept, tuple(map(moved, model.sums.tables))),
+        sums=TableSum(model.sums.intercept, tuple(moved(table, places, {}) for table in model.sums.tables)),
         reference=model.reference and tuple(model.reference[column] for column in kept),
         record=record,
     )
-
-
-def _bin_map(source: Feature, target: Feature) -> Ints:
-    """For each bin of `source`, the bin of `target` in which it starts."""
-    if isinstance(source, NumericFeature) and isinstance(target, NumericFeature):
-        return source.bins_in(target)
-    return np.arange(source.n_bins, dtype=np.int32)

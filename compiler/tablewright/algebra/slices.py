@@ -1,14 +1,12 @@
 """Rewrites what a table holds for some bins of one feature."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from tablewright.algebra.moving import moved_tree
 from tablewright.algebra.packing import fits
 from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.grids import axis_of, sample_bins
-from tablewright_runtime.tables import Axis, GridTable, Table
-from tablewright_runtime.trees import Tree, edges_of
+from tablewright_runtime.tables import GridTable, Table
 
 
 def scoring_as(table: Table, column: int, bins: Mask, stand_in: int) -> Table:
@@ -20,12 +18,8 @@ def with_bins_from(table: Table, column: int, sources: Ints) -> Table:
     """The table over new bins of a feature, each of which scores as its old bin in `sources` did."""
     if isinstance(table, GridTable):
         place = table.columns.index(column)
-        return _with_slices(table, place, table.axes[place].levels[sources], _slices(table, place))
-    tree, sets = table.tree, []
-    for split, tested in enumerate(tree.column.tolist()):
-        edges = tree.right_set(split)
-        sets.append(edges_of(np.searchsorted(edges, sources, "right") % 2 == 1) if tested == column else edges)
-    return replace(table, tree=Tree.of(tree.column.tolist(), tree.left.tolist(), tree.right.tolist(), sets))
+        return with_slices(table, place, table.axes[place].levels[sources], _slices(table, place))
+    return moved_tree(table, {tested: tested for tested in table.columns}, {column: sources})
 
 
 def averaged(grid: GridTable, column: int, bins: Mask, weights: Floats, budget: int) -> list[GridTable]:
@@ -38,22 +32,22 @@ def averaged(grid: GridTable, column: int, bins: Mask, weights: Floats, budget: 
     shares = np.bincount(levels, weights) / weights.sum()
     commonest = int(shares.argmax())
     step = np.tensordot(shares, slices - slices[commonest], 1)
-    plain = _with_slices(grid, place, np.where(bins, commonest, levels), slices)
+    plain = with_slices(grid, place, np.where(bins, commonest, levels), slices)
     if not step.any():
         return [plain]
     mean = slices[commonest] + step
-    grown = _with_slices(grid, place, np.where(bins, len(slices), levels), np.concatenate([slices, [mean]]))
+    grown = with_slices(grid, place, np.where(bins, len(slices), levels), np.concatenate([slices, [mean]]))
     if grown.cells <= grid.cells or fits(grown.axes, grown.channels, budget):
         return [grown]
-    return [plain, _with_slices(grid, place, bins.astype(np.int32), np.stack([np.zeros_like(step), step]))]
+    return [plain, with_slices(grid, place, bins.astype(np.int32), np.stack([np.zeros_like(step), step]))]
 
 
 def _slices(grid: GridTable, place: int) -> Floats:
     return np.moveaxis(grid.cube, place, 0)
 
 
-def _with_slices(grid: GridTable, place: int, slice_of_bin: Ints, slices: Floats) -> GridTable:
-    axis: Axis = axis_of(grid.columns[place], slice_of_bin.astype(np.int32))
+def with_slices(grid: GridTable, place: int, slice_of_bin: Ints, slices: Floats) -> GridTable:
+    axis = axis_of(grid.columns[place], slice_of_bin.astype(np.int32))
     cube = np.moveaxis(slices[slice_of_bin[sample_bins(axis)]], 0, place)
     axes = (*grid.axes[:place], axis, *grid.axes[place + 1 :])
     return GridTable(axes, grid.channels, np.ascontiguousarray(cube).reshape(-1, len(grid.channels)))

@@ -11,10 +11,10 @@ from msgspec.structs import replace as replace_fields
 from tablewright.algebra.bin_effects import bin_effects, slope_terms_at_ends
 from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, lower_sum
 from tablewright.algebra.slices import averaged, scoring_as
-from tablewright.algebra.valid_ranges import Range, stated_ranges, training_ranges, with_ranges
+from tablewright.algebra.valid_ranges import Range, ranges_of, stated_ranges, training_ranges, with_ranges
 from tablewright_runtime.arrays import Floats, Mask
 from tablewright_runtime.contributions import by_table
-from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.errors import TablewrightError, checked_choice
 from tablewright_runtime.features import Feature, NumericFeature, Reference
 from tablewright_runtime.grids import add_grids, axis_of, common_axes, sample_bins
 from tablewright_runtime.model import Model
@@ -27,12 +27,10 @@ _MOST_AVERAGED_ORDER = 4  # a leaf with m features on its path takes 3**m cells
 
 def checked_rule(unknown: Any, n_outputs: int) -> UnknownRule:
     """The user's `unknown=`, for a model of this many scores."""
-    if not isinstance(unknown, str) or unknown not in (rules := get_args(UnknownRule)):
-        raise TablewrightError(f"unknown={unknown!r} is not known. {suggest(str(unknown), get_args(UnknownRule))}")
-    if unknown == "worst" and n_outputs > 1:
+    if checked_choice("unknown", unknown, get_args(UnknownRule)) == "worst" and n_outputs > 1:
         raise TablewrightError(
             f"unknown='worst' needs one score that ranks risk, and this model has {n_outputs}. "
-            f"Use {rules[0]!r} or {rules[2]!r}."
+            "Use 'average' or 'refuse'."
         )
     return cast(UnknownRule, unknown)
 
@@ -56,7 +54,7 @@ def with_unknown_rule(
         sums = _as_average(features, sums, reference, model.record.max_table_cells or DEFAULT_MAX_TABLE_CELLS)
     elif rule == "worst":
         sums = _as_worst(features, sums, reference, -1.0 if low_is_risky else 1.0)
-    record = replace_fields(model.record, unknown=rule, low_is_risky=low_is_risky)
+    record = model.record.replace(unknown=rule, low_is_risky=low_is_risky)
     return replace(model, features=features, sums=sums, record=record)
 
 
@@ -78,7 +76,7 @@ def as_asked(
     if model.record.refuses_as_source:
         model = _with_unseen_marked(model)
     if model.record.unknown is None and rows is not None:
-        ranges = training_ranges(model.features, rows) | _ranges_of(model) | ranges
+        ranges = training_ranges(model.features, rows) | ranges_of(model.features) | ranges
     model = _with_shallow_trees_as_grids(model) if rule == "average" else model
     return with_unknown_rule(model, rule, ranges, low_is_risky=low_is_risky)
 
@@ -102,10 +100,6 @@ def _with_unseen_marked(model: Model) -> Model:
     return replace(model, features=features, record=model.record.replace(unknown=None, refuses_as_source=False))
 
 
-def _ranges_of(model: Model) -> dict[str, Range]:
-    return {f.name: f.valid_range for f in model.features if isinstance(f, NumericFeature) and f.valid_range}
-
-
 def _with_shallow_trees_as_grids(model: Model) -> Model:
     """Only a grid can be averaged row by row."""
     if not any(table.kind == "tree" for table in model.tables):
@@ -116,7 +110,7 @@ def _with_shallow_trees_as_grids(model: Model) -> Model:
     if lowering := model.record.lowering:
         in_grids = min(lowering.trees, lowering.trees_in_grids + again.trees_in_grids)
         lowering = replace_fields(lowering, trees_in_grids=in_grids)
-    return replace(model, sums=sums, record=replace_fields(model.record, lowering=lowering))
+    return replace(model, sums=sums, record=model.record.replace(lowering=lowering))
 
 
 def _marked_like(old: Feature, new: Feature) -> Feature:

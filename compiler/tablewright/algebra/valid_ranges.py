@@ -47,6 +47,10 @@ def training_ranges(features: Sequence[Feature], rows: Floats) -> dict[str, Rang
     return ranges
 
 
+def ranges_of(features: Sequence[Feature]) -> dict[str, Range]:
+    return {f.name: f.valid_range for f in features if isinstance(f, NumericFeature) and f.valid_range}
+
+
 def with_ranges(features: Sequence[Feature], ranges: Mapping[str, Range]) -> tuple[Feature, ...]:
     return tuple(
         replace(feature, valid_range=None if ranges[feature.name] == (None, None) else ranges[feature.name])

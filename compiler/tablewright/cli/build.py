@@ -18,7 +18,7 @@ from tablewright.cli.training import (
     read_training_rows,
     read_validation_rows,
 )
-from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.errors import TablewrightError, require_known
 from tablewright_runtime.files import check_not_input
 
 if TYPE_CHECKING:
@@ -128,8 +128,7 @@ def _check_before_training(outputs: list[str], exposure_input: str | None, objec
     from tablewright_runtime.model_outputs import OUTPUT_NAMES
 
     for name in outputs:
-        if name not in OUTPUT_NAMES:
-            raise TablewrightError(f"There is no output {name!r}. {suggest(name, OUTPUT_NAMES)}")
+        require_known("output", name, OUTPUT_NAMES)
         if name == "grade" or (name in ("points", "reasons") and not is_card):
             raise TablewrightError(f"Only a scorecard has {name}. Run fit and scorecard, then build with --model.")
     if exposure_input is not None and Objective(objective).link != "log":

@@ -14,7 +14,7 @@ from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.grids import leaf_groups
 from tablewright_runtime.model import Model
-from tablewright_runtime.tables import TreeTable
+from tablewright_runtime.tables import Table, TreeTable
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,14 @@ class Constraints:
             return True
         inside = self.allowed is None or any(members.issuperset(columns) for members in self.allowed)
         return inside and len(columns) <= self.max_order
+
+    def forbidden_mix(self, tables: Iterable[Table]) -> str | None:
+        """The names on the first grid or path that may not be together."""
+        for table in (table for table in tables if not self.permits(table.columns)):
+            for columns in leaf_groups(table.tree) if isinstance(table, TreeTable) else [table.columns]:
+                if not self.permits(columns):
+                    return listed(self.names[column] for column in columns)
+        return None
 
     def for_record(self) -> dict[str, Any]:
         """The `monotone` and `allowed_interactions` of a Record."""
@@ -113,10 +121,8 @@ def check_trees(ensemble: Ensemble, constraints: Constraints) -> None:
         tree = member.table.tree
         if tree.depth > constraints.max_depth:
             raise TablewrightError(f"Tree {number} has depth {tree.depth}, past max_depth. {remedy}")
-        for columns in () if constraints.permits(tree.columns) else leaf_groups(tree):
-            if not constraints.permits(columns):
-                mixed = listed(constraints.names[column] for column in columns)
-                raise TablewrightError(f"A path of tree {number} mixes {mixed}, against the constraints. {remedy}")
+        if mixed := constraints.forbidden_mix([member.table]):
+            raise TablewrightError(f"A path of tree {number} mixes {mixed}, against the constraints. {remedy}")
     for column, direction in constraints.monotone.items():
         if not (verdict := check_sum(ensemble.features, ensemble.sums, column, direction)).proved:
             raise TablewrightError(f"The trees do not keep a monotone constraint. {verdict} {remedy}")
@@ -125,11 +131,8 @@ def check_trees(ensemble: Ensemble, constraints: Constraints) -> None:
 def checked_tables(model: Model, constraints: Constraints) -> Model:
     """The last step of every fit: the tables themselves must keep the constraints, however they were made."""
     remedy = "Remove any setting that overrides it; if there is none, please report this."
-    for table in model.sums.tables:
-        for columns in leaf_groups(table.tree) if isinstance(table, TreeTable) else [table.columns]:
-            if not constraints.permits(columns):
-                mixed = listed(constraints.names[column] for column in columns)
-                raise TablewrightError(f"A table mixes {mixed}, against a constraint. {remedy}")
+    if mixed := constraints.forbidden_mix(model.sums.tables):
+        raise TablewrightError(f"A table mixes {mixed}, against a constraint. {remedy}")
     for column, direction in constraints.monotone.items():
         if (verdict := check_sum(model.features, model.sums, column, direction)).status == "broken":
             raise TablewrightError(f"The tables do not keep a monotone constraint. {verdict} {remedy}")

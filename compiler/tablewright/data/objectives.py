@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, xlogy
 
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.errors import TablewrightError, require_known
 from tablewright_runtime.jit import kernel
 from tablewright_runtime.links import EXP_LIMIT, INVERSE_LINKS, Link
 from tablewright_runtime.model import Model
@@ -47,8 +47,7 @@ class Objective:
     tweedie_power: float = 1.5
 
     def __post_init__(self) -> None:
-        if self.name not in LINKS:
-            raise TablewrightError(f"There is no objective {self.name!r}. {suggest(str(self.name), LINKS)}")
+        require_known("objective", self.name, LINKS)
         if self.name == "tweedie" and not 1 < self.tweedie_power < 2:
             raise TablewrightError(
                 f"tweedie_power={self.tweedie_power!r} must lie between 1 and 2. "

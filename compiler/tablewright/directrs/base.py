@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -15,14 +14,14 @@ from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, lower, lower_s
 from tablewright.algebra.moving import added
 from tablewright.algebra.rebinning import drop_unused_cuts
 from tablewright.data.objectives import LINKS, Objective, recorded_objective
-from tablewright.importers import has_only_trees, is_own_file, read_ensemble
-from tablewright.importers.compiling import compile
+from tablewright.importers import has_only_trees, read_ensemble
+from tablewright.importers.compiling import compile, is_own
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import Feature
 from tablewright_runtime.model import Model
 from tablewright_runtime.scoring import Scorer
-from tablewright_runtime.tables import GridTable, Table, TableSum, TreeTable
+from tablewright_runtime.tables import GridTable, Table, TableSum, TreeTable, by_channel, with_part
 
 _ALPHA, _LEAST_ALPHA, _MANY_CELLS = 100.0, 0.1, 2000
 
@@ -37,10 +36,7 @@ class Base:
 
     @classmethod
     def of(cls, source: Any, data: Any, max_table_cells: int | None, options: dict[str, Any]) -> Self:
-        is_estimator = any(kind.__module__.startswith("tablewright.") for kind in type(source).__mro__)
-        is_ours = (
-            is_estimator or isinstance(source, Model) or (isinstance(source, str | PathLike) and is_own_file(source))
-        )
+        is_ours = is_own(source)
         budget = DEFAULT_MAX_TABLE_CELLS if max_table_cells is None else max_table_cells
         if not is_ours and has_only_trees(source):
             ensemble = read_ensemble(source, data, budget, **options)
@@ -121,9 +117,7 @@ class Base:
             if place is None:
                 tables.append(correction)
             else:
-                tables[place] = added(
-                    correction, dict(zip(tables[place].channels, tables[place].values.T, strict=True))
-                )
+                tables[place] = added(correction, by_channel(tables[place]))
         orders = [
             len(table.axes) for table in (self.fitted or self.outline).sums.tables if isinstance(table, GridTable)
         ]
@@ -140,14 +134,12 @@ class Base:
         changed = {}
         for table, member in zip(with_values, self.ensemble.members, strict=True):
             if correction := by_tree.get(member.table.tree):
-                changed[table] = added(table, dict(zip(correction.channels, correction.values.T, strict=True)))
+                changed[table] = added(table, by_channel(correction))
         return TableSum(sums.intercept, tuple(changed.get(table, table) for table in sums.tables))
 
 
 def _values_as_tree(table: Table) -> TreeTable | None:
-    if not (kept := [place for place, channel in enumerate(table.channels) if channel.part == "value"]):
-        return None
-    values = replace(table, channels=tuple(table.channels[place] for place in kept), values=table.values[:, kept])
+    values = with_part(table, constant=True)
     return as_tree(values) if isinstance(values, GridTable) else values
 
 

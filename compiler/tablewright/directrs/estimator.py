@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tablewright.algebra.probes import decode
 from tablewright.data.arguments import whole_number
 from tablewright.data.intake import whole_sample
 from tablewright.directrs import fitting, importance, stretch_analyses
@@ -17,8 +18,7 @@ from tablewright.directrs.step import FEWEST_ROWS
 from tablewright.display.analysis import Analysis
 from tablewright.importers import compiling
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.errors import TablewrightError, suggest
-from tablewright_runtime.features import TextFeature
+from tablewright_runtime.errors import TablewrightError, checked_choice, suggest
 from tablewright_runtime.model import Model
 
 SLOPES = ("path", "all", "global")
@@ -73,8 +73,7 @@ class DirectRS:
 
         Rows that share an id in `groups` are held out together.
         """
-        if self.slopes not in SLOPES:
-            raise TablewrightError(f"slopes={self.slopes!r} is not known. {suggest(str(self.slopes), SLOPES)}")
+        checked_choice("slopes", self.slopes, SLOPES)
         if self.ridge_alpha is not None and not (isinstance(self.ridge_alpha, Real) and 0 < self.ridge_alpha < np.inf):
             raise TablewrightError(f"ridge_alpha={self.ridge_alpha!r} is not valid. Use a finite number above 0.")
         if X_val is None and any(given is not None for given in (y_val, sample_weight_val, exposure_val)):
@@ -167,11 +166,10 @@ class DirectRS:
 
     def importance_global(self, mode: str = "slope", feature_names: Names = None, *, X: Any = None) -> Analysis:
         """Features by "slope", "slope2", "contrib_abs" or "contrib_rms", over `X` or else the training rows."""
-        if not isinstance(mode, str) or mode not in importance.MEASURES:
-            raise TablewrightError(f"mode={mode!r} is not known. {suggest(str(mode), importance.MEASURES)}")
+        checked_choice("mode", mode, importance.MEASURES)
         model, weights = self.model_, None
         if X is None:
-            X, weights = self._kept_columns(), self._fitted.kept.amounts
+            X, weights = decode(model.features, self._fitted.kept.rows), self._fitted.kept.amounts
         if mode.startswith("contrib"):
             amounts = Decomposition.of(model, X).values
         else:
@@ -212,13 +210,3 @@ class DirectRS:
                 f"feature_names needs {len(known)} distinct names, in the order of model_.feature_names."
             )
         return names
-
-    def _kept_columns(self) -> dict[str, Any]:
-        """The training rows that were kept, with their labels as text again."""
-        columns = {}
-        for feature, values in zip(self.model_.features, self._fitted.kept.rows.T, strict=True):
-            if isinstance(feature, TextFeature):
-                unseen = "?" + max(feature.labels, key=len, default="")
-                values = np.array([None, *feature.labels, unseen], object)[feature.bin(values)]
-            columns[feature.name] = values
-        return columns

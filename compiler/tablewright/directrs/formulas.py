@@ -17,7 +17,7 @@ from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import NO_CLIP, Feature, NumericFeature
 from tablewright_runtime.grids import add_grids, cells_of, common_axes
 from tablewright_runtime.model import Model
-from tablewright_runtime.tables import Channel, GridTable, Table, TableSum
+from tablewright_runtime.tables import Channel, GridTable, Table, TableSum, by_channel, only_channels
 
 _PARTS: tuple[Literal["value", "slope", "offset"], ...] = ("value", "slope", "offset")
 _LARGEST_MERGED_GRID = 2**16
@@ -90,10 +90,8 @@ def _lines(model: Model, column: int, output: int, title: str, max_rows: int | N
 
 
 def _renamed(table: Table, names: dict[Channel, Channel]) -> Table | None:
-    """The table with only these channels, under their new names."""
-    kept = [place for place, channel in enumerate(table.channels) if channel in names and table.values[:, place].any()]
-    channels = tuple(names[table.channels[place]] for place in kept)
-    return replace(table, channels=channels, values=table.values[:, kept]) if kept else None
+    """Without any channel that is all zeros."""
+    return only_channels(table, {c: names[c] for c, cells in by_channel(table).items() if c in names and cells.any()})
 
 
 def _merged(tables: Sequence[Table]) -> list[Table]:

@@ -172,7 +172,7 @@ def refit_tree(
             continue
         places = np.flatnonzero(sloped[leaf])
         size = 1 + len(places)
-        gram, pull = np.zeros((size, size)), np.zeros(size)
+        gram, moments = np.zeros((size, size)), np.zeros(size)
         for start in range(0, len(rows), _CHUNK):
             chunk = rows[start : start + _CHUNK]
             n, end = len(chunk), start + len(chunk)
@@ -185,18 +185,18 @@ def refit_tree(
                 for i in range(n):
                     centred = values[chunk[i]] - mean
                     out[i] = 0.0 if np.isnan(centred) else centred
-            own_hessians = moves[start:end]
+            chunk_hessians = moves[start:end]
             gradient = hessian = 0.0
             for i in range(n):
-                slope[i], own_hessians[i] = gradients[chunk[i]], hessians[chunk[i]]
-                gradient, hessian = gradient + slope[i], hessian + own_hessians[i]
-            pull[0], gram[0, 0] = pull[0] + gradient, gram[0, 0] + hessian
+                slope[i], chunk_hessians[i] = gradients[chunk[i]], hessians[chunk[i]]
+                gradient, hessian = gradient + slope[i], hessian + chunk_hessians[i]
+            moments[0], gram[0, 0] = moments[0] + gradient, gram[0, 0] + hessian
             for term in range(1, size):
                 embedded = scratch[term, start:end]
                 for i in range(n):
-                    curved[i] = own_hessians[i] * embedded[i]
-                pull[term] += np.dot(slope[:n], embedded)
-                gram[term, 0] += np.dot(own_hessians, embedded)
+                    curved[i] = chunk_hessians[i] * embedded[i]
+                moments[term] += np.dot(slope[:n], embedded)
+                gram[term, 0] += np.dot(chunk_hessians, embedded)
                 for other in range(1, term + 1):
                     gram[term, other] += np.dot(curved[:n], scratch[other, start:end])
 
@@ -206,26 +206,26 @@ def refit_tree(
             target[term] = -alpha * coefficients[leaf, 1 + places[term - 1] if term else 0]
             for inner in range(1 if term else 0, size if term else 1):
                 stretch = metric[columns[places[term - 1]], columns[places[inner - 1]]] if term else 1.0
-                target[term] -= stretch * pull[inner]
+                target[term] -= stretch * moments[inner]
                 for other in range(size):
                     system[term, other] += stretch * gram[max(inner, other), min(inner, other)]
         step = np.linalg.solve(system, target)
 
-        own_moves = moves[: len(rows)]
-        own_moves[:] = step[0]
+        leaf_moves = moves[: len(rows)]
+        leaf_moves[:] = step[0]
         for term in range(1, size):
             embedded, amount = scratch[term], step[term]
             for i in range(len(rows)):
-                own_moves[i] += amount * embedded[i]
+                leaf_moves[i] += amount * embedded[i]
         scale = 1.0
         if longest_move < np.inf:
             far = False
             for i in range(len(rows)):
-                far |= abs(own_moves[i]) > longest_move / 2
+                far |= abs(leaf_moves[i]) > longest_move / 2
             if far:
-                scale, moved_far = min(1.0, longest_move / np.abs(own_moves).max()), True
+                scale, moved_far = min(1.0, longest_move / np.abs(leaf_moves).max()), True
         for i in range(len(rows)):
-            row, move = rows[i], scale * own_moves[i]
+            row, move = rows[i], scale * leaf_moves[i]
             scores[row] += move
             gradients[row] += hessians[row] * move
         for term in range(size):

@@ -1,6 +1,6 @@
 """Reads the models of other libraries as ensembles, or as tables."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from numbers import Real
 from typing import Any, get_args
@@ -10,11 +10,12 @@ from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, check_budget, 
 from tablewright.importers.additive.reading import import_additive
 from tablewright.importers.reading import has_only_trees, import_ensemble, is_own_file
 from tablewright.importers.source import Hints, Label, plain
-from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.errors import TablewrightError, checked_choice
 from tablewright_runtime.links import Link
 from tablewright_runtime.model import Model
 
 __all__ = ["has_only_trees", "is_own_file", "read_ensemble", "read_model"]
+_CHOICES = {"link": get_args(Link), "trained_with": ("offset", "weight", "none"), "rounds": ("best", "all")}
 
 
 def read_ensemble(
@@ -40,9 +41,8 @@ def _hints(data: Any, max_table_cells: int, options: Mapping[str, Any]) -> Hints
     stated = {name: value for name, value in options.items() if value is not None}
     for_readers = {part.name: stated.pop(part.name) for part in fields(Hints) if part.name in stated}
     hints = Hints(data, max_table_cells=max_table_cells, constraints=stated, **for_readers)
-    _check_choice("link", hints.link, get_args(Link))
-    _check_choice("trained_with", hints.trained_with, ("offset", "weight", "none"))
-    _check_choice("rounds", hints.rounds, ("best", "all"))
+    for option in sorted(_CHOICES.keys() & for_readers):
+        checked_choice(option, for_readers[option], _CHOICES[option])
     if hints.missing is not None and not isinstance(hints.missing, Real):
         raise TablewrightError(
             f"missing={hints.missing!r} is not a number. Give the value that stood for missing in training."
@@ -57,8 +57,3 @@ def _label_lists(labels: Any) -> dict[str, tuple[Label, ...]]:
             "labels= maps a feature to a list, in the order of its codes: {'region': ['north', 'south']}."
         )
     return {name: plain(listed) for name, listed in labels.items()}
-
-
-def _check_choice(option: str, value: object, choices: Sequence[str]) -> None:
-    if value is not None and value not in choices:
-        raise TablewrightError(f"{option}={value!r} is not known. {suggest(str(value), choices)}")

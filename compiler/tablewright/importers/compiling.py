@@ -6,6 +6,7 @@ from inspect import getfullargspec
 from os import PathLike
 from typing import Any, Literal
 
+from tablewright.algebra.derivation import as_model, is_our_estimator
 from tablewright.algebra.grid_trees import as_tree
 from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, check_budget, lower_sum
 from tablewright.algebra.packing import cell_weight, fits
@@ -14,11 +15,10 @@ from tablewright.algebra.valid_ranges import Range
 from tablewright.data.binning import with_whole_numbers
 from tablewright.importers import read_model
 from tablewright.importers.reading import is_own_file
-from tablewright.importers.source import Label, unfitted
+from tablewright.importers.source import Label
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.links import Link
 from tablewright_runtime.model import Model
-from tablewright_runtime.modelfile import load
 from tablewright_runtime.record import UnknownRule
 from tablewright_runtime.tables import GridTable, Table, TableSum
 
@@ -59,10 +59,11 @@ def compile(
     """
     arguments = locals()
     options = {name: arguments[name] for name in option_names() if arguments[name] is not None}
-    if (model := _own_model(source)) is None:
+    if not is_own(source):
         model = _within_budget(read_model(source, data, max_table_cells, **options), max_table_cells)
         model = with_unknowns(model, data, unknown, valid_ranges)
         return model if data is None or model.record.profile else model.profiled(model.encode(data), None)
+    model = as_model(source)
     if options:
         raise TablewrightError(f"{next(iter(options))}= is for the models of other libraries. Leave it out.")
     check_budget(max_table_cells)
@@ -91,14 +92,11 @@ def with_unknowns(model: Model, data: Any, unknown: Any = None, valid_ranges: An
     return as_asked(model, unknown, valid_ranges, rows)
 
 
-def _own_model(source: Any) -> Model | None:
+def is_own(source: Any) -> bool:
+    """Whether it is one of the things that `as_model` takes, rather than a model of another library."""
     if isinstance(source, str | PathLike):
-        return load(source) if is_own_file(source) else None
-    if isinstance(model := getattr(source, "model_", source), Model):
-        return model
-    if type(source).__module__.startswith("tablewright.") and hasattr(source, "fit"):
-        raise unfitted(source)
-    return None
+        return is_own_file(source)
+    return isinstance(getattr(source, "model_", source), Model) or is_our_estimator(source)
 
 
 def _within_budget(model: Model, budget: int) -> Model:

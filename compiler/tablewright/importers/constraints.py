@@ -6,13 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from tablewright.algebra.ensemble import Ensemble
-from tablewright.data.constraints import Constraints, resolve_constraints
+from tablewright.data.constraints import resolve_constraints
 from tablewright.importers.inputs import Input
 from tablewright.importers.source import Source
 from tablewright.monotone import check_sum
-from tablewright_runtime.errors import TablewrightError, listed
+from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import NumericFeature
-from tablewright_runtime.grids import leaf_groups
 
 
 def with_constraints(
@@ -21,10 +20,9 @@ def with_constraints(
     """One that the user states must hold. One that the library was asked for is recorded if so, else reported."""
     features, multiclass = ensemble.features, len(ensemble.record.classes) > 2
     known = resolve_constraints(features, max_interaction_order=max(2, len(features)), multiclass=multiclass, **stated)
-    if (mixed := _forbidden_path(ensemble, known)) is not None:
+    if mixed := known.forbidden_mix(ensemble.sums.tables):
         raise TablewrightError(
-            f"A path of the model mixes {listed(features[column].name for column in mixed)}, against the stated "
-            "constraints. Correct them, or leave them out."
+            f"A path of the model mixes {mixed}, against the stated constraints. Correct them, or leave them out."
         )
     broken = []
     if known.allowed is None and source and source.interaction_sets is not None:
@@ -33,11 +31,10 @@ def with_constraints(
             for positions in source.interaction_sets
         )
         asked = replace(known, allowed=tuple(dict.fromkeys(columns for columns in sets if len(columns) > 1)))
-        if (mixed := _forbidden_path(ensemble, asked)) is None:
-            known = asked
+        if mixed := asked.forbidden_mix(ensemble.sums.tables):
+            broken.append(f"The source breaks its interaction constraints: a path mixes {mixed}.")
         else:
-            names = listed(features[column].name for column in mixed)
-            broken.append(f"The source breaks its interaction constraints: a path mixes {names}.")
+            known = asked
 
     monotone = dict(known.monotone)
     for column, direction in known.monotone.items():
@@ -58,11 +55,3 @@ def with_constraints(
         record = record.replace(settings=record.settings | {"broken_constraints": report})
         warnings.warn(f"{report} The tables score as the source does, so they break it too.", stacklevel=1)
     return replace(ensemble, record=record)
-
-
-def _forbidden_path(ensemble: Ensemble, constraints: Constraints) -> Sequence[int] | None:
-    if constraints.allowed is None:
-        return None
-    trees = (member.table.tree for member in ensemble.members)
-    paths = (columns for tree in trees if not constraints.permits(tree.columns) for columns in leaf_groups(tree))
-    return next((columns for columns in paths if not constraints.permits(columns)), None)

@@ -82,8 +82,7 @@ class Filing:
     @property
     def points_per_unit(self) -> float:
         assert self.model.card
-        scale = self.model.card.scale
-        return -scale.factor if scale.bad_is_positive else scale.factor
+        return self.model.card.scale.slope
 
     def points(self, table: Listing) -> Floats:
         return table.numbers[:, 1] if self._is_whole else self.points_per_unit * table.values + 0.0

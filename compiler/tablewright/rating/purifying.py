@@ -7,19 +7,18 @@ from functools import reduce
 
 import numpy as np
 
+from tablewright.algebra.slices import with_slices
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature, Reference
 from tablewright_runtime.grids import (
     add_grids,
     axes_of_splits,
-    axis_of,
     cells_of,
     common_axes,
     grid_of_leaves,
     leaf_groups,
     level_shares,
-    sample_bins,
 )
 from tablewright_runtime.tables import GridTable, TableSum
 
@@ -100,10 +99,7 @@ def joined(grid: GridTable, features: Sequence[Feature]) -> GridTable:
             keys = np.arange(axis.size, dtype=np.int32)
             for step in np.flatnonzero(is_equal):
                 keys[keys == keys[runs[step + 1]]] = keys[runs[step]]
-            wider = axis_of(axis.column, keys[axis.levels])
-            cube = grid.cube.take(keys[axis.levels][sample_bins(wider)], place)
-            axes = (*grid.axes[:place], wider, *grid.axes[place + 1 :])
-            grid = GridTable(axes, grid.channels, cube.reshape(-1, len(grid.channels)))
+            grid = with_slices(grid, place, keys[axis.levels], slices)
     return grid
 
 

@@ -1,9 +1,9 @@
 """From any model to one that is small enough to read."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from tablewright.data.objectives import objective_of
 from tablewright.data.observations import observations
 from tablewright.data.rules import Rules
 from tablewright.data.samples import Sample
-from tablewright.fitting.totals import raw_scores
+from tablewright.fitting.totals import raw_scores, shifted
 from tablewright.monotone import check_monotone
 from tablewright.rating.filing import Filing, as_filed
 from tablewright.simplification.cost import cost_of
@@ -96,9 +96,16 @@ def simplify(
         if checking.mostly_within(fitting):
             raise TablewrightError("Most held-out rows are also in the data. Pass rows that were kept apart.")
 
+    cost = partial(cost_of, parent, rows=checking, has_target=target is not None, stated=held_out is not None)
     if limits:
-        cost_rows = (checking, target is not None, held_out is not None)
-        return _card(parent, data, sample, fitting, cost_rows, has_target, limits, ordered, max_order)
+        fit = partial(under_rules, parent, has_target=has_target, rules=limits, ordered=ordered, max_order=max_order)
+        # The rules must hold on all the rows, so the cost is that of a twin which has not seen the rows that judge it.
+        card = twin = fit(sample)
+        if fitting is not sample and has_target:
+            with suppress(TablewrightError):  # too few events are left for the rules
+                twin = fit(fitting)
+        card = drop_unused_features(card) if Columns(data).names else card
+        return _filed(card, parent, sample, limits.for_record() | cost(twin))
     if _is_simple(parent, max_order, max_cells):
         simple = parent.with_encoded_reference(sample.rows, sample.amounts)
     else:
@@ -107,7 +114,7 @@ def simplify(
         "simplify_max_order": max_order,
         "simplify_max_cells": max_cells,
         "simplify_seed": seed,
-        **cost_of(parent, simple, checking, target is not None, held_out is not None),
+        **cost(simple),
     }
     if parent.card:
         warnings.warn("The simpler model has no points or reasons. Make its scorecard afresh.", stacklevel=2)
@@ -125,31 +132,10 @@ def simplify(
     )
 
 
-def _card(
-    parent: Model,
-    data: Any,
-    sample: Sample,
-    fitting: Sample,
-    cost_rows: tuple[Sample, bool, bool],
-    has_target: bool,
-    rules: Rules,
-    ordered: Any,
-    max_order: int,
-) -> Model:
-    """The rules must hold on all the rows, so the cost is that of a twin which has not seen the rows that judge it."""
-    simple = twin = under_rules(parent, sample, has_target, rules, ordered, max_order)
-    if fitting is not sample and has_target:
-        with suppress(TablewrightError):  # too few events are left for the rules
-            twin = under_rules(parent, fitting, has_target, rules, ordered, max_order)
-    checking, has_loss, stated = cost_rows
-    cost = cost_of(parent, twin, checking, has_loss, stated, recoded(parent.features, twin.features, checking.rows))
-    simple = drop_unused_features(simple) if Columns(data).names else simple
-    rows = recoded(parent.features, simple.features, sample.rows)
-    settings = rules.for_record() | cost
-    simple = as_filed(simple.with_encoded_reference(rows, sample.amounts), is_pure=True)
-    return derive(
-        simple, parent, "simplify", settings, fitted_on=rows, approximation=True, note=str(cost["approximation_cost"])
-    )
+def _filed(card: Model, parent: Model, sample: Sample, settings: Mapping[str, ClassLabel]) -> Model:
+    rows, note = recoded(parent.features, card.features, sample.rows), str(settings["approximation_cost"])
+    card = as_filed(card.with_encoded_reference(rows, sample.amounts), is_pure=True)
+    return derive(card, parent, "simplify", settings, fitted_on=rows, approximation=True, note=note)
 
 
 def _split(parent: Model, sample: Sample, seed: int, rng: np.random.Generator) -> tuple[Sample, Sample]:
@@ -172,18 +158,16 @@ def _plan(
     """Filing gives a one-way table the bands of its interactions too, so the fit is repeated until that fits."""
     budget = max_cells
     while True:
-        simple = _refitted(parent, fitting, max_order, budget, rng).with_encoded_reference(sample.rows, sample.amounts)
+        simple = with_rule_of(parent, distilled(parent, fitting, max_order, budget, rng))
+        simple = _balanced(drop_unused_cuts(simple), parent, fitting).with_encoded_reference(
+            sample.rows, sample.amounts
+        )
         if simple.sums.n_outputs > 1:
             return simple
         plan = as_filed(simple)
         if (excess := max(plan.sums.cells, sum(map(len, Filing(plan).tables))) - max_cells) <= 0:
             return plan
         budget = max(min(budget, simple.sums.cells) - excess, budget // 2)
-
-
-def _refitted(parent: Model, rows: Sample, max_order: int, max_cells: int, rng: np.random.Generator) -> Model:
-    simple = with_rule_of(parent, distilled(parent, rows, max_order, max_cells, rng))
-    return _balanced(drop_unused_cuts(simple), parent, rows)
 
 
 def _balanced(simple: Model, parent: Model, rows: Sample) -> Model:
@@ -199,7 +183,7 @@ def _balanced(simple: Model, parent: Model, rows: Sample) -> Model:
     shift = np.zeros(raw.shape[1])
     for _ in range(_BALANCING_STEPS):
         shift += wanted - linked_mean(raw + shift)
-    return replace(simple, sums=replace(simple.sums, intercept=simple.sums.intercept + shift))
+    return shifted(simple, shift)
 
 
 def _proved_again(simple: Model) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tablewright.data.label_order import recoded
 from tablewright.data.objectives import has_known_loss, objective_of
 from tablewright.data.samples import Sample
 from tablewright.fitting.totals import raw_scores
@@ -11,11 +12,12 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.record import ClassLabel
 
 
-def cost_of(
-    parent: Model, simple: Model, rows: Sample, has_target: bool, stated: bool, recoded: Floats | None = None
-) -> dict[str, ClassLabel]:
+def cost_of(parent: Model, simple: Model, rows: Sample, has_target: bool, stated: bool) -> dict[str, ClassLabel]:
     """`stated` rows are the user's held-out ones. Others were only kept from the refit: the parent may know them."""
-    before, after = raw_scores(parent, rows.rows), raw_scores(simple, rows.rows if recoded is None else recoded)
+    before, after = (
+        raw_scores(parent, rows.rows),
+        raw_scores(simple, recoded(parent.features, simple.features, rows.rows)),
+    )
 
     def mean(by_row: Floats) -> Floats:
         return np.asarray(np.average(by_row, axis=0, weights=rows.amounts))

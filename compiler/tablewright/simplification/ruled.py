@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from tablewright.algebra.unknown_inputs import with_unknown_rule
-from tablewright.algebra.valid_ranges import training_ranges
+from tablewright.algebra.valid_ranges import ranges_of, training_ranges
 from tablewright.data.binning import small_bins, with_whole_numbers
 from tablewright.data.constraints import resolve_constraints
 from tablewright.data.label_order import Ranks, in_order
@@ -48,7 +48,7 @@ def under_rules(parent: Model, sample: Sample, has_target: bool, rules: Rules, o
     simple = fit_under_rules(
         rules, ranks.features, ranked, objective, constraints, record, unknown=unknown, teacher=means
     )
-    stated = {f.name: f.valid_range for f in parent.features if isinstance(f, NumericFeature) and f.valid_range}
+    stated = ranges_of(parent.features)
     simple = with_unknown_rule(ranks.labelled_model(simple, sample), unknown, training_ranges(features, rows) | stated)
     return shifted(simple, shift_to_total(simple, totalled if parent.link == "identity" else sample))
 

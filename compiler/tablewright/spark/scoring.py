@@ -8,7 +8,7 @@ import pyarrow as pa
 from tablewright.algebra.derivation import as_model
 from tablewright.spark.frames import is_text, numbered, require_columns
 from tablewright.targets.sql import export_sql
-from tablewright_runtime.errors import TablewrightError, listed, suggest
+from tablewright_runtime.errors import TablewrightError, listed, require_known
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 METHODS = ("runtime", "sql")
@@ -33,8 +33,7 @@ def score_spark(
         method: "runtime" is the faster for large models, and needs Tablewright on the workers; "sql" does not.
     """
     model = as_model(model)
-    if method not in METHODS:
-        raise TablewrightError(f"There is no method {method!r}. {suggest(str(method), METHODS)}")
+    require_known("method", method, METHODS)
     chosen = model.outputs(outputs, exposure)
     inputs = list(dict.fromkeys([*model.feature_names, *filter(None, [exposure])]))
     require_columns(frame, inputs)

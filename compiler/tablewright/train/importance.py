@@ -3,7 +3,7 @@
 import numpy as np
 
 from tablewright.algebra.anova import anova
-from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.errors import require_known
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import GridTable
 
@@ -13,8 +13,7 @@ _MOST_ORDER = 3  # beyond this, the terms of deep trees are too many to list
 
 def importance_of(model: Model, kind: str) -> dict[str, float]:
     """By feature name. The shares add up to 1, or are all 0 for a constant."""
-    if kind not in KINDS:
-        raise TablewrightError(f"There is no importance by {kind!r}. {suggest(str(kind), KINDS)}")
+    require_known("importance by", kind, KINDS)
     if kind == "gain":
         table = anova(model).importance(_MOST_ORDER).table
         return dict(zip(table["feature"].to_pylist(), table["share"].to_pylist(), strict=True))

@@ -6,7 +6,6 @@ from functools import partial
 from threading import Event
 from typing import Any
 
-import msgspec
 from numba.core import event
 
 from tablewright.algebra.ensemble import Ensemble
@@ -51,7 +50,7 @@ def fit_native(job: Job) -> Fitted:
         stop.set()
         pool.shutdown(cancel_futures=True)
     made = {"rounds": boosted.rounds, "bags": n_bags}
-    record, link = msgspec.structs.replace(job.record, settings=job.record.settings | made), job.objective.link
+    record, link = job.record.replace(settings=job.record.settings | made), job.objective.link
     model = drop_unused_cuts(Model(job.features, sum_of(parts), link, record, job.reference))
     ensemble = Ensemble(
         job.features, forest.intercept, forest.members(distillers[0].stand_ins()), link, record, job.reference

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from tablewright.algebra.ensemble import Ensemble, Member
 from tablewright.algebra.lowering import lower
+from tablewright.algebra.moving import moved_tree
 from tablewright.algebra.rebinning import drop_unused_cuts
 from tablewright.data.binning import first_ordered
 from tablewright.data.constraints import check_trees, lightgbm_parameters, xgboost_parameters
@@ -26,7 +26,6 @@ from tablewright.train.settings import Settings
 from tablewright.train.stopping import stopped_early
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.trees import Tree, edges_of, mask_of
 
 ROUNDS, ROUNDS_UNCHECKED, PATIENCE, RATE = 1000, 100, 50, 0.1
 ENGINE_OBJECTIVES = {  # XGBoost's name and LightGBM's
@@ -118,7 +117,7 @@ def fit_outside(job: Job) -> Fitted:
         return in_target_units(_on_our_bins(imported, columns), unit)
 
     members = stopped_early(job, trees, rounds)
-    record = msgspec.structs.replace(job.record, source=f"{settings.engine} {library.__version__}")
+    record = job.record.replace(source=f"{settings.engine} {library.__version__}")
     ensemble = Ensemble(job.features, intercept, members, job.objective.link, record, job.reference)
     check_trees(ensemble, job.constraints)
     model = drop_unused_cuts(lower(ensemble, settings.max_table_cells, settings.max_interaction_order))
@@ -260,15 +259,6 @@ def _refused(engine: str, error: Exception, parameters: Mapping[str, Any]) -> Ta
 
 
 def _on_our_bins(imported: Ensemble, columns: Sequence[_EngineColumn]) -> tuple[Member, ...]:
-    their_bins = [feature.bin(column.values) for feature, column in zip(imported.features, columns, strict=True)]
-
-    def moved(member: Member) -> Member:
-        tree, tested = member.table.tree, member.table.tree.column.tolist()
-        sets = [
-            edges_of(mask_of(tree.right_set(split), imported.features[column].n_bins)[their_bins[column]])
-            for split, column in enumerate(tested)
-        ]
-        ours = Tree.of([columns[column].owner for column in tested], tree.left.tolist(), tree.right.tolist(), sets)
-        return replace(member, table=replace(member.table, tree=ours))
-
-    return tuple(map(moved, imported.members))
+    their_bins = {place: imported.features[place].bin(column.values) for place, column in enumerate(columns)}
+    owners = {place: column.owner for place, column in enumerate(columns)}
+    return tuple(replace(member, table=moved_tree(member.table, owners, their_bins)) for member in imported.members)

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from tablewright.algebra.lowering import check_budget
 from tablewright.data.arguments import finite_number, whole_number
 from tablewright.data.rules import Rules
-from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.errors import TablewrightError, checked_choice
 from tablewright_runtime.record import ClassLabel
 from tablewright_runtime.threads import thread_count
 
@@ -45,17 +45,12 @@ class Settings:
     def of(cls, given: Mapping[str, Any]) -> Self:
         """From an estimator's `get_params()`."""
 
-        def choice(name: str, known: tuple[str, ...]) -> str:
-            if given[name] not in known:
-                raise TablewrightError(f"{name}={given[name]!r} is not known. {suggest(str(given[name]), known)}")
-            return str(given[name])
-
         def optional_count(name: str) -> int | None:
             return None if given[name] is None else whole_number(name, given[name], 1)
 
         check_budget(given["max_table_cells"])
         order = whole_number("max_interaction_order", given["max_interaction_order"], 1, _MAX_DEPTH)
-        engine, has_depth = choice("engine", ENGINES), given["max_depth"] is not None
+        engine, has_depth = checked_choice("engine", given["engine"], ENGINES), given["max_depth"] is not None
         usual_depth = max(order, _NATIVE_DEPTH) if engine == "native" else _OUTSIDE_DEPTH
         depth = whole_number("max_depth", given["max_depth"], 1, _MAX_DEPTH) if has_depth else usual_depth
         usual_budget = 4096 if order > 3 or (has_depth and depth > 3) else 2_000_000
@@ -66,6 +61,7 @@ class Settings:
             raise TablewrightError(f"engine_params={given['engine_params']!r} is not valid. Use a dict of settings.")
         if not isinstance(given["early_stopping"], bool | np.bool_):
             raise TablewrightError(f"early_stopping={given['early_stopping']!r} is not valid. Use True or False.")
+        mode = checked_choice("interaction_gain_hurdle_mode", given["interaction_gain_hurdle_mode"], HURDLE_MODES)
         rules = None if given["rules"] is None else Rules.of(given["rules"])
         return cls(
             rules=rules,
@@ -76,7 +72,7 @@ class Settings:
             max_depth=depth,
             has_depth=has_depth,
             interaction_gain_hurdle=finite_number("interaction_gain_hurdle", given["interaction_gain_hurdle"], 0),
-            interaction_gain_hurdle_mode=choice("interaction_gain_hurdle_mode", HURDLE_MODES),
+            interaction_gain_hurdle_mode=mode,
             table_budget_cells=optional_count("table_budget_cells") or usual_budget,
             table_budget_order_shrink=finite_number("table_budget_order_shrink", given["table_budget_order_shrink"], 1),
             max_table_cells=int(given["max_table_cells"]),

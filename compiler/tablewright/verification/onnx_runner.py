@@ -1,6 +1,7 @@
 """Runs an exported ONNX file in ONNX Runtime."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,19 +24,6 @@ from tablewright_runtime.tables import Table
 _FATAL_ONLY = 4
 
 
-def run(
-    model: Model, artifact: Path, manifest: Manifest, columns: RawColumns, exposure: Floats | None
-) -> dict[str, NDArray[Any]]:
-    return _run(model, artifact, manifest, columns, exposure, rows_per_call=None)
-
-
-def run_singly(
-    model: Model, artifact: Path, manifest: Manifest, columns: RawColumns, exposure: Floats | None
-) -> dict[str, NDArray[Any]]:
-    """Takes the graph's branch for a few rows."""
-    return _run(model, artifact, manifest, columns, exposure, rows_per_call=FEW_ROWS)
-
-
 def stored_tables(model: Model, outputs: Sequence[Output]) -> list[Table]:
     return [table for layout in lay_out_each(model.features, outputs).values() for table in layout.look_up_tables()]
 
@@ -44,13 +32,13 @@ def versions() -> dict[str, str]:
     return {"onnx": onnx.__version__, "onnxruntime": onnxruntime.__version__}
 
 
-def _run(
+def run(
     model: Model,
     artifact: Path,
     manifest: Manifest,
     columns: RawColumns,
     exposure: Floats | None,
-    rows_per_call: int | None,
+    rows_per_call: int | None = None,
 ) -> dict[str, NDArray[Any]]:
     n_rows = len(columns[model.features[0].name])
     if manifest.options.get("inputs") == "matrix":
@@ -78,6 +66,9 @@ def _run(
         complaint = " ".join(str(error).split())
         raise engine_error(f"It does not load and run: {complaint[:300]}", complaint) from error
     return {name: _replace(result, "", None) for name, result in zip(names, results, strict=True)}
+
+
+run_singly = partial(run, rows_per_call=FEW_ROWS)  # takes the graph's branch for a few rows
 
 
 def _replace(values: NDArray[Any], old: str | None, new: str | None) -> NDArray[Any]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats, Indices, Structs, struct, structs
-from tablewright_runtime.features import Feature, TextFeature
+from tablewright_runtime.features import Feature, segment_starts
 
 Keys = NDArray[np.uint64]
 
@@ -67,12 +67,7 @@ def plan_binning(features: Sequence[Feature]) -> Binning:
 
 def _segments(feature: Feature) -> tuple[Keys, NDArray[np.int32]]:
     """The keys at which the bin changes, and the bin before, between and after them."""
-    if isinstance(feature, TextFeature):
-        cuts, points = np.empty(0), np.arange(len(feature.labels), dtype=np.float64)
-    else:
-        cuts, points = feature.cuts, feature.points
-    with np.errstate(over="ignore"):
-        starts = np.unique(np.concatenate([[-np.inf], cuts, points, np.nextafter(points, np.inf)]))
+    starts = segment_starts(feature)
     after_infinity = _keys(np.array([np.inf])) + np.uint64(1)
     # Minus zero has the lower key of the two zeros, so an edge there takes in both.
     edges = np.concatenate([_keys(np.where(starts == 0, -0.0, starts)), after_infinity])

@@ -14,7 +14,7 @@ from tablewright.fitting.refitting.changes import Rows
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.model import Model
 from tablewright_runtime.scoring import Scorer
-from tablewright_runtime.tables import Channel, Table, TableSum
+from tablewright_runtime.tables import Channel, Table, TableSum, by_channel, only_channels
 
 _SWEEPS = 3  # of block coordinate descent. Each starts a class from its old values, so that the prior stays on those
 
@@ -44,12 +44,8 @@ def refitted_by_class(
 
 
 def _of_output(table: Table, output: int) -> Table | None:
-    kept = [place for place, channel in enumerate(table.channels) if channel.output == output]
-    channels = tuple(table.channels[place]._replace(output=0) for place in kept)
-    return replace(table, channels=channels, values=table.values[:, kept]) if kept else None
+    return only_channels(table, {c: c._replace(output=0) for c in table.channels if c.output == output})
 
 
 def _cells(table: Table, output: int) -> dict[Channel, Floats]:
-    return {
-        channel._replace(output=output): cells for channel, cells in zip(table.channels, table.values.T, strict=True)
-    }
+    return {channel._replace(output=output): cells for channel, cells in by_channel(table).items()}

@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from tablewright.algebra.coarsening import coarsest
+from tablewright.algebra.common_bins import bins_in
+from tablewright.algebra.moving import moved_grid
 from tablewright.rating.filing import Filing
 from tablewright.rating.listing import Listing
 from tablewright.rating.plan import Units
 from tablewright.rating.purifying import as_grids, check_size, purified
 from tablewright.rating.spelling import spelling_of
-from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.exact_sums import AGREEMENT
 from tablewright_runtime.features import Feature, NumericFeature, Reference, TextFeature, bin_rows, reference_of
@@ -125,15 +127,6 @@ def shared_features(old: Model, new: Model) -> tuple[Feature, ...]:
     return tuple(shared.values())
 
 
-def _bins_in_model(feature: Feature, shared: Feature) -> Ints:
-    """For each bin of the shared feature, the model's own."""
-    if isinstance(feature, TextFeature) and isinstance(shared, TextFeature):
-        return feature.bin(np.array([np.nan, *(feature.codes.get(label, -1) for label in shared.labels), -1]))
-    assert isinstance(feature, NumericFeature) and isinstance(shared, NumericFeature)
-    intervals = feature.first_interval + np.searchsorted(feature.cuts, [-np.inf, *shared.cuts], "right")
-    return np.concatenate([feature.bin(np.array([np.nan, *shared.specials])), intervals]).astype(np.int32)
-
-
 def _at_shared_pivots(
     old: Model, new: Model, features: Sequence[Feature]
 ) -> tuple[list[_Form], list[tuple[str, GridTable]]]:
@@ -170,21 +163,14 @@ def _at_shared_pivots(
 def _moved(model: Model, grids: Sequence[GridTable], features: Sequence[Feature]) -> list[GridTable]:
     """The model's grids, over the shared features. Their channels stay as they are."""
     position = {feature.name: column for column, feature in enumerate(features)}
-    columns = [position[name] for name in model.feature_names]
-    model_bins = [
-        _bins_in_model(feature, features[column]) for feature, column in zip(model.features, columns, strict=True)
-    ]
-    moved = []
-    for grid in grids:
-        order = sorted(range(len(grid.axes)), key=lambda place: columns[grid.columns[place]])
-        axes = tuple(Axis(columns[a.column], a.levels[model_bins[a.column]]) for a in map(grid.axes.__getitem__, order))
-        moved.append(GridTable(axes, grid.channels, grid.cube.transpose(*order, -1).reshape(grid.cells, -1)))
-    return moved
+    columns = dict(enumerate(position[name] for name in model.feature_names))
+    origins = {column: bins_in(features[place], model.features[column]) for column, place in columns.items()}
+    return [moved_grid(grid, columns, origins) for grid in grids]
 
 
 def _moved_reference(old: Model, features: Sequence[Feature]) -> Reference:
     """A bin that the new model divides keeps all its share in one of the parts."""
     moved = [np.zeros(feature.n_bins) for feature in features]
     for column, (feature, shares) in enumerate(zip(old.features, old.require_reference(), strict=True)):
-        moved[column][sample_bins(Axis(column, _bins_in_model(feature, features[column])))] = shares
+        moved[column][sample_bins(Axis(column, bins_in(features[column], feature)))] = shares
     return tuple(moved)

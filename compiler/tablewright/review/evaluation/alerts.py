@@ -20,7 +20,7 @@ from tablewright.review.evaluation.result import Row
 from tablewright.review.evaluation.statistics import Estimate, Ranked, level_of, psi_terms, rarer_class_rows
 from tablewright.review.evaluation.tally import Group
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.errors import TablewrightError, require_known
 from tablewright_runtime.record import FEWEST_ROWS
 
 THRESHOLDS: dict[str, float | None] = {
@@ -41,8 +41,7 @@ def checked_thresholds(given: Mapping[str, float | None] | None) -> dict[str, fl
     if not isinstance(given, Mapping | None):
         raise TablewrightError(f"thresholds={given!r} is not valid. Use a dict such as {{'psi': 0.25}}.")
     for name, value in (given or {}).items():
-        if name not in THRESHOLDS:
-            raise TablewrightError(f"There is no threshold {name!r}. {suggest(str(name), THRESHOLDS)}")
+        require_known("threshold", name, THRESHOLDS)
         if value is not None and not (isinstance(value, Real) and float(value) >= 0):
             raise TablewrightError(
                 f"The threshold {name} is {value!r}. Give a number of 0 or more, or None for no alert."

@@ -103,7 +103,7 @@ class Drift:
                 now = amounts @ effects[feature.segments.bins] / amounts.sum()
                 row["shift"] = moved = now - feature.reference.shares @ effects + slopes[column]
                 if scale:
-                    row["points"] = moved * (-scale.factor if scale.bad_is_positive else scale.factor)
+                    row["points"] = moved * scale.slope
             features.append(row)
             bands += _band_rows(group, banded)
         return features, bands

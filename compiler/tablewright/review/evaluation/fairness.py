@@ -70,6 +70,6 @@ def _gap_rows(subject: Subject, by_name: Mapping[str, Group], reference: str) ->
         for column in np.argsort(-np.abs(gaps), kind="stable").tolist():
             row: Row = {"group": name, "feature": model.feature_names[column], "gap": gaps[column]}
             if scale:
-                row["points"] = gaps[column] * (-scale.factor if scale.bad_is_positive else scale.factor)
+                row["points"] = gaps[column] * scale.slope
             rows.append(row | {"share_of_gap": gaps[column] / gaps.sum()})
     return rows

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from tablewright.datafiles.writing import table_writer
 from tablewright.review.evaluation.grouping import ALL
 from tablewright.review.evaluation.statistics import Estimate
-from tablewright_runtime.errors import TablewrightError, suggest
+from tablewright_runtime.errors import TablewrightError, require_known, suggest
 from tablewright_runtime.files import PathLike, write_atomically
 
 Row: TypeAlias = dict[str, Any]
@@ -104,8 +104,7 @@ class Evaluation:
 
     def get(self, measure: str, group: str = ALL) -> Estimate:
         """One measure's `.value`, `.low` and `.high`, which are NaN where it was not measured."""
-        if group not in self._measures:
-            raise TablewrightError(f"There is no group {group!r}. {suggest(str(group), self._measures)}")
+        require_known("group", group, self._measures)
         return self._measures[group].get(measure, Estimate())
 
     def rows(self, table: str, **wanted: Any) -> list[Row]:

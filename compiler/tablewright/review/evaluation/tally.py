@@ -18,7 +18,7 @@ from tablewright_runtime.contributions import by_feature
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.record import FEWEST_ROWS, Spread
-from tablewright_runtime.tables import TableSum
+from tablewright_runtime.tables import TableSum, with_part
 
 _MOST_CLASS_CELLS = 2**19
 
@@ -52,14 +52,10 @@ class Plan:
     @cached_property
     def _slope_terms(self) -> TableSum | None:
         """An output for each feature."""
-        model, tables = self.subject.model, []
+        model = self.subject.model
         if not model.sums.slopes or model.reference is None or model.sums.n_outputs > 1:
             return None
-        for table in model.sums.tables:
-            if kept := [place for place, channel in enumerate(table.channels) if channel.part != "value"]:
-                tables.append(
-                    replace(table, channels=tuple(table.channels[p] for p in kept), values=table.values[:, kept])
-                )
+        tables = filter(None, (with_part(table, constant=False) for table in model.sums.tables))
         return by_feature(TableSum(np.zeros(1), tuple(tables)), model.features, model.reference).sums
 
     def summarise(self, part: Part) -> Sums:

@@ -54,8 +54,7 @@ class Outlook:
         self.unit = {"log": "Relativity", "logit": "Log odds", "identity": "Effect"}.get(model.link, "Raw score")
         self._factor = 1.0
         if model.card:
-            scale = model.card.scale
-            self.unit, self._factor = "Points", -scale.factor if scale.bad_is_positive else scale.factor
+            self.unit, self._factor = "Points", model.card.scale.slope
 
     def as_listed(self, term: Term) -> Term:
         """The table that `tw.bands` and the workbook show for these features, or else the term itself."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tablewright.targets.onnx.graph import Graph, Value, column
 from tablewright.targets.onnx.lookups import Stack, bands, stack_of
 from tablewright_runtime.arrays import Floats, Ints
-from tablewright_runtime.features import Feature, TextFeature
+from tablewright_runtime.features import Feature, segment_starts
 
 _IDLE_ROUNDS_FOR_A_BAND = 16
 _BYTE_ROUNDS = 8
@@ -30,12 +30,7 @@ class Steps:
 
 def steps_of(feature: Feature, uses: Iterable[NDArray[Any]] | None = None) -> Steps:
     """With `uses`, which are arrays over the bins, a step starts only where one of them changes."""
-    if isinstance(feature, TextFeature):
-        cuts, points = np.empty(0), np.arange(len(feature.labels), dtype=np.float64)
-    else:
-        cuts, points = feature.cuts, feature.points
-    with np.errstate(over="ignore"):
-        starts = np.unique(np.concatenate([[-np.inf], cuts, points, np.nextafter(points, np.inf)]))
+    starts = segment_starts(feature)
     bins = feature.bin(starts)
     needed = np.full(len(starts), uses is None)
     needed[0] = True

@@ -12,7 +12,7 @@ from tablewright.targets.sql.functions import function_script
 from tablewright.targets.sql.query import check_size
 from tablewright.targets.sql.request import Request, checked_name
 from tablewright.targets.sql.stored_tables import StoredTables
-from tablewright_runtime.errors import TablewrightError, TooLargeToExport, suggest
+from tablewright_runtime.errors import TablewrightError, TooLargeToExport, require_known
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
@@ -70,8 +70,7 @@ def export_sql(
         style: "plain", which can be read against the card, or "fast". By default, plain up to 500 cells.
     """
     request = Request.checked(model, dialect, source, keys, schema, outputs, exposure, columns, form == "extension")
-    if form not in FORMS:
-        raise TablewrightError(f"There is no SQL form {form!r}. {suggest(str(form), FORMS)}")
+    require_known("SQL form", form, FORMS)
     if form == "view" and checked_name(name).lower() == source.lower():
         raise TablewrightError(f"The view and its source are both called {name!r}. Give the view another name.")
     if form == "extension":
