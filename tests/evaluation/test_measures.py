@@ -216,3 +216,15 @@ def test_any_model_is_measured_and_no_figure_stands_for_under_ten_rows(kind, see
     assert result.groups == ["all", "large", "small"] and "Jane" not in str(result.tables)
     for table in (table for table in result.tables.values() if "rows" in table.column_names):
         assert not [rows for rows in table["rows"].drop_null().to_pylist() if 0 < rows < 10]
+
+
+def test_grouped_rows_give_the_figures_and_alerts_of_the_rows_that_they_count():
+    book = loans(3000, 1)
+    book = book.assign(age=book.age // 20 * 20, balance=0.0, bad=book.bad.to_numpy()[::-1])[[*FEATURES, "bad", "sex"]]
+    options = {"target": "bad", "by": "sex", "baseline": loan_model(2000)}
+    due = tw.evaluate(loan_model(), book, **options)
+    found = tw.evaluate(loan_model(), book.value_counts().reset_index(), sample_weight="count", **options)
+    pd.testing.assert_frame_equal(found.measures.to_pandas(), due.measures.to_pandas())
+    assert found.alerts == due.alerts != []
+    sampled = tw.evaluate(loan_model(), book, target="bad", sample_weight=np.where(book.bad, 1, 10))
+    assert sampled.get("rows").value == 3000

@@ -65,6 +65,14 @@ def observations(sample: Sample, objective: Objective, seed: int) -> tuple[Sampl
     return expanded, first[index]
 
 
+def weights_are_counts(sample: Sample, objective: Objective) -> bool:
+    """Whether these are rows for each cell and outcome, whose weights say how many observations they stand for."""
+    if not _is_whole(sample.weights) or not _is_whole(sample.y):
+        return False
+    n_found, n_claimed = len(observations(sample, objective, 0)[0]), min(sample.weights.sum(), _MOST_ROWS)
+    return bool(n_found > len(sample) and abs(n_found - n_claimed) < n_claimed / 10)
+
+
 def _claimed_counts(weights: Floats, merged_row: Positions, totals: Floats) -> Floats:
     """The summed weights or, where rows came one by one with sampling weights, Kish's effective number of them."""
     copies = np.bincount(merged_row)

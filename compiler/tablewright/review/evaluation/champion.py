@@ -137,7 +137,7 @@ class _SecondPass:
             rows = np.flatnonzero(judged if number is None else judged & (scored.groups == number))
             actual = scored.actual[rows]
             gaps = scored.amounts[rows] * (ours.at(-scored.predicted[rows], actual) - theirs.at(safety[rows], actual))
-            sums["gini variances"][-1 if number is None else number] = 4 * gaps @ gaps
+            sums["gini variances"][-1 if number is None else number] = 4 * gaps @ (gaps / scored.counts[rows])
         if self.cutoffs:
             least, last, above, part_of_last = self.cutoffs
             approved = np.where(safety >= above, 1.0, (safety >= last) * part_of_last)[:, None]
@@ -148,8 +148,8 @@ class _SecondPass:
             predicted = self.factor * values if self.sign < 0 else 1 - values
             losses = scored.losses(self._raw(predicted))
             addends = [
-                *mean_addends(scored.weights, losses),
-                *mean_addends(scored.weights, scored.losses(scored.raw) - losses),
+                *mean_addends(scored.weights, losses, scored.counts),
+                *mean_addends(scored.weights, scored.losses(scored.raw) - losses, scored.counts),
             ]
             sums["paired losses"] = totals(np.where(judged, scored.groups, -1), np.stack(addends, axis=1), n_groups)
             rows = np.flatnonzero(both & (predicted > 0))

@@ -9,6 +9,8 @@ from scipy.special import logit
 
 from tablewright.data.intake import encoded_targets
 from tablewright.data.objectives import Objective, objective_of
+from tablewright.data.observations import weights_are_counts
+from tablewright.data.samples import Sample
 from tablewright.fitting.totals import raw_scores
 from tablewright.review.evaluation.grouping import Grouping
 from tablewright.review.evaluation.sources import Part
@@ -96,6 +98,7 @@ class Scored:
     y: Floats  # as the objective takes it, with NaN where it is not known yet
     weights: Floats
     exposure: Floats | None
+    counts: Floats  # the observations that each row stands for
     raw: Floats
     is_out_of_fold: bool  # the raw scores are those of other fits
 
@@ -117,7 +120,9 @@ class Scored:
         if not kept.all():
             rows, groups, y, weights, raw = rows[kept], groups[kept], y[kept], weights[kept], raw[kept]
             exposure = None if exposure is None else exposure[kept]
-        return cls(subject, kept, rows, groups, y, weights, exposure, raw, part.raw is not None)
+        is_grouped = not part.is_scattered and _weights_are_counts(subject, Sample(rows, y, weights, exposure))
+        counts = np.array(weights) if is_grouped else np.ones(len(y))
+        return cls(subject, kept, rows, groups, y, weights, exposure, counts, raw, part.raw is not None)
 
     @cached_property
     def accepted(self) -> Mask | slice:
@@ -159,13 +164,24 @@ class Scored:
             is_count = self.y == np.floor(self.y)
             variances = is_count * predicted / (1.0 if self.exposure is None else self.exposure)
         return row_moments(
-            *(np.require(part, float, ["C", "W"]) for part in (self.amounts, self.actual, predicted, variances))
+            *(
+                np.require(part, float, ["C", "W"])
+                for part in (self.amounts, self.actual, predicted, variances, self.counts)
+            )
         )
 
     def losses(self, raw: Floats) -> Floats:
         """Each row's loss under these scores, or 0 where it has no outcome."""
         known = ~np.isnan(self.y)
         return np.where(known, self.subject.objective.losses(np.where(known, self.y, 1.0), raw, self.exposure), 0.0)
+
+
+def _weights_are_counts(subject: Subject, sample: Sample) -> bool:
+    """Only classes and counts of events are equal often enough to be grouped. Other rows with a count are means."""
+    if not (sample.weights > 1).any() or (subject.kind in ("rate", "amount") and subject.objective.name != "poisson"):
+        return False
+    known = np.flatnonzero(~np.isnan(sample.y))
+    return len(known) > 0 and weights_are_counts(sample.take(known), subject.objective)
 
 
 def _outcomes(subject: Subject, target: Any, exposure: Floats | None) -> Floats:

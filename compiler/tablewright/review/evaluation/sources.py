@@ -48,6 +48,7 @@ class Part:
     roles: Roles
     baseline_X: Any = None  # the same rows, as a baseline model reads them
     raw: Floats | None = None  # [N, K] scores that stand for the model's, from fits that did not see these rows
+    is_scattered: bool = False  # among partitions, so that a cell's rows may not meet
 
 
 class Source(Protocol):
@@ -165,7 +166,9 @@ class OnSpark:
         def parts(batches: Iterator[pa.RecordBatch]) -> Iterator[Part]:
             for gathered in _gathered(batches, lambda batch: batch.shape):
                 table = pa.Table.from_batches(gathered).rename_columns(names)
-                yield Part(table, Roles(*(None if name is None else table[name] for name in roles)), table)
+                yield Part(
+                    table, Roles(*(None if name is None else table[name] for name in roles)), table, is_scattered=True
+                )
 
         def add_partition(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             try:

@@ -1,4 +1,4 @@
-"""Estimates, their 95% intervals and their tests. Each row is one observation, and weights are sampling weights."""
+"""Estimates, their 95% intervals and their tests. Each row is one observation, unless its weight is a count."""
 
 from typing import NamedTuple, Self, TypeAlias
 
@@ -52,10 +52,10 @@ def _row_weight(part: Number, part_squares: Number, whole: Number, whole_squares
     return np.where((value > 1e-12) & (value < 1 - 1e-12), mixed, np.divide(whole_squares, whole))
 
 
-def mean_addends(weights: Floats, values: Floats) -> list[Floats]:
+def mean_addends(weights: Floats, values: Floats, counts: Floats) -> list[Floats]:
     """What `mean` needs the sums of."""
     weighted = weights * values
-    return [weights, weighted, weights**2, weights * weighted, weighted**2]
+    return [weights, weighted, weights**2 / counts, weights * weighted / counts, weighted**2 / counts]
 
 
 def mean(sums: Floats) -> Estimate:

@@ -44,15 +44,15 @@ N_MOMENTS = len(Moments._fields)
 
 
 @kernel
-def row_moments(amounts: Floats, actual: Floats, predicted: Floats, variances: Floats) -> Floats:
-    """[N, N_MOMENTS]. An outcome of NaN is one that is not known yet."""
+def row_moments(amounts: Floats, actual: Floats, predicted: Floats, variances: Floats, counts: Floats) -> Floats:
+    """[N, N_MOMENTS]. An outcome of NaN is one that is not known yet. A row adds what its count of equal ones would."""
     moments = np.zeros((len(amounts), N_MOMENTS))
     for row in range(len(amounts)):
         a, y, p, sums = amounts[row], actual[row], predicted[row], moments[row]
-        square = a * a
-        sums[0], sums[1], sums[2], sums[3] = 1.0, a, square, a * p
+        square = a * a / counts[row]
+        sums[0], sums[1], sums[2], sums[3] = counts[row], a, square, a * p
         if not np.isnan(y):
-            sums[4], sums[5], sums[6], sums[7] = 1.0, a, a * y, a * p
+            sums[4], sums[5], sums[6], sums[7] = counts[row], a, a * y, a * p
             sums[8], sums[9], sums[10], sums[11] = square, square * y, square * y * y, square * variances[row]
             sums[12], sums[13], sums[14] = square * (y - p) ** 2, square * (y - p) * p, square * p * p
     return moments

@@ -101,7 +101,7 @@ class Plan:
         errors = scored.actual - scored.predicted
         others = [scored.weights * scored.losses(constant), scored.amounts * errors**2, scored.amounts * np.abs(errors)]
         groups = np.where(np.isnan(scored.y), len(self.grouping), scored.groups)
-        addends = [*others, *mean_addends(scored.weights, scored.losses(scored.raw))]
+        addends = [*others, *mean_addends(scored.weights, scored.losses(scored.raw), scored.counts)]
         return np.array([np.bincount(groups, part, len(self.grouping) + 1)[:-1] for part in addends], np.float64).T
 
     def _by_class(self, scored: Scored, known: np.typing.NDArray[np.intp]) -> Sums:
@@ -109,7 +109,7 @@ class Plan:
         most = min(self.most_cells, _MOST_CLASS_CELLS // shares.shape[1] * 2)
         for output, chances in enumerate(np.ascontiguousarray(shares.T)):
             hits = (scored.y[known] == output) * 1.0
-            moments = row_moments(scored.amounts[known], hits, chances, chances * (1 - chances))
+            moments = row_moments(scored.amounts[known], hits, chances, chances * (1 - chances), scored.counts[known])
             sums[f"class {output}"] = Cells.of(scored.groups[known], -chances, moments, most)
         return sums
 
