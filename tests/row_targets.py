@@ -9,9 +9,8 @@ from tablewright.algebra.probes import decode, probe_columns
 from tablewright.targets.answered_rows import with_answered_rows
 from tablewright.targets.registry import TARGETS
 from tablewright.verification.artifacts import find_artifact
-from tablewright.verification.batches import Rows
+from tablewright.verification.batches import Job, Rows
 from tablewright.verification.comparison import Comparison
-from tablewright.verification.row_runners import Job
 
 LANGUAGES = ("py", "js", "java")
 ROW_TARGETS = (*LANGUAGES, "pmml")

@@ -11,6 +11,7 @@ from synthetic_models import assert_agree, naive_sums, random_rows
 from tablewright.targets.manifest import Manifest
 from tablewright.targets.sql import DIALECTS
 from tablewright.verification import sql_runner
+from tablewright.verification.batches import Job
 from tablewright.verification.sql_engines import open_session
 
 RUNNABLE = ("duckdb", "sqlite", "postgres", "mysql", "mariadb", "clickhouse", "spark")
@@ -42,7 +43,7 @@ class Engine:
         return path
 
     def run(self, model, text, columns, exposure=None):
-        return sql_runner.run(model, self.saved(text), Manifest.find(text, "text"), columns, exposure, self.url)
+        return sql_runner.run(Job(model, self.saved(text), Manifest.find(text, "text"), columns, exposure), self.url)
 
     def verify(self, model, text):
         return tw.verify(model, self.saved(text), connection=self.url, max_probes=300)

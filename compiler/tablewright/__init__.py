@@ -1,6 +1,8 @@
 """Turns boosted trees into exact lookup tables, and exports them as verified C, ONNX and SQL."""
 
+import re
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -52,52 +54,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # Names load on first use, so that `tablewright --help` and plain scoring do not pay for the rest.
-_HOMES = {
-    "DirectRS": "tablewright.directrs.estimator",
-    "Model": "tablewright_runtime.model",
-    "Rules": "tablewright.data.rules",
-    "TableClassifier": "tablewright.train.estimators",
-    "TableRegressor": "tablewright.train.estimators",
-    "TablewrightError": "tablewright_runtime.errors",
-    "anova": "tablewright.algebra.anova",
-    "bands": "tablewright.review.band_table",
-    "build": "tablewright.deployment.building",
-    "calibrate": "tablewright.lifecycle.calibrating",
-    "combine": "tablewright.lifecycle.combining",
-    "compare_importance": "tablewright.directrs.importance_comparison",
-    "compare_interactions": "tablewright.train.comparison",
-    "compare_sizes": "tablewright.train.comparison",
-    "compile": "tablewright.importers.compiling",
-    "diff": "tablewright.review.difference",
-    "evaluate": "tablewright.review.evaluation",
-    "export": "tablewright.targets.registry",
-    "export_c": "tablewright.targets.c",
-    "export_csv": "tablewright.review.rating_csv",
-    "export_onnx": "tablewright.targets.onnx",
-    "export_sql": "tablewright.targets.sql",
-    "export_sql_check": "tablewright.targets.sql",
-    "export_sql_tables": "tablewright.targets.sql",
-    "export_workbook": "tablewright.review.workbook",
-    "fit_spark": "tablewright.spark",
-    "fix": "tablewright.lifecycle.fixing",
-    "formula": "tablewright.directrs.formulas",
-    "import_tables": "tablewright.review.table_import",
-    "import_workbook": "tablewright.review.workbook",
-    "load": "tablewright_runtime.modelfile",
-    "log_mlflow": "tablewright.deployment.tracking",
-    "plot": "tablewright.review.plotting",
-    "read_labelled": "tablewright.datafiles",
-    "read_table": "tablewright.datafiles",
-    "refit": "tablewright.lifecycle.refitting",
-    "register_duckdb": "tablewright.deployment.duckdb_function",
-    "report": "tablewright.review.reporting",
-    "score_file": "tablewright.datafiles",
-    "score_spark": "tablewright.spark",
-    "scorecard": "tablewright.review.scorecards",
-    "screen": "tablewright.review.screening",
-    "simplify": "tablewright.simplification",
-    "verify": "tablewright.verification",
-}
+# The imports above are the one list of them, which type checkers and this module both read.
+_IMPORTS = re.findall(r"from (\S+) import (\w+) as", Path(__file__).read_text("utf-8"))
+_HOMES = {name: home for home, name in _IMPORTS}
 __all__ = list(_HOMES)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from operator import itemgetter
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -151,13 +152,9 @@ def _steps(
     for low, high in boundaries:
         if changes >> low & (1 << high - low) - 1:
             pairs = _leaf_pairs(table, rights, column, low, high)
-            cases = sorted(((values[upper] - values[lower], where) for lower, upper, where in pairs), key=_first)
+            cases = sorted(((values[upper] - values[lower], where) for lower, upper, where in pairs), key=itemgetter(0))
             if cases[0][0] or cases[-1][0]:
                 yield (low, high), partial(_lowest_case, cases)
-
-
-def _first(case: tuple[float, _Region]) -> float:
-    return case[0]
 
 
 def _lowest_cell(moves: Floats, others: dict[int, list[int]], region: _Region) -> tuple[float, _Region]:

@@ -87,32 +87,16 @@ def _model_of(entry: ModelEntry) -> Model:
     if (card := entry.card) is None:
         return model
     stored = card.reasons
-    reasons = (
-        None
-        if stored is None
-        else Reasons(stored.count, stored.texts, sum_of(stored.shortfalls), stored.baseline, stored.codes, stored.deep)
-    )
+    reasons = stored and Reasons(**msgspec.structs.asdict(stored) | {"shortfalls": sum_of(stored.shortfalls)})
     whole_points = None if card.whole_points is None else sum_of(card.whole_points)
     return model.with_card(Card(card.scale, reasons, whole_points, card.rounding))
 
 
 def _feature_of(entry: NumericEntry | TextEntry) -> Feature:
+    stated = {name: value for name, value in msgspec.structs.asdict(entry).items() if name != "reference"}
     if isinstance(entry, TextEntry):
-        return TextFeature(entry.name, entry.labels, entry.unknown_bins, entry.aliases)
-    cuts, unknown = np.array(entry.cuts), entry.unknown_bins
-    return NumericFeature(
-        entry.name,
-        cuts,
-        entry.specials,
-        entry.nominal,
-        entry.clip,
-        unknown,
-        entry.valid_range,
-        entry.aliases,
-        entry.notation,
-        entry.usual_range,
-        entry.whole,
-    )
+        return TextFeature(**stated)
+    return NumericFeature(**stated | {"cuts": np.array(entry.cuts)})
 
 
 def _table_of(entry: GridEntry | TreeEntry, features: Sequence[Feature], positions: dict[str, int]) -> Table:

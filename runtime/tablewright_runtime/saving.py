@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any
 
 import msgspec
@@ -92,27 +93,15 @@ def _card_entry(card: Card, names: Sequence[str]) -> CardEntry:
 
 
 def _feature_entry(feature: Feature, shares: Floats | None) -> NumericEntry | TextEntry:
-    reference = None if shares is None else shares.tolist()
-    unknown = feature.unknown_bins and tuple(map(int, feature.unknown_bins))
+    """An entry has the fields of its feature, by name. Those that may hold NumPy's types get Python's."""
+    stated = {part.name: getattr(feature, part.name) for part in fields(feature)}
+    stated["reference"] = None if shares is None else shares.tolist()
+    stated["unknown_bins"] = feature.unknown_bins and tuple(map(int, feature.unknown_bins))
     if isinstance(feature, TextFeature):
-        return TextEntry(feature.name, tuple(map(str, feature.labels)), reference, unknown, feature.aliases)
-    clip = feature.clip and (float(feature.clip[0]), float(feature.clip[1]))
-    specials = tuple(map(float, feature.specials))
-    cuts, nominal = feature.cuts.tolist(), bool(feature.nominal)
-    return NumericEntry(
-        feature.name,
-        cuts,
-        specials,
-        nominal,
-        clip,
-        reference,
-        unknown,
-        feature.valid_range,
-        feature.aliases,
-        feature.notation,
-        feature.usual_range,
-        feature.whole,
-    )
+        return TextEntry(**stated | {"labels": tuple(map(str, feature.labels))})
+    stated |= {"cuts": feature.cuts.tolist(), "specials": tuple(map(float, feature.specials))}
+    stated |= {"nominal": bool(feature.nominal), "clip": feature.clip and tuple(map(float, feature.clip))}
+    return NumericEntry(**stated)
 
 
 def _table_entry(table: Table, names: Sequence[str]) -> GridEntry | TreeEntry:

@@ -17,6 +17,7 @@ import tablewright as tw
 from row_targets import LANGUAGES, ROW_TARGETS, disagreements, runner_of
 from synthetic_models import assert_agree, naive_sums, random_model, random_rows
 from tablewright.verification.artifacts import find_artifact
+from tablewright.verification.batches import Job
 from tablewright_runtime.features import NO_CLIP, NumericFeature, TextFeature
 from tablewright_runtime.notation import Notation
 from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
@@ -93,7 +94,7 @@ def test_numbers_are_read_in_the_notation_of_training(tmp_path, target):
     model = replace(small(), features=features, sums=TableSum(np.zeros(1), slopes))
     path = tw.export(model, tmp_path / f"Model.{target}")
     columns = {f"x{n}": np.array(texts, object) for n, texts in enumerate(written.values())}
-    found = runner_of(target).run(model, path, find_artifact(path).manifest, columns, None)
+    found = runner_of(target).run(Job(model, path, find_artifact(path).manifest, columns, None))
     assert np.ravel(found["prediction"]).tolist() == [3788.0, 1542.0, -1234573.0, 3.0, 8.5]
 
 

@@ -153,8 +153,8 @@ def test_a_fault_on_a_users_row_is_located_but_not_recorded(tmp_path, monkeypatc
     data["region"][2500] = "Private Lane"
     real_run, sizes = onnx_runner.run, []
 
-    def faulty_run(model, artifact, manifest, columns, exposure):
-        results, is_hit = real_run(model, artifact, manifest, columns, exposure), columns["region"] == "Private Lane"
+    def faulty_run(job):
+        results, is_hit = real_run(job), job.columns["region"] == "Private Lane"
         sizes.append(len(is_hit))
         if is_hit.any() and wrong == "error":
             raise tw.TablewrightError("It cannot read 'Private Lane'.")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, Unpack
+from typing import Any, NamedTuple, TypeAlias, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tablewright.algebra.derivation import as_model
+from tablewright.algebra.ensemble import Ensemble
 from tablewright.datafiles.cells import Batch, Cells, ReadOptions, any_of, note
 from tablewright.datafiles.labels import DATE, LabelMatcher
 from tablewright.datafiles.numbers import is_number_type
@@ -20,6 +21,7 @@ from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, TextFeature
 from tablewright_runtime.files import PathLike
+from tablewright_runtime.model import Model
 from tablewright_runtime.record import Record
 
 _ID_NAME = re.compile(
@@ -32,19 +34,12 @@ _PARTY_ID_NAME = re.compile(
 _FEWEST_IDS = 20  # a column with fewer distinct values than this identifies nobody
 
 
-class Described(Protocol):
-    """What the reader needs of a Model or an Ensemble."""
-
-    @property
-    def features(self) -> tuple[Feature, ...]: ...
-
-    @property
-    def record(self) -> Record: ...
-
-
 class _Outline(NamedTuple):
     features: tuple[Feature, ...]
     record: Record
+
+
+Described: TypeAlias = Model | Ensemble | _Outline  # the reader needs only the features and the record
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,10 +65,8 @@ class DataFile:
         with self._reading():
             self.source = _open(self.path, needed, options)
         self._positions = self.find(needed)
-        self._text, self._numeric = (
-            {*self.find(options.get("text", ())).values()},
-            {*self.find(options.get("numeric", ())).values()},
-        )
+        self._text = {*self.find(options.get("text", ())).values()}
+        self._numeric = {*self.find(options.get("numeric", ())).values()}
 
     @property
     def names(self) -> list[str]:

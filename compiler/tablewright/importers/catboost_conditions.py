@@ -47,12 +47,10 @@ class Conditions:
     ) -> None:
         info = document["features_info"]
         self.tests: dict[Test, int] = {}
-        self._tables, self._categories, self._names, self._budget = (
-            document.get("ctr_data", {}),
-            categories,
-            names,
-            budget,
-        )
+        self._tables = document.get("ctr_data", {})
+        self._categories = categories
+        self._names = names
+        self._budget = budget
         self._floats = {entry["feature_index"]: entry for entry in info.get("float_features", ())}
         self._axes: dict[_Axis, int] = {}
         self._decisions: dict[tuple[Any, ...], Decision] = {}

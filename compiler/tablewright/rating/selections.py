@@ -58,10 +58,8 @@ def indicated_values(model: Model, tables: Sequence[Listing]) -> list[Floats]:
             continue
         axes = common_axes(table.grid.axes, changes.axes)
         numbered = GridTable(table.grid.axes, (CHANGE,), table.row_of_cell[:, None].astype(np.float64))
-        rows, by_cell = (
-            add_grids([numbered], axes).values[:, 0].astype(np.intp),
-            add_grids([changes], axes).values[:, 0],
-        )
+        rows = add_grids([numbered], axes).values[:, 0].astype(np.intp)
+        by_cell = add_grids([changes], axes).values[:, 0]
         shares = (level_shares(axis, model.reference) if model.reference else np.ones(axis.size) for axis in axes)
         weights = reduce(np.multiply.outer, shares).ravel() + _TRACE
         shown = np.exp(-by_cell) if model.link == "log" else -by_cell

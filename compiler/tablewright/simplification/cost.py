@@ -14,10 +14,8 @@ from tablewright_runtime.record import ClassLabel
 
 def cost_of(parent: Model, simple: Model, rows: Sample, has_target: bool, stated: bool) -> dict[str, ClassLabel]:
     """`stated` rows are the user's held-out ones. Others were only kept from the refit: the parent may know them."""
-    before, after = (
-        raw_scores(parent, rows.rows),
-        raw_scores(simple, recoded(parent.features, simple.features, rows.rows)),
-    )
+    before = raw_scores(parent, rows.rows)
+    after = raw_scores(simple, recoded(parent.features, simple.features, rows.rows))
 
     def mean(by_row: Floats) -> Floats:
         return np.asarray(np.average(by_row, axis=0, weights=rows.amounts))

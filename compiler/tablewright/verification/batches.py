@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,16 @@ class Batch:
     indices: Ints  # of each row within its source
     columns: RawColumns
     rows: Floats  # encoded
+    exposure: Floats | None
+
+
+class Job(NamedTuple):
+    """What a runner is given."""
+
+    model: Model
+    artifact: Path
+    manifest: Manifest
+    columns: RawColumns
     exposure: Floats | None
 
 

@@ -3,7 +3,6 @@
 import os
 import shlex
 import shutil
-import subprocess
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from math import prod
@@ -17,26 +16,20 @@ from numpy.typing import NDArray
 from tablewright.display.templating import render
 from tablewright.targets.c.interface import call_of, fields_of
 from tablewright.targets.c.spelling import check_prefix
-from tablewright.targets.manifest import Manifest
+from tablewright.verification.batches import Job
 from tablewright.verification.outcome import NotRun
-from tablewright.verification.processes import call
+from tablewright.verification.processes import call, folder_of, version_of
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, TextFeature
-from tablewright_runtime.files import NoScratchSpace, scratch_folder
+from tablewright_runtime.files import scratch_folder
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import Table
 
 
-def _run(
-    route: str,
-    model: Model,
-    artifact: Path,
-    manifest: Manifest,
-    columns: dict[str, NDArray[Any]],
-    exposure: Floats | None,
-) -> dict[str, NDArray[Any]]:
+def run(job: Job, route: str = "batch") -> dict[str, NDArray[Any]]:
+    model, artifact, manifest, columns, exposure = job
     prefix = str(manifest.options.get("prefix"))
     check_prefix(prefix)
     header = artifact.with_name(f"{prefix}.h")
@@ -53,8 +46,7 @@ def _run(
         return _unpacked(results.read_bytes(), outputs, len(columns[model.features[0].name]))
 
 
-run = partial(_run, "batch")
-run_singly = partial(_run, "singly")
+run_singly = partial(run, route="singly")
 
 
 def stored_tables(model: Model, outputs: Sequence[Output]) -> list[Table]:
@@ -62,8 +54,7 @@ def stored_tables(model: Model, outputs: Sequence[Output]) -> list[Table]:
 
 
 def versions() -> dict[str, str]:
-    printed = subprocess.run([*_compiler(), "--version"], capture_output=True, text=True, check=False).stdout
-    return {"c_compiler": printed.partition("\n")[0]}
+    return {"c_compiler": version_of(*_compiler())}
 
 
 def _compiler() -> tuple[str, ...]:
@@ -80,12 +71,7 @@ def _compiled(
 ) -> TemporaryDirectory[str]:
     """The folder of the built program, kept for the next batch of rows."""
     files = {f"{prefix}.h": header, f"{prefix}.c": source, "verify-driver.c": driver.encode()}
-    try:
-        folder = TemporaryDirectory()
-        for name, content in files.items():
-            Path(folder.name, name).write_bytes(content)
-    except OSError as error:
-        raise NoScratchSpace(error) from error
+    folder = folder_of(files.items())
     command = [*compiler, "-std=c99", "-O2", f"{prefix}.c", "verify-driver.c", "-o", "driver.exe", "-lm"]
     call(command, folder.name, "It did not compile")
     return folder

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,11 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
-from tablewright.algebra.probes import RawColumns
-from tablewright.targets.manifest import Manifest
 from tablewright.targets.onnx.exporting import MATRIX_INPUT
 from tablewright.targets.onnx.layout import lay_out_each
 from tablewright.targets.onnx.routes import FEW_ROWS
+from tablewright.verification.batches import Job
 from tablewright.verification.outcome import engine_error
-from tablewright_runtime.arrays import Floats
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import Table
@@ -32,14 +29,8 @@ def versions() -> dict[str, str]:
     return {"onnx": onnx.__version__, "onnxruntime": onnxruntime.__version__}
 
 
-def run(
-    model: Model,
-    artifact: Path,
-    manifest: Manifest,
-    columns: RawColumns,
-    exposure: Floats | None,
-    rows_per_call: int | None = None,
-) -> dict[str, NDArray[Any]]:
+def run(job: Job, rows_per_call: int | None = None) -> dict[str, NDArray[Any]]:
+    model, artifact, manifest, columns, exposure = job
     n_rows = len(columns[model.features[0].name])
     if manifest.options.get("inputs") == "matrix":
         feed = {MATRIX_INPUT: np.ascontiguousarray(model.encode(columns))}

@@ -8,40 +8,29 @@ for nothing, a number, or "t" and a text in Base64.
 
 import os
 import shutil
-import subprocess
 import sys
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tablewright.algebra.probes import RawColumns
 from tablewright.display.templating import render
 from tablewright.targets.languages.java import qualified_name
 from tablewright.targets.languages.language import function_of
 from tablewright.targets.manifest import Manifest
+from tablewright.verification.batches import Job
 from tablewright.verification.outcome import NotRun
-from tablewright.verification.processes import call
-from tablewright_runtime.arrays import Floats
+from tablewright.verification.processes import call, version_of
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.files import scratch_folder
-from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output
 
 _SPELLINGS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
-
-
-class Job(NamedTuple):
-    model: Model
-    artifact: Path
-    manifest: Manifest
-    columns: RawColumns
-    exposure: Floats | None
 
 
 class RowRunner:
@@ -54,8 +43,7 @@ class RowRunner:
 
     def versions(self) -> dict[str, str]:
         program = self.command()[0]
-        printed = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
-        return {Path(program).stem: printed.partition("\n")[0]}
+        return {Path(program).stem: version_of(program)}
 
     def name(self, manifest: Manifest) -> str:
         return "model"
@@ -63,8 +51,8 @@ class RowRunner:
     def results(self, outputs: Sequence[Output]) -> list[str]:
         return list(map(function_of, outputs))
 
-    def run(self, *job: Any) -> dict[str, NDArray[Any]]:
-        return self.run_together([Job(*job)])[0]
+    def run(self, job: Job) -> dict[str, NDArray[Any]]:
+        return self.run_together([job])[0]
 
     def run_together(self, jobs: Sequence[Job]) -> list[dict[str, NDArray[Any]]]:
         """Starts the engine once."""

@@ -22,10 +22,11 @@ import pyarrow as pa
 from tablewright.targets.sql.extension import file_names
 from tablewright.targets.sql.signature import Signature
 from tablewright.verification.outcome import NotRun, engine_error
+from tablewright.verification.processes import folder_of
 from tablewright.verification.sql_engines import open_session
 from tablewright.verification.sql_functions import call_function, calling_query, check_hash, results_of
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.files import NoScratchSpace, scratch_folder
+from tablewright_runtime.files import scratch_folder
 
 _START_SECONDS = 120
 _POSTGRES_PACKAGES = "PostgreSQL and its server headers (postgresql and postgresql-server-dev-all on Debian)"
@@ -57,14 +58,8 @@ def call_extension(
 @lru_cache(maxsize=1)
 def _built(files: tuple[tuple[str, bytes], ...], needs: str) -> TemporaryDirectory[str]:
     """Kept for the next batch of rows."""
-    try:
-        folder = TemporaryDirectory()
-        Path(folder.name).chmod(0o711)  # the server may run under another account
-        Path(folder.name, "model").mkdir()
-        for name, content in files:
-            Path(folder.name, name).write_bytes(content)
-    except OSError as error:
-        raise NoScratchSpace(error) from error
+    folder = folder_of(files)
+    Path(folder.name).chmod(0o711)  # the server may run under another account
     if not shutil.which(os.environ.get("CC", "cc").partition(" ")[0]):
         raise NotRun("No C compiler was found. Install gcc or clang, or name one in the CC variable.")
     _call(["make"], Path(folder.name), "It did not build", needs, umask=0o022)

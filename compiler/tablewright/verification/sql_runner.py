@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ from jinja2 import StrictUndefined, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
 from numpy.typing import NDArray
 
-from tablewright.targets.manifest import Manifest
 from tablewright.targets.sql.dialect import Dialect
-from tablewright.targets.sql.exporting import export_sql_tables
+from tablewright.targets.sql.exporting import stored_query
 from tablewright.targets.sql.request import Request
 from tablewright.targets.sql.self_check import holdable
 from tablewright.targets.sql.signature import Signature
 from tablewright.targets.sql.stored_tables import StoredTables
+from tablewright.verification.batches import Job
 from tablewright.verification.interrupting import interruptibly
 from tablewright.verification.outcome import NotRun
 from tablewright.verification.sql_engines import IN_PROCESS, Session, open_session
@@ -25,7 +24,6 @@ from tablewright.verification.sql_extensions import call_extension
 from tablewright.verification.sql_functions import argument_columns, call_function
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
-from tablewright_runtime.model import Model
 
 _versions: dict[str, str] = {}
 
@@ -40,29 +38,15 @@ def _ran_on(dialect: Dialect, version: str) -> None:
     _versions[dialect.name] = version
 
 
-def run(
-    model: Model,
-    artifact: Path,
-    manifest: Manifest,
-    columns: dict[str, NDArray[Any]],
-    exposure: Floats | None,
-    connection: str | None = None,
-) -> dict[str, NDArray[Any]]:
+def run(job: Job, connection: str | None = None) -> dict[str, NDArray[Any]]:
+    model, artifact, manifest, columns, exposure = job
     options: Mapping[str, Any] = manifest.options
     form, name = options.get("form"), options.get("name") or ""
     if form == "check":
         raise NotRun("This is a self-check, which has its own rows. Run it in the database: it must return none.")
-    dialect, source, keys, schema = (options.get(key) for key in ("dialect", "source", "keys", "schema"))
+    dialect, source, keys, schema, renamed = map(options.get, ("dialect", "source", "keys", "schema", "columns"))
     request = Request.checked(
-        model,
-        str(dialect),
-        str(source),
-        keys,
-        schema,
-        manifest.outputs,
-        manifest.exposure,
-        options.get("columns"),
-        manifest.deep,
+        model, str(dialect), str(source), keys, schema, manifest.outputs, manifest.exposure, renamed, manifest.deep
     )
     text = artifact.read_bytes().decode("utf-8-sig", errors="replace")
 
@@ -150,18 +134,7 @@ def _with_scratch_tables(session: Session, tables: StoredTables, text: str, is_l
         elif statement not in (request.dialect.transaction or ()):
             raise TablewrightError(f"The load script has a statement that is not ours: {statement[:60]!r}.")
     if is_load:
-        names = [output.name for output in request.outputs]
-        text = export_sql_tables(
-            request.model,
-            request.dialect.name,
-            request.source,
-            request.keys,
-            schema=request.schema,
-            outputs=names,
-            exposure=request.exposure,
-            columns=request.renamed,
-            name=tables.name,
-        ).query
+        text = stored_query(tables)
     for real, name in scratch.items():
         text = text.replace(real, session.rereadable(name))
     return text

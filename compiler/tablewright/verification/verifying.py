@@ -18,7 +18,7 @@ from tablewright.targets.answered_rows import with_answered_rows
 from tablewright.targets.manifest import Manifest, chosen_outputs
 from tablewright.targets.registry import TARGETS
 from tablewright.verification.artifacts import Artifact, find_artifact
-from tablewright.verification.batches import Rows
+from tablewright.verification.batches import Job, Rows
 from tablewright.verification.cell_probes import cell_probes
 from tablewright.verification.comparison import Comparison
 from tablewright.verification.outcome import Coverage, NotRun, Verification
@@ -101,10 +101,10 @@ def _run(
         with progress(f"Verifying {artifact.path.name}", sum(map(len, sources))) as advance:
             for batch in (batch for rows in sources for batch in rows.batches(batch_rows)):
                 on_data = batch.source == "data"
-                arguments = (model, artifact.path, manifest, batch.columns, batch.exposure)
+                job = Job(model, artifact.path, manifest, batch.columns, batch.exposure)
                 # Generated rows also go through the artifact's way of scoring one row, where it has its own.
                 singly = [runner.run_singly] if hasattr(runner, "run_singly") and not on_data else []
-                comparison.add(batch, [run(*arguments, **options) for run in (runner.run, *singly)])
+                comparison.add(batch, [run(job, **options) for run in (runner.run, *singly)])
                 advance(len(batch.rows))
     except MemoryError:
         return replace(result, status="not run", problem="The memory ran out. Verify it on a machine with more.")

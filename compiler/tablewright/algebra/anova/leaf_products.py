@@ -90,10 +90,8 @@ class LeafProducts:
         below = np.zeros(level.shape)  # the share of its band that lies before each bin
         for axis, bands in enumerate(kept.values()):
             before = np.cumsum(bands.within) - bands.within
-            level[axis, : len(before)], below[axis, : len(before)] = (
-                bands.levels,
-                before - before[bands.starts][bands.levels],
-            )
+            level[axis, : len(before)] = bands.levels
+            below[axis, : len(before)] = before - before[bands.starts][bands.levels]
 
         total = np.zeros((*shape, self._n_outputs))
         slope_column = self._slope_column[selection.products]

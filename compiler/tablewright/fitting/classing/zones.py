@@ -25,10 +25,8 @@ class Map(Smoother):
         self.coordinates, self.max_zones = (x, y), max_zones
         self.strips = [_strips(classes) for classes in self.coordinates]
         self.shape = tuple(int(strips.max()) + 1 for strips in self.strips)
-        n_grid, (across, down) = (
-            self.shape[0] * self.shape[1],
-            (s[c.of_row] for s, c in zip(self.strips, (x, y), strict=True)),
-        )
+        n_grid = self.shape[0] * self.shape[1]
+        across, down = (s[c.of_row] for s, c in zip(self.strips, (x, y), strict=True))
         cells = np.where(across < 0, n_grid, np.where(down < 0, n_grid + 1, across * self.shape[1] + down))
         super().__init__(cells.astype(np.uint16), n_grid + 2, (x.column, y.column))
         self.sizes = np.column_stack([totals_by_cell(self.cells, size, n_grid + 2) for size in sizes])

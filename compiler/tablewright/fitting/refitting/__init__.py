@@ -43,10 +43,8 @@ def refitted(model: Model, rows: Rows, likelihood: Likelihood, frozen: Collectio
     together += [table for table in _coarse_tables(model, rows, others) if table.columns not in taken]
     changes = changes_of(model, rows, together, likelihood.unit, has_prior=bool(penalty))
     inequalities, floors = step_bounds(model, changes, likelihood.unit)
-    gaps, overrides = (
-        list(gaps_of(model, rows, likelihood.unit * (DRIFT if penalty else 1.0))),
-        [*model.record.overrides],
-    )
+    gaps = list(gaps_of(model, rows, likelihood.unit * (DRIFT if penalty else 1.0)))
+    overrides = [*model.record.overrides]
     for positions, term in gaps:
         by_hand = np.array([0.0, *(overrides[position].change for position in positions)])
         likelihood = replace(likelihood, offset=likelihood.offset - by_hand[term.cells])

@@ -188,10 +188,8 @@ class Alerts:
         band = int(np.where(is_shown & (shares > banded.reference), psi_terms(banded.reference, shares), -1).argmax())
         what, name = f"the feature {banded.feature!r}", repr(banded.names[band])
         if banded.feature is None:
-            what, name = (
-                "the score",
-                f"band {banded.names[band]} of {len(shares)}, counting from the lowest prediction,",
-            )
+            what = "the score"
+            name = f"band {banded.names[band]} of {len(shares)}, counting from the lowest prediction,"
         words = f"{what} has shifted, with a PSI of {psi.value:.2f}"
         if is_shown[band] and shares[band] > banded.reference[band]:
             words += f": {name} holds {shares[band]:.0%} of rows, up from {banded.reference[band]:.0%}"

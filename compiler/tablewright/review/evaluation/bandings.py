@@ -122,10 +122,8 @@ def feature_bands(plan: Plan, sums: Sums) -> list[FeatureBands]:
         shares = amounts / amounts.sum() if model.reference is None else model.reference[column]
         parents: Ints | slice = slice(None)
         if model.reference is not None and feature is not coarse:
-            shares, parents = (
-                _along_slope(coarse, feature, shares, slopes[feature.name]),
-                coarse.bin(feature.examples()),
-            )
+            shares = _along_slope(coarse, feature, shares, slopes[feature.name])
+            parents = coarse.bin(feature.examples())
         support = Support(feature, shares, np.round(shares * counted.worth, 6) if model.reference and counted else rows)
         filed = _filed_bands(filing, column, np.maximum(support.counts, rows)) if filing and feature is coarse else None
         effect = None if effects is None else effects[column][parents, 0]

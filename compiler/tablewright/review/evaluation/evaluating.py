@@ -85,10 +85,8 @@ def answer(asked: Questions, source: Source, roles: Roles) -> Evaluation:
         if not asked.aim.stated(subject):
             decision = decision._replace(least=rounded_cutoff(whole.by_safety, decision.least))
         cutoff = float(shown_cutoff(subject, decision.least)) if np.isfinite(decision.least) else None
-        tables["cutoffs"], tables["reasons"] = (
-            list(cutoff_rows(subject, whole, asked.aim)),
-            list(reason_rows(subject, sums)),
-        )
+        tables["cutoffs"] = list(cutoff_rows(subject, whole, asked.aim))
+        tables["reasons"] = list(reason_rows(subject, sums))
         if not decision.is_assumed:
             measures[whole.name]["cutoff"] = Estimate(np.nan if cutoff is None else cutoff)
             for group in (group for group in groups if group.is_scored):

@@ -74,10 +74,8 @@ def outcome_chart(population: Population, feature: str, is_ordered: bool) -> Cha
     bands = bands or population.figures.rows("calibration", by="band", feature=feature)
     names, actual, expected = [band["band"] for band in bands], column(bands, "actual"), column(bands, "expected")
     joined = [is_ordered and not name.startswith(("missing", "code")) for name in names]
-    y, places = (
-        Ruler.spanning(outcome_name(population.figures), np.append(actual, expected)),
-        np.arange(0.5, len(bands)),
-    )
+    y = Ruler.spanning(outcome_name(population.figures), np.append(actual, expected))
+    places = np.arange(0.5, len(bands))
     low, high = (np.clip(expected + sign * column(bands, "chance"), y.low, y.high) for sign in (-1, 1))
     chance = Boxes(places - 0.2, places + 0.2, low, high, LIGHT_BLUE, "95% range of chance")
     y, bars = with_support(y, np.nan_to_num(column(bands, "share")), "rows")

@@ -99,10 +99,8 @@ def constraints_section(model: Model) -> Section:
             rounded = [
                 check_sum(model.features, whole, model.position(v.feature), sign * v.direction) for v in verdicts
             ]
-            header, rows = (
-                [*header, "In whole points"],
-                [[*row, _status(v.status)] for row, v in zip(rows, rounded, strict=True)],
-            )
+            header = [*header, "In whole points"]
+            rows = [[*row, _status(v.status)] for row, v in zip(rows, rounded, strict=True)]
             verdicts = [after if before.proved else before for before, after in zip(verdicts, rounded, strict=True)]
         blocks = [Text(method), Table(header, rows, len(header))]
         finding = _tally([verdict.status for verdict in verdicts], "proved", "constraint")

@@ -40,10 +40,8 @@ class Place(NamedTuple):
 
     def column(self, number: int, padded: bool = True) -> str:
         """A padded range starts at the heading, so that it takes in a row that is inserted above the first."""
-        letter, (first, spare) = (
-            get_column_letter(self.skipped + number),
-            (1, 0 if self.top else _SPARE_ROWS) if padded else (2, 0),
-        )
+        letter = get_column_letter(self.skipped + number)
+        first, spare = (1, 0 if self.top else _SPARE_ROWS) if padded else (2, 0)
         last = len(self.table) + 1 + spare
         return f"{quote_sheetname(self.sheet)}!${letter}${self.top + first}:${letter}${self.top + last}"
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tablewright.algebra.derivation import as_model
 from tablewright.display.templating import render
 from tablewright.targets.c.interface import call_of, fields_of
 from tablewright.targets.c.programs import deep_arrays, deep_stack_bytes, program_of
@@ -41,7 +40,6 @@ def export_c(
             and "reasons".
         exposure: With a name here, the prediction has further calls that multiply it by an exposure.
     """
-    model = as_model(model)
     check_prefix(prefix)
     model, chosen = prepared(model, outputs, exposure, deep=True)
     manifest = Manifest.of("c", model, chosen, exposure, prefix=prefix)

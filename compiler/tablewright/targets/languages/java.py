@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tablewright.targets.languages.language import Language
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.model import Model
-from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 _KEYWORDS = """_ abstract assert boolean break byte case catch char class const continue default do double else enum
     extends false final finally float for goto if implements import instanceof int interface long native new null
@@ -29,7 +28,9 @@ class Java(Language):
     argument = "/* {name} */ {value}"
     array = ("new {kind}[] {{", "}")
 
-    def __init__(self) -> None:
+    def __init__(self, name: str, package: str | None) -> None:
+        qualified_name(package, name)
+        self.options = {"name": name, "package": package}
         self.parts: list[tuple[str, str]] = []  # the type and the text of each nested class's array
 
     def string(self, text: str) -> str:
@@ -53,16 +54,8 @@ class Java(Language):
         return f"joined({', '.join(f'Part{number}.items()' for number in range(first, len(self.parts)))})"
 
 
-def write(
-    model: Model,
-    path: Path,
-    *,
-    outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
-    exposure: str | None = None,
-    package: str | None = None,
-) -> None:
-    qualified_name(package, path.stem)
-    Java().write(model, path, outputs, exposure, name=path.stem, package=package)
+def write(model: Model, path: Path, *, package: str | None = None, **options: Any) -> None:
+    Java(path.stem, package).write(model, path, **options)
 
 
 def qualified_name(package: object, name: object) -> str:

@@ -1,6 +1,6 @@
 """Spells the plan in a language, and fills that language's template with it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
@@ -33,6 +33,7 @@ class Language:
 
     target: ClassVar[str]
     templates: ClassVar[tuple[str, ...]]  # one for each file of the target
+    options: Mapping[str, str | None] = {}  # for the manifest
     remark = "//"
     truth = ("false", "true")
     call: ClassVar[tuple[str, str]]  # before and after the arguments, given {kind}
@@ -78,12 +79,7 @@ class Language:
         return self.packed.format(kind=kind, texts=",\n".join(written))
 
     def write(
-        self,
-        model: Model,
-        path: Path,
-        outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
-        exposure: str | None = None,
-        **options: str | None,
+        self, model: Model, path: Path, *, outputs: str | Sequence[str] = DEFAULT_OUTPUTS, exposure: str | None = None
     ) -> None:
         files = dict(zip(TARGETS[self.target].files(path), self.templates, strict=True))
         for file in files:
@@ -97,7 +93,7 @@ class Language:
                 "Export fewer outputs, simplify the model, or export C."
             )
         holes = {
-            "manifest": Manifest.of(self.target, model, chosen, exposure, **options),
+            "manifest": Manifest.of(self.target, model, chosen, exposure, **self.options),
             "plan": plan,
             "inputs": list(dict.fromkeys([*(f.name for f in plan.inputs), *filter(None, [exposure])])),
             "text_inputs": {feature.name for feature in plan.inputs if isinstance(feature, TextFeature)},

@@ -1,11 +1,6 @@
 """One module that needs only Python's standard library."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 from tablewright.targets.languages.language import Language
-from tablewright_runtime.model import Model
-from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 
 class Python(Language):
@@ -24,7 +19,4 @@ class Python(Language):
         return name
 
 
-def write(
-    model: Model, path: Path, *, outputs: str | Sequence[str] = DEFAULT_OUTPUTS, exposure: str | None = None
-) -> None:
-    Python().write(model, path, outputs, exposure)
+write = Python().write

@@ -9,7 +9,6 @@ import onnx
 from onnx import helper
 
 from tablewright import __version__
-from tablewright.algebra.derivation import as_model
 from tablewright.targets.manifest import Manifest, prepared
 from tablewright.targets.onnx.finishing import texts_of, unless_refused
 from tablewright.targets.onnx.graph import ML_DOMAIN, Graph, Shared, Value, declare, int64
@@ -47,7 +46,6 @@ def export_onnx(
             and "reasons".
         exposure: The name of an extra [N] input that multiplies the prediction.
     """
-    model = as_model(model)
     if inputs not in _INPUT_FORMS:
         raise TablewrightError(f"inputs={inputs!r} is not a form of input. {suggest(str(inputs), _INPUT_FORMS)}")
     model, chosen = prepared(model, outputs, exposure)

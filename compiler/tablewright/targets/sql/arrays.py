@@ -73,10 +73,8 @@ class Arrays:
             return lambda index: entry.format(table=table, index=index, **span)
         if dialect.names_lists:
             return self._named_list(role, values)
-        array, listed = (
-            dialect.array,
-            ",".join(map(str, values.tolist())) if whole else dialect.list_of(values.tolist()),
-        )
+        array = dialect.array
+        listed = ",".join(map(str, values.tolist())) if whole else dialect.list_of(values.tolist())
         assert array
         kind = "bigint" if whole and np.abs(values).max() > _LARGEST_INT32 else self.type_of(role)
         return lambda index: array.format(values=listed, index=index, type=kind)

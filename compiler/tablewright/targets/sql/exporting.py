@@ -120,7 +120,7 @@ def export_sql_tables(
     request = Request.checked(model, dialect, source, keys, schema, outputs, exposure, columns)
     tables = StoredTables(request, name)
     try:
-        query = _stored_query(tables)
+        query = stored_query(tables)
     except TooLarge as error:
         raise TooLargeToExport(f"The query {error}. {what_would_fit(request)}") from None
     return SqlTables(_load_script(tables), query)
@@ -144,7 +144,7 @@ def _fits(write: Callable[[Request], str], request: Request) -> bool:
 
 def what_would_fit(request: Request) -> str:
     remedies = []
-    if _fits(lambda trial: _stored_query(StoredTables(trial, "model")), request):
+    if _fits(lambda trial: stored_query(StoredTables(trial, "model")), request):
         remedies.append("With the lookup tables as real tables it fits: use export_sql_tables (--form tables).")
     lighter = [output for output in request.outputs if output.sums is request.model.output("raw").sums]
     lighter = lighter or [request.model.output("prediction")]
@@ -160,12 +160,8 @@ def _statement(request: Request, form: str = "select", name: str = "") -> str:
         return function_script(request, name)
     query = request.query(_DBT_SOURCE if form == "dbt" else request.source_table, view=form != "select")
     view = name if form == "view" else None
-    holes: dict[str, Any] = {
-        "blocks": query.blocks,
-        "select": request.final_select(query),
-        "view": view and request.table(view),
-    }
-    text = request.render("query", _PURPOSES[form], form, view, **holes).rstrip("\n")
+    holes: dict[str, Any] = {"blocks": query.blocks, "select": request.final_select(query)}
+    text = request.render("query", _PURPOSES[form], form, view, view=view and request.table(view), **holes).rstrip("\n")
     check_size(text, request.dialect)
     if form != "dbt":
         return text
@@ -190,7 +186,7 @@ def _load_script(tables: StoredTables) -> str:
     return "".join(pieces)
 
 
-def _stored_query(tables: StoredTables) -> str:
+def stored_query(tables: StoredTables) -> str:
     request, query = tables.request, tables.query
     holes: dict[str, Any] = {"blocks": query.blocks, "select": request.final_select(query), "view": None}
     text = request.render("query", "A query on lookup tables", "tables", tables.name, **holes).rstrip("\n")

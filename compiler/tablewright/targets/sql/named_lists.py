@@ -47,10 +47,8 @@ class NamedLists:
     def _numbers(self, lists: Sequence[Floats]) -> tuple[str, list[str]]:
         cast, unit = f"CAST(string_split(part, ',') AS {self._number_type}[])", _unit_of(np.concatenate(lists))
         if unit < 1:
-            cast, lists = (
-                f"[units * {self._dialect.double(unit)} FOR units IN {cast}]",
-                [values / unit for values in lists],
-            )
+            cast = f"[units * {self._dialect.double(unit)} FOR units IN {cast}]"
+            lists = [values / unit for values in lists]
         return cast, [_lines(list(map(_digits, values.tolist()))) for values in lists]
 
 

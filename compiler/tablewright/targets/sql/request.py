@@ -154,14 +154,7 @@ class Request:
     def manifest(self, form: str, name: str | None, **more: Any) -> Manifest:
         options: dict[str, Any] = {"dialect": self.dialect.name, "form": form, "name": name, "source": self.source}
         options |= {"schema": self.schema, "keys": self.keys} | ({"columns": self.renamed} if self.renamed else {})
-        return Manifest(
-            deep=any(output.deep for output in self.outputs),
-            target="sql",
-            model=self.model.hash,
-            outputs=tuple(output.name for output in self.outputs),
-            exposure=self.exposure,
-            options=options | more,
-        )
+        return Manifest.of("sql", self.model, self.outputs, self.exposure, **options | more)
 
     def render(
         self, template: str, purpose: str, form: str, name: str | None, arguments: Sequence[str] = (), **holes: Any
