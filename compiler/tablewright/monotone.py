@@ -181,7 +181,7 @@ def _leaf_pairs(
     stack: list[tuple[int, int, _Region]] = [(0, 0, {})]
     while stack:
         lower, upper, where = stack.pop()
-        split, own_bin = (lower, low) if lower >= 0 else (upper, high)
+        split, held_bin = (lower, low) if lower >= 0 else (upper, high)
         if split < 0:
             yield ~lower, ~upper, where
             continue
@@ -189,7 +189,7 @@ def _leaf_pairs(
         for side, bins in enumerate((~rights[split], rights[split])):
             first, second = (children[side][split], upper) if lower >= 0 else (lower, children[side][split])
             if other == column:
-                if bins >> own_bin & 1:
+                if bins >> held_bin & 1:
                     stack.append((first, second, where))
             elif common := where.get(other, -1) & bins:
                 stack.append((first, second, where | {other: common}))

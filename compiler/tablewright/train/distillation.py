@@ -73,7 +73,7 @@ class Distiller:
             rounds_at_floor += price <= max(floor, grower.optimism / 8)
             grower.grow_interactions(price, max(self._least_table_gain(), noise), believes=self._believes)
         # A main effect stays if its feature interacts, or if the user cut it into bands.
-        free = set(range(len(job.features))) - job.own_cuts
+        free = set(range(len(job.features))) - job.user_cut
         interacting = {column for grid in grower.interactions for column in grid.columns}
         for column in sorted(free & self._boosted.idle - interacting):
             grower.mains[column].clear()

@@ -53,11 +53,11 @@ def fit_model(
     settings, objective = Settings.of(parameters), target.objective
     classes = () if target.classes is None else tuple(target.classes.tolist())
     max_bin = whole_number("max_bin", settings.engine_params.get("max_bin", DEFAULT_MAX_BIN), 2, MAX_BINS)
-    features, rows, own_cuts = read_features(
+    features, rows, user_cut = read_features(
         columns, parameters["special_values"], parameters["cut_points"], parameters["categorical_features"]
     )
     features, rows, orders = in_order(features, rows, parameters["ordered"])
-    ranks, own_cuts = Ranks(features, orders), own_cuts - orders.keys()
+    ranks, user_cut = Ranks(features, orders), user_cut - orders.keys()
     constraints = resolve_constraints(
         ranks.features,
         interaction_constraints=parameters["interaction_constraints"],
@@ -80,7 +80,7 @@ def fit_model(
     weighs_rates = objective.name in ("gamma", "tweedie")  # for Poisson, an offset is the same thing
     sample = sample.as_rates() if weighs_rates else sample
     sample = replace(sample, rows=ranks.of_rows(sample.rows))
-    features, sample = choose_bins(ranks.features, sample, own_cuts, max_bin, pools=settings.rules is None)
+    features, sample = choose_bins(ranks.features, sample, user_cut, max_bin, pools=settings.rules is None)
     validation = None
     if eval_set is not None:
         labelled = ranks.labelled_features(features)
@@ -91,7 +91,7 @@ def fit_model(
     record = training_record(objective, classes, constraints, settings, exposure is not None, counts)
     bins = small_bins(features, sample.rows)
     reference = reference_of(features, bins.astype(np.int32), sample.amounts)
-    job = Job(features, own_cuts, sample, bins, validation, objective, constraints, settings, record, reference)
+    job = Job(features, user_cut, sample, bins, validation, objective, constraints, settings, record, reference)
     if offset.frozen:
         job = _without(job, {column for column, feature in enumerate(features) if feature.name in offset.frozen})
     fitted, sample = _balanced_fit(job), replace(sample, rows=ranks.labelled_rows(sample.rows))
@@ -134,7 +134,7 @@ def _ruled_fit(job: Job) -> Fitted:
     """No tree is grown, so the ensemble is the tables written as trees."""
     rules, unknown = Rules.of(job.settings.rules), job.settings.unknown
     model = fit_under_rules(
-        rules, job.features, job.sample, job.objective, job.constraints, job.record, unknown=unknown, fixed=job.own_cuts
+        rules, job.features, job.sample, job.objective, job.constraints, job.record, unknown=unknown, fixed=job.user_cut
     )
     members = tuple(Member(as_tree(table) if table.kind == "grid" else table) for table in model.sums.tables)
     ensemble = Ensemble(model.features, model.sums.intercept, members, model.link, model.record, model.reference)

@@ -19,7 +19,7 @@ from tablewright_runtime.record import Record
 @dataclass(frozen=True, eq=False)
 class Job:
     features: tuple[Feature, ...]
-    own_cuts: set[int]  # the features whose cuts the user chose
+    user_cut: set[int]  # the features whose cuts the user chose
     sample: Sample
     bins: Bins  # of the sample
     validation: Sample | None  # the user's

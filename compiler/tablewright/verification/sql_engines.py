@@ -1,10 +1,8 @@
 """Sessions on SQL engines, each of which leaves nothing behind when it closes."""
 
 import os
-import secrets
 import sqlite3
 import tempfile
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib import import_module
@@ -16,6 +14,7 @@ import pyarrow as pa
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.dialects import DIALECTS
 from tablewright.verification.outcome import NotRun, engine_error
+from tablewright.verification.sql_session import CursorSession, Session
 
 _CONNECT_SECONDS = 20
 _LONGEST_MESSAGE = 300
@@ -23,70 +22,7 @@ _MYSQL_DENIED = (1044, 1227, 1419)
 _SCHEMES = {"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}
 
 
-class Session(ABC):
-    dialect: Dialect
-    version: str
-    errors: tuple[type[Exception], ...]
-
-    @abstractmethod
-    def fetch(self, query: str) -> tuple[list[str], Sequence[Any]]:
-        """The names of the result's columns, and the values of each."""
-
-    @abstractmethod
-    def execute(self, statement: str) -> None: ...
-
-    @abstractmethod
-    def _fill(self, name: str, rows: pa.Table) -> None: ...
-
-    def scratch_name(self) -> str:
-        return f"tw_{secrets.token_hex(8)}"
-
-    def create(self, statement: str) -> None:
-        """Runs a CREATE TABLE so that the table ends with the session."""
-        self.execute(statement.replace("CREATE TABLE", "CREATE TEMPORARY TABLE", 1))
-
-    def create_function(self, start: str, definition: str) -> str:
-        """Runs `start`, a new name and `definition`, so that the function ends with the session. Gives the name."""
-        self.execute(f"{start}{(name := self.scratch_name())}{definition}")
-        return name
-
-    def load(self, rows: pa.Table) -> str:
-        """Gives the name of a new table of these doubles and texts."""
-        self._fill(name := self.scratch_name(), rows)
-        return name
-
-    def rereadable(self, table: str) -> str:
-        """What stands for a scratch lookup table in a query that reads it many times."""
-        return table
-
-    def forbid_writes(self) -> None:  # noqa: B027
-        """From here on, on a server."""
-
-    def interrupt(self) -> None:  # noqa: B027
-        """Asks an engine in this process, from another thread, to give up its query."""
-
-    def _create_like(self, name: str, rows: pa.Table, end: str = "") -> None:
-        dialect = self.dialect
-        kinds = (dialect.text_type if field.type == pa.string() else dialect.double_type for field in rows.schema)
-        columns = (f"{dialect.quote(column)} {kind}" for column, kind in zip(rows.column_names, kinds, strict=True))
-        self.create(f"CREATE TABLE {name} ({', '.join(columns)}){end}")
-
-
-class _CursorSession(Session):
-    """A driver with Python's database interface."""
-
-    cursor: Any
-
-    def execute(self, statement: str) -> None:
-        self.cursor.execute(statement)
-
-    def fetch(self, query: str) -> tuple[list[str], Sequence[Any]]:
-        self.execute(query)
-        names = [column[0] for column in self.cursor.description]
-        return names, list(zip(*self.cursor.fetchall(), strict=True)) or [()] * len(names)
-
-
-class DuckDB(_CursorSession):
+class DuckDB(CursorSession):
     def __init__(self, stack: ExitStack, _: str | None) -> None:
         import duckdb
 
@@ -104,7 +40,7 @@ class DuckDB(_CursorSession):
         self.cursor.from_arrow(rows).create(name)
 
 
-class SQLite(_CursorSession):
+class SQLite(CursorSession):
     def __init__(self, stack: ExitStack, _: str | None) -> None:
         self.cursor = stack.enter_context(closing(sqlite3.connect(":memory:", isolation_level=None))).cursor()
         self.version, self.errors = sqlite3.sqlite_version, (sqlite3.Error,)
@@ -117,7 +53,7 @@ class SQLite(_CursorSession):
         self.cursor.executemany(f"INSERT INTO {name} VALUES ({', '.join('?' * rows.num_columns)})", _tuples(rows))
 
 
-class Postgres(_CursorSession):
+class Postgres(CursorSession):
     """All happens in one transaction that is never committed."""
 
     def __init__(self, stack: ExitStack, url: str) -> None:
@@ -149,7 +85,7 @@ class Postgres(_CursorSession):
                 copy.write_row(row)
 
 
-class MySQL(_CursorSession):
+class MySQL(CursorSession):
     def __init__(self, stack: ExitStack, url: str) -> None:
         pymysql = _driver("pymysql", "mysql")
         self.errors = (pymysql.Error,)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tablewright.targets.sql.signature import Signature
-from tablewright.verification.sql_engines import Session
+from tablewright.verification.sql_session import Session
 from tablewright_runtime.errors import TablewrightError, listed
 
 ROW_NUMBER = "tw_row"

@@ -19,9 +19,10 @@ from tablewright.targets.sql.stored_tables import StoredTables
 from tablewright.verification.batches import Job
 from tablewright.verification.interrupting import interruptibly
 from tablewright.verification.outcome import NotRun
-from tablewright.verification.sql_engines import IN_PROCESS, Session, open_session
+from tablewright.verification.sql_engines import IN_PROCESS, open_session
 from tablewright.verification.sql_extensions import call_extension
 from tablewright.verification.sql_functions import argument_columns, call_function
+from tablewright.verification.sql_session import Session
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
 
