@@ -23,20 +23,20 @@ if TYPE_CHECKING:
     from tablewright.lifecycle.fixing import fix as fix
     from tablewright.lifecycle.refitting import refit as refit
     from tablewright.review.band_table import bands as bands
-    from tablewright.review.difference import diff as diff
+    from tablewright.review.difference.comparing import diff as diff
     from tablewright.review.evaluation import evaluate as evaluate
     from tablewright.review.plotting import plot as plot
     from tablewright.review.rating_csv import export_csv as export_csv
     from tablewright.review.reporting import report as report
-    from tablewright.review.scorecards import scorecard as scorecard
+    from tablewright.review.scorecards.scaling import scorecard as scorecard
     from tablewright.review.screening import screen as screen
-    from tablewright.review.table_import import import_tables as import_tables
-    from tablewright.review.workbook import export_workbook as export_workbook
-    from tablewright.review.workbook import import_workbook as import_workbook
+    from tablewright.review.table_import.importing import import_tables as import_tables
+    from tablewright.review.workbook.exporting import export_workbook as export_workbook
+    from tablewright.review.workbook.importing import import_workbook as import_workbook
     from tablewright.simplification import simplify as simplify
-    from tablewright.spark import fit_spark as fit_spark
-    from tablewright.spark import score_spark as score_spark
-    from tablewright.targets.c import export_c as export_c
+    from tablewright.spark.scoring import score_spark as score_spark
+    from tablewright.spark.training import fit_spark as fit_spark
+    from tablewright.targets.c.export import export_c as export_c
     from tablewright.targets.onnx import export_onnx as export_onnx
     from tablewright.targets.registry import export as export
     from tablewright.targets.sql import export_sql as export_sql

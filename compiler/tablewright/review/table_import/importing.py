@@ -12,9 +12,9 @@ import numpy as np
 from tablewright.algebra.rebinning import rebin
 from tablewright.data.intake import optional_sample
 from tablewright.data.samples import Sample
-from tablewright.review.scorecards import scorecard
 from tablewright.review.scorecards.keeping import kept_coding
 from tablewright.review.scorecards.reason_codes import ReasonCodes
+from tablewright.review.scorecards.scaling import scorecard
 from tablewright.review.scorecards.shortfalls import reasons_of
 from tablewright.review.table_import.ends import Closed
 from tablewright.review.table_import.exported import Export, out_of_step

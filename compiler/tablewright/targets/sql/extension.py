@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tablewright.display.templating import render
-from tablewright.targets.c import export_c
+from tablewright.targets.c.export import export_c
 from tablewright.targets.c.interface import call_of
 from tablewright.targets.c.spelling import comment, string_literal
 from tablewright.targets.sql.binning import labels_by_number
