@@ -21,7 +21,7 @@ def scorecard(
     base_points: Annotated[float | None, Option(metavar="X", help="Points at the base odds; by default, 600.")] = None,
     base_odds: Annotated[float | None, Option(metavar="X", help="Goods for each bad; by default, 50.")] = None,
     bad_class: Annotated[str | None, Option(metavar="CLASS", help="By default, the positive class.")] = None,
-    integer: Annotated[bool, Option("--integer", help="Round each cell to whole points.")] = False,
+    integer: Annotated[bool | None, Option("--integer/--no-integer", help="Round each cell to whole points.")] = None,
     cutoff: Annotated[float | None, Option(metavar="POINTS", help="The least points that are accepted.")] = None,
     grade: Annotated[
         list[str] | None,
@@ -46,7 +46,7 @@ def scorecard(
     unknowns: Unknowns,
     reading: Reading,
 ) -> None:
-    """Scale a binary model to points, with reason codes."""
+    """Scale a binary model to points, with reason codes. A card keeps all that is not stated again."""
     from tablewright_runtime.summary import card_lines, unknown_rule_line
 
     check_not_input([output], [model_path, data, reason_codes])

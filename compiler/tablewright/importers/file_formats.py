@@ -16,11 +16,14 @@ XGBOOST_BINARY = re.compile(
 )
 _SAVE_MODEL = "Use the library's save_model: JSON or UBJSON for XGBoost, text for LightGBM, JSON or cbm for CatBoost."
 _FROM_ORIGINAL = f"Compile the model that it was made from. {_SAVE_MODEL}"
-_IN_PYTHON = "load it in Python and pass the model to tw.compile."
+_IN_PYTHON = (
+    "load it in Python and run tw.compile(fitted, data=X).save('model.json'). Every command takes that file. "
+    "That is the way for a GLM, an EBM, an optbinning card or a scikit-learn model."
+)
 _HEAD_BYTES = 4096
 # How a file starts, what it then is, and the remedy. The first match counts.
 _NOT_READ = (
-    (rb"\x80|ccopy_reg\n", "a pickle, and opening one can run any code", f"If you trust it, {_IN_PYTHON}"),
+    (rb"\x80|ccopy_reg\n", "a pickle, never opened here since it can run any code", f"If you trust it, {_IN_PYTHON}"),
     (rb"booster\[\d+\]|0:(\[|leaf=)|\[[\s\"]*(\{\s*\\?\"nodeid|0:(\[|leaf=))",
      "from XGBoost's dump_model, which leaves out the intercept and the objective", "Use its save_model."),
     (rb"\s*<.*<(\w+:)?PMML\b|\s*<(\w+:)?PMML\b", "PMML", _FROM_ORIGINAL),

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from tablewright.algebra.moving import added
+from tablewright.fitting.refitting.broken_lines import BrokenLine
 from tablewright.fitting.solver import Term, basis_of
 from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.contributions import cell_shares
@@ -58,13 +59,21 @@ def changes_of(model: Model, rows: Rows, tables: Sequence[Table], unit: float, *
         size = unit * (DRIFT * np.sqrt(worth / sum(worths)) if has_prior else 1.0 if worth == 1 else _LATER)
         basis = size * (_prior_basis(model, rows, table, one_way) if has_prior else np.eye(table.cells))
         held = held_cells(model, table)
+        line = None if held.any() else BrokenLine.of(model, table)
         if np.count_nonzero(weights) > 1:
-            values = _holding(basis - _pivot(model, table, weights) @ basis, held)
+            values = basis - _pivot(model, table, weights) @ basis
+            if line and line.joined.any():
+                values = values @ null_space(line.joints(table.cells) @ values, 1e-9)
+            values = _holding(np.where(np.abs(values) < 1e-12 * size, 0.0, values), held)
             changes.append(Change(table, Term(cells, values), {Channel(0): 1.0}, bool(held.any())))
-        for channel in table.channels:
-            if channel.part == "slope" and not directed & {channel.column, *table.columns}:
-                changes += _slope_change(model, rows, table, channel, Term(cells, _holding(basis, held)))
-    return [change for change in changes if change.term.basis.size]
+        for channel, old in zip(table.channels, table.values.T, strict=True):
+            if channel.part != "slope" or directed & {channel.column, *table.columns}:
+                continue
+            if line:
+                changes += _line_changes(model, rows, table, line, cells, size)
+            else:
+                changes += _slope_change(model, rows, table, channel, Term(cells, _holding(basis, held | (old == 0))))
+    return [change for change in changes if change.term.basis.any()]
 
 
 def coarse_table(model: Model, rows: Rows, column: int, one_way: GridTable | None, n_groups: int) -> GridTable:
@@ -160,12 +169,35 @@ def _holding(basis: Floats, held: Mask) -> Floats:
     return np.where(held[:, None], 0.0, basis @ null_space(equations, 1e-9) if len(equations) else basis)
 
 
+def _distances(model: Model, rows: Rows, column: int) -> tuple[Mask, Floats]:
+    """The rows on which a feature's slopes act, and how far they are from its centre."""
+    feature = model.features[column]
+    assert isinstance(feature, NumericFeature) and feature.clip
+    acts = rows.bins[column] >= feature.first_interval
+    return acts, np.where(acts, rows.encoded[:, column].clip(*feature.clip) - feature.centre, 0.0)
+
+
+def _line_changes(
+    model: Model, rows: Rows, table: Table, line: BrokenLine, cells: Ints, size: float
+) -> Iterator[Change]:
+    """A term for each slope of the line. The pieces beyond move with its ends, so no jump opens."""
+    acts, distances = _distances(model, rows, line.slope.column)
+    for pieces in line.sharing_a_slope() if acts.any() else ():
+        heights, rises = line.ramp(pieces, table.cells)
+        ramp = heights[cells] + rises[cells] * distances
+        mean = np.average(ramp, weights=rows.amounts * acts)
+        scales = (ramp - mean) * acts
+        if (spread := float(np.sqrt(np.average(scales**2, weights=rows.amounts)))) > 1e-12 * abs(mean):
+            sloped = np.flatnonzero(line.slopes[pieces.argmax()])
+            basis = np.zeros((table.cells, len(sloped)))
+            basis[line.cells[:, sloped], np.arange(len(sloped))] = size
+            parts = {line.slope: rises / spread, line.slope._replace(part="offset"): (mean - heights) / spread}
+            yield Change(table, Term(cells, basis, scales=scales / spread), parts, has_held_cells=False)
+
+
 def _slope_change(model: Model, rows: Rows, table: Table, slope: Channel, term: Term) -> Iterator[Change]:
     """A slope turns about the mean of its cell's rows, and its term is in their standard deviations."""
-    feature = model.features[slope.column]
-    assert isinstance(feature, NumericFeature) and feature.clip
-    acts = rows.bins[slope.column] >= feature.first_interval
-    distances = np.where(acts, rows.encoded[:, slope.column].clip(*feature.clip) - feature.centre, 0.0)
+    acts, distances = _distances(model, rows, slope.column)
     weights = np.bincount(term.cells, rows.amounts * acts, table.cells)
     means = np.bincount(term.cells, rows.amounts * distances, table.cells) / np.where(weights > 0, weights, 1.0)
     distances = (distances - means[term.cells]) * acts

@@ -25,6 +25,8 @@ class LibraryColumn:
         import pandas as pd
 
         (decoded,) = decode([self.feature], encoded[:, None]).values()
+        if isinstance(self.feature, NumericFeature) and self.feature.whole:
+            return pd.Series(np.floor(decoded))  # the library has a level for each whole number only
         if not self.originals:
             return pd.Series(decoded)
         values, bins = decoded.astype(object), self.feature.bin(encoded)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,9 +93,19 @@ def read_formula(written: Sequence[WrittenTerm], names: Collection[str], hints: 
     return Formula([_column(name, by_column[name]) for name in order], terms, constants)
 
 
+def _are_capped_counts(labels: Sequence[Any], cuts: Floats) -> bool:
+    """As the levels of `C(np.minimum(power, 9))` are, which people read as the bands 4, 5, ..., 9 or more."""
+    if not labels or not len(cuts) or not all(isinstance(label, Real) and label % 1 == 0 for label in labels):
+        return False
+    return bool(max(labels) - min(labels) == len(labels) - 1 and set(cuts) <= {min(labels), max(labels)})
+
+
 def _column(name: str, uses: Sequence[Pieces]) -> LibraryColumn:
     labels = list(dict.fromkeys(label for use in uses for label in use.labels if label is not None and label == label))
     cuts = np.unique([cut for use in uses for cut in use.cuts if np.isfinite(cut)]) + 0.0
+    if len(uses) == 1 and _are_capped_counts(labels, cuts):
+        steps = np.arange(min(labels), max(labels) + 2, dtype=np.float64)
+        return LibraryColumn(NumericFeature(name, cuts=steps, whole=True))
     column = category_column(name, labels) if labels else LibraryColumn(NumericFeature(name))
     if not len(cuts) and not any(use.sloped for use in uses):
         return column

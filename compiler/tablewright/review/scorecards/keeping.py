@@ -25,7 +25,7 @@ def with_card_of(parent: Model, model: Model, applicants: Sample | None = None) 
     model = with_cuts(model, _range_ends(parent, model), applicants)
     if card.rounding is not None:
         lifted = tuple(name for name in card.rounding.lifted if name in model.feature_names)
-        whole_points, rounding = round_points(model, scale, lifted, applicants)
+        whole_points, rounding = round_points(model, scale, lifted, applicants, parent)
     if card.reasons is not None:
         baseline, points_only = card.reasons.baseline, model.with_card(Card(scale, None, whole_points, rounding))
         basis = applicants or baseline

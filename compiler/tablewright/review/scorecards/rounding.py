@@ -13,7 +13,6 @@ from msgspec.structs import replace as replace_fields
 from tablewright.data.samples import Sample
 from tablewright.monotone import check_sum
 from tablewright.rating.filing import Filing
-from tablewright_runtime.arrays import Floats
 from tablewright_runtime.card import Rounding, Scale
 from tablewright_runtime.contributions import cell_shares
 from tablewright_runtime.errors import TablewrightError
@@ -29,26 +28,41 @@ _FUSED_CELLS = (0, 4096, 65_536)
 
 
 def round_points(
-    model: Model, scale: Scale, lifted: tuple[str, ...], applicants: Sample | None
+    model: Model, scale: Scale, lifted: tuple[str, ...], applicants: Sample | None, earlier: Model | None = None
 ) -> tuple[TableSum, Rounding]:
-    """The whole points, proved monotone where the model is, and how far they are from the real ones."""
+    """The whole points, proved monotone where the model is, and how far they are from the real ones.
+
+    Tables are rounded as those of an `earlier` card on this scale were, so a cell that kept its value keeps its points.
+    """
     real, sign = scale.points_of(model.sums), -1 if scale.bad_is_positive else 1
     if real.slopes:
         raise TablewrightError("An integer card has no slopes, and this model has some. Use its base, or real points.")
     directions = {model.position(n): sign * way for n, way in model.record.monotone.items() if n not in lifted}
+    shifts = _shifts_of(earlier) if earlier else {}
     for arranged in chain(map(scale.points_of, _as_listed(model)), _arrangements(model, real, directions)):
-        whole, bound = _rounded(model, arranged)
+        whole, bound = _rounded(model, arranged, shifts)
         verdicts = (check_sum(model.features, whole, column, way) for column, way in directions.items())
         if not (failed := list(islice((verdict for verdict in verdicts if not verdict.proved), 1))):
-            rounding = Rounding(bound=bound, lifted=lifted)
-            if applicants:
-                before, after = (Scorer(model.features, sums)(applicants.rows)[:, 0] for sums in (real, whole))
-                rounding = _measured(rounding, before, after, scale.cutoff)
-            return whole, rounding
+            return whole, with_drift(model, scale, whole, Rounding(bound=bound, lifted=lifted), applicants)
     raise TablewrightError(
         f"Rounding does not keep the points monotone. {failed[0]} Keep real points, simplify the model to pairs "
         f"of features, or accept it with lift=[{failed[0].feature!r}] (--lift)."
     )
+
+
+def _shifts_of(card: Model) -> dict[tuple[str, ...], float]:
+    """By its features, what each table took from the intercept before it was rounded; under (), the intercept's own."""
+    assert card.card
+    shifts, filing = {}, Filing(card)
+    if card.record.filed or all(table.kind == "grid" for table in card.tables):
+        with suppress(TablewrightError):  # too many tables to list
+            for table in filing.tables:
+                if np.ptp(gaps := filing.points(table) - filing.points_per_unit * table.values) < 1:
+                    shifts[tuple(table.names)] = float(gaps.max() + gaps.min()) / 2
+            if len(shifts) == len(filing.tables):
+                real = card.card.scale.offset + filing.points_per_unit * filing.base - sum(shifts.values())
+                shifts[()] = float(np.clip(filing.base_points - real, -0.499, 0.499))
+    return shifts
 
 
 def _as_listed(model: Model) -> Iterator[TableSum]:
@@ -60,8 +74,14 @@ def _as_listed(model: Model) -> Iterator[TableSum]:
                 yield listed
 
 
-def _measured(rounding: Rounding, real: Floats, whole: Floats, cutoff: float | None) -> Rounding:
-    drift = np.abs(whole - real)
+def with_drift(model: Model, scale: Scale, points: TableSum, rounding: Rounding, applicants: Sample | None) -> Rounding:
+    """As measured on the applicants, if there are any."""
+    if not applicants:
+        return rounding
+    real, whole = (
+        Scorer(model.features, sums)(applicants.rows)[:, 0] for sums in (scale.points_of(model.sums), points)
+    )
+    drift, cutoff = np.abs(whole - real), scale.cutoff
     return replace_fields(
         rounding,
         rows=len(drift),
@@ -72,22 +92,25 @@ def _measured(rounding: Rounding, real: Floats, whole: Floats, cutoff: float | N
     )
 
 
-def _rounded(model: Model, real: TableSum) -> tuple[TableSum, float]:
+def _rounded(model: Model, real: TableSum, kept: dict[tuple[str, ...], float]) -> tuple[TableSum, float]:
     """Each table first takes from the intercept the fraction of a point that brings its rows nearest to integers."""
     intercept, tables, errors = real.intercept, [], []
     for table in real.tables:
         shares = cell_shares(table, model.features, model.reference) if model.reference else np.ones(table.cells)
-        shifted = table.values + _SHIFTS
+        names = tuple(model.features[column].name for column in table.columns)
+        shifts = np.array([kept[names]]) if names in kept else _SHIFTS
+        shifted = table.values + shifts
         best = int((shares @ np.square(np.rint(shifted) - shifted)).argmin())
-        intercept, whole = intercept - _SHIFTS[best], np.rint(shifted[:, [best]]) + 0.0
+        intercept, whole = intercept - shifts[best], np.rint(shifted[:, [best]]) + 0.0
         errors.append(whole - shifted[:, [best]])
         if np.ptp(whole):
             tables.append(replace(table, values=whole))
         else:
             intercept = intercept + whole[0]
-    errors.append(np.rint(intercept) - intercept)
+    base = np.rint(intercept + kept.get((), 0.0))
+    errors.append(base - intercept)
     bound = max(sum(error.max() for error in errors), -sum(error.min() for error in errors))
-    return TableSum(np.rint(intercept), tuple(tables)), float(bound)
+    return TableSum(base, tuple(tables)), float(bound)
 
 
 def _arrangements(model: Model, real: TableSum, directions: dict[int, int]) -> Iterator[TableSum]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from tablewright.data.samples import Sample
 from tablewright.rating.filing import Filing
 from tablewright.rating.listing import Listing, as_grid
 from tablewright.rating.plan import REFUSED
-from tablewright.rating.spelling import BadCell, number_in, writable
+from tablewright.rating.purifying import as_grids
+from tablewright.rating.spelling import BadCell, number_in, spelling_of, writable
 from tablewright.review.scorecards.keeping import kept_coding
 from tablewright.review.scorecards.shortfalls import QUANTUM, reasons_of
 from tablewright.review.workbook.applying import on_axes, with_change
@@ -26,6 +28,8 @@ from tablewright_runtime.contributions import cell_shares
 from tablewright_runtime.grids import common_axes
 from tablewright_runtime.model import Model
 from tablewright_runtime.tables import Channel, GridTable, TableSum
+
+_VERSION_1_CELLS, _VERSION_1_ROOM = 4096, 200  # how far its sheet of points merged grids, and joined labels
 
 
 def with_points_as_values(
@@ -62,6 +66,22 @@ def with_points_as_values(
             )
         page.rows[places[0]] = other._replace(selected=value, refused=False, typed_at=sheet.cell(row.number))
     return pages
+
+
+def check_version_1_points(card: Model, sheet: Page, lines: Sequence[PointsLine]) -> None:
+    """There the sheet lists the points as they are stored, not as the tables show them, so an edit has no one cell."""
+    base, grids = as_grids(card.features, card.output("points").sums, _VERSION_1_CELLS)
+    spellings = [spelling_of(feature) for feature in card.features]
+    tables = (Listing(grid, card.features, spellings, _VERSION_1_ROOM if grid.columns[1:] else 0) for grid in grids)
+    exported = np.concatenate([base, *(table.values for table in tables)]).tolist()
+    for line, was in zip_longest(lines, exported):
+        if line is None or was is None or type(line.typed) not in (int, float) or not is_same(line.typed, was):
+            raise sheet.refusal(
+                line.number if line else len(lines) + 2,
+                -1,
+                "was changed, but this sheet of a workbook from Tablewright 0.1.0 cannot be read back. Delete the "
+                "sheet, import the workbook and export it again. The new sheet of points takes edits.",
+            )
 
 
 def _edited_points(

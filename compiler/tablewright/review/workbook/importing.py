@@ -19,7 +19,7 @@ from tablewright.rating.spelling import spelling_of
 from tablewright.review.arguments import lifted_constraints
 from tablewright.review.scorecards.reason_codes import with_cuts
 from tablewright.review.workbook.applying import with_change, with_overrides
-from tablewright.review.workbook.cards import with_edited_card, with_points_as_values
+from tablewright.review.workbook.cards import check_version_1_points, with_edited_card, with_points_as_values
 from tablewright.review.workbook.edits import (
     Edit,
     check_indicated,
@@ -69,14 +69,16 @@ def import_workbook(
         tables = [Listing.of(shown, table, spellings) for table in shown.sums.tables[: len(original.sheets)]]
         base = book.base(units)
         pages = book.tables(original.sheets, tables, units)
-        points = book.points() if original.points else None
+        points = book.points() if parent.card else None
     lifted, sample = lifted_constraints(parent, lift), optional_sample(parent, data, None, sample_weight, exposure)
     indicated, intercept = indicated_values(parent, tables), shown.sums.intercept
     exported_base, indicated_base = units.shown(intercept[0] - np.array([0.0, base_change(parent)])).tolist()
     check_indicated(base, base.rows[0], exported_base, indicated_base)
     for page, table, values in zip(pages, tables, indicated, strict=True):
         check_indicated_column(page, table, values, units)
-    if points:
+    if points and not original.points:
+        check_version_1_points(parent, *points)
+    elif points:
         base, *pages = with_points_as_values(parent, *points, original.points, tables, [base, *pages], intercept)
     touched = {
         number: page
