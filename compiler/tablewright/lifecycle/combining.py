@@ -47,7 +47,7 @@ def combine(models: Sequence[Any], factor: float = 1.0) -> Model:
         source=" and ".join(dict.fromkeys(record.source for record in records)),
         trained=all(record.trained for record in records),
         takes_exposure=_takes_exposure(parts),
-        trained_with=_trained_with(parts),
+        trained_with=next((record.trained_with for record in records if record.trained_with), None),
         **_loss(parts),
     )
 
@@ -55,8 +55,7 @@ def combine(models: Sequence[Any], factor: float = 1.0) -> Model:
 def _takes_exposure(parts: Sequence[Model]) -> bool:
     """A rate times an amount is a rate. Only of a count must it be known how exposure entered its training."""
     others = [part for part in parts if not part.record.takes_exposure]
-    are_amounts = (part.record.trained_with == "none" or recorded_objective(part) == "gamma" for part in others)
-    return len(others) < len(parts) and all(are_amounts)
+    return len(others) < len(parts) and all(recorded_objective(part) == "gamma" for part in others)
 
 
 def _times(model: Model, factor: float) -> Model:
@@ -70,11 +69,6 @@ def _times(model: Model, factor: float) -> Model:
         )
     tables = tuple(replace(table, values=table.values * factor) for table in model.sums.tables)
     return replace(model, sums=TableSum(model.sums.intercept * factor, tables))
-
-
-def _trained_with(parts: Sequence[Model]) -> Any:
-    stated = [part.record.trained_with for part in parts if part.record.trained_with]
-    return next((how for how in stated if how != "none" or not _takes_exposure(parts)), None)
 
 
 def _loss(parts: Sequence[Model]) -> dict[str, Any]:

@@ -87,7 +87,9 @@ def scorecard(
     baseline = baseline or kept.kind
     window = kept.window if window is None and baseline == kept.kind else window
     min_shortfall = kept.min_shortfall if min_shortfall is None else min_shortfall
-    n_reasons = (old.reasons.count if old and old.reasons else 4) if n_reasons is None else n_reasons
+    if n_reasons is None:
+        can_have_none = old and model.reference is None and data is None and reason_codes is None
+        n_reasons = old.reasons.count if old and old.reasons else 0 if can_have_none else 4
     if integer is None:
         integer = bool(old and old.rounding)
     if integer and old and old.rounding:
