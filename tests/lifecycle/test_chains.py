@@ -97,3 +97,26 @@ def test_points_typed_into_a_workbook_of_the_first_release_are_refused(tmp_path)
         book["Points"]["C4"].value += 1
     with pytest.raises(tw.TablewrightError, match=r"Points'?!C4 was changed"):
         tw.import_workbook(path)
+
+
+def test_a_diff_lists_each_edit_as_it_was_typed(tmp_path):
+    model = tw.compile(frequency("np.minimum(age, 50) + region"), OLD)
+    for number, (name, typed) in enumerate([("age", 1.5), ("region", 0.7), ("region", 0.8)]):
+        with editing(path := tw.export_workbook(model, tmp_path / f"{number}.xlsx")) as book:
+            sheet = next(sheet for sheet in book if sheet.title.endswith(name))
+            cell = sheet.cell(2, [cell.value for cell in sheet[1]].index("Selected relativity") + 1)
+            shown, cell.value = cell.value, typed
+        old, model = model, tw.import_workbook(path)
+        [change] = tw.diff(old, model).cells.to_pylist()
+        assert (change["old"], change["new"]) == pytest.approx((shown, typed))
+
+
+def test_directrs_takes_imported_rating_tables(tmp_path):
+    (tmp_path / "tariff.csv").write_text(
+        "Variable,Band,Relativity\nBase rate,,0.1\nage,<50,1\nage,50+,1\npower,<8,1\npower,8+,1.1"
+    )
+    claims = np.random.default_rng(0).poisson(ROWS.exposure * np.exp(0.2 * (ROWS.power - 8)))
+    tariff = tw.calibrate(tw.import_tables(tmp_path / "tariff.csv", X), X, target=claims, exposure=ROWS.exposure)
+    refined = tw.DirectRS(tariff).fit(X, claims, exposure=ROWS.exposure).model_
+    low, high = refined.predict({"age": [30, 30], "power": [5, 7]})
+    assert high > 1.2 * low

@@ -94,6 +94,8 @@ class Base:
                 f"DirectRS has no loss for {n_outputs} score(s) with the {link} link. Compile this model as it is."
             )
         suitable = listed(name for name in LINKS if LINKS[name] == link)
+        if name is None and record.filed:  # rating tables name no loss, so they take that of a refit
+            return Objective.of(self.outline)
         if name is None:
             raise TablewrightError(
                 f"DirectRS has no loss for the objective {record.objective!r}. Compile this model as it is, or "

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Any, TypeAlias
@@ -54,6 +55,9 @@ def changed_cells(old: Model, new: Model, data: Any, amounts: Floats | None) -> 
         for shares in references or [tuple(np.zeros(feature.n_bins) for feature in features)]:
             shown = purified(*before, shares)
             pairs = [(shown, after), (shown, purified(*after, shares)), *pairs]
+        if not old.record.filed and new.record.parent == old.hash:
+            with suppress(TablewrightError):  # too large for a workbook
+                pairs.insert(0, _as_in_workbook(old, features, before, after))
     before, after = min(pairs, key=lambda pair: _count(*pair))
     check_size("changed cells", _count(before, after), _MOST_CHANGES)
 
@@ -76,6 +80,14 @@ def changed_cells(old: Model, new: Model, data: Any, amounts: Floats | None) -> 
     change = np.subtract(news, olds)
     numbers = [units.shown(np.array(olds)), units.shown(np.array(news)), np.expm1(change) if units.multiply else change]
     return pa.table([titles, bands, *numbers, exposures], schema=SCHEMA)
+
+
+def _as_in_workbook(old: Model, features: Sequence[Feature], before: _Form, after: _Form) -> tuple[_Form, _Form]:
+    """The stored change, on top of the old values as they are shown, so that an edit is listed as it was typed."""
+    listed = replace(old, sums=Filing(old).sums)
+    (shown, _), _ = _at_shared_pivots(listed, listed, features)
+    undone = (replace(grid, values=-grid.values) for grid in before[1])
+    return shown, (shown[0] + after[0] - before[0], [*shown[1], *after[1], *undone])
 
 
 def _differ(before: Floats, after: Floats) -> Any:

@@ -110,11 +110,13 @@ def scorecard(
     coding = kept_coding(parent, model) if keeps_codes else coding_of(model, stated, strict)
 
     whole_points = rounding = reasons = None
-    if integer and old and old.whole_points and old.rounding and rule is None and _same_points(old.scale, scale):
+    earlier = parent if old and old.rounding and _same_points(old.scale, scale) else None
+    if integer and earlier and rule is None:
+        assert old and old.whole_points and old.rounding
         whole_points = rebin(old.whole_points, parent.features, model.features)
         rounding = with_drift(model, scale, whole_points, Rounding(bound=old.rounding.bound, lifted=lifted), applicants)
     elif integer:
-        whole_points, rounding = round_points(model, scale, lifted, applicants)
+        whole_points, rounding = round_points(model, scale, lifted, applicants, earlier)
     if n_reasons:
         if baseline == "cutoff":
             window = scale.pdo if window is None else float(window)
