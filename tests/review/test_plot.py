@@ -85,3 +85,13 @@ def test_classes_are_found_by_value_and_their_dots_stand_apart():
     assert texts(tw.plot(model, "age", label=2).legends[0].texts)[0] == "2.0"
     dots = [line.get_xdata()[0] for line in tw.plot(model, "region").axes[0].lines if line.get_marker() == "o"]
     assert len(set(dots)) == 3
+
+
+def test_a_plan_is_drawn_in_its_filed_bands_and_names_no_rare_label():
+    levels = np.array([1, 0, 1, 0, 1, 1], np.int32)
+    table = GridTable((Axis(0, levels),), (Channel(0),), np.array([[-0.2], [0.2]]))
+    record = Record(objective="", source="", filed=True)
+    plan = tw.Model((TextFeature("area", tuple("abcd")),), TableSum(np.zeros(1), (table,)), "log", record)
+    (axes,) = tw.plot(plan, "area", {"area": np.repeat(list("abcd"), [20, 30, 40, 2])}).axes
+    assert texts(axes.get_xticklabels()) == ["(missing)", "a | c", "b +1", "(unseen)"]
+    np.testing.assert_allclose(axes.lines[-1].get_ydata(), np.exp([0.2, -0.2, 0.2, 0.2]))

@@ -110,6 +110,16 @@ def test_signs_of_leakage():
     assert "blank" in signs["agent"] and "like an id" in signs["number"] and pd.isna(signs["strong"])
 
 
+def test_a_number_that_is_certain_only_at_its_far_end_is_no_leak():
+    rng = np.random.default_rng(0)
+    gain = np.where(rng.random(N) < 0.1, rng.uniform(0, 20, N), 0)
+    y = rng.logistic(size=N) + gain > 1
+    code = np.where(y & (rng.random(N) < 0.2), -1, rng.integers(0, 50, N))
+    fee = np.where(y & (rng.random(N) < 0.03), rng.uniform(1, 9, N), 0)  # too few in any one band to surprise
+    signs = screened({"gain": gain, "code": code, "fee": fee}, y).leakage
+    assert pd.isna(signs["gain"]) and signs[["code", "fee"]].str.contains("only one outcome").all()
+
+
 @pytest.mark.parametrize(
     ("y", "message"),
     [(["a", "b", "c"], "more than two"), ([0.5] * 3, "in every row"), ([1, np.nan, 0], "finite"), ([0, 1], "2 values")],

@@ -143,6 +143,39 @@ def test_any_rules_are_kept_on_weighted_rows(seed, features, bands, share, event
     assert_keeps(model, X, y, rules, weights)
 
 
+@pytest.mark.parametrize("unknown", ["worst", "average", "refuse"])
+def test_the_rules_hold_as_filed_with_the_rows_of_unknown_inputs(unknown):
+    X, y = applicants()
+    options = {"special_values": {"age": [-9, -8], "income": [-1]}, "unknown": unknown}
+    model = tw.TableClassifier(rules=tw.Rules(max_cells=26, max_bands=4), **options).fit(X, y)
+    filed = tw.bands(model, X).to_pandas()
+    assert 24 <= len(filed) <= 26 and {"code -9", "code -8", "code -1"} <= set(filed.band)
+    held = filed[(filed.rows > 0) & (filed.band != "missing")]
+    assert held.share.min() >= 0.05 and held.table.value_counts().max() <= 4 and "region" in set(held.table)
+    assert filed.value.isna().tolist() == ((filed.rows == 0) & (unknown == "refuse")).tolist()
+
+    X, claims, exposure = policies(15_000)
+    rules = tw.Rules.of("tariff", max_cells=40, zones={("long", "lat"): 8})
+    plan = tw.TableRegressor("poisson", rules=rules, special_values={"age": [0]}, unknown=unknown)
+    filed = tw.bands(plan.fit(X, claims, exposure=exposure))
+    assert len(filed) <= 40 and "age x power" in filed["table"].to_pylist()
+
+
+def test_a_table_that_moves_no_price_by_one_percent_is_left_out():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"size": rng.integers(0, 2, 2000), "stated": rng.choice([1.0, np.nan], 2000)})
+    counts = rng.poisson(5000 * np.exp(0.3 * X["size"] + 0.005 * X.stated.isna()))  # eight standard errors
+    assert list(tw.TableRegressor("poisson", rules="tariff").fit(X, counts).model_.feature_names) == ["size"]
+
+
+def test_blanks_do_not_hide_that_a_size_cannot_be_met():
+    X, y = applicants(2000)
+    X = X.mask(np.random.default_rng(0).random(X.shape) < 0.05)
+    for share, name in ((0.6, "age"), ({"income": 0.6}, "income")):
+        with pytest.raises(tw.TablewrightError, match=f"min_band_share=0.6 cannot be met for '{name}'"):
+            tw.TableClassifier(rules=tw.Rules(min_band_share=share)).fit(X, y)
+
+
 def test_the_users_cuts_and_codes_are_exempt_from_the_sizes():
     X, y = applicants()
     X.loc[:2, "arrears"], y[:3] = -9, 1

@@ -26,16 +26,15 @@ class Listing:
     features: Sequence[Feature]  # all the model's
     spellings: Sequence[Spelling]
     room: int  # letters, for labels that score alike to share a row. With 0, each label and missing has its own
+    refuses: bool = False  # unknown inputs have rows apart from the others
 
     @classmethod
     def of(cls, model: Model, table: Table, spellings: Sequence[Spelling], exact: bool = False) -> "Listing":
         """A filed table has a row for each cell. Other one-way tables let each label be given a value of its own."""
         is_one_way = len(table.columns) == 1
         if model.record.filed:
-            room = 0 if is_one_way and model.record.unknown == "refuse" else _FULL_CELL
-        else:
-            room = 0 if is_one_way or exact else _READABLE_CELL
-        return cls(table, model.features, spellings, room)
+            return cls(table, model.features, spellings, _FULL_CELL, is_one_way and model.record.unknown == "refuse")
+        return cls(table, model.features, spellings, 0 if is_one_way or exact else _READABLE_CELL)
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -56,7 +55,13 @@ class Listing:
     @cached_property
     def bands(self) -> list[list[Band]]:
         """Of each axis of `grid`."""
-        return [self.spellings[axis.column].bands(axis.levels, self.room) for axis in self._as_grid.axes]
+        bands = []
+        for axis in self._as_grid.axes:
+            levels = axis.levels.copy()
+            if self.refuses:
+                levels[list(self.features[axis.column].unknown_bins or ())] += axis.size
+            bands.append(self.spellings[axis.column].bands(levels, self.room))
+        return bands
 
     @cached_property
     def grid(self) -> GridTable:

@@ -97,14 +97,8 @@ class Intervals:
         edges = edges_of(inside[first:])
         ends = [Boundary.of(float(feature.cuts[edge - 1])) if 0 < edge <= len(feature.cuts) else None for edge in edges]
         codes = [f"code {code:.15g}" for code, chosen in zip(feature.specials, inside[1:], strict=False) if chosen]
-        if (
-            ends
-            and ends[0] is None
-            and ends[1]
-            and feature.whole
-            and (feature.valid_range or (None,))[0] == 0 < ends[1].cut
-        ):
-            ends[0] = Boundary(0.0)  # a count
+        if ends and ends[0] is None:
+            ends[0] = lowest_end(feature, ends[1])
         ranges = [interval_text(low, high, feature.whole) for low, high in zip(ends[::2], ends[1::2], strict=True)]
         return ", or ".join([*ranges, *codes, *[MISSING] * int(inside[MISSING_BIN])])
 
@@ -223,6 +217,12 @@ def spelling_of(feature: Feature, exact: bool = False) -> Spelling:
     if feature.nominal and not len(feature.cuts) and all(c == int(c) and abs(c) < 1e11 for c in feature.specials):
         return Labels(feature.name, [str(int(code)) for code in feature.specials], exact)
     return Intervals(feature, exact)
+
+
+def lowest_end(feature: Feature, high: Boundary | None) -> Boundary | None:
+    """Where the first band, which ends at `high`, is said to start: at 0 for a count, and else nowhere."""
+    is_count = isinstance(feature, NumericFeature) and feature.whole and (feature.valid_range or (None,))[0] == 0
+    return Boundary(0.0) if is_count and high and high.cut > 0 else None
 
 
 def _typed(number: float) -> float:

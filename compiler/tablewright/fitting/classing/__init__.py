@@ -14,7 +14,7 @@ from tablewright.data.constraints import Constraints
 from tablewright.data.objectives import Objective
 from tablewright.data.rules import DIRECTIONS, Rules
 from tablewright.data.samples import Sample
-from tablewright.fitting.classing.checks import check_features, check_tables, for_features, note_left_out
+from tablewright.fitting.classing.checks import check_features, check_tables, for_features, note_left_out, spare_rows
 from tablewright.fitting.classing.choosing import fit_classes
 from tablewright.fitting.classing.fine_classes import band_sizes, fine_classes
 from tablewright.fitting.likelihood import Likelihood
@@ -22,7 +22,6 @@ from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import Feature, bin_rows, reference_of
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import Record, UnknownRule
-from tablewright_runtime.unknowns import bins_without_rows
 
 # The share of amounts that are capped while tables are chosen. Without it, a few large claims buy a two-way table.
 _LARGE_LOSSES = 0.01
@@ -57,7 +56,7 @@ def fit_under_rules(
     check_features(rules, classes)
     features = tuple(fine.feature for fine in classes)
     reference = reference_of(features, bin_rows(features, sample.rows), sample.amounts)
-    spare = [unknown == "average" and bool(bins_without_rows(*pair)) for pair in zip(features, reference, strict=True)]
+    spare = [spare_rows(feature, shares, unknown) for feature, shares in zip(features, reference, strict=True)]
     choosing = finishing = Likelihood.of(objective, sample)
     if teacher is None and objective.name not in ("logistic", "poisson"):
         choosing = replace(choosing, winsorised=_LARGE_LOSSES)

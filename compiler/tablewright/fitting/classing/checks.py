@@ -10,9 +10,12 @@ from tablewright.data.binning import MAX_BINS
 from tablewright.data.constraints import Constraints, position_of
 from tablewright.data.rules import BY_FEATURE, DIRECTIONS, Rules
 from tablewright.fitting.classing.fine_classes import FineClasses
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
-from tablewright_runtime.features import Feature, NumericFeature
+from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature
+from tablewright_runtime.record import UnknownRule
 from tablewright_runtime.tables import GridTable, TableSum
+from tablewright_runtime.unknowns import bins_without_rows, unseen_label_bin
 
 _SIZE_RULES = ("min_band_share", "min_band_events", "min_band_events")
 
@@ -58,12 +61,12 @@ def check_features(rules: Rules, classes: Sequence[FineClasses]) -> None:
                 f"cut_points gives {name!r} {len(fine) - fine.n_special} bands, and max_bands is {fine.max_bands}. "
                 f"Drop some cuts, or pass max_bands={{{name!r}: {len(fine) - fine.n_special}}}."
             )
-        if fine.shortfall is None:
+        if (lacking := fine.cut_shortfall) is None:
             continue
-        rule = _SIZE_RULES[fine.shortfall]
-        if rules.names(rule, name) or name in mapped or all(other.shortfall is not None for other in varied):
-            total = fine.sizes[fine.n_special :, fine.shortfall].sum()
-            held = [f"{total:.0%} of the weight", f"{total:,.0f} events", f"{total:,.0f} non-events"][fine.shortfall]
+        rule = _SIZE_RULES[lacking]
+        if rules.names(rule, name) or name in mapped or all(other.cut_shortfall is not None for other in varied):
+            total = fine.sizes[fine.n_special :, lacking].sum()
+            held = [f"{total:.0%} of the weight", f"{total:,.0f} events", f"{total:,.0f} non-events"][lacking]
             raise TablewrightError(
                 f"{rule}={getattr(rules.of_feature(name), rule)} cannot be met for {name!r}: its values, with {held} "
                 f"in all, do not part into two bands that large. Lower {rule}, or bring more rows."
@@ -76,12 +79,25 @@ def check_features(rules: Rules, classes: Sequence[FineClasses]) -> None:
         )
 
 
-def check_tables(rules: Rules, classes: Sequence[FineClasses], sums: TableSum, spare_levels: Sequence[int]) -> None:
+def spare_rows(feature: Feature, shares: Floats, unknown: UnknownRule) -> tuple[int, int]:
+    """The rows that unknown inputs add, as filed, to the feature's own table and to its side of a two-way table.
+
+    A special code always has its own. The row of a side that refuses pays for the one-way table that says so.
+    """
+    lacking = bins_without_rows(feature, shares)
+    codes = sum(number != MISSING_BIN for number in lacking) if unseen_label_bin(feature) is None else 0
+    others = unknown != "worst" and len(lacking) > codes
+    return codes + others, codes + (others or unknown == "refuse")
+
+
+def check_tables(
+    rules: Rules, classes: Sequence[FineClasses], sums: TableSum, spare: Sequence[tuple[int, int]]
+) -> None:
     """Counts again on the finished tables, where a feature's bands are those of all its grids together."""
     grids = [table for table in sums.tables if isinstance(table, GridTable)]
     used = sorted({column for table in sums.tables for column in table.columns})
-    spare = sum(prod(a.size + spare_levels[a.column] for a in grid.axes) - grid.cells for grid in grids)
-    totals = {"max_features": len(used), "max_cells": sums.cells + spare}
+    added = sum(prod(a.size + spare[a.column][len(grid.axes) - 1] for a in grid.axes) - grid.cells for grid in grids)
+    totals = {"max_features": len(used), "max_cells": sums.cells + added}
     totals["max_interactions"] = sum(len(grid.axes) > 1 for grid in grids)
     everything = listed((classes[column].feature.name for column in used), 30)
     broken = [

@@ -39,9 +39,9 @@ def fit_classes(
     sizes: Floats,
     rules: Rules,
     permits: Callable[[Collection[int]], bool],
-    spare_levels: Sequence[int],
+    spare_rows: Sequence[tuple[int, int]],
 ) -> Classed:
-    """`spare_levels` are those that each feature's tables will gain for unknown inputs, which count as cells."""
+    """`spare_rows` are those that each feature's one-way and two-way tables will gain, which count as cells."""
     by_name = {fine.feature.name: fine for fine in classes}
     maps = [Map(by_name[x], by_name[y], sizes, most) for (x, y), most in (rules.zones or {}).items()]
     mapped = {column for effect in maps for column in effect.columns}
@@ -57,7 +57,7 @@ def fit_classes(
     required = {effect: effect.banded(_TOP_PRICE) for effect in wanted}
 
     def n_cells(layout: Layout) -> int:
-        spare = [spare_levels[column] for column in layout.effect.columns]
+        spare = [spare_rows[column][len(layout.effect.columns) - 1] for column in layout.effect.columns]
         if isinstance(layout, Grid):
             return prod(map(sum, zip(layout.shape, spare, strict=True))) * (layout.size > 1)
         return (layout.size + sum(spare) * len(spare)) * (layout.size > 1)

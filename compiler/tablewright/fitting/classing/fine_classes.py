@@ -36,6 +36,7 @@ class FineClasses:
     is_fixed: bool  # the user chose its bands
     is_varied: bool  # its rows hold two values or more
     shortfall: int | None  # which of the sizes, if any, keeps the feature from having two bands
+    cut_shortfall: int | None  # and which keeps its values from being cut, not counting missing and special ones
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -110,6 +111,8 @@ def fine_classes(
     n_special = int(starts[:first].sum())
     of_bin = np.maximum(np.cumsum(starts) - 1, 0)
     of_bin[first:] = np.maximum(of_bin[first:], min(n_special, of_bin[-1]))
+    if not is_number:  # so that unknown inputs are filed as one row
+        of_bin[~starts] = of_bin[-1]
     by_class = np.column_stack([totals_by(of_bin, size) for size in by_bin.T])
     return FineClasses(
         column,
@@ -124,6 +127,7 @@ def fine_classes(
         is_fixed,
         not np.array_equal(values, np.full_like(values, values[0]), equal_nan=True),
         _shortfall(by_bin[first:], least, is_number, n_special > 0),
+        _shortfall(by_bin[first:], least, is_number, n_special > 0 and np.count_nonzero(by_bin[first:, 0]) < 2),
     )
 
 

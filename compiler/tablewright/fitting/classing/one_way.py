@@ -121,8 +121,13 @@ class Bands:
         )
 
     def merged(self, values: Floats, least_step: float) -> Self:
-        """With equal neighbours as one band or, failing those, the closest two if under a least step apart."""
+        """With equal neighbours as one band or, failing those, the closest two if under a least step apart.
+
+        A table whose values, missing and special ones too, all lie within that step becomes a single band.
+        """
         classes, first = self.effect.classes, self.effect.classes.n_special
+        if np.ptp(values) < least_step and not classes.is_fixed:
+            return replace(self, levels=np.zeros_like(self.levels), signs=np.zeros(0))
         order = np.arange(self.size - first) if classes.trend else np.argsort(values[first:], kind="stable")
         steps = np.abs(np.diff(values[first:][order]))
         joins = steps < 1e-4 * least_step

@@ -9,8 +9,8 @@ import numpy as np
 
 from tablewright.data.binning import first_ordered
 from tablewright.display.drawing import shortened
-from tablewright.rating.band_text import Boundary, interval_texts
-from tablewright.rating.spelling import UNSEEN, spelling_of
+from tablewright.rating.band_text import Boundary, interval_text
+from tablewright.rating.spelling import UNSEEN, lowest_end, spelling_of
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature
 from tablewright_runtime.record import FEWEST_ROWS
@@ -39,11 +39,11 @@ class Banding:
 
     @cached_property
     def names(self) -> list[str]:
-        return (
-            self.loose
-            if self.bands.max() < len(self.loose)
-            else [*self.loose, *interval_texts(self.edges, self.is_whole)]
-        )
+        if self.bands.max() < len(self.loose):
+            return self.loose
+        ends = [*self.edges, None]
+        ranges = pairwise([lowest_end(self.support.feature, ends[0]), *ends])
+        return [*self.loose, *(interval_text(low, high, self.is_whole) for low, high in ranges)]
 
     def __len__(self) -> int:
         return len(self.names)
@@ -94,13 +94,15 @@ def _label_groups(support: Support, keys: Ints, most: int) -> list[tuple[str, li
     labels = (1 + np.argsort(-counts[1:-1], kind="stable")).tolist()
     by_key: dict[int, list[int]] = {}
     for label in labels:
-        if counts[label] >= FEWEST_ROWS:
+        if counts[label] >= FEWEST_ROWS or int(keys[label]) in by_key:  # a rare label may join a band, unnamed
             by_key.setdefault(int(keys[label]), []).append(label)
     kept = sorted(by_key.values(), key=lambda bins: -counts[bins].sum())[:most]
     groups = []
     for bins in sorted([[MISSING_BIN], *kept], key=min):
-        is_long = len(name := spelling.words(bins)) > _LONGEST_LIST and bins[1:]
-        groups.append((f"{shortened(spelling.words(bins[:1]), 12)} +{len(bins) - 1}" if is_long else name, bins))
+        name = spelling.words(sorted(bins))
+        if bins[1:] and (len(name) > _LONGEST_LIST or counts[bins[-1]] < FEWEST_ROWS):
+            name = f"{shortened(spelling.words(bins[:1]), 12)} +{len(bins) - 1}"
+        groups.append((name, bins))
     others, unseen = sorted(set(labels).difference(*kept)), len(counts) - 1
     return [*groups, (f"{len(others):,} other or unseen" if others else UNSEEN, [*others, unseen])]
 

@@ -40,7 +40,7 @@ def curve_of(outlook: Outlook, term: Term, outputs: Sequence[int] | None = None)
     (axis,) = term.axes
     support, chosen = outlook.supports[axis.column], list(outputs or _strongest(term)[: len(SERIES_COLOURS)])
     if isinstance(support.feature, TextFeature) or support.feature.nominal:
-        banding = banding_of(support, _MOST_LABELS, every_bin=True)
+        banding = banding_of(support, _MOST_LABELS, axis.levels if outlook.model.record.filed else None, every_bin=True)
     else:
         banding = banding_of(support, _MOST_STEPS, axis.levels, every_bin=True)
     values, averaging = term.values[:, sorted(chosen)], banding.averaging(axis.levels)
@@ -144,12 +144,15 @@ def heat_map(outlook: Outlook, term: Term, bins: Ints | None = None, output: int
 
 def _colours(outlook: Outlook, values: Floats, thin: np.typing.NDArray[np.bool_]) -> tuple[Floats, dict[str, str]]:
     """The scale is set by the cells that have rows, and the rest are greyed."""
-    reach = float(np.abs(values[~thin]).max(initial=0) or np.abs(values).max()) or 1.0
-    palette = matplotlib.colormaps[DIVERGING]
+    held = values[~thin] if values[~thin].any() else values
+    reach, palette = float(np.abs(held).max()) or 1.0, matplotlib.colormaps[DIVERGING]
     colours = palette(0.5 + 0.42 * np.clip(values / reach, -1, 1))[..., :3]
     colours[thin] = 0.3 * colours[thin] + 0.7 * np.array(to_rgb(_THIN_COLOUR))
-    low, high = outlook.in_unit(np.array([-reach, reach])).tolist()
-    swatches = {f"{outlook.unit} {low:.4g}": to_hex(palette(0.08)), f"{outlook.unit} {high:.4g}": to_hex(palette(0.92))}
+    ends = np.array([held.min(), held.max()])
+    swatches = {
+        f"{outlook.unit} {shown:.4g}": to_hex(palette(0.5 + 0.42 * end / reach))
+        for end, shown in zip(ends, outlook.in_unit(ends), strict=True)
+    }
     if not values.any():
         swatches = {"No interaction between these bands": to_hex(palette(0.5))}
     return colours, swatches | ({f"Under {FEWEST_ROWS} rows": _THIN_COLOUR} if thin.any() else {})

@@ -7,12 +7,13 @@ import numpy as np
 
 from tablewright.data.objectives import Objective
 from tablewright.data.samples import Sample
-from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature
 
 _GIVES_AWAY = 0.85  # of the Gini of the target itself. No honest feature of the public credit sets reaches 0.7
 _SURPRISE = 30.0  # minus the log of the chance that a band has one outcome by luck
+_MUCH_OF_AN_OUTCOME, _MUCH_FOR_A_CODE = 0.5, 0.05  # honest numbers of spambase and adult reach 0.18, and a code 0.02
 _WEAK = 0.02  # the customary least information value of any use
 
 
@@ -52,17 +53,34 @@ class Contrast:
     def signs_of_leakage(self, feature: Feature, values: Floats, bands: Ints, strength: Strength) -> Iterator[str]:
         if strength.gini - np.sqrt(strength.by_chance) / 2 >= _GIVES_AWAY * self._best_gini:
             yield "it nearly gives the target away"
-        rows, with_event = np.bincount(bands), np.bincount(bands, self._has_event)
-        if not self._is_split and 0 < (rate := self._has_event.mean()) < 1:
-            surprise = -rows * np.where(with_event == 0, np.log1p(-rate), np.log(rate))
-            is_pure = ((with_event == 0) | (with_event == rows)) & (surprise > _SURPRISE)
-            filled = bands != MISSING_BIN
-            if is_pure[MISSING_BIN] or (0 < filled.sum() == rows[is_pure].sum() < len(bands)):
+        if not self._is_split and 0 < self._has_event.mean() < 1:
+            telling = _telling_bands(feature, bands, self._has_event) | _telling_bands(feature, bands, ~self._has_event)
+            rows = np.bincount(bands, minlength=feature.n_bins)
+            if telling[MISSING_BIN] or (0 < rows[telling].sum() == len(bands) - rows[MISSING_BIN] < len(bands)):
                 yield "whether it is blank tells the outcome"
-            elif is_pure.any():
-                yield f"{rows[is_pure].sum():,} rows are in bands with only one outcome"
+            elif telling.any():
+                yield f"{rows[telling].sum():,} rows are in bands with only one outcome"
         if _numbers_rows(feature, values) and strength.information_value > _WEAK + 3 * strength.by_chance:
             yield "it numbers the rows like an id or a date, and yet predicts"
+
+
+def _telling_bands(feature: Feature, bands: Ints, has_outcome: Mask) -> Mask:
+    """The bands that hold only this outcome, and not by luck.
+
+    An honest number may well be certain at its far end. So its bands count only if they hold much of the outcome, or
+    if they are all but one, as when an amount is recovered only from bad loans.
+    """
+    rows, with_outcome = (np.bincount(part, minlength=feature.n_bins) for part in (bands, bands[has_outcome]))
+    pure_rows = np.where(with_outcome == rows, rows, 0)
+    least_rows, shares = _SURPRISE / -np.log(has_outcome.mean()), pure_rows / with_outcome.sum()
+    telling = pure_rows > least_rows
+    if isinstance(feature, NumericFeature) and not feature.nominal:
+        first = feature.first_interval
+        telling[1:first] &= shares[1:first] >= _MUCH_FOR_A_CODE
+        is_abrupt = np.count_nonzero(rows[first:] - pure_rows[first:]) <= 1
+        tells = (is_abrupt or shares[first:].sum() >= _MUCH_OF_AN_OUTCOME) and pure_rows[first:].sum() > least_rows
+        telling[first:] = (pure_rows[first:] > 0) & tells
+    return np.asarray(telling)
 
 
 def _gini(events: Floats, others: Floats) -> float:
