@@ -55,7 +55,7 @@ def test_lookup_tables_can_be_queried_and_are_not_shared_between_models():
     database.executescript(load)
     (table,) = re.findall(r'CREATE TABLE ("\w+_cells")', load)
     bands = [band for (band,) in database.execute(f"SELECT band FROM {table} WHERE adds_to = 'raw'")]
-    assert any(re.search(r"age: .*\[-inf, [\d.]+\)", band) for band in bands)
+    assert any(re.search(r"age: < [\d.]+", band) for band in bands)
     assert table in query and table not in tw.export_sql_tables(random_model(6), "sqlite").query
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, product
+from itertools import islice
 from numbers import Integral
 from typing import Any, Literal
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from tablewright.algebra.anova import anova
 from tablewright.algebra.derivation import as_model
-from tablewright.rating.spelling import spelling_of
-from tablewright_runtime.arrays import Floats, Mask
+from tablewright.rating.cell_words import CellWords
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.contributions import by_feature
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import NO_CLIP, Feature, NumericFeature
@@ -68,6 +68,7 @@ def _lines(model: Model, column: int, output: int, title: str, max_rows: int | N
         yield from ("", "On average over the other features:")
         yield from _average(model, column, involved, sloped, max_rows)
     yield from ("", f"Exactly, {'A, W and O are each' if sloped else 'A is'} the sum of one row from each table:")
+    words = CellWords(model.features)
     shown = tables if max_rows is None else tables[:_MOST_TABLES]
     for table in shown:
         names = " x ".join(model.features[c].name for c in table.columns)
@@ -76,7 +77,7 @@ def _lines(model: Model, column: int, output: int, title: str, max_rows: int | N
             yield from (
                 "",
                 f"By {names}:",
-                *_aligned(list(_conditions(table, model.features)), numbers, feature, sloped),
+                *_aligned(list(words.of(table)), numbers, feature, sloped),
             )
         else:
             spans = zip("AWO" if sloped else "A", numbers.min(axis=0), numbers.max(axis=0), strict=False)
@@ -115,7 +116,7 @@ def _average(model: Model, column: int, tables: list[Table], sloped: bool, max_r
     ordered = isinstance(feature, NumericFeature) and not feature.nominal
     term = view.term(feature.name, max_cells=max_rows if max_rows and ordered else feature.n_bins)
     numbers = _in_own_units(term.values + view.intercept * [0, 1, 1], feature)
-    rows = list(islice(_conditions(term.table, model.features), None if ordered else max_rows))
+    rows = list(islice(CellWords(model.features).of(term.table), None if ordered else max_rows))
     yield from _aligned(rows, numbers[: len(rows)], feature, sloped)
     if len(rows) < len(numbers):
         yield f"  and {len(numbers) - len(rows):,} more rows"
@@ -147,17 +148,3 @@ def _aligned(conditions: list[str], numbers: Floats, feature: Feature, sloped: b
         yield f"  {condition:<{width}}" + "".join(
             f"{number + 0.0:>{digits + 8}.{digits}g}" for number in row[: len(names)]
         )
-
-
-def _conditions(table: Table, features: Sequence[Feature]) -> Iterator[str]:
-    """What leads to each cell."""
-    spellings = {column: spelling_of(features[column], exact=True) for column in table.columns}
-
-    def condition(column: int, bins: Mask) -> str:
-        return f"{features[column].name}: {spellings[column].words(np.flatnonzero(bins).tolist()) or 'none'}"
-
-    if isinstance(table, GridTable):
-        by_axis = [[condition(a.column, a.levels == level) for level in range(a.size)] for a in table.axes]
-        return map("; ".join, product(*by_axis))
-    boxes = dict(table.tree.boxes(features))
-    return ("; ".join(condition(*part) for part in boxes[leaf].items()) for leaf in range(table.cells))

@@ -1,25 +1,21 @@
 """Lookup tables as real database tables."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import product
-
-import numpy as np
 
 from tablewright import __version__
+from tablewright.rating.cell_words import CellWords
 from tablewright.targets.sql.arrays import Origin, Pool, Role
 from tablewright.targets.sql.query import Query
 from tablewright.targets.sql.request import Request, checked_name
-from tablewright_runtime.arrays import Mask
 from tablewright_runtime.errors import TablewrightError
-from tablewright_runtime.features import Feature, TextFeature
-from tablewright_runtime.tables import GridTable, Table
+from tablewright_runtime.tables import Table
 
 _ROWS_IN_AN_INSERT = 1000  # SQL Server's limit
 _BYTES_IN_AN_INSERT = 200_000
 _LONGEST_NAME = 40
-_LONGEST_BAND = 120
+_LONGEST_TEXT, _MOST_LABELS = 960, 12  # of a description, and of one feature in it
 
 
 class StoredTables:
@@ -71,17 +67,18 @@ class StoredTables:
     def _rows(self, role: Role, pool: Pool) -> Iterator[str]:
         dialect = self.request.dialect
         numbers: dict[Table, int] = {}
+        words = CellWords(self.request.model.features, _MOST_LABELS)
         for values, origin in zip(pool.lists, pool.origins, strict=True):
             literals = map(str if role == "levels" else dialect.double, values.tolist())
             if origin is None:
                 yield from literals
                 continue
             features, table = self.request.model.features, origin[1]
-            names = _shortened(", ".join(features[column].name for column in table.columns), 8 * _LONGEST_BAND)
+            names = _shortened(", ".join(features[column].name for column in table.columns), _LONGEST_TEXT)
             number = numbers.setdefault(table, len(numbers) + 1)
             about = f"{number}, {self._text(self._target(origin))}, {self._text(names)}"
-            for literal, band in zip(literals, _bands(table, features), strict=True):
-                yield f"{literal}, {about}, {self._text(band)}"
+            for literal, band in zip(literals, words.of(table), strict=True):
+                yield f"{literal}, {about}, {self._text(_shortened(band, _LONGEST_TEXT))}"
 
     def _text(self, text: str) -> str:
         """Descriptions are for reading only, so they hold no character that would need a function call."""
@@ -95,29 +92,6 @@ class StoredTables:
         if channel.part == "value":
             return target
         return f"{target}: {channel.part} of {self.request.model.features[channel.column].name}"
-
-
-def _bands(table: Table, features: Sequence[Feature]) -> list[str]:
-    """What leads to each cell."""
-    if isinstance(table, GridTable):
-        axes = [[_band(features[a.column], a.levels == level) for level in range(a.size)] for a in table.axes]
-        return ["; ".join(parts) for parts in product(*axes)]
-    boxes = dict(table.tree.boxes(features))
-    described = ("; ".join(_band(features[c], inside) for c, inside in boxes[leaf].items()) for leaf in sorted(boxes))
-    return [_shortened(text, 8 * _LONGEST_BAND) for text in described]
-
-
-def _band(feature: Feature, inside: Mask) -> str:
-    if isinstance(feature, TextFeature):
-        names = ("missing", *feature.labels, "any other")
-        parts = [names[position] for position in np.flatnonzero(inside)[:_LONGEST_BAND]]
-    else:
-        first = feature.first_interval
-        parts = ["missing"] * bool(inside[0]) + [f"{s:.15g}" for s in np.compress(inside[1:first], feature.specials)]
-        bounds = np.concatenate([[-np.inf], feature.cuts, [np.inf]])
-        for low, high in bounds[np.diff(inside[first:], prepend=False, append=False)].reshape(-1, 2):
-            parts.append("any other" if feature.nominal else f"[{low:.9g}, {high:.9g})")
-    return _shortened(f"{feature.name}: {' or '.join(parts) or 'none'}", _LONGEST_BAND)
 
 
 def _shortened(text: str, length: int) -> str:
