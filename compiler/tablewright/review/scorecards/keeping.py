@@ -27,19 +27,8 @@ def with_card_of(parent: Model, model: Model, applicants: Sample | None = None) 
         lifted = tuple(name for name in card.rounding.lifted if name in model.feature_names)
         whole_points, rounding = round_points(model, scale, lifted, applicants, parent)
     if card.reasons is not None:
-        baseline, points_only = card.reasons.baseline, model.with_card(Card(scale, None, whole_points, rounding))
-        basis = applicants or baseline
-        coding = kept_coding(parent, model)
-        reasons = reasons_of(
-            points_only,
-            coding,
-            card.reasons.count,
-            baseline.kind,
-            basis,
-            scale.cutoff,
-            baseline.window,
-            baseline.min_shortfall,
-        )
+        points_only, coding = model.with_card(Card(scale, None, whole_points, rounding)), kept_coding(parent, model)
+        reasons = reasons_of(points_only, coding, card.reasons.count, card.reasons.baseline, applicants)
     return model.with_card(Card(scale, reasons, whole_points, rounding))
 
 

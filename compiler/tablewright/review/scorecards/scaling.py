@@ -21,7 +21,7 @@ from tablewright.review.scorecards.reason_codes import ReasonCodes, coding_of, s
 from tablewright.review.scorecards.rounding import round_points, with_drift
 from tablewright.review.scorecards.shortfalls import reasons_of
 from tablewright_runtime.card import MOST_REASONS, Baseline, BaselineKind, Card, Rounding, Scale
-from tablewright_runtime.errors import TablewrightError, listed, suggest
+from tablewright_runtime.errors import TablewrightError, listed, require_known
 from tablewright_runtime.model import Model
 from tablewright_runtime.record import UnknownRule
 
@@ -121,9 +121,8 @@ def scorecard(
         if baseline == "cutoff":
             window = scale.pdo if window is None else float(window)
         points_only = model.with_card(Card(scale, None, whole_points, rounding))
-        reasons = reasons_of(
-            points_only, coding, int(n_reasons), baseline, applicants or basis, scale.cutoff, window, min_shortfall
-        )
+        asked = Baseline(kind=baseline, rows=0, window=window, min_shortfall=min_shortfall)
+        reasons = reasons_of(points_only, coding, int(n_reasons), asked, applicants)
         if stated:
             warn_of_two_sided_codes(points_only, coding)
     card: Model = model.with_card(Card(scale, reasons, whole_points, rounding))
@@ -211,8 +210,7 @@ def _scale(model: Model, pdo: Any, base_points: Any, base_odds: Any, bad_class: 
 def _check_reason_options(n_reasons: Any, baseline: str, cutoff: float | None, window: Any, data: Any) -> None:
     if not isinstance(n_reasons, Integral) or not 0 <= int(n_reasons) <= MOST_REASONS:
         raise TablewrightError(f"n_reasons cannot be {n_reasons!r}. Give a whole number from 0 to {MOST_REASONS}.")
-    if baseline not in (kinds := get_args(BaselineKind)):
-        raise TablewrightError(f"There is no baseline {baseline!r}. {suggest(str(baseline), kinds)}")
+    require_known("baseline", baseline, get_args(BaselineKind))
     if baseline != "mean" and data is None:
         raise TablewrightError(f"The {baseline} baseline is taken from applicants. Pass them as data= (--data).")
     if baseline == "cutoff" and cutoff is None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace as replace_fields
 
 from tablewright.data.samples import Sample
 from tablewright.review.scorecards.best_bands import vetoes
@@ -25,29 +26,18 @@ _STORED_NUMBERS = 250_000  # about 5 MB of the card's file. Trees whose shares n
 _CHUNK_ROWS = 65_536
 
 
-def reasons_of(
-    card: Model,
-    coding: Coding,
-    count: int,
-    kind: BaselineKind,
-    applicants: Sample | Baseline | None,
-    cutoff: float | None,
-    window: float | None,
-    min_shortfall: float = 0.0,
-) -> Reasons:
-    """`card` has its points already. An earlier baseline may stand in for the applicants that gave it."""
+def reasons_of(card: Model, coding: Coding, count: int, baseline: Baseline, applicants: Sample | None) -> Reasons:
+    """`card` has its points already. The baseline is taken from the applicants, or keeps its points without them."""
     shares, _, deep = by_feature(card.output("points").sums, card.features, card.require_reference(), _STORED_NUMBERS)
     shares = TableSum(shares.intercept, tuple(map(_quantised, shares.tables)))
-    levels, n_rows = np.zeros(len(card.features)), 0
-    if isinstance(applicants, Baseline):
-        levels, n_rows = np.array([applicants.points.get(name, 0.0) for name in card.feature_names]), applicants.rows
-    elif applicants:
+    levels, n_rows = np.array([baseline.points.get(name, 0.0) for name in card.feature_names]), baseline.rows
+    if applicants:
         weights = applicants.weights
-        if cutoff is not None and window is not None:
-            weights = weights * _in_window(card, applicants, cutoff, window)
+        if card.card and (cutoff := card.card.scale.cutoff) is not None and baseline.window is not None:
+            weights = weights * _in_window(card, applicants, cutoff, baseline.window)
         rows = applicants.rows[weights > 0]
         shares_of = partial(card.totals, Output("contributions", shares, (), (), deep=deep))
-        levels, n_rows = _levels(shares_of, rows, weights[weights > 0], kind), len(rows)
+        levels, n_rows = _levels(shares_of, rows, weights[weights > 0], baseline.kind), len(rows)
     levels = np.rint(levels / QUANTUM) * QUANTUM
     # Products are not exact, so a row that is level with the baseline must come out clearly on the one side.
     trees = deep.trees if deep else ()
@@ -61,12 +51,12 @@ def reasons_of(
             tables.append(GridTable((axis,), (Channel(column),), np.full((axis.size, 1), -level)))
     shortfalls = TableSum(intercept, tuple(part for table in tables for part in by_reason(table, coding.of_bin)))
     # Targets give the reasons whose sums are above zero, so the least shortfall is taken from each.
-    hurdle = max(np.ceil(min_shortfall / QUANTUM) - _SLACK, 0) * QUANTUM
+    hurdle = max(np.ceil(baseline.min_shortfall / QUANTUM) - _SLACK, 0) * QUANTUM
     reach = sum(table.tree.order * float(np.ptp(table.values)) for table in trees)
     vetoed = vetoes(card, coding, replace(shortfalls, intercept=intercept + reach))
     shortfalls = TableSum(intercept - hurdle, (*shortfalls.tables, *vetoed))
     by_name = dict(zip(card.feature_names, levels.tolist(), strict=True))
-    baseline = Baseline(kind=kind, rows=n_rows, window=window, points=by_name, min_shortfall=min_shortfall)
+    baseline = replace_fields(baseline, rows=n_rows, points=by_name)
     codes = dict(zip(card.feature_names, map(_without_repeated_end, coding.of_bin), strict=True))
     return Reasons(count, coding.texts, shortfalls, baseline, codes, deep is not None)
 

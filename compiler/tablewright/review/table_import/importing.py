@@ -25,7 +25,7 @@ from tablewright.review.table_import.sheets import SUFFIXES, Cell, sheets_in
 from tablewright.review.table_import.tabulating import KeptTable, decimal_mark, grouped, tabulate, value_in
 from tablewright.review.workbook.original import is_exported_workbook
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.card import Card, Rounding
+from tablewright_runtime.card import Baseline, Card, Rounding
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.files import PathLike
 from tablewright_runtime.links import Link
@@ -251,6 +251,8 @@ def _with_points(model: Model, points: TableSum, applicants: Sample | None, fold
     whole = Card(card.scale, None, points, Rounding(bound=round(bound, 9)))
     if card.reasons:
         coding = kept_coding(model, model)
-        reasons = reasons_of(model.with_card(whole), coding, card.reasons.count, "mean", applicants, None, None)
+        reasons = reasons_of(
+            model.with_card(whole), coding, card.reasons.count, Baseline(kind="mean", rows=0), applicants
+        )
         whole = replace(whole, reasons=reasons)
     return model.with_card(whole)

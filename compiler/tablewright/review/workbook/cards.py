@@ -19,11 +19,11 @@ from tablewright.rating.spelling import BadCell, number_in, spelling_of, writabl
 from tablewright.review.scorecards.keeping import kept_coding
 from tablewright.review.scorecards.shortfalls import QUANTUM, reasons_of
 from tablewright.review.workbook.applying import on_axes, with_change
-from tablewright.review.workbook.edits import Edit, is_same
+from tablewright.review.workbook.edits import Edit, bands_of, is_same
 from tablewright.review.workbook.original import PointsRow
 from tablewright.review.workbook.sheets import Page, PointsLine
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.card import Baseline, Card, Reasons, Rounding
+from tablewright_runtime.card import Card, Reasons, Rounding
 from tablewright_runtime.contributions import cell_shares
 from tablewright_runtime.grids import common_axes
 from tablewright_runtime.model import Model
@@ -44,10 +44,7 @@ def with_points_as_values(
     """The base's page and then the tables', with a selected value for each edit on the sheet of points."""
     filing, pages = Filing(card), [replace(page, rows=list(page.rows)) for page in pages]
     starts = np.cumsum([0, 1, *map(len, tables)])
-    cells: list[list[tuple[Any, ...]]] = [
-        [()],
-        *([tuple(None if cell == "" else cell for cell in row) for row in table.cells()] for table in tables),
-    ]
+    cells: list[list[tuple[Any, ...]]] = [[()], *map(bands_of, tables)]
     values = [base, *(table.values for table in tables)]
     for position, row, typed in _edited_points(sheet, lines, exported, bool(card.card and card.card.whole_points)):
         number = int(starts.searchsorted(position, "right")) - 1
@@ -173,16 +170,11 @@ def _bound(filing: Filing, offset: float) -> float:
 def _reasons(parent: Model, model: Model, reasons: Reasons, applicants: Sample | None) -> Reasons:
     """Each baseline stays at its points, though the mean has moved, so other applicants keep their reasons."""
     baseline = reasons.baseline
-    basis: Sample | Baseline | None = applicants
     if parent.reference is not None:
         moves = _one_way_means(model) - _one_way_means(parent)
         points = {name: level - moves[model.position(name)].item() for name, level in baseline.points.items()}
-        basis = replace_fields(baseline, points=points)
-    assert model.card
-    cutoff, coding = model.card.scale.cutoff, kept_coding(parent, model)
-    return reasons_of(
-        model, coding, reasons.count, baseline.kind, basis, cutoff, baseline.window, baseline.min_shortfall
-    )
+        baseline, applicants = replace_fields(baseline, points=points), None
+    return reasons_of(model, kept_coding(parent, model), reasons.count, baseline, applicants)
 
 
 def _one_way_means(card: Model) -> Floats:

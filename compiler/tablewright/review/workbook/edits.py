@@ -39,7 +39,7 @@ def is_same(typed: Any, exported: Any) -> Any:
 
 def check_indicated_column(page: Page, table: Listing, indicated: Floats, units: Units) -> None:
     pairs = zip(units.shown(table.values).tolist(), units.shown(indicated).tolist(), strict=True)
-    by_bands = dict(zip(_bands_of(table), pairs, strict=True))
+    by_bands = dict(zip(bands_of(table), pairs, strict=True))
     known = [(row, *by_bands[row.bands]) for row in page.rows if row.bands in by_bands]
     if len(by_bands) == len(table) == len(known) == len({row.bands for row in page.rows}):
         _check_sorted_together(page, [(row, value) for row, _, value in known])
@@ -47,12 +47,12 @@ def check_indicated_column(page: Page, table: Listing, indicated: Floats, units:
         check_indicated(page, row, selected, value)
 
 
-def _bands_of(table: Listing) -> list[_Cells]:
+def bands_of(table: Listing) -> list[_Cells]:
     return [tuple(None if cell == "" else cell for cell in cells) for cells in table.cells()]
 
 
 def is_untouched(page: Page, table: Listing, units: Units) -> bool:
-    by_bands = dict(zip(_bands_of(table), units.shown(table.values).tolist(), strict=True))
+    by_bands = dict(zip(bands_of(table), units.shown(table.values).tolist(), strict=True))
     as_exported = all(row.bands in by_bands and is_same(row.selected, by_bands[row.bands]) for row in page.rows)
     if len(by_bands) < len(table):  # bands too narrow to tell apart, which only their order distinguishes
         values = units.shown(table.values)
@@ -124,7 +124,7 @@ def edit_of(page: Page, table: Listing, indicated: Floats, weights: Floats, unit
     averaged = dict(_means(page, rows_there, sources, units.shown(table.values), units.shown(indicated), weights))
     values[list(averaged)] = units.raw(np.array(list(averaged.values())))
     changed = set(rows_there[values[rows_there] != before].tolist())
-    has_new_bands = {row.bands for row in page.rows} != set(_bands_of(table))
+    has_new_bands = {row.bands for row in page.rows} != set(bands_of(table))
     return Edit(
         page,
         GridTable(tuple(axes), exported.channels, values[owners, None]),

@@ -8,7 +8,7 @@ import numpy as np
 from tablewright.algebra.bin_effects import bin_effects
 from tablewright.rating.listing import Listing
 from tablewright.rating.plan import REFUSED, refused_rows
-from tablewright.review.workbook.edits import Edit
+from tablewright.review.workbook.edits import Edit, bands_of
 from tablewright.review.workbook.sheets import Page
 from tablewright_runtime.exact_sums import AGREEMENT
 from tablewright_runtime.features import Feature
@@ -18,7 +18,7 @@ from tablewright_runtime.unknowns import unknown_mask
 
 def refusals_differ(model: Model, page: Page, exported: Listing) -> bool:
     """Whether the page refuses other rows than it did when it was exported."""
-    cells = [tuple(None if cell == "" else cell for cell in row) for row in exported.cells()]
+    cells = bands_of(exported)
     return {row.bands for row in page.rows if row.refused} != {cells[row] for row in refused_rows(model, exported)}
 
 

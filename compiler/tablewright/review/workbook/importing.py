@@ -96,10 +96,8 @@ def import_workbook(
     model, shown = (_recut(part, cuts, sample) for part in (parent, shown))
     spellings, edits = [spelling_of(feature) for feature in shown.features], []
     for number, page in touched.items():
-        table, weights = (
-            Listing.of(shown, shown.sums.tables[number], spellings),
-            _weights(original, number, tables[number], sample),
-        )
+        table = Listing.of(shown, shown.sums.tables[number], spellings)
+        weights = _weights(original, number, tables[number], sample)
         edits.append(edit_of(page, table, indicated[number], weights, units))
     loses_reference = bool(cuts and parent.reference and sample is None)
     if not parent.record.filed and (loses_reference or (sample and not parent.reference)):
