@@ -13,12 +13,11 @@ from tablewright_runtime.columns import column_of
 from tablewright_runtime.encoding import encode_column
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import NumericFeature
-from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 
 def register_duckdb(
-    model: Model,
+    model: Any,
     connection: Any,
     name: str = "scores",
     *,

@@ -13,7 +13,6 @@ from tablewright.targets.sql.query import check_size
 from tablewright.targets.sql.request import Request, checked_name
 from tablewright.targets.sql.stored_tables import StoredTables
 from tablewright_runtime.errors import TablewrightError, TooLargeToExport, require_known
-from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 FORMS = ("select", "view", "dbt", "function", "extension")
@@ -39,7 +38,7 @@ class SqlTables(NamedTuple):
 
 
 def export_sql(
-    model: Model,
+    model: Any,
     dialect: str = "duckdb",
     source: str = "data",
     keys: str | Sequence[str] = (),
@@ -93,7 +92,7 @@ def export_sql(
 
 
 def export_sql_tables(
-    model: Model,
+    model: Any,
     dialect: str = "duckdb",
     source: str = "data",
     keys: str | Sequence[str] = (),

@@ -19,7 +19,6 @@ from tablewright.targets.sql.steps import Block
 from tablewright.targets.sql.stored_tables import StoredTables
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.exact_sums import AGREEMENT
-from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS
 
 _MOST_VALUES = 40_000
@@ -29,7 +28,7 @@ _NUMBER = "tw_probe"
 
 
 def export_sql_check(
-    model: Model,
+    model: Any,
     dialect: str = "duckdb",
     *,
     schema: str | None = None,
