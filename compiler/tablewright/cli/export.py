@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option, echo
 
@@ -13,9 +13,6 @@ from tablewright.cli.values import assignments
 from tablewright.targets.registry import SUFFIXES, TARGETS, recognised
 from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.files import check_not_input, write_together
-
-if TYPE_CHECKING:
-    from tablewright_runtime.model import Model
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class Sql:
     def options(self) -> dict[str, Any]:
         return given(**asdict(self)) | {"columns": assignments("--column", self.columns, str.strip, "Area=area_code")}
 
-    def texts(self, model: "Model", shared: dict[str, Any]) -> list[str]:
+    def texts(self, model: "tw.Model", shared: dict[str, Any]) -> list[str]:
         """The query, and then the scripts that load its tables, if it has any."""
         from tablewright.targets.sql import FORMS
 

@@ -20,9 +20,7 @@ from tablewright_runtime.errors import TablewrightError, listed, suggest
 
 if TYPE_CHECKING:
     from tablewright.datafiles import LabelledRows
-    from tablewright.directrs.estimator import DirectRS
     from tablewright.review.evaluation import Evaluation
-    from tablewright_runtime.model import Model
 
 Validation = Annotated[
     Path | None, Option(metavar="DATA", help="Rows that choose when to stop. By default, some are held out.")
@@ -131,18 +129,18 @@ class Recipe:
     offset_model: Path | None = None
     frozen: Sequence[str] = ()
 
-    def train(self, rows: "LabelledRows") -> tuple["Model", "DirectRS | None"]:
+    def train(self, rows: "LabelledRows") -> tuple["tw.Model", "tw.DirectRS | None"]:
         model, refiner = self._fitted(rows)
         _print_totals(model, rows)
         return model, refiner
 
-    def cross_validate(self, model: "Model", rows: "LabelledRows", n_folds: int | None) -> "Evaluation | None":
+    def cross_validate(self, model: "tw.Model", rows: "LabelledRows", n_folds: int | None) -> "Evaluation | None":
         """Trains again as `train` did, without each fold, and says what that showed and cost."""
         from sklearn.base import clone
 
         from tablewright.deployment.cross_validation import cross_validated
 
-        def fit(part: "LabelledRows") -> "Model":
+        def fit(part: "LabelledRows") -> "tw.Model":
             with redirect_stdout(io.StringIO()):
                 return replace(self, estimator=clone(self.estimator))._fitted(part)[0]
 
@@ -162,7 +160,7 @@ class Recipe:
                 echo(f"Alert: {alert}")
         return figures
 
-    def _fitted(self, rows: "LabelledRows") -> tuple["Model", "DirectRS | None"]:
+    def _fitted(self, rows: "LabelledRows") -> tuple["tw.Model", "tw.DirectRS | None"]:
         estimator, validation = self.estimator, self.validation
         classes = None if self.positive is None else _negative_and_positive(rows, self.positive, estimator)
         if classes:  # an estimator sorts its classes, so it is given their positions
@@ -178,7 +176,7 @@ class Recipe:
         refiner = None
         if self.refining.directrs:
             refiner = self.refining.refine(estimator, rows, validation, random_state=estimator.random_state)
-        model: Model = (refiner or estimator).model_
+        model: tw.Model = (refiner or estimator).model_
         return replace(model, record=model.record.replace(classes=classes)) if classes else model, refiner
 
 
@@ -189,7 +187,7 @@ def read_validation_rows(
     return None if path is None else roles.read(path, reading, like.outline())
 
 
-def _print_totals(model: "Model", rows: "LabelledRows") -> None:
+def _print_totals(model: "tw.Model", rows: "LabelledRows") -> None:
     import numpy as np
 
     from tablewright.data.outliers import is_coded
@@ -221,7 +219,7 @@ def _negative_and_positive(rows: "LabelledRows", positive: str, estimator: Any) 
     return by_text.popitem()[1], second
 
 
-def _coded_by_position(model: "Model", classes: tuple[Any, Any] | None) -> "Model":
+def _coded_by_position(model: "tw.Model", classes: tuple[Any, Any] | None) -> "tw.Model":
     return replace(model, record=model.record.replace(classes=())) if model.record.classes == classes else model
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from tablewright.algebra.valid_ranges import ranges_of
 from tablewright.rating.plan import Plan
 from tablewright_runtime.card import Scale
 from tablewright_runtime.errors import TablewrightError, listed
@@ -62,9 +63,7 @@ def export_csv(
         files["points.csv"] = csv_text([("Table", "Band", "Points"), *plan.points()])
         files["scale.csv"] = csv_text(_scale_rows(plan.model.card.scale))
     if plan.model.record.unknown == "refuse":
-        ranges = [
-            (f.name, *f.valid_range) for f in plan.model.features if isinstance(f, NumericFeature) and f.valid_range
-        ]
+        ranges = [(name, *ends) for name, ends in ranges_of(plan.model.features).items()]
         files["valid_ranges.csv"] = csv_text([("Feature", "Least", "Greatest"), *ranges])
     if spellings := list(_spellings(plan.model.features)):
         files["spellings.csv"] = csv_text([("Feature", "Aliases", "Notation"), *spellings])

@@ -78,7 +78,7 @@ def fit_classes(
             is_crowded = any(counts[column] > 1 + _MOST_MONOTONE_PAIRS for column in monotone)
             return permits(columns) and len(counts) <= max_features and not is_crowded
 
-        if pairs := choose_pairs(fit, sides, [], rules.max_interactions or len(sides) ** 2, is_allowed):
+        if pairs := choose_pairs(fit, sides, rules.max_interactions or len(sides) ** 2, is_allowed):
             fit.sweep(pairs)
             layouts = [*narrow, *_within(pairs, max_cells - sum(map(n_cells, narrow)), n_cells)]
     layouts.sort(key=lambda layout: (len(layout.effect.columns), layout.effect.columns))

@@ -104,19 +104,15 @@ class Grid:
         joins = list(self.joins)
         for place, side in enumerate(self.effect.sides):
             if side.classes.column == column:
-                own_levels = np.zeros_like(joins[place])
-                own_levels[side.levels] = bands
-                is_cut = (np.diff(joins[place]) != 0) & (np.diff(own_levels) != 0)
+                one_way_levels = np.zeros_like(joins[place])
+                one_way_levels[side.levels] = bands
+                is_cut = (np.diff(joins[place]) != 0) & (np.diff(one_way_levels) != 0)
                 joins[place] = np.concatenate([[0], np.cumsum(is_cut)]).astype(np.int32)
         return replace(self, joins=tuple(joins))
 
 
 def choose_pairs(
-    fit: Backfitting,
-    sides: Sequence[Side],
-    others: Sequence[Smoother],
-    most: int,
-    permits: Callable[[tuple[int, int], list[TwoWay]], bool],
+    fit: Backfitting, sides: Sequence[Side], most: int, permits: Callable[[tuple[int, int], list[TwoWay]], bool]
 ) -> list[TwoWay]:
     """Forward selection. A pair needs the more evidence, the more pairs there are to choose from."""
     chosen: list[TwoWay] = []
@@ -144,7 +140,7 @@ def choose_pairs(
             break
         chosen.append(best)
         pairs.remove(best.sides)
-        fit.sweep([best, *others])
+        fit.sweep([best])
     return chosen
 
 

@@ -50,10 +50,8 @@ def changes_of(model: Model, rows: Rows, tables: Sequence[Table], unit: float, *
     changes = []
     for table, worth in zip(tables, worths, strict=True):
         if isinstance(table, GridTable) and len(table.axes) == 1:
-            cells, weights = (
-                table.axes[0].levels.take(rows.bins[table.columns[0]]),
-                level_shares(table.axes[0], rows.shares),
-            )
+            cells = table.axes[0].levels.take(rows.bins[table.columns[0]])
+            weights = level_shares(table.axes[0], rows.shares)
         else:
             weights = np.bincount(cells := table.locate(rows.bins), rows.amounts, table.cells).astype(np.float64)
         size = unit * (DRIFT * np.sqrt(worth / sum(worths)) if has_prior else 1.0 if worth == 1 else _LATER)

@@ -136,10 +136,8 @@ class InFile:
             return cells.values
         if self._by_holds_numbers is None:  # the first batch decides for all
             reader = NumberReader(self._options.get("decimal"), missing, {})
-            is_blank, has_dates = (
-                not len(cells.values.drop_null()),
-                any_of(pc.match_substring_regex(cells.values, DATE)),
-            )
+            is_blank = not len(cells.values.drop_null())
+            has_dates = any_of(pc.match_substring_regex(cells.values, DATE))
             self._by_holds_numbers = not is_blank and not has_dates and holds_numbers(cells, reader)
         if self._by_holds_numbers:
             return self._roles_file.convert(batch, amounts=[name])[name]
