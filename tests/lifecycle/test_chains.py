@@ -120,3 +120,17 @@ def test_directrs_takes_imported_rating_tables(tmp_path):
     refined = tw.DirectRS(tariff).fit(X, claims, exposure=ROWS.exposure).model_
     low, high = refined.predict({"age": [30, 30], "power": [5, 7]})
     assert high > 1.2 * low
+
+
+def test_a_refitted_glm_shows_its_frozen_and_hand_set_values_as_before(tmp_path):
+    model = tw.compile(frequency("np.minimum(age, 50) + region + fuel"), OLD)
+    with editing(path := tw.export_workbook(model, tmp_path / "plan.xlsx")) as book:
+        sheet = next(sheet for sheet in book if sheet.title.endswith("region"))
+        sheet.cell(2, [cell.value for cell in sheet[1]].index("Selected relativity") + 1, 0.7)
+    edited = tw.import_workbook(path)
+    refitted = tw.refit(edited, NEW[NEW.age > 30], "claims", frozen=["age", "fuel"], exposure="exposure")
+    before, after = (tw.bands(m, NEW).to_pandas().set_index("table")["value"] for m in (edited, refitted))
+    assert after["fuel"].dropna().tolist() == pytest.approx(before["fuel"].dropna().tolist(), abs=1e-12)
+    assert np.exp(after["region"].iloc[0]) == pytest.approx(0.7)
+    assert refitted.record.parent == edited.hash
+    assert set(tw.diff(edited, refitted).cells["table"].to_pylist()) == {"Base rate", "region"}

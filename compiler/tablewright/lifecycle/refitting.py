@@ -22,6 +22,7 @@ from tablewright.fitting.refitting.changes import Rows
 from tablewright.fitting.refitting.classes import refitted_by_class
 from tablewright.fitting.totals import raw_scores, shift_to_total, shifted
 from tablewright.monotone import check_monotone
+from tablewright.rating.filing import filed_if_one_way
 from tablewright.review.scorecards.keeping import with_card_of
 from tablewright_runtime.arrays import Ints, Mask
 from tablewright_runtime.errors import TablewrightError, listed
@@ -59,7 +60,8 @@ def refit(
         groups: An id for each row. Rows that share one are not counted as independent evidence.
         penalty: Multiplies the pull toward the old values, which is estimated from the rows. With 0 there is none.
     """
-    parent = as_model(model)
+    original = as_model(model)
+    parent = filed_if_one_way(original) if frozen or original.record.overrides else original
     objective, frozen_tables = _objective(parent), _frozen_tables(parent, frozen)
     if not isinstance(penalty, Real) or not 0 <= float(penalty) < math.inf:
         raise TablewrightError(f"penalty cannot be {penalty!r}. Give 0 for none, or a multiple of the usual one.")
@@ -87,7 +89,7 @@ def refit(
         raise TablewrightError(f"These rows are too few to keep {name!r} monotone. Raise the penalty, or freeze it.")
     rates = sample.as_rates()
     new = new.with_encoded_reference(rates.rows, rates.weights, rates.y, shares)
-    return with_card_of(parent, _recorded(parent, new, given, frozen_tables, penalty, credibility), given)
+    return with_card_of(original, _recorded(original, new, given, frozen_tables, penalty, credibility), given)
 
 
 def _check_outcomes(model: Model, sample: Sample, penalty: float) -> None:

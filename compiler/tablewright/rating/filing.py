@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tablewright.algebra.moving import added
 from tablewright.rating.listing import Listing
 from tablewright.rating.purifying import MOST_TABLES, as_grids, check_size, joined, purified
 from tablewright.rating.selections import override_grids
@@ -187,6 +188,26 @@ def as_filed(model: Model, *, is_pure: bool = False) -> Model:
     else:
         sums = Filing(replace(model, record=model.record.replace(filed=False))).sums
     return replace(model, sums=sums, record=model.record.replace(filed=True))
+
+
+def filed_if_one_way(model: Model) -> Model:
+    """One-way tables, stored at the levels that they are shown at, which a new reference then leaves alone."""
+    is_one_way = (
+        isinstance(t, GridTable) and len({*t.columns, *(c.column for c in t.channels if c != _VALUE)}) == 1
+        for t in model.sums.tables
+    )
+    if model.record.filed or model.sums.n_outputs > 1 or len(model.features) > MOST_TABLES or not all(is_one_way):
+        return model
+    filed = replace(model, record=model.record.replace(filed=True))
+    shown, stored = Filing(model).one_way, Filing(filed).one_way
+    intercept, tables = model.sums.intercept, list(model.sums.tables)
+    for place, table in enumerate(tables):
+        if (column := table.columns[0]) in shown and column in stored:
+            new, old = (
+                side.grid.values[side.grid.axes[0].levels[-1], 0] for side in (shown.pop(column), stored[column])
+            )
+            intercept, tables[place] = intercept - (new - old), added(table, {_VALUE: np.full(table.cells, new - old)})
+    return replace(filed, sums=TableSum(intercept, tuple(tables)))
 
 
 def _widened(table: Table, channels: tuple[Channel, ...]) -> Table:
