@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import tablewright as tw
+from tablewright.fitting.classing.round_cuts import round_cuts
 from tablewright.monotone import check_monotone
 
 GRADES = ["low", "fair", "good", "high", "top"]
@@ -93,6 +94,15 @@ def test_cuts_are_round(card):
     features = {feature.name: feature for feature in card[0].features}
     assert (features["age"].cuts % 1 == 0).all()
     assert all(float(f"{cut:.3g}") == cut for name in ("income", "balance") for cut in features[name].cuts)
+
+
+def test_whole_amounts_get_round_cuts_and_years_get_each_year():
+    rng, shares = np.random.default_rng(0), np.full(1000, 0.001)
+    amounts = round_cuts(rng.lognormal(7.8, 0.8, 1000).round(), shares, 0.005)
+    assert len(amounts) > 100 and all(float(f"{cut:.3g}") == cut for cut in amounts)
+    for first in (2001, 20240101):
+        days = np.arange(first, first + 20.0)
+        assert round_cuts(days.repeat(50), shares, 0.005).tolist() == days[1:].tolist()
 
 
 def test_an_input_that_training_never_saw_scores_as_the_riskiest_band(card):

@@ -13,8 +13,8 @@ _DIGITS = 3
 def round_cuts(values: Floats, shares: Floats, least_share: float) -> Floats:
     """Takes round numbers, the roundest first, wherever one leaves `least_share` on both sides of it.
 
-    A few rows more or less hardly change such cuts. Whole numbers get whole cuts, and others cuts of up to three
-    significant digits, unless those cannot tell the values apart.
+    A few rows more or less hardly change such cuts. They have up to three significant digits, unless those cannot
+    tell the values apart. Whole numbers get whole cuts.
     """
     distinct, position = np.unique(values, return_inverse=True)
     below = np.concatenate([[0.0], np.cumsum(np.bincount(position, shares))])
@@ -25,7 +25,7 @@ def round_cuts(values: Floats, shares: Floats, least_share: float) -> Floats:
     is_whole = bool((distinct == np.floor(distinct)).all())
     if not is_whole and (seeds == seeds.astype(np.float32)).all():
         seeds = seeds.astype(np.float32).astype(str).astype(np.float64)
-    for digits in (15,) if is_whole else range(_DIGITS, 16, _DIGITS):
+    for digits in range(_DIGITS + (_shared_digits(seeds) if is_whole else 0), 16, _DIGITS):
         candidates = _candidates(seeds, digits, is_whole)
         if len(cuts := _spaced(candidates, below[np.searchsorted(distinct, candidates)], below[-1], least_share)):
             break
@@ -36,6 +36,12 @@ def roughness(cuts: Floats) -> Floats:
     """How far each is from round, in digits: 0 for 100 or 50, 0.7 for 25 and 1.4 for 26."""
     mantissas = np.array([float(f"{abs(cut):.14e}"[:16].replace(".", "").rstrip("0") or 1) for cut in cuts.tolist()])
     return np.asarray(np.minimum(np.log10(np.where(mantissas % 5, mantissas, mantissas / 5)), 2.0))
+
+
+def _shared_digits(seeds: Floats) -> int:
+    """The leading digits that the middle values have in common, as years and dates do."""
+    low, middle, high = np.quantile(seeds, [0.25, 0.5, 0.75])
+    return int(np.clip(np.floor(np.log10(max(abs(middle), 1))) - np.floor(np.log10(max(high - low, 1))), 0, 12))
 
 
 def _candidates(seeds: Floats, digits: int, is_whole: bool) -> Floats:
