@@ -95,3 +95,9 @@ def test_a_plan_is_drawn_in_its_filed_bands_and_names_no_rare_label():
     (axes,) = tw.plot(plan, "area", {"area": np.repeat(list("abcd"), [20, 30, 40, 2])}).axes
     assert texts(axes.get_xticklabels()) == ["(missing)", "a | c", "b +1", "(unseen)"]
     np.testing.assert_allclose(axes.lines[-1].get_ydata(), np.exp([0.2, -0.2, 0.2, 0.2]))
+
+
+def test_the_legend_of_a_heat_map_gives_its_least_and_greatest_cells():
+    rows = {"x": ROWS["x"].repeat(2), "price": ["$1_$", "b", "b", "b"] * 40}
+    legend = tw.plot(model_of("identity"), ["x", "price"], rows).legends[0]
+    assert texts(legend.texts)[:2] == ["Effect -1.125", "Effect 0.375"]
