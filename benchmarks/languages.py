@@ -24,7 +24,7 @@ from benchmarks.harness import Result, verdict
 from benchmarks.models import TUNED_SETS, scoring_rows, training_rows
 from tablewright.verification.row_runners import jpmml_jars
 
-_ROWS, _SECONDS = 2000, 3.0
+_ROWS, _SECONDS = 2000, 2.0
 _SHAPES = {3: 500, 6: 100}  # trees, by depth. The targets are for the first
 _TARGETS = {"Python": 3, "JavaScript": 3, "Java": 3, "PMML": 1}
 _OTHER_SET = "bemtpl97_freq"  # not used while tuning; m2cgen takes no labels, so they are codes here
@@ -97,7 +97,7 @@ def _write_peers(source: xgboost.XGBRegressor, folder: Path) -> None:
 
 
 def _in_python(score, rows: list) -> list[float]:
-    passes = repeat(lambda: sum(map(score, rows)), timer=process_time, number=1, repeat=20)
+    passes = repeat(lambda: sum(map(score, rows)), timer=process_time, number=1, repeat=10)
     return [1e6 * min(passes) / len(rows), np.mean([*map(score, rows)])]
 
 

@@ -31,7 +31,7 @@ DEEP = (100, 6)
 CARD_SETS = ("hmeq", "taiwan_credit")
 _CALL_MILLISECONDS, _EXTENSION_RATIO, _JIT_RATIO = 0.2, 10, 1.5
 _CALLS = 200
-_ROWS = 200_000
+_ROWS = 100_000
 
 
 def call_of(model: Model, dialect: str) -> str:
@@ -148,7 +148,7 @@ def jit(data: Path, session: Session, name: str, shape: tuple[int, int], counts:
 
 def measure(data: Path, quick: bool = False) -> list[Result]:
     names = TUNED_SETS[1:] if quick else (*TUNED_SETS, OTHER_SETS[0])
-    n_rows, counts = (_ROWS // 4, [1000, 100_000]) if quick else (_ROWS, [1000, 10_000, 100_000, 1_000_000])
+    n_rows, counts = (_ROWS // 2, [1000, 100_000]) if quick else (_ROWS, [1000, 20_000, 200_000])
     shapes = [DEEP] if quick else [DEEP, (500, 3)]
     engines = ("postgres", "duckdb") if quick else ("postgres", "mysql", "duckdb")
     with sessions() as session:
@@ -166,8 +166,9 @@ def measure(data: Path, quick: bool = False) -> list[Result]:
         ),
         Result(
             "Extensions against nested CASE",
-            f"Seconds for {n_rows:,} rows on one thread, all really scored, with 100 trees of depth 6. On DuckDB the "
-            "function is that of `register_duckdb`. PostgreSQL's JIT is off for the nested CASE, which it would slow.",
+            f"Seconds for {n_rows:,} rows on one thread, all really scored, with 100 trees of depth 6. Planning is "
+            "included. On DuckDB the function is that of `register_duckdb`. PostgreSQL's JIT is off for the nested "
+            "CASE, which it would slow.",
             ["Engine", "Data", "Nested CASE", "Function", "Ratio", "Target"],
             native,
         ),

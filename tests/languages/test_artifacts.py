@@ -74,9 +74,9 @@ def test_javascript_reads_raw_values_and_names_mistakes(tmp_path):
     rows = [*(ROW | change for change, _ in CHANGES), {"Age": 41}]
     script = f"""import {{ predict }} from "./model.mjs";
         const tried = (row) => {{ try {{ return predict(row); }} catch (error) {{ return error.message; }} }};
-        console.log(JSON.stringify({json.dumps(rows)}.map(tried)));"""
+        console.log(JSON.stringify([...{json.dumps(rows)}, {{ age: undefined }}].map(tried)));"""
     found = json.loads(subprocess.check_output(["node", "--input-type=module", "-e", script], cwd=tmp_path))
-    for result, due in zip(found, [*(due for _, due in CHANGES), 'no "age"'], strict=True):
+    for result, due in zip(found, [*(due for _, due in CHANGES), 'no "age"', 'no "age"'], strict=True):
         assert result == due if isinstance(due, float) else re.search(due, result)
 
 
@@ -96,6 +96,16 @@ def test_numbers_are_read_in_the_notation_of_training(tmp_path, target):
     columns = {f"x{n}": np.array(texts, object) for n, texts in enumerate(written.values())}
     found = runner_of(target).run(Job(model, path, find_artifact(path).manifest, columns, None))
     assert np.ravel(found["prediction"]).tolist() == [3788.0, 1542.0, -1234573.0, 3.0, 8.5]
+
+
+@pytest.mark.parametrize("target", LANGUAGES)
+def test_an_exposure_that_is_a_feature_is_read_in_its_notation(tmp_path, target):
+    feature = NumericFeature("insured", notation=Notation(decimal=",", separators=".", words=(("WAHR", 1.0),)))
+    model = replace(random_model(0, "log"), features=(feature,), sums=TableSum(np.zeros(1), ()), reference=None)
+    path = tw.export(model, tmp_path / f"Model.{target}", exposure="insured")
+    columns = {"insured": np.array(["250.000", "0,5", "WAHR"], object)}
+    found = runner_of(target).run(Job(model, path, find_artifact(path).manifest, columns, None))
+    assert np.ravel(found["prediction"]).tolist() == [250_000, 0.5, 1]
 
 
 @pytest.mark.parametrize("exposure", [-1.0, math.inf, None])

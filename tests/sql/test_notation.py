@@ -1,5 +1,7 @@
 """Numbers in a text column, written as the training file wrote them."""
 
+from dataclasses import replace
+
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -8,6 +10,7 @@ import sqlglot
 
 import tablewright as tw
 from sql_engines_under_test import without_spark
+from synthetic_models import random_model
 from tablewright.targets.sql import DIALECTS
 from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.model import Model
@@ -58,6 +61,17 @@ def test_a_point_sets_off_thousands_only_in_text_that_looks_so(engine):
 def test_other_text_is_an_error(engine, junk):
     with pytest.raises(tw.TablewrightError, match=r"(?i)not a number|convert|invalid input|cannot (parse|read)"):
         bins_of(engine, DOLLARS, "VARCHAR(20)", ["$10", junk])
+
+
+@without_spark
+def test_an_exposure_that_is_a_feature_is_read_in_its_notation(engine):
+    model = replace(model_of(GERMAN), link="log", record=random_model(0, "log").record)
+    with engine.session() as session:
+        session.create(f"CREATE TABLE {(name := session.scratch_name())} (id INTEGER, x VARCHAR(20))")
+        session.execute(f"INSERT INTO {name} VALUES (1, '250.000'), (2, '0,5')")
+        query = tw.export_sql(model, engine.name, name, "id", exposure="x")
+        found = session.fetch(f"SELECT * FROM ({query}) s ORDER BY id")[1][1]
+    assert list(found) == pytest.approx([250_000 * np.exp(4), 0.5 * np.exp(2)], rel=1e-12)
 
 
 # What DuckDB lacks of each warehouse: its names for types, functions and collations.

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from tablewright.display.templating import render
 from tablewright.targets.c.spelling import comment
+from tablewright.targets.languages.notation import rewrites_of
 from tablewright.targets.languages.plan import Call, Cells, Items, Plan, texts
 from tablewright.targets.manifest import Manifest, check_exposure_is_numeric, prepared
 from tablewright.targets.registry import TARGETS
 from tablewright_runtime.errors import TablewrightError, TooLargeToExport
-from tablewright_runtime.features import TextFeature
+from tablewright_runtime.features import NumericFeature, TextFeature
 from tablewright_runtime.files import write_together
 from tablewright_runtime.links import EXP_LIMIT
 from tablewright_runtime.model import Model
@@ -92,11 +93,13 @@ class Language:
                 f"The tables hold {plan.numbers:,} numbers, and the limit for {path.suffix} is {_MOST_NUMBERS:,}. "
                 "Export fewer outputs, simplify the model, or export C."
             )
+        notations = {f.name: f.notation for f in model.features if isinstance(f, NumericFeature)}
         holes = {
             "manifest": Manifest.of(self.target, model, chosen, exposure, **self.options),
             "plan": plan,
             "inputs": list(dict.fromkeys([*(f.name for f in plan.inputs), *filter(None, [exposure])])),
             "text_inputs": {feature.name for feature in plan.inputs if isinstance(feature, TextFeature)},
+            "exposure_rewrites": rewrites_of(notations.get(exposure or "")),
             "spell": self.spell,
             "texts": lambda items: self.spell(texts(items)),
             "doubles": lambda numbers: self.spell(np.array(numbers, np.float64)),

@@ -13,7 +13,8 @@ def rewrites_of(notation: Notation | None) -> list[str]:
     if notation is None:
         return []
     steps = [(f"^{_GAP}|{_GAP}$", "")]
-    steps += [(f"^{re.escape(word)}$", "" if meaning is None else repr(meaning)) for word, meaning in notation.words]
+    for word, meaning in notation.words:  # its number passes through the later steps, so it is in the notation too
+        steps.append((f"^{re.escape(word)}$", "" if meaning is None else repr(meaning).replace(".", notation.decimal)))
     steps.append(("\N{MINUS SIGN}", "-"))
     if notation.unit:
         steps += [(r"^\D+$", _NO_NUMBER), (_GAP + re.escape(notation.unit) + _GAP, "")]

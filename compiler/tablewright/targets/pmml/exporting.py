@@ -170,7 +170,8 @@ def _check_names(names: list[str]) -> None:
 
 def _data_field(feature: Feature) -> Element:
     if not isinstance(feature, TextFeature):
-        missing, data_type = ["NaN", ""], "double"
+        # Not "" too: JPMML would try it as a double for each input of each row, which doubles the time of a row.
+        missing, data_type = ["NaN"], "double"
     elif "" in feature.labels:
         raise TablewrightError(
             f"{feature.name!r} has the empty string as a label, which PMML's evaluators take for missing. "

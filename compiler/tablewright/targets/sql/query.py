@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from tablewright.targets.sql.arrays import Arrays, TableNames
-from tablewright.targets.sql.binning import binning_steps
+from tablewright.targets.sql.binning import binning_steps, reading_steps
 from tablewright.targets.sql.dialect import Dialect, TooLarge
 from tablewright.targets.sql.finishing import graded, linked, ranked
 from tablewright.targets.sql.layout import Layout, estimate, fast_layout, stored_layout
@@ -14,6 +14,7 @@ from tablewright.targets.sql.plain import PlainWriter
 from tablewright.targets.sql.plain_tables import PlainSum
 from tablewright.targets.sql.steps import Block, Step, chain
 from tablewright.targets.sql.summing import MOST_SHARED_COLUMNS, SumWriter
+from tablewright_runtime.features import NumericFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.outputs import Output, with_refusal
 from tablewright_runtime.tables import TableSum
@@ -114,12 +115,20 @@ class QueryBuilder:
                 continue
             found = linked(output.link, sums[output.sums], dialect, steps)
             if self.exposure and output.name == "prediction":
-                inputs.columns["_u1"] = dialect.number.format(x=self._column(self.exposure))
+                steps += self._exposure_steps(self.exposure, inputs)
                 # A row with no valid exposure has no prediction. NaN fails one comparison or the other.
                 valid = f"_u1 >= 0 AND _u1 <= {dialect.double(1.7976931348623157e308)}"
                 found = [f"CASE WHEN {valid} THEN {rate} * _u1 END" for rate in found]
             results += [f"({result}){gate}" for result in found] if gate else found
         return {f"_r{number}": result for number, result in enumerate(results, 1)}
+
+    def _exposure_steps(self, name: str, inputs: Step) -> list[Step]:
+        """Reads the exposure as `_u1`. If it is a feature too, its text is read as that feature's is."""
+        for column, feature in enumerate(self.model.features):
+            if feature.name == name and isinstance(feature, NumericFeature) and feature.notation:
+                return reading_steps(self.model, {column: self._column(name)}, {column: "_u1"}, inputs, self.dialect)
+        inputs.columns["_u1"] = self.dialect.number.format(x=self._column(name))
+        return []
 
     def _column(self, name: str) -> str:
         return self.columns.get(name) or f"src.{self.dialect.quote(name)}"
