@@ -54,7 +54,7 @@ def evaluate(
         target: The outcome of each row, blank where it is not known yet. This, `exposure`, `sample_weight`, `by` and
             `baseline` are each the name of a column or, for rows in memory, a value for each row.
         exposure: With it, the target is a total such as a count of claims.
-        sample_weight: Sampling weights. Intervals take each row for one observation.
+        sample_weight: Sampling weights, or the counts of grouped rows.
         by: Any column, for the figures of each of its labels, periods or bands.
         period: "month", "quarter" or "year", where `by` holds dates. By default, months.
         baseline: The champion: a model, or a column of its chances, points or premiums.

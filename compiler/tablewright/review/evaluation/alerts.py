@@ -157,14 +157,29 @@ class Alerts:
         size, least = 1 - gini.value / expected, expected
         if not subject.model.record.trained:
             # Another library's model may have been overconfident from the start. So a group must also fall short of
-            # all rows, and those must clearly be past twice the threshold.
+            # all rows, and those must clearly be past what its size can explain.
             whole = self.measures[ALL]
             reached = min(whole["gini"].value / whole.get("expected_gini", Estimate()).value, 1.0)
-            least *= 1 - 2 * (self.thresholds["gini_drop"] or 0.0) if group.number is None else reached
+            allowed = min(self._optimism, 2 * (self.thresholds["gini_drop"] or 0.0))
+            least *= 1 - allowed if group.number is None else reached
         words = f"the Gini is {gini.value:.2f} ({gini.low:.2f} to {gini.high:.2f}), where the model's own predictions "
         words += f"imply {expected:.2f}: it ranks these rows worse than it should"
         p_value = float(ndtr((gini.value - least) / spread))
         yield _Test(None, group.name, size, p_value, words)
+
+    @property
+    def _optimism(self) -> float:
+        """Van Houwelingen and le Cessie's: the model's parameters over its chi-squared on the reference rows."""
+        model, ladder = self.drift.plan.subject.model, self.groups[0].by_risk
+        if model.reference is None:
+            return np.inf
+        parameters, order = model.sums.cells, max((len(table.columns) for table in model.sums.tables), default=0)
+        if model.record.lowering and order < len(model.features):  # so the order tells the depth of the trees
+            parameters = min(parameters, model.record.lowering.trees * 2**order)
+        total = ladder.total
+        signal = ladder.cells.judged @ (ladder.scores + total.expected / total.judged) ** 2 / total.judged
+        noise = (total.variance or total.error_squares) / total.judged_squares
+        return float(parameters * noise / (self.drift.reference_rows * signal))
 
     def _shifts(self) -> list[_Test]:
         whole, tests = {banded.feature: banded for banded in self._banded(self.groups[0])}, []
@@ -190,7 +205,8 @@ class Alerts:
         if banded.feature is None:
             what = "the score"
             name = f"band {banded.names[band]} of {len(shares)}, counting from the lowest prediction,"
-        words = f"{what} has shifted, with a PSI of {psi.value:.2f}"
+        is_estimate = banded.feature is None and self.drift.basis["score"] == "estimated reference"
+        words = f"{what} has shifted, with {'an estimated' if is_estimate else 'a'} PSI of {psi.value:.2f}"
         if is_shown[band] and shares[band] > banded.reference[band]:
             words += f": {name} holds {shares[band]:.0%} of rows, up from {banded.reference[band]:.0%}"
         return _Test(banded.feature, group.name, psi.value, p_value, words)

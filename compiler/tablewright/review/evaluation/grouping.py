@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from tablewright.datafiles.labels import label_key
 from tablewright.rating.band_text import Boundary, interval_texts
-from tablewright.review.evaluation.periods import TIME_OF_DAY, is_named_period, periods_of
+from tablewright.review.evaluation.periods import TIME_OF_DAY, in_calendar_order, is_named_period, periods_of
 from tablewright.review.evaluation.sums import Cells, Sums
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.columns import Column, TextColumn, column_of
@@ -76,10 +76,10 @@ def grouping_of(counts: Sums, name: str, period: str | None, *, is_feature: bool
     else:
         sizes = [rows[label] for label in labels]
     could_be_dates = labels and not (is_number and (is_feature or (starts != np.floor(starts)).any()))
-    if could_be_dates and (names := periods_of(labels, period, name)):
-        is_period, order = True, sorted(set(names))
+    if could_be_dates and (periods := periods_of(labels, period, name)):
+        is_period, order, names = True, sorted(set(filter(None, periods))), [found or _MISSING for found in periods]
     elif period is not None:
-        raise TablewrightError(f"period={period!r} is for dates, and {name!r} holds none. Leave it out.")
+        raise TablewrightError(f"period={period!r} is for dates, and {name or 'by'!r} holds none. Leave it out.")
     elif is_number:
         names = labels
         if len(labels) > (_MOST_PERIODS if is_period else _MOST_NUMBERS):
@@ -88,8 +88,10 @@ def grouping_of(counts: Sums, name: str, period: str | None, *, is_feature: bool
     else:
         names = _commonest_spellings(labels, sizes, str if typed else label_key)
         order = sorted(set(names), key=_natural_order)
+        if in_order := in_calendar_order(order):
+            is_period, order = not is_feature, in_order
     if is_period and len(order) > _MOST_PERIODS:
-        raise TablewrightError(f"{name!r} has over {_MOST_PERIODS} periods. Use period='quarter' or 'year'.")
+        raise TablewrightError(f"{name or 'by'!r} has over {_MOST_PERIODS} periods. Use period='quarter' or 'year'.")
     names, sizes = [*(f"{label!r}" if label == ALL else label for label in names), _MISSING], [*sizes, blanks]
     shown = _pooled(names, sizes, _MOST_PERIODS if is_period else _MOST_SEGMENTS)
     kept = set(shown)
@@ -137,6 +139,8 @@ def _column(values: Any) -> Column:
     """Dates become text, without their time of day."""
     if str(getattr(values, "dtype", "")).startswith("period"):  # pandas
         values = values.astype(str).where(~values.isna())
+    if isinstance(values, np.ndarray) and values.dtype.kind == "M":  # Arrow takes no months or hours
+        values = values.astype("datetime64[D]")
     try:
         array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError):  # mixed labels, which `column_of` reads

@@ -5,13 +5,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime
 
+from tablewright.datafiles.labels import is_missing
 from tablewright_runtime.errors import TablewrightError
 
 PERIODS = ("month", "quarter", "year")
 TIME_OF_DAY = r"[ T:]\d\d?:\d\d.*$"
-_PLAIN_FORMATS = ("%Y %m %d", "%Y %m", "%m %Y", "%d %b %Y", "%b %d %Y", "%b %Y", "%Y %b", "%d %b %y", "%b %y")
+_PLAIN_FORMATS: tuple[str, ...] = ("%Y %m %d", "%Y %m", "%m %Y", "%d %b %Y", "%b %d %Y", "%b %Y", "%Y %b", "%d %b %y", "%b %y")
+_PLAIN_FORMATS += ("%Y %b %d", "%Y M %m", "%a %d %b %Y", "%a %b %d %Y")
 _DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
-_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)?")
+_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(?:(\d\d)(?:T?\d{6}Z?)?)?")
+_SHORT_MONTH = re.compile(r"(0[1-9]|1[0-2])/(\d\d)")
+_WEEK = re.compile(r"(?i)(?:19|20)\d\d\W?w\d\d?")
+_MONTH = re.compile(r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|o?ber)?")
+_NO_DATE = re.compile(r"(?i)\W*|nat|[0\W]+|-\d+|9999\W?(12|99)(\W?(31|99))?|0001\W?01\W?01")
 _QUARTER = re.compile(r"(?i)(\d{4})\W?q([1-4])|q([1-4])\W?(\d{4})")
 _PERIOD_NAME = re.compile(r"(?i)(^|[\W_])(date|day|week|month|quarter|year|period|vintage|cohort)$")
 _TRIED_FIRST = 20
@@ -21,8 +27,26 @@ def is_named_period(name: str) -> bool:
     return bool(_PERIOD_NAME.search(re.sub("(?<=[a-z])(?=[A-Z])", "_", name)))
 
 
-def periods_of(labels: Sequence[str], period: str | None, name: str) -> list[str] | None:
-    """The period of each label, or None if they are not dates."""
+def in_calendar_order(labels: Sequence[str]) -> list[str] | None:
+    """Weeks, and months without a year, which are periods as they stand. None for other labels."""
+    if all(map(_WEEK.fullmatch, labels)):
+        return sorted(labels, key=lambda label: [*map(int, re.findall(r"\d+", label))])
+    if all(map(_MONTH.fullmatch, labels)):
+        return sorted(labels, key=lambda label: datetime.strptime(label[:3], "%b").month)
+    return None
+
+
+def periods_of(labels: Sequence[str], period: str | None, name: str) -> list[str | None] | None:
+    """The period of each label, with None for one such as N/A or 9999-12-31. None if they are not dates."""
+    dated = [label for label in labels if not (is_missing(label, None) or _NO_DATE.fullmatch(label))]
+    if (names := _periods(dated, period, repr(name) if name else "by=")) is None:
+        return None
+    return [*map(dict(zip(dated, names, strict=True)).get, labels)]
+
+
+def _periods(labels: Sequence[str], period: str | None, column: str) -> list[str] | None:
+    if all(months := [_SHORT_MONTH.fullmatch(label) for label in labels]):
+        labels = [month.expand(r"20\2-\1") for month in months if month]
     tried = labels[:_TRIED_FIRST]
     if 2 * sum(bool(_date(label, _DAY_FIRST + _MONTH_FIRST)) for label in tried) <= len(tried):
         return None
@@ -33,11 +57,11 @@ def periods_of(labels: Sequence[str], period: str | None, name: str) -> list[str
         if all(map(str.isdigit, labels)):
             return None  # codes, of which some look like dates
         stray = labels[min(readings, key=lambda reading: reading.count(None)).index(None)]
-        raise TablewrightError(f"{name!r} holds dates, but {stray!r} is not one like the rest. Correct it.")
+        raise TablewrightError(f"{column} holds dates, but {stray!r} is not one like the rest. Correct it.")
     if whole[0] != whole[-1] and not any("." in label for label in labels):  # dots are for the day first
         example = next(label for label, *both in zip(labels, *whole, strict=True) if both[0] != both[1])
         raise TablewrightError(
-            f"{name!r} holds dates such as {example!r}, which could have the day or the month first. "
+            f"{column} holds dates such as {example!r}, which could have the day or the month first. "
             "Write them as 2024-03-01."
         )
     return whole[0]

@@ -51,7 +51,7 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
     has_exposure: bool = False
     by: str | None = None
     by_period: bool = False
-    compared_with: dict[str, str] = {}  # for the score and the features: "reference" or "all rows"
+    compared_with: dict[str, str] = {}  # by score and features: "reference", "estimated reference" or "all rows"
     baseline: str | None = None  # a model's hash, or a column's name
     cutoff: float | None = None
     cutoff_reason: str | None = None

@@ -189,7 +189,8 @@ def shift_of(reference: Floats, reference_rows: float, amounts: Floats, amount_s
             6 * rows.sum() * freedom
         )
     psi, noise = float(psi_terms(reference, amounts).sum()), 1 / n + 1 / reference_rows
-    low = max(np.sqrt(max(psi - freedom * noise, 0)) - Z * np.sqrt(noise), 0) ** 2
+    # The statistic estimates the same, and does not jump at a band that few rows happen to leave empty.
+    low = max(np.sqrt(max(min(psi, statistic * noise) - freedom * noise, 0)) - Z * np.sqrt(noise), 0) ** 2
     estimate = Estimate(psi, float(low), float((np.sqrt(psi) + Z * np.sqrt(noise)) ** 2))
     return Shift(estimate, float(chdtrc(freedom, max(statistic, 0))) if freedom else 1.0)
 

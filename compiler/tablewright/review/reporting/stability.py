@@ -69,8 +69,13 @@ def stability_section(population: Population | None) -> Section:
         f"{_LARGE} a large one; a figure is marked if it raised an alert. A feature's shift is what its "
         "move adds to the mean score."
     )
-    for part in (part for part, basis in figures.context.compared_with.items() if basis != "reference"):
+    for part in (part for part, basis in figures.context.compared_with.items() if basis == "all rows"):
         method += f" The model records no reference for its {part}, so there each group is compared with all rows."
+    if figures.context.compared_with.get("score") == "estimated reference":
+        method += (
+            " The model does not record the spread of its score, so that PSI is an estimate from the features' "
+            "shifts, which sees only a move of the mean."
+        )
     blocks: list[Block] = [Text(method), Table(header, rows[:_MOST_OPEN])]
     if rest := rows[_MOST_OPEN:]:
         blocks.append(Table(header, rest, folded=counted(len(rest), "steadier feature"), prints=True))
