@@ -65,6 +65,51 @@ def test_a_new_value_is_named_before_any_outcome_is_known(feature, value, words)
     assert repr(feature) in first and "15.0%" in first and words in first
 
 
+def test_a_small_import_that_ranks_worse_is_named_on_one_month_alone():
+    old, new, names = loans(8000, 0), loans(4000, 1), ["age", "balance", "arrears"]
+    stumps = XGBClassifier(n_estimators=30, max_depth=1, n_jobs=1).fit(old[names], old["bad"])
+    model = tw.compile(stumps, old[names])
+    assert tw.evaluate(model, new, "bad").alerts == []
+    new.loc[:1599, "bad"] = new["bad"][:1600].to_numpy()[::-1]
+    assert tw.evaluate(model, new, "bad").is_flagged("gini")
+
+
+@pytest.mark.parametrize("made", [lambda m: tw.fix(m, {"arrears": 0}), lambda m: tw.combine([m, m])])
+def test_a_score_whose_spread_is_not_recorded_has_an_estimated_psi(made):
+    model, fresh = made(loan_model()), loans(4000, 1)
+    result = tw.evaluate(model, fresh)
+    assert result.context.compared_with["score"] == "estimated reference"
+    assert result.get("psi").value < 0.01 and result.alerts == []
+    poorer = fresh.assign(balance=fresh["balance"] - 3000)
+    result, exact = tw.evaluate(model, poorer), tw.evaluate(model, poorer, reference=loans(6000, 0))
+    assert result.get("psi").value == pytest.approx(exact.get("psi").value, rel=0.3)
+    assert result.alerts[0].startswith("The score has shifted, with an estimated PSI")
+
+
+def test_a_price_of_frequency_and_heavy_tailed_severity_seldom_raises_an_alert():
+    rng, claims = np.random.default_rng(0), policies(3000, 0)[["age", "area"]]
+    price = tw.combine([tariff(), tw.TableRegressor("gamma", n_jobs=1).fit(claims, rng.lognormal(6, 1.8, 3000))])
+    alarms = 0
+    for book in (policies(400, seed) for seed in range(1, 21)):
+        cost = [rng.lognormal(6, 1.8, count).sum() for count in book["claims"]]
+        alarms += bool(tw.evaluate(price, book, cost, exposure="years").alerts)
+    assert alarms <= 1
+
+
+def test_grouped_rows_show_drift_without_outcomes_and_to_a_model_trained_on_them():
+    old, new = (loans(8000, seed).eval("age = age // 10")[["age", "home", "bad"]] for seed in (0, 1))
+    cells = old.value_counts().reset_index()
+    model = tw.TableClassifier(n_jobs=1).fit(cells[["age", "home"]], cells["bad"], cells["count"])
+    younger = new[(new["age"] < 4) | (new.index < 3000)].drop(columns="bad")
+    due = tw.evaluate(model, younger)
+    assert due.is_flagged("psi", feature="age")
+    assert tw.evaluate(model, younger.value_counts().reset_index(), sample_weight="count").alerts == due.alerts
+
+
+def test_the_psi_of_a_dozen_fresh_rows_may_well_be_small():
+    assert tw.evaluate(loan_model(), loans(12, 1)).get("psi").low < 0.1
+
+
 def test_a_group_that_shifts_the_whole_is_named_though_it_is_no_date():
     book = loans(4000, 3)
     book.loc[3000:, "age"] = (book["age"][3000:] - 12).clip(18)

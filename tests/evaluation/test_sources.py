@@ -62,15 +62,27 @@ def test_memory_does_not_grow_with_a_file(tmp_path, monkeypatch):
 def test_dates_as_people_write_them(book):
     dates, model = book["date"], loan_model()
     forms = ("%Y-%m", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d%b%Y", "%b-%Y", "%B %d, %Y", "%Y-%m-%dT%H:%M:%S")
+    forms += ("%YM%m", "%m/%y", "%A, %d %B %Y", "%Y%m%d%H%M%S")
     columns = [dates.dt.strftime(form) for form in forms] + [
         dates.dt.strftime(f).astype(int) for f in ("%Y%m", "%Y%m%d")
     ]
-    columns += [dates.dt.date, dates.to_numpy(), dates.dt.to_period("M"), dates.dt.tz_localize("Asia/Tokyo")]
+    columns += [
+        dates.dt.date,
+        dates.to_numpy(),
+        dates.to_numpy().astype("datetime64[M]"),
+        dates.dt.to_period("M"),
+        dates.dt.tz_localize("Asia/Tokyo"),
+    ]
     for column in [*columns, polars.from_pandas(dates), dates.astype("category"), dates.tolist()]:
         result = tw.evaluate(model, book, by=column)
         assert result.groups == MONTHS and result.get("rows", "2024-03").value == (dates.dt.month == 3).sum()
     assert tw.evaluate(model, book, by=dates.dt.to_period("Q")).groups[1] == "2024-Q1"
-    assert tw.evaluate(model, book, by=dates.mask(book.index < 10)).groups == [*MONTHS, "missing"]
+    text, numbers = dates.dt.strftime("%Y-%m-%d"), dates.dt.strftime("%Y%m").astype(int)
+    for column, blank in ((dates, None), (text, "N/A"), (text, "9999-12-31"), (numbers, 0), (numbers, -99)):
+        assert tw.evaluate(model, book, by=column.mask(book.index < 10, blank)).groups == [*MONTHS, "missing"]
+    for form, second in (("%b", "Feb"), ("%B", "February"), ("%G-W%V", "2024-W02")):
+        result = tw.evaluate(model, book, by=dates.dt.strftime(form))
+        assert result.context.by_period and result.groups[2] == second
     with pytest.raises(tw.TablewrightError, match="day or the month first"):
         tw.evaluate(model, book, by=dates.dt.strftime("01/%m/%Y"))
 

@@ -104,6 +104,8 @@ def test_the_reference_is_that_of_all_rows_by_exposure(frequency, policies):
     rows = policies.toArrow()
     for found, due in zip(frequency.reference, frequency.with_reference(rows, rows["years"]).reference, strict=True):
         np.testing.assert_allclose(found, due, atol=1e-12)
+    result = tw.evaluate(frequency, rows[:50_000], exposure="years")
+    assert result.context.compared_with["score"] == "reference" and result.get("psi").value < 0.002
 
 
 @pytest.mark.parametrize("method", ["runtime", "sql"])

@@ -6,6 +6,7 @@ rows that share their features (a *cell*) often differ in outcome, and copies ne
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ _FEW_CELLS, _SOME_CELLS = 64, 512
 _LEAST_DISAGREEMENT = 0.25  # of what independent rows would show if the features told nothing
 _LARGE_COUNT = 8
 _ENOUGH_ROWS = 16  # for a pattern in their weights to be no accident
+_SURE_TIES = 5  # where so many equal pairs are due, there is none in under 1% of samples
 
 
 def observations(sample: Sample, objective: Objective, seed: int) -> tuple[Sample, Positions]:
@@ -71,6 +73,20 @@ def weights_are_counts(sample: Sample, objective: Objective) -> bool:
         return False
     n_found, n_claimed = len(observations(sample, objective, 0)[0]), min(sample.weights.sum(), _MOST_ROWS)
     return bool(n_found > len(sample) and abs(n_found - n_claimed) < n_claimed / 10)
+
+
+def are_grouped(sample: Sample, *more: NDArray[Any]) -> bool:
+    """Whether whole weights go with rows that all differ, though independent ones that coarse would often be equal.
+
+    This needs no outcomes. `more` are other columns that the rows may have been grouped by.
+    """
+    if not (sample.weights > 1).any() or not _is_whole(sample.weights):
+        return False
+    columns = [*sample.rows.T, *more, *([] if sample.exposure is None else [sample.exposure])]
+    if len(np.unique(fingerprints(columns))) < len(sample):
+        return False
+    chances = [np.sum((np.unique(column, return_counts=True)[1] / len(sample)) ** 2) for column in columns]
+    return bool(len(sample) * (len(sample) - 1) / 2 * np.prod(chances) >= _SURE_TIES)
 
 
 def _claimed_counts(weights: Floats, merged_row: Positions, totals: Floats) -> Floats:

@@ -14,6 +14,7 @@ from tablewright.data.objectives import Objective, recorded_objective
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.features import TextFeature
 from tablewright_runtime.model import Model
+from tablewright_runtime.record import Profile
 from tablewright_runtime.tables import TableSum
 
 
@@ -43,7 +44,7 @@ def combine(models: Sequence[Any], factor: float = 1.0) -> Model:
         "combine",
         {"factor": float(factor)},
         note=note,
-        profile=None,
+        profile=_profile(parts),
         source=" and ".join(dict.fromkeys(record.source for record in records)),
         trained=all(record.trained for record in records),
         takes_exposure=_takes_exposure(parts),
@@ -56,6 +57,20 @@ def _takes_exposure(parts: Sequence[Model]) -> bool:
     """A rate times an amount is a rate. Only of a count must it be known how exposure entered its training."""
     others = [part for part in parts if not part.record.takes_exposure]
     return len(others) < len(parts) and all(recorded_objective(part) == "gamma" for part in others)
+
+
+def _profile(parts: Sequence[Model]) -> Profile | None:
+    """How the parts' scores vary together is not known, so the spread of their sum is left out."""
+    profiles = [profile for part in parts if (profile := part.record.profile)]
+    if len(profiles) < len(parts):
+        return None
+    slopes = {name: spread for profile in reversed(profiles) for name, spread in profile.slopes.items()}
+    dispersions = [profile.dispersion or 0.0 for profile in profiles]
+    dispersion, objectives = max(dispersions), [part.record.objective for part in parts]
+    if "poisson" in objectives:  # a compound Poisson sum varies as its count does, times the amounts' second moment
+        of_amounts = (found for found, name in zip(dispersions, objectives, strict=True) if name == "gamma")
+        dispersion = max(dispersion, dispersions[objectives.index("poisson")] * (1 + max(of_amounts, default=0.0)))
+    return Profile(min(profile.effective_rows for profile in profiles), slopes, dispersion=dispersion or None)
 
 
 def _times(model: Model, factor: float) -> Model:

@@ -26,7 +26,7 @@ from tablewright.data.objectives import Objective
 from tablewright.importers import read_ensemble
 from tablewright.spark.frames import column, require_columns
 from tablewright.spark.holding_out import as_lists, balanced_in_spark, with_hold_out
-from tablewright.spark.ruled import fit_on_driver
+from tablewright.spark.ruled import MOST_COLLECTED_VALUES, fit_on_driver
 from tablewright.spark.survey import (
     check_rows,
     distinct_values,
@@ -56,6 +56,7 @@ from tablewright_runtime.model import Model
 from tablewright_runtime.record import ReferenceRows
 
 _LARGEST_INPUT = 1e38  # XGBoost refuses what is infinite as a float32
+_PROFILED_ROWS = 100_000
 _SPARK_NAMES = {"eta": "learning_rate", "seed": "random_state", "lambda": "reg_lambda", "alpha": "reg_alpha"}
 
 
@@ -131,7 +132,16 @@ def fit_spark(
     if model.link != "identity":
         model = balanced_in_spark(model, rows)
     model = with_unknown_rule(model, rule, training_ranges(kinds, extremes_in_spark(kinds, rows)) | stated)
-    return checked_tables(model, constraints)
+    return _profiled(checked_tables(model, constraints), rows, seen.count, settings.seed)
+
+
+def _profiled(model: Model, rows: Any, n_rows: int, seed: int) -> Model:
+    """Monitoring needs the tenths of the score, which a sample tells well enough."""
+    share = min(_PROFILED_ROWS, MOST_COLLECTED_VALUES / len(rows.columns)) / n_rows
+    table = (rows if share >= 1 else rows.sample(fraction=share, seed=seed)).toArrow()
+    y, weights, exposure = (table[name].to_numpy() for name in ("y", "weight", "exposure"))
+    X = pa.table(table.columns[: len(model.features)], list(model.feature_names))
+    return model.profiled(model.encode(X), weights * exposure, y / exposure)
 
 
 def _settings(estimator: Any) -> Settings:

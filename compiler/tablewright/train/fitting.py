@@ -17,7 +17,7 @@ from tablewright.data.constraints import checked_tables, resolve_constraints
 from tablewright.data.inputs import Target, rows_for
 from tablewright.data.intake import parts_of
 from tablewright.data.label_order import Ranks, in_order, recoded
-from tablewright.data.observations import observations
+from tablewright.data.observations import are_grouped, observations
 from tablewright.data.outliers import capped, without_coded_targets
 from tablewright.data.rules import Rules, check_one_score
 from tablewright.data.samples import Sample
@@ -87,7 +87,8 @@ def fit_model(
         validation = _validation(eval_set, labelled, columns, target, exposure is not None, offset)
         validation = replace(validation, rows=ranks.of_rows(validation.rows))
     validation = validation.as_rates() if validation and weighs_rates else validation
-    counts = ReferenceRows.of(len(given), given.amounts)
+    counted = sample if len(sample) > len(given) and are_grouped(given, given.y) else given
+    counts = ReferenceRows(len(given), ReferenceRows.of(len(counted), counted.amounts).worth)
     record = training_record(objective, classes, constraints, settings, exposure is not None, counts)
     bins = small_bins(features, sample.rows)
     reference = reference_of(features, bins.astype(np.int32), sample.amounts)

@@ -169,17 +169,14 @@ class Alerts:
 
     @property
     def _optimism(self) -> float:
-        """Van Houwelingen and le Cessie's: the model's parameters over its chi-squared on the reference rows."""
+        """Van Houwelingen and le Cessie's: the model's cells over its chi-squared on the reference rows."""
         model, ladder = self.drift.plan.subject.model, self.groups[0].by_risk
         if model.reference is None:
             return np.inf
-        parameters, order = model.sums.cells, max((len(table.columns) for table in model.sums.tables), default=0)
-        if model.record.lowering and order < len(model.features):  # so the order tells the depth of the trees
-            parameters = min(parameters, model.record.lowering.trees * 2**order)
         total = ladder.total
         signal = ladder.cells.judged @ (ladder.scores + total.expected / total.judged) ** 2 / total.judged
         noise = (total.variance or total.error_squares) / total.judged_squares
-        return float(parameters * noise / (self.drift.reference_rows * signal))
+        return float(model.sums.cells * noise / (self.drift.reference_rows * signal))
 
     def _shifts(self) -> list[_Test]:
         whole, tests = {banded.feature: banded for banded in self._banded(self.groups[0])}, []

@@ -73,7 +73,8 @@ def answer(asked: Questions, source: Source, roles: Roles) -> Evaluation:
     drift = Drift(plan, whole, feature_bands(plan, sums))
     for group in groups:
         score = drift.of_score(group)
-        measures[group.name]["psi"] = score.shift.psi if score else Estimate()
+        psi = score.shift.psi if score else Estimate()
+        measures[group.name]["psi"] = Estimate(psi.value) if drift.basis["score"] == "estimated reference" else psi
         for name, rows in zip(("drift", "drift_bands"), drift.rows(group), strict=True):
             tables[name] += rows
     tables["calibration"], tables["calibration_tests"] = calibration_rows(subject, groups, drift.features)

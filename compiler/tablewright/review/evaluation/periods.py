@@ -10,7 +10,17 @@ from tablewright_runtime.errors import TablewrightError
 
 PERIODS = ("month", "quarter", "year")
 TIME_OF_DAY = r"[ T:]\d\d?:\d\d.*$"
-_PLAIN_FORMATS: tuple[str, ...] = ("%Y %m %d", "%Y %m", "%m %Y", "%d %b %Y", "%b %d %Y", "%b %Y", "%Y %b", "%d %b %y", "%b %y")
+_PLAIN_FORMATS: tuple[str, ...] = (
+    "%Y %m %d",
+    "%Y %m",
+    "%m %Y",
+    "%d %b %Y",
+    "%b %d %Y",
+    "%b %Y",
+    "%Y %b",
+    "%d %b %y",
+    "%b %y",
+)
 _PLAIN_FORMATS += ("%Y %b %d", "%Y M %m", "%a %d %b %Y", "%a %b %d %Y")
 _DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(?:(\d\d)(?:T?\d{6}Z?)?)?")

@@ -9,7 +9,7 @@ from scipy.special import logit
 
 from tablewright.data.intake import encoded_targets
 from tablewright.data.objectives import Objective, objective_of
-from tablewright.data.observations import weights_are_counts
+from tablewright.data.observations import are_grouped, weights_are_counts
 from tablewright.data.samples import Sample
 from tablewright.fitting.totals import raw_scores
 from tablewright.review.evaluation.grouping import Grouping
@@ -120,7 +120,7 @@ class Scored:
         if not kept.all():
             rows, groups, y, weights, raw = rows[kept], groups[kept], y[kept], weights[kept], raw[kept]
             exposure = None if exposure is None else exposure[kept]
-        is_grouped = not part.is_scattered and _weights_are_counts(subject, Sample(rows, y, weights, exposure))
+        is_grouped = not part.is_scattered and _weights_are_counts(subject, Sample(rows, y, weights, exposure), groups)
         counts = np.array(weights) if is_grouped else np.ones(len(y))
         return cls(subject, kept, rows, groups, y, weights, exposure, counts, raw, part.raw is not None)
 
@@ -176,12 +176,12 @@ class Scored:
         return np.where(known, self.subject.objective.losses(np.where(known, self.y, 1.0), raw, self.exposure), 0.0)
 
 
-def _weights_are_counts(subject: Subject, sample: Sample) -> bool:
+def _weights_are_counts(subject: Subject, sample: Sample, groups: Ints) -> bool:
     """Only classes and counts of events are equal often enough to be grouped. Other rows with a count are means."""
     if not (sample.weights > 1).any() or (subject.kind in ("rate", "amount") and subject.objective.name != "poisson"):
         return False
     known = np.flatnonzero(~np.isnan(sample.y))
-    return len(known) > 0 and weights_are_counts(sample.take(known), subject.objective)
+    return weights_are_counts(sample.take(known), subject.objective) if len(known) else are_grouped(sample, groups)
 
 
 def _outcomes(subject: Subject, target: Any, exposure: Floats | None) -> Floats:
