@@ -105,6 +105,13 @@ def test_an_export_takes_an_estimator_or_a_path(fitted, tmp_path, target):
         tw.export(tw.TableRegressor(), tmp_path / target)
 
 
+@pytest.mark.filterwarnings("ignore:DirectRS")
+def test_a_baseline_may_be_a_fitted_directrs(fitted):
+    exposure = np.linspace(0.5, 1, len(X))
+    refiner = tw.DirectRS(fitted).fit(X, Y, exposure=exposure)
+    assert tw.evaluate(fitted, X, Y, exposure=exposure, baseline=refiner).context.baseline == refiner.model_.hash
+
+
 def version_1(folder, **record):
     document = json.loads(VERSION_1.read_text())
     (folder / "old.json").write_text(json.dumps(document | {"record": document["record"] | record}))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any, Unpack
 
-from tablewright.algebra.derivation import as_model
+from tablewright.algebra.derivation import as_model, is_our_estimator
 from tablewright.datafiles.cells import ReadOptions
 from tablewright.review.evaluation.alerts import checked_thresholds
 from tablewright.review.evaluation.cutoffs import Aim
@@ -99,4 +99,4 @@ def _is_model(baseline: Any) -> bool:
     """A text names a column, unless it names a model file."""
     if isinstance(baseline, str):
         return baseline.lower().endswith(".json")
-    return isinstance(baseline, Model | os.PathLike) or hasattr(type(baseline), "predict")
+    return isinstance(baseline, Model | os.PathLike) or hasattr(type(baseline), "predict") or is_our_estimator(baseline)
