@@ -56,7 +56,7 @@ def test_every_export_names_the_class_and_its_text_stays_text(tmp_path, cli):
 
     tw.export_csv(model, tmp_path / "tables")
     with (tmp_path / "tables" / "prediction.csv").open(encoding="utf-8", newline="") as file:
-        assert list(csv.reader(file))[1] == [said, "logit", *map(str, model.record.classes)]
+        assert list(csv.reader(file))[1] == [said, "logit", "Defaulted", f"'{AWKWARD}"]  # no formula
 
     model.save(tmp_path / "model.json")
     (tmp_path / "rows.csv").write_text(",".join(model.feature_names) + "\n1,1,1,a,10,no,1\n")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -86,8 +87,10 @@ def _model_of(entry: ModelEntry) -> Model:
     model = Model(features, sum_of(entry), entry.link, entry.record, shares or None)
     if (card := entry.card) is None:
         return model
-    stored = card.reasons
-    reasons = stored and Reasons(**msgspec.structs.asdict(stored) | {"shortfalls": sum_of(stored.shortfalls)})
+    reasons = None
+    if stored := card.reasons:
+        stated: dict[str, Any] = {**msgspec.structs.asdict(stored), "shortfalls": sum_of(stored.shortfalls)}
+        reasons = Reasons(**stated)
     whole_points = None if card.whole_points is None else sum_of(card.whole_points)
     return model.with_card(Card(card.scale, reasons, whole_points, card.rounding))
 
@@ -96,7 +99,8 @@ def _feature_of(entry: NumericEntry | TextEntry) -> Feature:
     stated = {name: value for name, value in msgspec.structs.asdict(entry).items() if name != "reference"}
     if isinstance(entry, TextEntry):
         return TextFeature(**stated)
-    return NumericFeature(**stated | {"cuts": np.array(entry.cuts)})
+    stated["cuts"] = np.array(entry.cuts)
+    return NumericFeature(**stated)
 
 
 def _table_of(entry: GridEntry | TreeEntry, features: Sequence[Feature], positions: dict[str, int]) -> Table:

@@ -98,7 +98,8 @@ def _feature_entry(feature: Feature, shares: Floats | None) -> NumericEntry | Te
     stated["reference"] = None if shares is None else shares.tolist()
     stated["unknown_bins"] = feature.unknown_bins and tuple(map(int, feature.unknown_bins))
     if isinstance(feature, TextFeature):
-        return TextEntry(**stated | {"labels": tuple(map(str, feature.labels))})
+        stated["labels"] = tuple(map(str, feature.labels))
+        return TextEntry(**stated)
     stated |= {"cuts": feature.cuts.tolist(), "specials": tuple(map(float, feature.specials))}
     stated |= {"nominal": bool(feature.nominal), "clip": feature.clip and tuple(map(float, feature.clip))}
     return NumericEntry(**stated)

@@ -152,7 +152,7 @@ def test_an_underfitted_base_improves_under_every_loss(objective, slopes, tmp_pa
         ("logistic", GradientBoostingClassifier(n_estimators=10, max_depth=2, random_state=0)),
         ("softmax", catboost.CatBoostClassifier(8, 0.1, 2, thread_count=1, verbose=0, allow_writing_files=False)),
         ("squared_error", tw.TableRegressor(n_estimators=10, learning_rate=0.1, n_jobs=1, random_state=0)),
-        ("softmax", tw.TableClassifier(n_estimators=5, learning_rate=0.1, n_jobs=1, random_state=0)),
+        ("softmax", tw.TableClassifier(n_estimators=10, learning_rate=0.1, n_jobs=1, random_state=0)),
         ("poisson", tw.TableRegressor(objective="poisson", engine="lightgbm", n_estimators=10, n_jobs=1)),
     ],
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,

@@ -45,7 +45,8 @@ def _numbers(feature: NumericFeature) -> Floats:
         neighbours = [np.nextafter(marks, -np.inf), np.nextafter(marks, np.inf)]
     inside_clip = np.linspace(*feature.clip, 7) if feature.clip else ()
     if feature.clip == NO_CLIP:  # one huge term hides all the others of its row, so most values are ordinary
-        inside_clip = np.linspace(*feature.usual_range or (-10, 10), _FEWEST_ROWS)
+        low, high = feature.usual_range or (-10, 10)
+        inside_clip = np.linspace(low, high, _FEWEST_ROWS)
     return np.concatenate([marks, *neighbours, np.add(feature.specials, 0.5), inside_clip, _EXTREMES])
 
 

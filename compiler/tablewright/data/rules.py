@@ -76,7 +76,8 @@ class Rules:
             if rule in BY_FEATURE and isinstance(change, Mapping):
                 before = getattr(rules, rule)
                 changes[rule] = {**(before if isinstance(before, Mapping) else {OTHER_FEATURES: before}), **change}
-        return replace(rules, **changes)
+        changed: Rules = replace(rules, **changes)
+        return changed
 
     def of_feature(self, name: str) -> BandRules:
         """Features that a dict leaves out have its "*", or else the default."""

@@ -127,7 +127,7 @@ def fine_classes(
         is_fixed,
         not np.array_equal(values, np.full_like(values, values[0]), equal_nan=True),
         _shortfall(by_bin[first:], least, is_number, n_special > 0),
-        _shortfall(by_bin[first:], least, is_number, n_special > 0 and np.count_nonzero(by_bin[first:, 0]) < 2),
+        _shortfall(by_bin[first:], least, is_number, n_special > 0 and int(np.count_nonzero(by_bin[first:, 0])) < 2),
     )
 
 

@@ -1,5 +1,7 @@
 """`tw.export_workbook`."""
 
+import errno
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -122,6 +124,11 @@ def _spooled_book() -> Iterator[Any]:
         yield book
     except OSError as error:
         raise NoScratchSpace(error) from error
+    except Exception as error:
+        # Where lxml is installed, openpyxl writes through it, and a full disk comes as its error "IO_ENOSPC".
+        if type(error).__name__ == "SerialisationError" and (code := getattr(errno, str(error)[3:], None)):
+            raise NoScratchSpace(OSError(code, os.strerror(code))) from error
+        raise
     finally:
         # Left to the garbage collector, each unfinished stream would print a traceback.
         for sheet in book.worksheets:

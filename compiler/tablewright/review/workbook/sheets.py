@@ -9,7 +9,6 @@ from functools import partial
 from itertools import islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
-from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
 
@@ -225,7 +224,7 @@ def opened(path: PathLike) -> Iterator[Book]:
             yield Book(path, stack)
     except OSError as error:
         raise TablewrightError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
-    except (BadZipFile, KeyError, ParseError, ZlibError):
+    except (BadZipFile, KeyError, SyntaxError, ZlibError):
         raise TablewrightError(
             f"{path} is not a whole xlsx workbook: it is of another kind, damaged or locked by a password. "
             "Save it as .xlsx."
