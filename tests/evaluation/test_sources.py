@@ -87,6 +87,12 @@ def test_dates_as_people_write_them(book):
         tw.evaluate(model, book, by=dates.dt.strftime("01/%m/%Y"))
 
 
+@pytest.mark.parametrize("form", ["%m.%Y", "%Y.%m", "%b %d, %Y", "%b %d %Y %H:%M"])
+def test_dates_in_a_file_that_could_pass_for_amounts(tmp_path, book, form):
+    book.assign(date=book["date"].dt.strftime(form)).to_csv(tmp_path / "book.csv", index=False)
+    assert tw.evaluate(loan_model(), tmp_path / "book.csv", by="date").groups == MONTHS
+
+
 def test_other_columns(book):
     def groups(column):
         return tw.evaluate(loan_model(), book, by=column).groups[1:]

@@ -46,6 +46,11 @@ def in_calendar_order(labels: Sequence[str]) -> list[str] | None:
     return None
 
 
+def look_like_dates(labels: Sequence[str]) -> bool:
+    tried = labels[:_TRIED_FIRST]
+    return 2 * sum(bool(_date(label, _DAY_FIRST + _MONTH_FIRST)) for label in tried) > len(tried)
+
+
 def periods_of(labels: Sequence[str], period: str | None, name: str) -> list[str | None] | None:
     """The period of each label, with None for one such as N/A or 9999-12-31. None if they are not dates."""
     dated = [label for label in labels if not (is_missing(label, None) or _NO_DATE.fullmatch(label))]
@@ -57,8 +62,7 @@ def periods_of(labels: Sequence[str], period: str | None, name: str) -> list[str
 def _periods(labels: Sequence[str], period: str | None, column: str) -> list[str] | None:
     if all(months := [_SHORT_MONTH.fullmatch(label) for label in labels]):
         labels = [month.expand(r"20\2-\1") for month in months if month]
-    tried = labels[:_TRIED_FIRST]
-    if 2 * sum(bool(_date(label, _DAY_FIRST + _MONTH_FIRST)) for label in tried) <= len(tried):
+    if not look_like_dates(labels):
         return None
     period = period or ("quarter" if all(_QUARTER.fullmatch(label) for label in labels) else "month")
     readings = [[_date(label, formats) for label in labels] for formats in (_DAY_FIRST, _MONTH_FIRST)]

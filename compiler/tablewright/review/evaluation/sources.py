@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
@@ -16,6 +17,7 @@ from tablewright.datafiles.inference import holds_numbers
 from tablewright.datafiles.labels import DATE, LabelMatcher, is_missing
 from tablewright.datafiles.numbers import NumberReader
 from tablewright.datafiles.reader import DataFile
+from tablewright.review.evaluation.periods import TIME_OF_DAY, look_like_dates
 from tablewright.review.evaluation.sums import Cells, Sums, added
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns
@@ -136,9 +138,11 @@ class InFile:
             return cells.values
         if self._by_holds_numbers is None:  # the first batch decides for all
             reader = NumberReader(self._options.get("decimal"), missing, {})
-            is_blank = not len(cells.values.drop_null())
-            has_dates = any_of(pc.match_substring_regex(cells.values, DATE))
-            self._by_holds_numbers = not is_blank and not has_dates and holds_numbers(cells, reader)
+            texts = cells.values.unique().drop_null()
+            has_dates = any_of(pc.match_substring_regex(texts, DATE)) or look_like_dates(
+                ["" if text.isdigit() else re.sub(TIME_OF_DAY, "", text) for text in texts.to_pylist()]
+            )
+            self._by_holds_numbers = len(texts) > 0 and not has_dates and holds_numbers(cells, reader)
         if self._by_holds_numbers:
             return self._roles_file.convert(batch, amounts=[name])[name]
         coded = cells.values.dictionary_encode()
