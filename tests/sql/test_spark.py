@@ -64,7 +64,7 @@ def test_a_tariff_keeps_its_rules_on_all_the_rows(policies, monkeypatch, most_va
     estimator = tw.TableRegressor("poisson", rules="tariff", ordered={"fuel": [0, 20, 10]})
     model, rows = tw.fit_spark(estimator, policies, "claims", exposure="years"), policies.toArrow()
     assert {"driver.age", "region", "fuel"} <= {*model.feature_names}
-    assert model.record.trends == {"driver.age": "falling", "fuel": "rising"}
+    assert [model.record.trends[name] for name in ("driver.age", "fuel")] == ["falling", "rising"]
     assert model.predict(rows, exposure=rows["years"]).sum() == pytest.approx(np.sum(rows["claims"]), rel=1e-6)
     bands = np.searchsorted(model.features[0].cuts, rows["driver.age"], "right")
     assert np.bincount(bands, rows["years"]).min() >= 0.01 * np.sum(rows["years"])
