@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 from contextlib import contextmanager
 
@@ -132,7 +133,9 @@ def test_a_poisson_model_predicts_the_training_total(book):
     assert fitted.predict(X, exposure).sum() == pytest.approx(claims.sum(), rel=1e-10)
 
 
-def test_ctrl_c_stops_training_and_its_threads(book, monkeypatch):
+def test_ctrl_c_stops_training_and_its_threads(book, monkeypatch, request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     steps = []
 
     @contextmanager

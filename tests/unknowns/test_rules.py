@@ -44,7 +44,7 @@ def test_averaging_keeps_within_the_budget(seed, budget):
 def test_a_full_grid_gets_its_average_in_a_second_table():
     plain, roomy = with_rule("average", 3, n_trees=0)
     budget = max(table.cells for table in plain.tables if len(table.features) > 1)
-    full = replace(plain, record=type(plain.record)(objective="x", source="x", settings={"max_table_cells": budget}))
+    full = replace(plain, record=type(plain.record)(objective="x", source="x", max_table_cells=budget))
     model = tw.compile(full, unknown="average")
     assert len(model.tables) > len(plain.tables)
     assert max(table.cells for table in model.tables if len(table.features) > 1) <= budget

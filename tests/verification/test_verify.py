@@ -189,7 +189,7 @@ def test_bad_arguments_are_errors_and_not_verdicts(tmp_path):
         ((model, tmp_path / "absent.onnx"), {}, "Cannot read"),
         ((model, tmp_path / "plain.sql"), {}, "no readable Tablewright manifest"),
         ((model, tmp_path), {}, "no exported C files"),
-        (("model.json", path), {}, "tw.load(path)"),
+        ((42, path), {}, "takes a compiled model"),
         ((model, path, {"age": [1.0]}), {}, "no column 'net income'"),
         ((model, path, random_rows(model.features, 1) | {"years": [-1.0]}), {}, "years is -1.0"),
         ((model, path), {"max_probes": -1}, "max_probes=-1"),
