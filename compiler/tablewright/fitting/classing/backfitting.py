@@ -15,6 +15,7 @@ _LARGEST_STEP = 2.0
 _FAINT, _WEIGHT_ALONE = 5.0, 0.6
 _TWINS = 0.97  # the correlation of two effects, as of a density and the area code that is cut from it
 _SLOW_ELIMINATION = 32  # features past this many too many go at once, which saves a fifth of the time on 500
+_MANY_IDLE = (6, 14)  # features with evidence against them, from as many as real sets have to clearly more
 _BAR = 4.5  # the evidence that a feature needs where half of them are noise: about one noise column in 2,000 has it
 
 
@@ -115,4 +116,7 @@ def _bar(evidence: Floats) -> float:
     shares = np.linspace(0.025, 0.975, 20)
     log_chances = np.logaddexp(np.log(shares)[:, None] + evidence, np.log1p(-shares)[:, None]).sum(axis=1)
     real = np.average(shares, weights=np.exp(log_chances - log_chances.max()))
-    return max(_BAR + 3 * float(np.log((1 - real) / real)), 0.0)
+    # Noise has only faint evidence against it, so that share is too low. Many idle features call for Bonferroni's bar.
+    n_idle = int((evidence[np.isfinite(evidence)] < 0).sum())
+    of_many = np.interp(n_idle, _MANY_IDLE, (0.0, 1.0)) * (3 + np.log(max(n_idle, 1)))
+    return max(_BAR + 3 * float(np.log((1 - real) / real)), float(of_many))
