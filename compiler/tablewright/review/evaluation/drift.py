@@ -100,7 +100,7 @@ class Drift:
                 amounts = by_segment[feature.place, 1]
                 now = amounts @ effects[feature.segments.bins] / amounts.sum()
                 shifts[column] = now - feature.reference.shares @ effects
-        return shifts + (group["slope terms"] / group["sizes"][1] if "slope terms" in group.sums else 0.0)
+        return np.asarray(shifts + (group["slope terms"] / group["sizes"][1] if "slope terms" in group.sums else 0.0))
 
     def of_score(self, group: Group) -> Banded | None:
         if not group.is_scored:
