@@ -121,7 +121,7 @@ def scorecard(
         if baseline == "cutoff":
             window = scale.pdo if window is None else float(window)
         points_only = model.with_card(Card(scale, None, whole_points, rounding))
-        asked = Baseline(kind=baseline, rows=0, window=window, min_shortfall=min_shortfall)
+        asked = replace(basis or Baseline(kind=baseline, rows=0), window=window, min_shortfall=min_shortfall)
         reasons = reasons_of(points_only, coding, int(n_reasons), asked, applicants)
         if stated:
             warn_of_two_sided_codes(points_only, coding)
