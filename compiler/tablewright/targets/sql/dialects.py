@@ -28,7 +28,7 @@ DUCKDB = Dialect(
     word_bits=53,  # words are added as doubles, since a check for overflow makes adding integers several times slower
     stored_pool="SELECT list(val ORDER BY pos) AS {name} FROM {table}",
     quick_bytes=2.5e6,
-    max_splits=100_000,  # planning 255,000 took 48 s and 2.7 GB
+    max_splits=200_000,  # planning 255,000 took 48 s and 2.7 GB
 )
 
 SQLITE = Dialect(
