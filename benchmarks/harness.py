@@ -1,6 +1,8 @@
 """What every benchmark shares: the data sets, the split, the clock and the shape of a result."""
 
 import json
+import platform
+import re
 import statistics
 import time
 import tracemalloc
@@ -11,6 +13,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+
+_VECTORS = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}  # the widest first
 
 
 @dataclass(frozen=True)
@@ -72,19 +76,41 @@ def geometric_mean(values: Sequence[float]) -> float:
     return statistics.geometric_mean(values)
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
+def at_least(what: str, found: float, target: float) -> None:
+    """Prints whether one of the project's targets is met. Targets never go on the page."""
+    _print_verdict(found >= target, f"{what}: {found:.5g}, at least {target:.5g}")
+
+
+def at_most(what: str, found: float, target: float) -> None:
+    _print_verdict(found <= target, f"{what}: {found:.5g}, at most {target:.5g}")
+
+
+def _print_verdict(met: bool, text: str) -> None:
+    print(f"target {'met' if met else 'MISSED':6} {text}", flush=True)
+
+
+def machine() -> str:
+    """The processor, and the widest vector instructions that it has."""
+    described = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", described)
+    vectors = next((shown for flag, shown in _VECTORS.items() if flag in described.split()), "without AVX2")
+    return f"{name[1] if name else platform.machine()}, {vectors}"
 
 
 @dataclass(frozen=True)
 class Result:
-    """One table of `docs/performance.md`."""
+    """One table. It is printed, and written into `docs/performance.md` if `on_page`."""
 
     title: str
     method: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    on_page: bool = True
 
     def markdown(self) -> str:
         lines = [self.header, ["---"] * len(self.header), *self.rows]
         return f"### {self.title}\n\n{self.method}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "**missed**"

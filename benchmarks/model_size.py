@@ -16,7 +16,7 @@ from scipy.special import logsumexp
 from sklearn import metrics
 
 import tablewright as tw
-from benchmarks.harness import DataSet, Result, geometric_mean, load_set, verdict
+from benchmarks.harness import DataSet, Result, at_most, geometric_mean, load_set
 
 
 class Figures(NamedTuple):
@@ -94,7 +94,7 @@ def main(data: Path, names: Sequence[str]) -> None:
         print(f'"{name}": {by_set[name]},', flush=True)
     print((result := compared(by_set)).markdown())
     for measured, mean, target in zip(Figures._fields, result.rows[-1][1:], TARGETS, strict=True):
-        print(f"{measured}: {mean}, against at most {target:.4g}: {verdict(float(mean) <= target)}")
+        at_most(measured, float(mean), target)
 
 
 if __name__ == "__main__":

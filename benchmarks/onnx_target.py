@@ -11,7 +11,7 @@ import onnxruntime
 from onnxmltools.convert.common.data_types import FloatTensorType
 
 import tablewright as tw
-from benchmarks.harness import Result, best_seconds, geometric_mean, verdict
+from benchmarks.harness import Result, at_least, at_most, best_seconds, geometric_mean
 from benchmarks.models import OTHER_SETS, SHAPES, TUNED_SETS, scoring_rows, xgboost_model
 
 _BATCH_TARGETS = dict(zip(SHAPES, (10, 5, 1), strict=True))
@@ -78,16 +78,17 @@ def _speed(cases: list[Case]) -> Result:
     for shape, target in _BATCH_TARGETS.items():
         own, label = [case for case in cases if case.shape == shape], "{} x {}".format(*shape)
         for case in own:
-            latency = 1 / case.speed_up(1)
-            cells = [f"{case.ours[1] * 1e6:.1f} / {case.peer[1] * 1e6:.1f}: {verdict(latency <= _MOST_LATENCY)}"]
+            at_most(f"ONNX latency, {case.name} {label}", 1 / case.speed_up(1), _MOST_LATENCY)
+            cells = [f"{case.ours[1] * 1e6:.1f} / {case.peer[1] * 1e6:.1f}"]
             for n_rows in _SIZES[1:]:
                 times = f"{case.ours[n_rows] * 1e9:,.0f} / {case.peer[n_rows] * 1e9:,.0f}"
                 ratio = case.speed_up(n_rows)
-                cells.append(f"{times}, {ratio:.1f}x" + ("" if ratio >= min(2, target) else f": {verdict(False)}"))
+                cells.append(f"{times}, {ratio:.1f}x")
+                at_least(f"ONNX, {case.name} {label}, {n_rows:,} rows", ratio, min(2, target))
             lines.append([label, case.name, *cells])
         one, *batches = (geometric_mean([case.speed_up(n_rows) for case in own]) for n_rows in _SIZES)
-        means = [f"{mean:.1f}x, target {target}x: {verdict(mean >= target)}" for mean in batches]
-        latency_cell = f"{1 / one:.2f}x the latency, at most {_MOST_LATENCY}x: {verdict(1 / one <= _MOST_LATENCY)}"
+        means, latency_cell = [f"{mean:.1f}x" for mean in batches], f"{1 / one:.2f}x the latency"
+        at_least(f"ONNX, {label}, the lesser mean", min(batches), target)
         lines.append([label, "**geometric mean**", latency_cell, *means])
     return Result(
         "ONNX",
@@ -104,10 +105,13 @@ def _export_time(data: Path) -> Result:
     for trees, depth in ((100, 2), (100, 3), (30, 6)):
         models = [tw.compile(xgboost_model(data, "taiwan_credit", count, depth)) for count in (trees, 10 * trees)]
         small, large = (best_seconds(partial(exported, model), budget=1.0) for model in models)
-        growth = f"{large / small:.1f}x: {verdict(large / small <= 12)}"
+        growth = f"{large / small:.1f}x"
+        at_most(f"ONNX export of ten times the trees, depth {depth}", large / small, 12)
         lines.append([f"{trees} and {10 * trees}, depth {depth}", f"{small:.2f}", f"{large:.2f}", growth])
-    method = "`export_onnx` on XGBoost models of taiwan_credit. Ten times the trees may take twelve times as long."
-    return Result("ONNX export time", method, ["Trees", "Seconds", "Ten times the trees", "Growth"], lines)
+    method = "`export_onnx` on XGBoost models of taiwan_credit."
+    return Result(
+        "ONNX export time", method, ["Trees", "Seconds", "Ten times the trees", "Growth"], lines, on_page=False
+    )
 
 
 def measure(data: Path) -> list[Result]:

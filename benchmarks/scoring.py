@@ -13,7 +13,7 @@ import numpy as np
 import tablewright as tw
 from benchmarks.charts import speed_chart
 from benchmarks.compiled import build_lleaves, build_tl2cgen, our_library, peer_library
-from benchmarks.harness import Result, best_seconds, geometric_mean, verdict
+from benchmarks.harness import Result, at_least, best_seconds, geometric_mean
 from benchmarks.lightgbm_text import lightgbm_text
 from benchmarks.models import OTHER_SETS, SHAPES, TUNED_SETS, scoring_rows, xgboost_model
 from tablewright.importers import read_ensemble
@@ -85,9 +85,9 @@ def _speed(timings: dict) -> list[Result]:
         for shape, target in zip(SHAPES, targets, strict=True):
             ratios = [timings[name, shape][interface, n_rows].ratio for name in SETS]
             mean, least = geometric_mean(ratios), min(ratios)
-            cells.append(
-                f"{mean:.1f}x (least {least:.1f}x); {target}x {verdict(mean >= target and least >= min(2, target))}"
-            )
+            cells.append(f"{mean:.1f}x (least {least:.1f}x)")
+            at_least(f"{title}, {shape}, mean", mean, target)
+            at_least(f"{title}, {shape}, least", least, min(2, target))
             bars.setdefault(title.replace("`", ""), []).append(mean)
         summary.append([title, *cells])
     for (name, shape), own in timings.items():
@@ -109,7 +109,7 @@ def _speed(timings: dict) -> list[Result]:
             "XGBoost squared-error models at rate 0.1, named trees x depth, also written as LightGBM files so that "
             "LightGBM, tl2cgen (`quantize=1`) and lleaves score the same model. One thread, doubles, row-major input, "
             "`gcc -O3 -march=native`, results checked equal. Each figure is the geometric mean over "
-            f"{', '.join(SETS)}, then the least ratio and the target. The last two sets were not used in tuning the "
+            f"{', '.join(SETS)}, then the least ratio. The last two sets were not used in tuning the "
             "kernels. The last three have categories, and adult has missing values. Batches are set against "
             "the fastest of all four peers, one row in C against tl2cgen and lleaves called from C on 1,000 rows in "
             "turn, and one row in Python against XGBoost's `inplace_predict`.\n\n"
@@ -122,6 +122,7 @@ def _speed(timings: dict) -> list[Result]:
             "From the same run. Batches have a million rows.",
             ["Set", "Model", "C", "`predict`", "Fastest peer", "which is", "C, one row", "Fastest peer", "which is"],
             detail,
+            on_page=False,
         ),
     ]
 
@@ -134,13 +135,10 @@ def _build_time(data: Path) -> Result:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "model.txt").write_text(lightgbm_text(read_ensemble(booster)))
             peer = best_seconds(partial(build_tl2cgen, Path(folder)), 0)
-        rows.append(
-            [f"{shape[0]} x {shape[1]}", f"{ours:.2f}", f"{peer:.2f}", f"{peer / ours:.1f}x", verdict(peer >= 3 * ours)]
-        )
+        rows.append([f"{shape[0]} x {shape[1]}", f"{ours:.2f}", f"{peer:.2f}", f"{peer / ours:.1f}x"])
+        at_least(f"Build against tl2cgen, {shape}", peer / ours, 3)
     method = "Seconds from the taiwan_credit model to a shared library, import included, with the same compiler flags."
-    return Result(
-        "From a model to a built library", method, ["Model", "Ours", "tl2cgen", "Ratio", "Target of 3x"], rows
-    )
+    return Result("From a model to a built library", method, ["Model", "Ours", "tl2cgen", "Ratio"], rows)
 
 
 def measure(data: Path) -> list[Result]:

@@ -11,7 +11,7 @@ import polars as pl
 from onnxmltools.convert.common.data_types import FloatTensorType
 
 import tablewright as tw
-from benchmarks.harness import Result, best_seconds, verdict
+from benchmarks.harness import Result, at_least, at_most, best_seconds
 from benchmarks.models import OTHER_SETS, TUNED_SETS, scoring_rows, xgboost_model
 from benchmarks.onnx_target import session_of
 
@@ -47,9 +47,10 @@ def _one_row(data: Path) -> Result:
             peers.append(_microseconds(partial(_run_matrix, session_of(converted.SerializeToString()), row)))
         ours = _microseconds(partial(model.predict, row))
         shown = [f"{time:.1f}" for time in (ours, *peers)] + [""] * (2 - len(peers))
-        rows.append([name, *shown, verdict(2 * ours <= min(peers))])
+        rows.append([name, *shown])
+        at_least(f"A dict against ONNX Runtime, {name}", min(peers) / ours, 2)
     method = "Microseconds from a dict of raw values to a prediction, 500 x 3. ONNX Runtime's include making its input."
-    header = ["Set", "`predict`", "ONNX Runtime, named columns", "ONNX Runtime, TreeEnsemble", "Half the faster"]
+    header = ["Set", "`predict`", "ONNX Runtime, named columns", "ONNX Runtime, TreeEnsemble"]
     return Result("One row as a dict", method, header, rows)
 
 
@@ -61,9 +62,10 @@ def _frames(data: Path) -> Result:
         inputs = (np.ascontiguousarray(model.encode(categories)), categories, text, pl.from_pandas(text))
         matrix, *frames = (_microseconds(partial(model.predict, given)) for given in inputs)
         ratios = [f"{time / matrix:.1f}x" for time in frames]
-        rows.append([name, f"{matrix:.0f}", *ratios, verdict(max(frames) <= 2 * matrix)])
+        rows.append([name, f"{matrix:.0f}", *ratios])
+        at_most(f"A frame over a matrix, {name}", max(frames) / matrix, 2)
     method = f"`predict` on {_FRAME_ROWS:,} rows with text columns, over its time on a matrix of codes. 500 x 3."
-    header = ["Set", "Matrix, microseconds", "pandas categories", "pandas text", "polars text", "At most 2x"]
+    header = ["Set", "Matrix, microseconds", "pandas categories", "pandas text", "polars text"]
     return Result("Small frames", method, header, rows)
 
 

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tablewright as tw
-from benchmarks.harness import DataSet, Result, geometric_mean, load_set, verdict
+from benchmarks.harness import DataSet, Result, at_least, at_most, geometric_mean, load_set
 from tablewright.data.objectives import Objective
 
 
@@ -66,14 +66,14 @@ def _against_peers(data: Path) -> list[Result]:
         rows.append([name, *accuracy, *speed, str(len(model.tables)), f"{cells:,}", f"{peers.ebm_cells:,}"])
     losses, speeds, sizes = zip(*ratios, strict=True)
     loss, speed, size = map(geometric_mean, (losses, speeds, sizes))
-    targets = [
-        ["Loss / better peer's, geometric mean", f"{loss:.4f}", "at most 0.99", verdict(loss <= 0.99)],
-        ["Loss / better peer's, worst set", f"{max(losses):.4f}", "at most 1.01", verdict(max(losses) <= 1.01)],
-        ["Speed-up over the faster peer, geometric mean", f"{speed:.1f}x", "at least 5x", verdict(speed >= 5)],
-        ["Speed-up over the faster peer, worst set", f"{min(speeds):.1f}x", "at least 1x", verdict(min(speeds) >= 1)],
-        ["Cells / EBM's, geometric mean", f"{size:.3f}", "under 0.25", verdict(size < 0.25)],
-        *([f"SQL for {name}", f"{n / 1e6:.2f} MB", "under 1 MB", verdict(n < 1e6)] for name, n in sql_bytes.items()),
-    ]
+    at_most("Loss / better peer's, geometric mean", loss, 0.99)
+    at_most("Loss / better peer's, worst set", max(losses), 1.01)
+    at_least("Speed-up over the faster peer, geometric mean", speed, 5)
+    at_least("Speed-up over the faster peer, worst set", min(speeds), 1)
+    at_most("Cells / EBM's, geometric mean", size, 0.25)
+    for name, n_bytes in sql_bytes.items():
+        at_most(f"MB of SQL for {name}", n_bytes / 1e6, 1)
+    rows.append(["Geometric mean", "", "", f"{loss:.3f}", "", "", f"{speed:.1f}x", "", "", ""])
     method = (
         "Default settings, one thread, one run, 80% of the rows to train and the rest to test. The loss is MSE, log "
         "loss or mean deviance. The peers are t-boost 0.9.1 and EBM (interpret-core 0.7.8) on their defaults. They are "
@@ -82,10 +82,7 @@ def _against_peers(data: Path) -> list[Result]:
         "every set, but were chosen with these sets' test losses in view, so the ratios may flatter us."
     )
     header = ["Set", "Loss", "Better peer", "Ratio", "Seconds", "Faster peer", "Speed-up", "Tables", "Cells", "EBM's"]
-    return [
-        Result("Training", method, header, rows),
-        Result("Training: targets", "From the table above.", ["Measure", "Result", "Target", ""], targets),
-    ]
+    return [Result("Training", method, header, rows)]
 
 
 def _scale(data: Path, first_run: dict[str, float]) -> Result:
@@ -96,17 +93,21 @@ def _scale(data: Path, first_run: dict[str, float]) -> Result:
     slower, growth = ours["seconds"] / theirs, ours["seconds"] / tenth
     compiling = first_run["seconds"]
     rows = [
-        ["Time / LightGBM's", f"{slower:.1f}x ({ours['seconds']:.1f} s, {theirs:.1f} s)", "10x", verdict(slower <= 10)],
-        ["Test deviance", f"{ours['loss']:.5f} (LightGBM: {_loss(test, score(test.X)):.5f})", "", ""],
-        ["Peak memory of the process", f"{ours['bytes'] / 1e9:.2f} GB", "2 GB", verdict(ours["bytes"] < 2e9)],
-        ["Time / time on a tenth of the rows", f"{growth:.1f}x", "12x", verdict(growth <= 12)],
-        ["First fit, with nothing compiled", f"{compiling:.1f} s", "30 s", verdict(compiling < 30)],
+        ["Time / LightGBM's", f"{slower:.1f}x ({ours['seconds']:.1f} s, {theirs:.1f} s)"],
+        ["Test deviance", f"{ours['loss']:.5f} (LightGBM: {_loss(test, score(test.X)):.5f})"],
+        ["Peak memory of the process", f"{ours['bytes'] / 1e9:.2f} GB"],
+        ["Time / time on a tenth of the rows", f"{growth:.1f}x"],
+        ["First fit, with nothing compiled", f"{compiling:.1f} s"],
     ]
+    at_most("Time / LightGBM's", slower, 10)
+    at_most("Peak GB", ours["bytes"] / 1e9, 2)
+    at_most("Time / time on a tenth of the rows", growth, 12)
+    at_most("Seconds of the first fit", compiling, 30)
     method = (
         f"`{LARGE}`, {len(train.y):,} training rows, one thread. LightGBM runs here with 31 leaves at rate 0.05, and "
         "stops early on a tenth of the rows. The first fit is on 300 synthetic rows."
     )
-    return Result("Training at scale", method, ["Measure", "Result", "Limit", ""], rows)
+    return Result("Training at scale", method, ["Measure", "Result"], rows)
 
 
 def _split(data: Path, name: str) -> tuple[DataSet, DataSet]:
