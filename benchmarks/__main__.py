@@ -15,7 +15,7 @@ TOPICS = re.findall(r"<!-- begin (\w+) -->", PAGE.read_text(encoding="utf-8"))
 def rewrite(topic: str, section: str) -> None:
     from tablewright_runtime.files import write_atomically
 
-    with open(__file__) as lock:  # not the page itself, which each write replaces
+    with Path(__file__).open() as lock:  # not the page itself, which each write replaces
         fcntl.flock(lock, fcntl.LOCK_EX)  # another process may be running other topics
         before, begin, rest = PAGE.read_text(encoding="utf-8").partition(f"<!-- begin {topic} -->\n")
         write_atomically(PAGE, before + begin + section + rest[rest.index("<!-- end -->") :])
