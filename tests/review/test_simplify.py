@@ -167,6 +167,26 @@ def test_a_slope_becomes_steps():
     assert np.abs(tw.simplify(parent, UNIFORM, 1, 50).predict(UNIFORM) - parent.predict(UNIFORM)).max() < 0.5
 
 
+def test_coded_targets_are_left_out_of_a_plan_and_of_its_cost():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"size": rng.uniform(0, 3, 2000)})
+    y = rng.gamma(4, X["size"] + 1)
+    parent, coded = tw.TableRegressor("gamma", rules="tariff").fit(X, y), np.where(np.arange(2000) < 200, 99999, y)
+    with pytest.warns(UserWarning, match="99999 in 200 rows"):
+        plan = tw.simplify(parent, X, rules="tariff", target=coded)
+    clean = tw.simplify(parent, X[200:], rules="tariff", target=y[200:])
+    np.testing.assert_allclose(plan.predict(X), clean.predict(X))
+    assert plan.record.settings["simplify_loss"] == pytest.approx(clean.record.settings["simplify_loss"])
+
+
+@pytest.mark.parametrize("rules", [None, "scorecard"])
+def test_the_loss_of_a_cards_points_is_told(loans, rules):
+    _, X, (new, y) = loans
+    card = tw.scorecard(tw.TableClassifier(rules="scorecard").fit(new, y))
+    with pytest.warns(UserWarning, match="no points or reasons"):
+        assert tw.simplify(card, X, rules=rules).card is None
+
+
 def test_bad_arguments_are_named():
     parent = grid_model({(0, 1): np.multiply})
     for options, message in [

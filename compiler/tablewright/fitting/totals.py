@@ -18,14 +18,17 @@ from tablewright_runtime.record import Record
 _MOST_STEPS = 50
 
 
-def totals(link: Link, raw: Floats, rows: Sample) -> Floats:
-    """[K + 2, K]: the actual totals, the expected ones, and their derivatives by each intercept."""
+def totals(link: Link, raw: Floats, rows: Sample, teacher: Floats | None = None) -> Floats:
+    """[K + 2, K]: the actual totals, the expected ones, and their derivatives by each intercept.
+
+    `teacher` is another model's means, [N, K], to stand in for the targets.
+    """
     raw = raw if rows.offset is None else raw + rows.offset[:, None]
     means = INVERSE_LINKS[link](with_exposure(raw, rows.exposure))
     weighted = means * rows.weights[:, None]
     expected = weighted.sum(axis=0)
-    actual = np.array([rows.weights @ rows.y])
-    if link == "softmax":
+    actual = np.array([rows.weights @ rows.y]) if teacher is None else rows.weights @ teacher
+    if link == "softmax" and teacher is None:
         actual = np.bincount(rows.y.astype(np.intp), rows.weights, len(expected))
     if link in ("logit", "softmax"):
         return np.vstack([actual, expected, np.diag(expected) - weighted.T @ means])

@@ -1,13 +1,13 @@
 """From any model to one that is small enough to read."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from tablewright import __version__
 from tablewright.algebra.derivation import as_model, derive
@@ -18,15 +18,15 @@ from tablewright.data.intake import parts_of, sample_for
 from tablewright.data.label_order import recoded
 from tablewright.data.objectives import objective_of
 from tablewright.data.observations import observations
+from tablewright.data.outliers import without_coded_targets
 from tablewright.data.rules import Rules
 from tablewright.data.samples import Sample
-from tablewright.fitting.totals import raw_scores, shifted
+from tablewright.fitting.totals import balancing_shift, raw_scores, shifted, totals
 from tablewright.monotone import check_monotone
 from tablewright.rating.filing import Filing, as_filed
 from tablewright.simplification.cost import cost_of
 from tablewright.simplification.distillation import distilled
 from tablewright.simplification.ruled import under_rules
-from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Columns
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.links import INVERSE_LINKS
@@ -36,13 +36,6 @@ from tablewright_runtime.record import ClassLabel
 _MOST_ORDER, _USUAL_CELLS = 4, 2000
 _FEWEST_ROWS = 20
 _HELD_OUT_SHARE = 0.2
-_BALANCING_STEPS = 25
-_LINKS: dict[str, Callable[[Floats], Any]] = {
-    "identity": lambda mean: mean,
-    "log": np.log,
-    "softmax": np.log,
-    "logit": lambda mean: logit(np.clip(mean, 1e-15, 1 - 1e-15)),
-}
 
 
 def simplify(
@@ -84,7 +77,7 @@ def simplify(
     rng = np.random.default_rng(seed := whole_number("random_state", random_state, 0))
     if data is None:
         raise TablewrightError("Simplifying refits the tables on rows. Pass some as data= (--data).")
-    sample = sample_for(parent, data, target, sample_weight, exposure)
+    sample = without_coded_targets(sample_for(parent, data, target, sample_weight, exposure))
     if len(sample) < _FEWEST_ROWS:
         raise TablewrightError(f"The data has {len(sample)} rows, too few to refit on. Pass {_FEWEST_ROWS} or more.")
     has_target = target is not None
@@ -92,10 +85,12 @@ def simplify(
         checking, fitting = _split(parent, sample, seed, rng)
     else:
         X, target, weights, exposure = parts_of(held_out, "held_out")
-        checking, fitting = sample_for(parent, X, target, weights, exposure), sample
+        checking, fitting = without_coded_targets(sample_for(parent, X, target, weights, exposure)), sample
         if checking.mostly_within(fitting):
             raise TablewrightError("Most held-out rows are also in the data. Pass rows that were kept apart.")
 
+    if parent.card:
+        warnings.warn("The simpler model has no points or reasons. Make its scorecard afresh.", stacklevel=2)
     cost = partial(cost_of, parent, rows=checking, has_target=target is not None, stated=held_out is not None)
     if limits:
         fit = partial(under_rules, parent, has_target=has_target, rules=limits, ordered=ordered, max_order=max_order)
@@ -116,8 +111,6 @@ def simplify(
         "simplify_seed": seed,
         **cost(simple),
     }
-    if parent.card:
-        warnings.warn("The simpler model has no points or reasons. Make its scorecard afresh.", stacklevel=2)
     return derive(
         simple,
         parent,
@@ -172,18 +165,11 @@ def _plan(
 
 def _balanced(simple: Model, parent: Model, rows: Sample) -> Model:
     """Moves the intercept until the mean prediction is the parent's. Under a curved link, close scores miss that."""
-    if parent.link not in _LINKS:
+    if parent.link not in ("identity", "log", "logit", "softmax"):
         return simple
-
-    def linked_mean(raw: Floats) -> Floats:
-        mean = np.average(INVERSE_LINKS[parent.link](raw), axis=0, weights=rows.amounts)
-        return np.asarray(_LINKS[parent.link](mean))
-
-    wanted, raw = linked_mean(raw_scores(parent, rows.rows)), raw_scores(simple, rows.rows)
-    shift = np.zeros(raw.shape[1])
-    for _ in range(_BALANCING_STEPS):
-        shift += wanted - linked_mean(raw + shift)
-    return shifted(simple, shift)
+    link, means = parent.link, INVERSE_LINKS[parent.link](raw_scores(parent, rows.rows))
+    raw, rates = raw_scores(simple, rows.rows), replace(rows, weights=rows.amounts, exposure=None)
+    return shifted(simple, balancing_shift(link, raw.shape[1], lambda by: totals(link, raw + by, rates, means), 1e-12))
 
 
 def _proved_again(simple: Model) -> dict[str, int]:

@@ -9,11 +9,10 @@ from tablewright.data.binning import small_bins, with_whole_numbers
 from tablewright.data.constraints import resolve_constraints
 from tablewright.data.label_order import Ranks, in_order
 from tablewright.data.objectives import has_known_loss, objective_of, with_exposure
-from tablewright.data.observations import observations
-from tablewright.data.outliers import capped
 from tablewright.data.rules import Rules, check_one_score
 from tablewright.data.samples import Sample
 from tablewright.fitting.classing import fit_under_rules
+from tablewright.fitting.preparation import learned_and_totalled, observed
 from tablewright.fitting.totals import raw_scores, shift_to_total, shifted
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature
@@ -29,7 +28,7 @@ def under_rules(parent: Model, sample: Sample, has_target: bool, rules: Rules, o
         raise TablewrightError(f"rules= needs a loss, and none is known for the {parent.link} link. Leave rules out.")
     objective, record = objective_of(parent), parent.record
     if has_target:
-        sample = observations(sample, objective, 0)[0]
+        sample = observed(sample, objective, 0)
     means = INVERSE_LINKS[parent.link](with_exposure(raw_scores(parent, sample.rows), sample.exposure))[:, 0]
     afresh = with_whole_numbers([_afresh(feature) for feature in parent.features], sample.rows)
     features, rows, orders = in_order(afresh, sample.rows, ordered)
@@ -41,16 +40,15 @@ def under_rules(parent: Model, sample: Sample, has_target: bool, rules: Rules, o
         max_interaction_order=min(max_order, record.max_interaction_order or max_order),
     )
     learned = totalled = sample
-    if has_target and not record.classes:
-        learned, totalled = capped(sample, small_bins(features, rows))
+    if has_target:
+        learned, totalled = learned_and_totalled(sample, small_bins(features, rows), objective, record)
     unknown: UnknownRule = "refuse" if record.unknown == "refuse" else "worst"
     ranked = replace(learned, rows=ranks.of_rows(rows))
-    simple = fit_under_rules(
-        rules, ranks.features, ranked, objective, constraints, record, unknown=unknown, teacher=means
-    )
+    options: dict[str, Any] = {"unknown": unknown, "teacher": means, "has_targets": has_target}
+    simple = fit_under_rules(rules, ranks.features, ranked, objective, constraints, record, **options)
     stated = ranges_of(parent.features)
     simple = with_unknown_rule(ranks.labelled_model(simple, sample), unknown, training_ranges(features, rows) | stated)
-    return shifted(simple, shift_to_total(simple, totalled if parent.link == "identity" else sample))
+    return shifted(simple, shift_to_total(simple, totalled))
 
 
 def _afresh(feature: Feature) -> Feature:

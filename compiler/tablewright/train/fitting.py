@@ -17,11 +17,12 @@ from tablewright.data.constraints import checked_tables, resolve_constraints
 from tablewright.data.inputs import Target, rows_for
 from tablewright.data.intake import parts_of
 from tablewright.data.label_order import Ranks, in_order, recoded
-from tablewright.data.observations import are_grouped, observations
-from tablewright.data.outliers import capped, without_coded_targets
+from tablewright.data.observations import are_grouped
+from tablewright.data.outliers import capped
 from tablewright.data.rules import Rules, check_one_score
 from tablewright.data.samples import Sample
 from tablewright.fitting.classing import fit_under_rules
+from tablewright.fitting.preparation import learned_and_totalled, observed
 from tablewright.fitting.totals import raw_scores, shift_to_total, with_class_weights
 from tablewright.rating.filing import as_filed
 from tablewright.train.job import Fitted, Job
@@ -76,9 +77,7 @@ def fit_model(
     if groups is not None and sample.n_independent < 2:
         raise TablewrightError("groups has one id for all the rows, so none can be held out. Leave it out.")
     given, given_features = sample, features
-    sample, _ = observations(without_coded_targets(sample), objective, settings.seed)
-    weighs_rates = objective.name in ("gamma", "tweedie")  # for Poisson, an offset is the same thing
-    sample = sample.as_rates() if weighs_rates else sample
+    sample = observed(sample, objective, settings.seed)
     sample = replace(sample, rows=ranks.of_rows(sample.rows))
     features, sample = choose_bins(ranks.features, sample, user_cut, max_bin, pools=settings.rules is None)
     validation = None
@@ -86,7 +85,7 @@ def fit_model(
         labelled = ranks.labelled_features(features)
         validation = _validation(eval_set, labelled, columns, target, exposure is not None, offset)
         validation = replace(validation, rows=ranks.of_rows(validation.rows))
-    validation = validation.as_rates() if validation and weighs_rates else validation
+    validation = validation.as_rates() if validation and sample.exposure is None else validation
     counted = sample if len(sample) > len(given) and are_grouped(given, given.y) else given
     counts = ReferenceRows(len(given), ReferenceRows.of(len(counted), counted.amounts).worth)
     record = training_record(objective, classes, constraints, settings, exposure is not None, counts)
@@ -114,21 +113,18 @@ def drops_features(rules: Any, columns: Columns) -> bool:
 
 
 def _balanced_fit(job: Job) -> Fitted:
-    """Wild targets are capped while the effects are learned, and count again in the total."""
     link, sample, validation = job.objective.link, job.sample, job.validation
-    learned, totalled = (sample, sample) if job.record.classes else capped(sample, job.bins)
+    learned, totalled = learned_and_totalled(sample, job.bins, job.objective, job.record)
     if learned is not sample:
         noted = job.record.settings | {"capped_targets": int((learned.y != sample.y).sum())}
         job = replace(job, record=job.record.replace(settings=noted))
     if validation and not job.record.classes:
         validation = capped(validation, small_bins(job.features, validation.rows))[0]
     fitted = (_ruled_fit if job.settings.rules else _screened_fit)(replace(job, sample=learned, validation=validation))
-    weighted = with_class_weights(sample, job.record, sample.y)
     if link == "identity" and totalled is sample:
         return fitted
-    return fitted.shifted(
-        shift_to_total(fitted.model, totalled if link == "identity" else weighted, job.settings.threads)
-    )
+    weighted = with_class_weights(totalled, job.record, sample.y)
+    return fitted.shifted(shift_to_total(fitted.model, weighted, job.settings.threads))
 
 
 def _ruled_fit(job: Job) -> Fitted:

@@ -38,6 +38,7 @@ def fit_under_rules(
     unknown: UnknownRule,
     fixed: Collection[int] = (),
     teacher: Floats | None = None,
+    has_targets: bool = True,
 ) -> Model:
     """A card or a plan.
 
@@ -45,10 +46,11 @@ def fit_under_rules(
         unknown: The rule that the model will be given, which can add cells.
         fixed: The features whose cuts the user chose.
         teacher: Another model's mean for each target. The bands are then chosen on these, and only their values on
-            the targets. Without targets, pass `sample.y` itself.
+            the targets.
+        has_targets: If not, `sample.y` holds the teacher's means too.
     """
     stated_rules, rules = rules, for_features(rules, features, constraints)
-    sizes = band_sizes(sample, objective, is_expected=teacher is sample.y)
+    sizes = band_sizes(sample, objective, is_expected=not has_targets)
     classes = [
         fine_classes(column, feature, sample.rows[:, column], sizes, rules.of_feature(feature.name), column in fixed)
         for column, feature in enumerate(features)
@@ -64,7 +66,7 @@ def fit_under_rules(
         choosing = replace(
             Likelihood.of(objective, replace(sample, y=teacher)), least_dispersion=_noise(sample, objective)
         )
-        finishing = choosing if teacher is sample.y else finishing
+        finishing = finishing if has_targets else choosing
     classed = fit_classes(choosing, finishing, classes, sizes, rules, constraints.permits, spare)
     check_tables(rules, classes, classed.sums, spare)
     note_left_out(rules, classes, classed.sums)
