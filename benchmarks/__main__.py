@@ -37,8 +37,10 @@ def main() -> None:
         print(*(result.markdown() for result in results), sep="\n")
         print(f"{topic} took {time.perf_counter() - start:.0f} s on {machine()}", flush=True)
         if not arguments.no_write:
-            tables = "\n".join(result.markdown() for result in results if result.on_page)
-            rewrite(topic, f"{tables}\n<sub>`--only {topic}` on {machine()}</sub>\n")
+            first, *others = (result for result in results if result.on_page)
+            opening, _, rest = first.markdown().partition("\n")
+            signed = f"{opening} <sub>(`{topic}`; {machine()})</sub>\n{rest}"
+            rewrite(topic, "\n".join([signed, *(result.markdown() for result in others)]))
 
 
 if __name__ == "__main__":

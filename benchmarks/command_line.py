@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 import tablewright as tw
-from benchmarks.harness import Result, verdict
+from benchmarks.harness import Result, at_least, at_most, span
 from benchmarks.models import TUNED_SETS, scoring_rows, training_rows, xgboost_model
 
 ROWS = 100_000
@@ -43,10 +43,10 @@ def measure(data: Path) -> list[Result]:
         for name in TUNED_SETS:
             (booster := xgboost_model(data, name, 500, 3)).save_model(folder / f"{name}.ubj")
             tw.compile(booster, training_rows(data, name)[0]).save(folder / f"{name}.json")
-        return [_start_up(data, folder), _growth(data, folder)]
+        return _from_file_to_file(data, folder, _start_up(data, folder))
 
 
-def _cost(*arguments: object, repeats: int = 1) -> Cost:
+def command_cost(*arguments: object, repeats: int = 1) -> Cost:
     command = [sys.executable, "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     runs = [subprocess.check_output(command, env=environment | _ONE_THREAD).split() for _ in range(repeats)]
@@ -56,58 +56,46 @@ def _cost(*arguments: object, repeats: int = 1) -> Cost:
 
 
 def _score(model: Path, rows: Path, repeats: int) -> Cost:
-    return _cost("-m", "tablewright", "score", model, rows, "-o", rows.with_stem("ours"), "-j", 1, repeats=repeats)
-
-
-def _start_up(data: Path, folder: Path) -> Result:
-    name = TUNED_SETS[-1]
-    scoring_rows(data, name, 1_000).to_csv(rows := folder / "few.csv", index=False)
-    cases = [
-        ("`tablewright --help`", _cost("-m", "tablewright", "--help", repeats=5), 0.3),
-        ("`tablewright score`, 1,000 rows", _score(folder / f"{name}.json", rows, repeats=4), 1.5),
-    ]
-    return Result(
-        "Start-up",
-        f"The best of several new processes, with Python's and numba's caches filled. The model is XGBoost's 500 "
-        f"trees of depth 3 on `{name}`.",
-        ("Command", "Seconds", "Target"),
-        [
-            (case, f"{cost.seconds:.2f}", f"under {most} s: {verdict(cost.seconds < most)}")
-            for case, cost, most in cases
-        ],
+    return command_cost(
+        "-m", "tablewright", "score", model, rows, "-o", rows.with_stem("ours"), "-j", 1, repeats=repeats
     )
 
 
-def _growth(data: Path, folder: Path) -> Result:
-    lines = []
+def _start_up(data: Path, folder: Path) -> str:
+    name = TUNED_SETS[-1]
+    scoring_rows(data, name, 1_000).to_csv(rows := folder / "few.csv", index=False)
+    helping = command_cost("-m", "tablewright", "--help", repeats=3).seconds
+    scoring = _score(folder / f"{name}.json", rows, repeats=3).seconds
+    at_most("Seconds of --help", helping, 0.3)
+    at_most("Seconds to score 1,000 rows", scoring, 1.5)
+    return f"`--help` takes {helping:.2f} s, and `score` {scoring:.1f} s on 1,000 rows."
+
+
+def _from_file_to_file(data: Path, folder: Path, start_up: str) -> list[Result]:
+    lines, largest, leads = [], [], []
     for name in TUNED_SETS:
         frame = pl.from_pandas(scoring_rows(data, name, 10 * ROWS))
         for kind in ("csv", "parquet"):
             rows, read, costs = folder / f"rows.{kind}", getattr(pl, f"read_{kind}"), []
             for n_rows in (ROWS, 10 * ROWS):
                 getattr(frame.head(n_rows), f"write_{kind}")(rows)
-                costs.append(_score(folder / f"{name}.json", rows, repeats=2))
-            peer = _cost("-c", _PEER, folder / f"{name}.ubj", rows, rows.with_stem("theirs"))
+                costs.append(_score(folder / f"{name}.json", rows, repeats=1))
+            peer = command_cost("-c", _PEER, folder / f"{name}.ubj", rows, rows.with_stem("theirs"))
             ours, theirs = (read(rows.with_stem(stem))["prediction"] for stem in ("ours", "theirs"))
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)  # XGBoost adds in float32
             small, large = costs
             slower, larger, lead = large.seconds / small.seconds, large.megabytes / small.megabytes, peer[0] / large[0]
             shown = (f"{cost.seconds:.1f} s, {cost.megabytes:,.0f} MB" for cost in (small, large, peer))
-            growth = f"{slower:.1f}x, {larger:.1f}x: {verdict(max(slower, larger) <= 12)}"
-            lines.append((f"`{name}`", kind, *shown, growth, f"{lead:.1f}x: {verdict(lead >= 2)}"))
-    sizes = (f"{ROWS:,} rows", f"{10 * ROWS:,} rows")
-    return Result(
-        "Scoring a file",
-        "`tablewright score` from file to file on one thread, start-up included, with its peak memory. The peer is a "
-        "script that reads with polars, predicts with XGBoost and writes with polars; the scores are checked equal. "
-        "Both use XGBoost's 500 trees of depth 3.",
-        (
-            "Data",
-            "Format",
-            *sizes,
-            f"Peer, {sizes[1]}",
-            "Growth in time, memory (at most 12x)",
-            "Against the peer (2x)",
-        ),
-        lines,
+            at_most(f"Growth of score on ten times the rows, {name} {kind}", max(slower, larger), 12)
+            at_least(f"score against a script, {name} {kind}", lead, 2)
+            lines.append((name, kind, *shown))
+            largest.append(large)
+            leads.append(lead)
+    seconds, megabytes = zip(*largest, strict=True)
+    summary = (
+        f"{start_up} A million rows of {' or '.join(TUNED_SETS)}, from CSV or Parquet to the same, take "
+        f"{span(seconds, '{:.1f}')} s and at most {max(megabytes):,.0f} MB, start-up included. That is {span(leads)} "
+        "as fast as a script of polars and XGBoost, with the same 500 trees of depth 3."
     )
+    header = ("Data", "Format", f"{ROWS:,} rows", f"{10 * ROWS:,} rows", "The script")
+    return [Result("The command line", summary), Result("Scoring a file", "By set.", header, lines, on_page=False)]

@@ -97,20 +97,22 @@ def machine() -> str:
     return f"{name[1] if name else platform.machine()}, {vectors}"
 
 
+def span(values: Sequence[float], form: str = "{:.1f}x") -> str:
+    """From the least to the greatest, in words."""
+    return " to ".join(dict.fromkeys(map(form.format, (min(values), max(values)))))
+
+
 @dataclass(frozen=True)
 class Result:
-    """One table. It is printed, and written into `docs/performance.md` if `on_page`."""
+    """A table under its method, or a paragraph alone. It is printed, and goes in `docs/performance.md` if `on_page`."""
 
     title: str
     method: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
     on_page: bool = True
 
     def markdown(self) -> str:
         lines = [self.header, ["---"] * len(self.header), *self.rows]
-        return f"### {self.title}\n\n{self.method}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
+        table = "\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines) if self.rows else ""
+        return f"**{self.title}.** {self.method}\n{table}"

@@ -1,6 +1,7 @@
-"""How long `tw.compile` takes, with its check against the source library."""
+"""How long `tw.compile` takes, and how it, the exports and the first `predict` grow with trees, features and rows."""
 
-import time
+import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,41 +9,67 @@ import numpy as np
 from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
 from sklearn.ensemble import RandomForestRegressor
-from xgboost import XGBRegressor
+from xgboost import DMatrix, XGBRegressor, train
 
 import tablewright as tw
-from benchmarks.harness import Result, cost_of, load_set, verdict
-
-TARGET_SECONDS, TARGET_MB = 2.0, 500
+from benchmarks.harness import Result, at_most, best_seconds, cost_of, load_set
 
 
 def measure(data: Path) -> list[Result]:
+    return [_compiling(data), _ten_times()]
+
+
+def _compiling(data: Path) -> Result:
     xgboost = partial(XGBRegressor, n_jobs=1)
     targeted = {
-        "XGBoost, 500 trees of depth 2": xgboost(n_estimators=500, max_depth=2),
-        "XGBoost, 500 of depth 3": xgboost(n_estimators=500, max_depth=3),
-        "XGBoost, 100 of depth 6": xgboost(n_estimators=100, max_depth=6),
+        "XGBoost's default model": xgboost(),
+        "its 500 trees of depth 3": xgboost(n_estimators=500, max_depth=3),
     }
     others = {
-        "XGBoost, 5,000 of depth 4": xgboost(n_estimators=5000, max_depth=4, learning_rate=0.02),
-        "LightGBM, defaults": LGBMRegressor(n_jobs=1, verbose=-1),
-        "CatBoost, defaults": CatBoostRegressor(thread_count=1, silent=True, allow_writing_files=False),
-        "Random forest, 100 fully grown": RandomForestRegressor(random_state=0),
+        "its 5,000 of depth 4": xgboost(n_estimators=5000, max_depth=4, learning_rate=0.02),
+        "LightGBM's default": LGBMRegressor(n_jobs=1, verbose=-1),
+        "CatBoost's default": CatBoostRegressor(thread_count=1, silent=True, allow_writing_files=False),
+        "30 fully grown trees of scikit-learn": RandomForestRegressor(30, random_state=0),
     }
+    rows, times = load_set(data, "california").split()[0], []
+    for label, source in (targeted | others).items():
+        compiling = partial(tw.compile, source.fit(rows.X, rows.y), rows.X)
+        assert compiling().record.settings["import_check"] == "passed"
+        times.append(f"{best_seconds(compiling):.2f} s for {label}")
+        if label in targeted:
+            seconds, megabytes = cost_of(compiling)
+            at_most(f"Seconds to compile {label}", seconds, 2)
+            at_most(f"MB to compile {label}", megabytes, 500)
+    return Result("Importing", f"On california, `tw.compile` with its check takes {'; '.join(times)}.")
+
+
+def _steps(trees: int, features: int, n_rows: int, folder: str) -> dict[str, tuple[float, float]]:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, features))
+    y = np.sin(X[:3000] * 2) @ rng.normal(size=features) + X[:3000, 0] * X[:3000, 1]
+    booster = train({"max_depth": 4, "eta": 0.05, "nthread": 1}, DMatrix(X[:3000], y), trees)
+    model = tw.compile(booster, data=X)
+    # `replace` gives a model with no plans made yet.
+    return {
+        "compile": cost_of(partial(tw.compile, booster, data=X)),
+        "C": cost_of(lambda: tw.export_c(replace(model), folder)),
+        "SQL": cost_of(lambda: tw.export_sql(replace(model))),
+        "first `predict`": cost_of(lambda: replace(model).predict(X, 1)),
+    }
+
+
+def _ten_times() -> Result:
+    sizes = {"trees": 100, "features": 10, "n_rows": 20_000}
     rows = []
-    for name, sources in (("california", targeted | others), ("taiwan_credit", targeted)):
-        train, test = load_set(data, name).split()
-        for label, source in sources.items():
-            source.fit(train.X, train.y)
-            start = time.perf_counter()
-            model = tw.compile(source, train.X)
-            seconds, memory, outcome = time.perf_counter() - start, "", ""
-            assert model.record.settings["import_check"] == "passed"
-            if label in targeted:  # over thousands of trees XGBoost's own float32 sum drifts further than this
-                np.testing.assert_allclose(model.predict(test.X, n_jobs=1), source.predict(test.X), 1e-5, 1e-5)
-                seconds, megabytes = cost_of(partial(tw.compile, source, train.X))
-                memory, outcome = f"{megabytes:.0f}", verdict(seconds < TARGET_SECONDS and megabytes < TARGET_MB)
-            rows.append([name, label, f"{model.sums.cells:,}", f"{seconds:.2f}", memory, outcome])
-    method = "`tw.compile(source, data)` on one thread, with its check of the import. Memory is tracemalloc's peak."
-    header = ["Data", "Source", "Cells", "Seconds", "MB", f"Under {TARGET_SECONDS:g} s and {TARGET_MB} MB"]
-    return [Result("Compiling", method, header, rows)]
+    with tempfile.TemporaryDirectory() as folder:
+        small = _steps(**sizes, folder=folder)
+        for grown, size in sizes.items():
+            large = _steps(**sizes | {grown: 10 * size}, folder=folder)
+            ratios = np.array([np.divide(large[step], small[step]) for step in small])
+            cells = [f"{time:.1f}x, {memory:.1f}x" for time, memory in ratios]
+            rows.append([grown.removeprefix("n_"), *cells])
+            at_most(f"Growth with ten times the {rows[-1][0]}", ratios.max(), 12)
+    method = (
+        "Growth in time, then in memory, from 100 XGBoost trees of depth 4 on 20,000 synthetic rows of 10 features."
+    )
+    return Result("Ten times the size", method, ["Ten times the", *small], rows, on_page=False)

@@ -20,41 +20,46 @@ import xgboost
 from sklearn2pmml import sklearn2pmml
 
 import tablewright as tw
-from benchmarks.harness import Result, verdict
-from benchmarks.models import TUNED_SETS, scoring_rows, training_rows
+from benchmarks.harness import Result, at_least, at_most, span
+from benchmarks.models import scoring_rows, training_rows
 from tablewright.verification.row_runners import jpmml_jars
 
-_ROWS, _SECONDS = 2000, 2.0
+_ROWS, _SECONDS = 2000, 1.0
 _SHAPES = {3: 500, 6: 100}  # trees, by depth. The targets are for the first
 _TARGETS = {"Python": 3, "JavaScript": 3, "Java": 3, "PMML": 1}
-_OTHER_SET = "bemtpl97_freq"  # not used while tuning; m2cgen takes no labels, so they are codes here
+_SETS = ("california", "taiwan_credit", "give_me_some_credit")  # m2cgen takes no labels
 
 
 def measure(data: Path) -> list[Result]:
-    models = [*((name, 3) for name in (*TUNED_SETS, _OTHER_SET)), (TUNED_SETS[0], 6)]
-    return [_result([row for name, depth in models for row in _compare(data, name, depth)])]
-
-
-def _result(rows: list[list[str]]) -> Result:
+    shallow, deep = [_compare(data, name, 3) for name in _SETS], _compare(data, _SETS[-1], 6)
+    rows = []
+    for language in _TARGETS:
+        times, ratios = zip(*(found[language] for found in shallow), strict=True)
+        rows.append(
+            [
+                language,
+                span(times, "{:.1f}"),
+                span(ratios),
+                f"{deep[language][0]:.1f}",
+                f"{deep[language][1]:.1f}x",
+            ]
+        )
     method = (
-        "Microseconds for one row of an XGBoost model, the best pass over 2,000 different rows (100 in PMML) after "
-        "warming up. Ours takes a row by name and checks it; m2cgen's takes an array, and its Java is run "
-        "with the flag that lets its huge methods be compiled. PMML is against "
-        "sklearn2pmml's file, both on JPMML's evaluator. "
-        f"Importing the Python module of a card takes {_import_milliseconds():.0f} ms with no cached bytecode."
+        f"One row of an XGBoost model, after warming up, on {', '.join(_SETS)}; at depth 6 on the last, which "
+        "was not used in tuning. The peer is m2cgen, which takes an array where ours takes a row by name and checks "
+        "it. The JVM may compile its huge methods. For PMML the peer is sklearn2pmml's file, both on JPMML."
     )
-    header = ["Set", "Trees, depth", "Target", "Ours", "Peer", "Ratio", "Goal"]
-    return Result("Python, JavaScript, Java and PMML", method, header, rows)
+    at_most("Milliseconds to import a card's Python module", _import_milliseconds(), 50)
+    header = ["Export", "500 x 3, µs", "Against the peer", "100 x 6, µs", "Against the peer"]
+    return [Result("Python, JavaScript, Java and PMML", method, header, rows)]
 
 
-def _compare(data: Path, name: str, depth: int) -> list[list[str]]:
-    def coded(frame):
-        return frame.apply(lambda column: column.cat.codes if column.dtype == "category" else column).astype(float)
-
+def _compare(data: Path, name: str, depth: int) -> dict[str, tuple[float, float]]:
+    """By language, our microseconds and how many times faster that is."""
     X, y = training_rows(data, name)
     settings = {"n_estimators": _SHAPES[depth], "max_depth": depth, "learning_rate": 0.1, "n_jobs": 1}
-    source = xgboost.XGBRegressor(**settings, base_score=0.5).fit(coded(X), y)
-    model, rows = tw.compile(source), coded(scoring_rows(data, name, _ROWS))
+    source = xgboost.XGBRegressor(**settings, base_score=0.5).fit(X, y)
+    model, rows = tw.compile(source), scoring_rows(data, name, _ROWS)
     with TemporaryDirectory() as scratch:
         folder = Path(shutil.copytree(Path(__file__).with_name("timers"), Path(scratch, "timers")))
         for suffix in ("py", "js", "java", "pmml"):
@@ -77,14 +82,14 @@ def _compare(data: Path, name: str, depth: int) -> list[list[str]]:
             "Java": printed("java", "-XX:-DontCompileHugeMethods", "-cp", class_path, "Timer", "java", str(_SECONDS)),
             "PMML": printed("java", "-cp", class_path, "Timer", "pmml", str(_SECONDS)),
         }
-    lines = []
+    figures = {}
     for target, ((ours, our_mean), (peer, peer_mean)) in found.items():
         # m2cgen compares doubles where XGBoost compares floats, so a few of its rows take another leaf.
         assert math.isclose(our_mean, peer_mean, rel_tol=0.05), (target, our_mean, peer_mean)
-        goal = f"{_TARGETS[target]}x: {verdict(peer / ours >= _TARGETS[target])}" if depth == 3 else ""
-        shape = f"{_SHAPES[depth]}, {depth}"
-        lines.append([name, shape, target, f"{ours:.2f}", f"{peer:.2f}", f"{peer / ours:.1f}x", goal])
-    return lines
+        if depth == 3:
+            at_least(f"{target}, {name}", peer / ours, _TARGETS[target])
+        figures[target] = ours, peer / ours
+    return figures
 
 
 def _write_peers(source: xgboost.XGBRegressor, folder: Path) -> None:
@@ -113,4 +118,4 @@ def _import_milliseconds() -> float:
 
 if __name__ == "__main__":
     given = dict(enumerate(sys.argv))
-    print(_result(_compare(Path(given[1]), given.get(2, TUNED_SETS[0]), int(given.get(3, 3)))).markdown())
+    print(_compare(Path(given[1]), given.get(2, _SETS[0]), int(given.get(3, 3))))

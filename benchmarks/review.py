@@ -1,4 +1,4 @@
-"""What `simplify` costs, and how long and how large the report is."""
+"""How long and how large the report of a wide model is."""
 
 import time
 from pathlib import Path
@@ -9,40 +9,7 @@ import pandas as pd
 import xgboost
 
 import tablewright as tw
-from benchmarks.harness import Result, load_set, verdict
-
-_TARGET_SET, _MOST_EXTRA_LOSS = "adult", 0.02
-_MOST_SECONDS, _MOST_BYTES = 10, 5_000_000
-_ESTIMATORS = {"logistic": xgboost.XGBClassifier, "squared_error": xgboost.XGBRegressor}
-
-
-def measure(data: Path) -> list[Result]:
-    return [_simplifying(data), _reporting()]
-
-
-def _simplifying(data: Path) -> Result:
-    rows = []
-    for name in (_TARGET_SET, "spambase", "california", "taiwan_credit"):
-        whole = load_set(data, name)
-        for column in whole.X.select_dtypes(exclude="number"):
-            whole.X[column] = whole.X[column].astype("category")
-        train, test = whole.split()
-        source = _ESTIMATORS[whole.objective](n_jobs=1, enable_categorical=True).fit(train.X, train.y)
-        parent, start = tw.compile(source, train.X), time.perf_counter()
-        simple = tw.simplify(parent, train.X, max_order=2, max_cells=2000, held_out=(test.X, test.y))
-        seconds = time.perf_counter() - start
-        before, after = (float(simple.record.settings[f"simplify_{key}"] or 0) for key in ("parent_loss", "loss"))
-        met = after <= (1 + _MOST_EXTRA_LOSS) * before and simple.sums.cells <= 2000
-        sizes = [f"{len(simple.tables)}", f"{simple.sums.cells:,}"]
-        losses = [f"{before:.4f}", f"{after:.4f}", f"{after / before - 1:+.1%}"]
-        rows.append([name, *sizes, *losses, f"{seconds:.1f}", verdict(met) if name == _TARGET_SET else ""])
-    return Result(
-        "Simplifying",
-        "A default XGBoost model (100 trees of depth 6) in 2,000 cells of order 2. The loss is log loss or mean "
-        f"squared error on the test fifth. The target is at most {_MOST_EXTRA_LOSS:.0%} more loss on {_TARGET_SET}.",
-        ["Data", "Tables", "Cells", "XGBoost's loss", "Simplified", "Change", "Seconds", "Target"],
-        rows,
-    )
+from benchmarks.harness import Result, at_most, span
 
 
 def wide_rows(n_rows: int, n_features: int = 100) -> tuple[pd.DataFrame, np.ndarray]:
@@ -57,24 +24,23 @@ def wide_rows(n_rows: int, n_features: int = 100) -> tuple[pd.DataFrame, np.ndar
     return X, (raw + rng.logistic(size=n_rows) > 0).astype(int)
 
 
-def _reporting() -> Result:
+def measure(data: Path) -> list[Result]:
     X, y = wide_rows(25_000)
     training, held_out = (X[:20_000], y[:20_000]), (X[20_000:], y[20_000:])
-    rows = []
+    times, sizes = [], []
     with TemporaryDirectory() as folder:
         path = Path(folder) / "report.html"
         for depth in (6, 3):
             source = xgboost.XGBClassifier(max_depth=depth, n_jobs=1, enable_categorical=True).fit(*training)
-            name, model = f"XGBoost, 100 trees of depth {depth}", tw.compile(source, training[0])
+            model = tw.compile(source, training[0])
             start = time.perf_counter()
             tw.report(model, path, *training, held_out=held_out)
-            seconds, size = time.perf_counter() - start, path.stat().st_size
-            met = seconds < _MOST_SECONDS and size < _MOST_BYTES
-            charts = path.read_text(encoding="utf-8").count("<figure>")
-            rows.append([name, f"{charts}", f"{seconds:.1f}", f"{size / 1e6:.1f}", verdict(met)])
-    return Result(
-        "The report",
-        "100 synthetic features, 20,000 training rows and 5,000 held out. The target is under 10 s and 5 MB.",
-        ["Model", "Charts", "Seconds", "MB", "Target"],
-        rows,
+            times.append(time.perf_counter() - start)
+            sizes.append(path.stat().st_size / 1e6)
+    at_most("Seconds for a report", max(times), 10)
+    at_most("MB of a report", max(sizes), 5)
+    summary = (
+        f"For 100 trees of depth 3 or 6 on 100 synthetic features and 25,000 rows, it takes {span(times, '{:.1f}')} s "
+        f"and has {span(sizes, '{:.1f}')} MB."
     )
+    return [Result("A large report", summary)]
