@@ -104,10 +104,14 @@ def _sample_mesh(axes: Axes) -> list[Ints]:
 @kernel
 def _pair_levels(first: Ints, second: Ints) -> Ints:
     """Numbers the distinct pairs in order of first appearance. Missing, which is bin 0, is visited last."""
-    n_bins = len(first)
+    n_bins, n_keys = len(first), 0
     levels = np.empty(n_bins, np.int32)
+    for key in first:  # `max` and `np.full` would take thrice as long to compile as all the rest
+        n_keys = key + 1 if key >= n_keys else n_keys
     # Levels that share a first key form a linked list, newest first, so a run of equal bins costs one step each.
-    newest = np.full(first.max() + 1, -1, np.int32)
+    newest = np.empty(n_keys, np.int32)
+    for key in first:
+        newest[key] = -1
     older = np.empty(n_bins, np.int32)
     second_key = np.empty(n_bins, np.int32)
     count = 0

@@ -14,7 +14,7 @@ from synthetic_models import assert_agree, naive_sums, random_rows
 from tablewright.data.binning import _roundest
 from tablewright.monotone import check_monotone
 from tablewright.train import native
-from tablewright.train.histograms import LOW, descend, fill_root, pack
+from tablewright.train.histograms import LOW, Block, descend, fill_root, pack
 from tablewright_runtime.validation import validate
 
 
@@ -98,8 +98,8 @@ def test_histograms_agree_with_bincount():
     features, histograms = np.array([5, 0, 3, 1, 2], np.uint32), np.empty((4, 35), np.int64)
     leaves = rng.integers(0, 4, 3000).astype(np.uint8)
     fill_root(histograms[0], bins, starts, features, packed)
-    descend(histograms, bins, starts, features, packed, leaves & 1, 0, 1)
-    descend(histograms, bins, starts, features, packed, leaves, 1, 0)
+    descend(histograms, bins, starts, features, packed, leaves & 1, 0, 1, Block.blank())
+    descend(histograms, bins, starts, features, packed, leaves, 1, 0, Block.blank())
     for feature in features:
         own, cells = histograms[:, starts[feature] : starts[feature + 1]].ravel(), 5 * leaves + bins[feature]
         np.testing.assert_allclose((own >> 32) * gradient_unit, np.bincount(cells, gradients), atol=1e-3)

@@ -1,5 +1,6 @@
 """What every front end produces: a sum of trees over bins."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tablewright_runtime.arrays import Floats
@@ -22,7 +23,7 @@ class Member:
 class Ensemble:
     features: tuple[Feature, ...]
     intercept: Floats  # [outputs]
-    members: tuple[Member, ...]
+    members: Sequence[Member]
     link: Link
     record: Record
     reference: Reference | None = None

@@ -14,7 +14,7 @@ from scipy.special import expit, xlogy
 
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, require_known
-from tablewright_runtime.jit import kernel
+from tablewright_runtime.jit import bare_kernel, bare_part
 from tablewright_runtime.links import EXP_LIMIT, INVERSE_LINKS, Link
 from tablewright_runtime.model import Model
 
@@ -182,7 +182,7 @@ def _refuse(y: Floats, wrong: np.typing.NDArray[np.bool_], remedy: str) -> None:
         raise TablewrightError(f"The target y is {y[row]:g} in row {row}. {remedy}")
 
 
-@kernel
+@bare_kernel
 def fill_derivatives(
     code: int, power: float, y: Floats, weights: Floats, scores: Floats, gradients: Floats, hessians: Floats
 ) -> None:
@@ -219,7 +219,7 @@ def fill_derivatives(
             hessians[output, row] *= weights[row]
 
 
-@kernel
+@bare_part
 def _fill_softmax(scores: Floats, spare: Floats, shares: Floats) -> None:
     n_rows, highest, total = scores.shape[1], spare[0], spare[0]
     for row in range(n_rows):
@@ -239,7 +239,7 @@ def _fill_softmax(scores: Floats, spare: Floats, shares: Floats) -> None:
             shares[output, row] /= total[row]
 
 
-@kernel
+@bare_part
 def _fill_exp(values: Floats, factor: float, result: Floats) -> None:
     """exp(factor * values) to about 1e-12, in arithmetic that vectorises, as calls to libm do not."""
     for row in range(len(values)):

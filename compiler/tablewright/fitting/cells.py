@@ -5,14 +5,14 @@ from numpy.typing import NDArray
 
 from tablewright.data.binning import Bins
 from tablewright_runtime.arrays import Floats, Ints
-from tablewright_runtime.jit import kernel
+from tablewright_runtime.jit import bare_kernel, kernel
 
 Cells = NDArray[np.uint16]  # the cell of each row
 
 _JACOBI_STEPS = 3
 
 
-@kernel
+@bare_kernel
 def locate(places: Bins, columns: Ints, offsets: Bins, cells: Cells) -> None:
     """For the first `len(cells)` rows. `offsets[axis, place]` is the place's level times the axis's stride."""
     for row in range(len(cells)):
@@ -34,7 +34,7 @@ def totals_by_cell(cells: Cells, amounts: Floats, n_cells: int) -> Floats:
     return totals
 
 
-@kernel
+@bare_kernel
 def subtract(cells: Cells, changes: Floats, weights: Floats, residuals: Floats) -> None:
     """Residuals are weighted: a row's weight times what the tables still miss of its score."""
     for row in range(len(cells)):
@@ -67,7 +67,7 @@ def smoothed(values: Floats, weights: Floats, residuals: Floats, shape: Ints, st
     return result
 
 
-@kernel
+@bare_kernel
 def totals_by_place(places: Cells, cells: Cells, lines: Cells, weights: Floats, residuals: Floats, out: Floats) -> None:
     """Adds each row's residual and weight to `out[line, place]`. `lines` numbers each cell among those of its band."""
     for row in range(len(places)):

@@ -38,7 +38,7 @@ class DistillationSet:
         curvature, shares = objective.curvature(with_exposure(raw, exposure)).T, sample.weights[origins]
         # Where the model is sure, the loss is flat only close by: the floor keeps the tables close there too.
         weights = (curvature + _FLOOR * curvature.mean(axis=1, keepdims=True)) * (shares / shares.sum())
-        return cls(bins, np.ascontiguousarray(raw.T), np.ascontiguousarray(np.broadcast_to(weights, raw.T.shape)))
+        return cls(bins, np.ascontiguousarray(raw.T), np.array(np.broadcast_to(weights, raw.T.shape), order="C"))
 
     def of_output(self, output: int, seed: int) -> "DistillationSet":
         """Among many classes, most rows say little about any one. So light rows are sampled, and weigh more if kept."""

@@ -17,7 +17,7 @@ from tablewright.data.binning import Bins, first_ordered, small_bins
 from tablewright.data.objectives import with_exposure
 from tablewright.data.samples import FEW_CLASSES, FEW_ROWS, LUCK, MANY_ROWS, Sample
 from tablewright.train.forest import Forest, Trees, add_trees
-from tablewright.train.growing import Rows, grow_rounds
+from tablewright.train.growing import Rows, Scratch, grow_rounds
 from tablewright.train.job import Job
 from tablewright.train.out_of_bag import Ablation, OutOfBag
 from tablewright.train.splitting import Layout, Search, TreeSettings
@@ -121,7 +121,8 @@ class _Bag:
 
     def grow(self, layout: Layout, tuning: TreeSettings, rates: Floats) -> None:
         trees = Trees.blank(len(rates) * len(self.in_bag.scores), self._depth, len(self._search.gains))
-        grow_rounds(self.in_bag, layout, tuning, self._search, rates, trees)
+        scratch = Scratch.of(self.in_bag, layout.starts[-1] + len(self._search.gains), self._depth)
+        grow_rounds(self.in_bag, layout, tuning, self._search, rates, trees, scratch)
         add_trees(trees, self.unseen.bins, self.unseen.scores)
         self._batches.append(trees.packed())
 

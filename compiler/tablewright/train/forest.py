@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -12,7 +12,7 @@ from tablewright.algebra.ensemble import Member
 from tablewright.data.binning import Bins
 from tablewright.train.histograms import Bytes
 from tablewright_runtime.arrays import Floats, Ints
-from tablewright_runtime.jit import kernel
+from tablewright_runtime.jit import bare_part, kernel
 from tablewright_runtime.tables import Channel, TreeTable
 from tablewright_runtime.trees import Tree, edges_of
 
@@ -62,11 +62,30 @@ class Forest:
             add_trees(batch.unpacked(), bins, totals)
         return totals / len(self.bags) + self.intercept[:, None]
 
-    def members(self, stand_ins: Sequence[Ints]) -> tuple[Member, ...]:
+    def members(self, stand_ins: Sequence[Ints]) -> Sequence[Member]:
         """The first run's trees. Each bin goes the way of `stand_ins[feature][bin]`."""
+        return _Members(self.bags[0], len(self.intercept), stand_ins)
+
+
+@dataclass(eq=False)
+class _Members(Sequence[Member]):
+    """Made when first read: most fits never are, and it would add a tenth to their time."""
+
+    batches: list[Trees]
+    n_outputs: int
+    stand_ins: Sequence[Ints]
+
+    def __len__(self) -> int:
+        return sum(len(batch.columns) for batch in self.batches)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._made[index]
+
+    @cached_property
+    def _made(self) -> tuple[Member, ...]:
         return tuple(
-            _member(batch, tree, tree % len(self.intercept), stand_ins)
-            for batch in map(Trees.unpacked, self.bags[0])
+            _member(batch, tree, tree % self.n_outputs, self.stand_ins)
+            for batch in map(Trees.unpacked, self.batches)
             for tree in range(len(batch.columns))
         )
 
@@ -124,7 +143,7 @@ def add_trees(trees: Trees, bins: Bins, scores: Floats) -> None:
                 totals[row] += pair + (values[2, leaves[2, row]] + values[3, leaves[3, row]])
 
 
-@kernel
+@bare_part
 def route(bins: NDArray[np.uint16], threshold: int, sides: Bytes, level: int, leaves: Bytes) -> None:
     """Sets bit `level` for the rows that go right. Only the last of the three ways cannot be vectorised."""
     bit, lowest = np.uint8(1 << level), np.uint16(threshold)
@@ -142,7 +161,7 @@ def route(bins: NDArray[np.uint16], threshold: int, sides: Bytes, level: int, le
             leaves[row] |= sides[bins[row]] * bit
 
 
-@kernel
+@bare_part
 def add_leaves(values: Floats, leaves: Bytes, scores: Floats) -> None:
     for row in range(len(leaves)):
         scores[row] += values[leaves[row]]

@@ -4,21 +4,21 @@ Bit `level` of a leaf's number is the side that it took at that level.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tablewright.data.binning import Bins
 from tablewright.data.objectives import fill_derivatives
-from tablewright.fitting.isotonic import make_monotone
 from tablewright.train.forest import FEW_BINS, MANY_BINS, Trees, add_leaves, route
-from tablewright.train.histograms import LOW, Bytes, Packed, Units, descend, fill_root, pack
+from tablewright.train.histograms import LOW, Block, Bytes, Indices, Packed, Units, descend, fill_root, pack
 from tablewright.train.splitting import Layout, Level, Search, TreeSettings, best_split, holds, plan_search
-from tablewright_runtime.arrays import Floats
-from tablewright_runtime.jit import kernel
+from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.jit import bare_kernel, bare_part, spliced
 
 _RIDGE_ROWS = 8.0  # a leaf is shrunk as if it also had this many average rows that ask for no change
 _SHALLOW_LEVELS, _LEAST_DEEP_GAIN = 3, 0.5  # a deeper level must gain this share of what noise would, and more early on
+_MONOTONE_SWEEPS = 6
 _ANNEALING_HALF_LIFE = 8.0  # the sum of the learning rates at which the temperature has halved
 
 
@@ -29,41 +29,67 @@ class Rows(NamedTuple):
     scores: Floats  # [K, N], with any exposure in them
 
 
-@kernel
-def grow_rounds(rows: Rows, layout: Layout, tuning: TreeSettings, search: Search, rates: Floats, trees: Trees) -> None:
+class Scratch(NamedTuple):
+    """What growing a tree works in."""
+
+    derivatives: Floats  # [2, K, N]
+    packed: Packed  # by row
+    leaves: Bytes  # by row
+    histograms: Packed  # [leaves, slots]
+    totals: Packed  # by leaf
+    tops: Floats  # by level: the gain of its best cut
+    used: Indices  # the tree's features
+    directions: Ints  # by level: the way that its split must go, or 0
+    block: Block
+
+    @classmethod
+    def of(cls, rows: Rows, n_slots: int, depth: int) -> Self:
+        n_rows = len(rows.y)
+        return cls(
+            np.empty((2, *rows.scores.shape)),
+            np.empty(n_rows, np.int64),
+            np.empty(n_rows, np.uint8),
+            np.empty((2**depth // 2, n_slots), np.int64),
+            np.empty(2**depth, np.int64),
+            np.empty(depth),
+            np.empty(depth, np.uint32),
+            np.empty(depth, np.int32),
+            Block.blank(),
+        )
+
+
+@bare_kernel
+def grow_rounds(
+    rows: Rows, layout: Layout, tuning: TreeSettings, search: Search, rates: Floats, trees: Trees, scratch: Scratch
+) -> None:
     """Grows a tree for each rate and output, and adds it to the rows' scores."""
-    n_outputs, n_rows = rows.scores.shape
-    gradients, hessians = np.empty((n_outputs, n_rows)), np.empty((n_outputs, n_rows))
-    histograms = np.empty((trees.values.shape[1] // 2, layout.starts[-1] + len(search.gains)), np.int64)
-    packed, leaves = np.empty(n_rows, np.int64), np.empty(n_rows, np.uint8)
+    n_outputs, gradients, hessians = len(rows.scores), scratch.derivatives[0], scratch.derivatives[1]
     for round_number in range(len(rates)):
         fill_derivatives(tuning.objective, tuning.tweedie_power, rows.y, rows.weights, rows.scores, gradients, hessians)
         for output in range(n_outputs):
             tree = round_number * n_outputs + output
-            units = pack(gradients[output], hessians[output], packed)
+            units = pack(gradients[output], hessians[output], scratch.packed)
             plan_search(layout, search)
-            _grow(rows.bins, layout, tuning, search, packed, leaves, histograms, units, trees, tree, output)
+            _grow(rows.bins, layout, tuning, search, scratch, units, trees, tree, output)
             for leaf in range(trees.values.shape[1]):
                 trees.values[tree, leaf] *= rates[round_number]
-            add_leaves(trees.values[tree], leaves, rows.scores[output])
+            add_leaves(trees.values[tree], scratch.leaves, rows.scores[output])
         search.rates_so_far[0] += rates[round_number]
 
 
-@kernel
+@spliced
 def _grow(
     bins: Bins,
     layout: Layout,
     tuning: TreeSettings,
     search: Search,
-    packed: Packed,
-    leaves: Bytes,
-    histograms: Packed,
+    scratch: Scratch,
     units: Units,
     trees: Trees,
     tree: int,
     output: int,
 ) -> None:
-    """Fills in one of `trees`, and leaves each row's leaf in `leaves`. It works in the units of `packed`."""
+    """Fills in one of `trees`, and leaves each row's leaf in the scratch. It works in the packed units."""
     columns, gains, values, covers = trees.columns[tree], trees.gains[tree], trees.values[tree], trees.covers[tree]
     depth, to_value = len(columns), units.gradient / units.hessian
     to_gain = units.gradient * to_value
@@ -71,8 +97,9 @@ def _grow(
         tuning.design_effect * units.chance_gain / to_gain,
         1 / (1 + (search.rates_so_far[0] / _ANNEALING_HALF_LIFE) ** 2),
     )
-    totals, directions, tops = np.zeros(len(values), np.int64), np.zeros(depth, np.int32), np.zeros(depth)
-    total = 0
+    packed, leaves, histograms, totals = scratch.packed, scratch.leaves, scratch.histograms, scratch.totals
+    tops, directions = scratch.tops, scratch.directions
+    total, tops[0] = 0, 0.0
     for row in range(len(packed)):
         leaves[row] = 0
         total += packed[row]
@@ -82,7 +109,7 @@ def _grow(
     totals[0], values[0] = total, -(total >> 32) / ((total & LOW) + ridge)
     fill_root(histograms[0], bins, layout.starts, search.features, packed)
     n_levels = 0
-    features, used, n_used = search.features, np.empty(depth, np.uint32), 0
+    features, used, n_used = search.features, scratch.used, 0
     for number in range(depth):
         n_leaves, sides = 1 << number, trees.sides[tree, number]
         gain_decay = math.sqrt(min(1.0, tops[0] * to_gain / max(search.early_gains[output], 1e-300)))
@@ -113,21 +140,32 @@ def _grow(
         if n_levels < depth:
             for row in range(len(leaves)):
                 to_the_right += leaves[row] >= n_leaves
-            lighter = int(2 * to_the_right < len(leaves))
-            descend(histograms, bins, layout.starts, features, packed, leaves, number, lighter)
+            lighter = np.int64(2 * to_the_right < len(leaves))
+            descend(histograms, bins, layout.starts, features, packed, leaves, number, lighter, scratch.block)
     if search.early_gains[output] == 0.0:
         search.early_gains[output] = tops[0] * to_gain
     for leaf in range(1 << n_levels):
         values[leaf] = min(max(values[leaf] * to_value, -tuning.largest_step), tuning.largest_step)
         covers[leaf] = ((totals[leaf] & LOW) + 1e-3) * units.hessian
-    shape, axis_directions = np.empty(n_levels, np.int32), np.empty(n_levels, np.int32)
     for number in range(n_levels):
         gains[number] *= to_gain
-        shape[number], axis_directions[n_levels - 1 - number] = 2, directions[number]
-    make_monotone(values[: 1 << n_levels], covers, shape, axis_directions, np.zeros(n_levels, np.int32))
+    _pool_violators(values, covers, directions[:n_levels])
 
 
-@kernel
+@bare_part
+def _pool_violators(values: Floats, covers: Floats, directions: Ints) -> None:
+    """Two leaves that a level parts the wrong way take their mean. The last sweep only raises, which makes it exact."""
+    for sweep in range(_MONOTONE_SWEEPS):
+        for level in range(len(directions)):
+            for low in range(1 << len(directions) if directions[level] else 0):
+                high = low ^ 1 << level
+                if (high > low) == (directions[level] > 0) and values[low] > values[high]:
+                    if sweep < _MONOTONE_SWEEPS - 1:
+                        values[low] += (values[high] - values[low]) * covers[high] / (covers[low] + covers[high])
+                    values[high] = values[low]
+
+
+@bare_part
 def _chance_gain(level: Level) -> float:
     """What a split of every leaf gains on noise. A light leaf is shrunk, and gains less."""
     leaves = 0.0
@@ -136,7 +174,7 @@ def _chance_gain(level: Level) -> float:
     return leaves * level.chance_gain
 
 
-@kernel
+@bare_part
 def _set_sides(layout: Layout, search: Search, column: int, cut: int, sides: Bytes) -> tuple[int, int]:
     """Marks the bins past the cut. Returns the split as a threshold, and the direction that it must keep."""
     start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]

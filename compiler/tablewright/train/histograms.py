@@ -4,14 +4,14 @@ A row's gradient and hessian are rounded to integers and packed in one int64, so
 value and its subtraction is exact. A *slot* is a bin's place among those of all features.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tablewright.data.binning import Bins
 from tablewright_runtime.arrays import Floats, Ints
-from tablewright_runtime.jit import kernel
+from tablewright_runtime.jit import bare_part
 
 Packed = NDArray[np.int64]  # a gradient in the high half and a hessian in the low
 Bytes = NDArray[np.uint8]
@@ -28,7 +28,20 @@ class Units(NamedTuple):
     chance_gain: float  # of a split on noise
 
 
-@kernel
+class Block(NamedTuple):
+    """Room for the rows that are counted next."""
+
+    rows: Indices
+    offsets: Indices  # of their leaves' histograms
+    amounts: Packed
+
+    @classmethod
+    def blank(cls) -> Self:
+        rows = np.empty(_BLOCK_ROWS + 1, np.uint32)
+        return cls(rows, rows.copy(), np.empty(_BLOCK_ROWS, np.int64))
+
+
+@bare_part
 def pack(gradients: Floats, hessians: Floats, packed: Packed) -> Units:
     size = hessian = 1e-290
     squares = 0.0
@@ -43,16 +56,15 @@ def pack(gradients: Floats, hessians: Floats, packed: Packed) -> Units:
     return Units(1 / per_gradient, 1 / per_hessian, squares / hessian)
 
 
-@kernel
+@bare_part
 def fill_root(histogram: Packed, bins: Bins, starts: Ints, features: Indices, packed: Packed) -> None:
     """Four features at a time: neighbouring rows often share a bin, and one feature alone would wait on itself."""
     for slot in range(len(histogram)):
         histogram[slot] = 0
     for first in range(0, len(features), 4):
-        bins_a, slots_a = _lane(histogram, bins, starts, features, first)
-        bins_b, slots_b = _lane(histogram, bins, starts, features, first + 1)
-        bins_c, slots_c = _lane(histogram, bins, starts, features, first + 2)
-        bins_d, slots_d = _lane(histogram, bins, starts, features, first + 3)
+        a, b, c, d = _lanes(starts, features, first)
+        bins_a, bins_b, bins_c, bins_d = bins[a[0]], bins[b[0]], bins[c[0]], bins[d[0]]
+        slots_a, slots_b, slots_c, slots_d = histogram[a[1] :], histogram[b[1] :], histogram[c[1] :], histogram[d[1] :]
         for row in range(len(packed)):
             amount = packed[row]
             slots_a[bins_a[row]] += amount
@@ -61,7 +73,7 @@ def fill_root(histogram: Packed, bins: Bins, starts: Ints, features: Indices, pa
             slots_d[bins_d[row]] += amount
 
 
-@kernel
+@bare_part
 def descend(
     histograms: Packed,
     bins: Bins,
@@ -71,6 +83,7 @@ def descend(
     leaves: Bytes,
     level: int,
     lighter: int,
+    block: Block,
 ) -> None:
     """Splits each leaf's histogram by bit `level` of `leaves`. Only the `lighter` side's rows are counted.
 
@@ -83,20 +96,18 @@ def descend(
             slots = histograms[leaf + n_leaves, starts[column] : starts[column + 1]]
             for slot in range(len(slots)):
                 slots[slot] = 0
-    rows, offsets = np.empty(_BLOCK_ROWS + 1, np.uint32), np.empty(_BLOCK_ROWS, np.uint32)
-    amounts = np.empty(_BLOCK_ROWS, np.int64)
-    for block in range(0, len(packed), _BLOCK_ROWS):
-        count, block_leaves = np.uint64(0), leaves[block:]
-        for row in range(min(_BLOCK_ROWS, len(packed) - block)):
-            rows[count] = block + row
+    rows, offsets, amounts = block
+    for first_row in range(0, len(packed), _BLOCK_ROWS):
+        count, block_leaves = np.uint64(0), leaves[first_row:]
+        for row in range(min(_BLOCK_ROWS, len(packed) - first_row)):
+            rows[count] = first_row + row
             count += np.uint64(block_leaves[row] >> level == lighter)
         for place in range(count):
             amounts[place], offsets[place] = packed[rows[place]], (leaves[rows[place]] & n_leaves - 1) * n_slots
         for first in range(0, len(features), 4):
-            bins_a, slots_a = _lane(counted, bins, starts, features, first)
-            bins_b, slots_b = _lane(counted, bins, starts, features, first + 1)
-            bins_c, slots_c = _lane(counted, bins, starts, features, first + 2)
-            bins_d, slots_d = _lane(counted, bins, starts, features, first + 3)
+            a, b, c, d = _lanes(starts, features, first)
+            bins_a, bins_b, bins_c, bins_d = bins[a[0]], bins[b[0]], bins[c[0]], bins[d[0]]
+            slots_a, slots_b, slots_c, slots_d = counted[a[1] :], counted[b[1] :], counted[c[1] :], counted[d[1] :]
             for place in range(count):
                 row, offset, amount = rows[place], offsets[place], amounts[place]
                 slots_a[offset + bins_a[row]] += amount
@@ -112,11 +123,15 @@ def descend(
                 left[slot], right[slot] = (rest, mine) if lighter else (mine, rest)
 
 
-@kernel
-def _lane(
-    histogram: Packed, bins: Bins, starts: Ints, features: Indices, position: int
-) -> tuple[NDArray[np.uint16], Packed]:
-    """A feature's bins and its part of a histogram. Past the last feature, a spare part that nothing reads."""
-    if position < len(features):
-        return bins[features[position]], histogram[starts[features[position]] :]
-    return bins[features[position % len(features)]], histogram[starts[-1] :]
+@bare_part
+def _lanes(starts: Ints, features: Indices, first: int) -> tuple[tuple[int, int], ...]:
+    """Four features, each with its first slot. Past the last feature, spare slots that nothing reads."""
+    last, spare = len(features) - 1, starts[-1]
+    a, b = features[first], features[min(first + 1, last)]
+    c, d = features[min(first + 2, last)], features[min(first + 3, last)]
+    return (
+        (a, starts[a]),
+        (b, starts[b] if first + 1 <= last else spare),
+        (c, starts[c] if first + 2 <= last else spare),
+        (d, starts[d] if first + 3 <= last else spare),
+    )

@@ -63,7 +63,7 @@ class OutOfBag:
         as that of the bags' mean, which is less noisy. One faint effect cannot be told from noise, so none is idle
         while the faint ones together buy something.
         """
-        mean, sizes = np.mean(effects, axis=0), np.diff(starts)
+        mean, sizes = np.mean(effects, axis=0), np.diff(starts).tolist()
         gains, chance = np.zeros_like(mean), 0.0
 
         def by_slot(bins: Bins, amounts: Floats) -> Floats:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tablewright.train.histograms import LOW, Indices, Packed
 from tablewright_runtime.arrays import Floats, Ints, Mask
-from tablewright_runtime.jit import kernel
+from tablewright_runtime.jit import bare_part
 
 Singles = NDArray[np.float32]
 
@@ -75,7 +75,7 @@ class Level(NamedTuple):
     gains: Floats  # likewise, at their best cuts: a poor draw must not lower the hurdle
 
 
-@kernel
+@bare_part
 def draw(state: NDArray[np.uint64]) -> int:
     """53 random bits, by SplitMix64."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
@@ -84,7 +84,7 @@ def draw(state: NDArray[np.uint64]) -> int:
     return np.int64((mixed ^ mixed >> np.uint64(31)) >> np.uint64(11))  # type: ignore[return-value]
 
 
-@kernel
+@bare_part
 def plan_search(layout: Layout, search: Search) -> None:
     """Draws a tree's features. All its levels share them, so that the hurdle compares like with like."""
     pool, random = search.pool, search.random
@@ -110,7 +110,7 @@ def plan_search(layout: Layout, search: Search) -> None:
         search.n_front[column] = front
 
 
-@kernel
+@bare_part
 def best_split(
     level: Level, features: Indices, noise: float, layout: Layout, tuning: TreeSettings, search: Search
 ) -> tuple[int, int, float, float]:
@@ -121,19 +121,19 @@ def best_split(
     used, chance_gain, bands_in_use = level.columns, level.chance_gain, search.bands_in_use
     order, cells = 0, 1.0
     for above in range(len(used)):
-        if not holds(used[:above], used[above]):
+        if not holds(used[:above], np.int64(used[above])):
             order, cells = order + 1, cells * bands_in_use[used[above]]
-    may_join = _may_join(used, layout.allowed, order < tuning.max_order)
     least_gain = hurdle_gain(tuning, order + 1, level.gain_decay, level.gains) + noise if order else 0.0
     best_column, best_cut, best_gain, best_top, best_score, best_is_new = -1, 0, 0.0, 0.0, 0.0, False
     for column in features:
-        is_new = not holds(used, column)
-        if is_new and not may_join[column]:
+        is_new = not holds(used, np.int64(column))
+        if is_new and not (order < tuning.max_order and _may_join(used, column, layout.allowed)):
             continue
         excess = 0.0
         if layout.first_ordered[column] == layout.starts[column + 1] - layout.starts[column]:
             excess = _order_labels(level, column, layout, search)
-        gains = _fill_gains(level, column, layout, search)
+        gains = search.gains[: layout.starts[column + 1] - layout.starts[column] - 1]
+        _fill_gains(level, column, layout, search, gains)
         top, breadth = _peak(gains)
         cut, gain = _drawn_cut(gains, _CHANCE_SPREAD * chance_gain + level.temperature * breadth * top, search)
         if gain <= 1e-9 * chance_gain or (is_new and gain < least_gain):
@@ -147,12 +147,12 @@ def best_split(
         if tuning.hurdle == 0.0 and is_new != best_is_new:
             better = is_new or best_column < 0
         if better:
-            best_column, best_cut, best_gain, best_top = int(column), cut, gain, top
+            best_column, best_cut, best_gain, best_top = np.int64(column), cut, gain, top
             best_score, best_is_new = score, is_new
     return best_column, best_cut, best_gain, best_top
 
 
-@kernel
+@bare_part
 def hurdle_gain(tuning: TreeSettings, order: int, gain_decay: float, gains: Floats) -> float:
     """What a split must gain to bring a tree to this many features."""
     if not tuning.adaptive:
@@ -162,7 +162,7 @@ def hurdle_gain(tuning: TreeSettings, order: int, gain_decay: float, gains: Floa
     return max(least, pair_hurdle * float(gains[1])) if order > 2 else least
 
 
-@kernel
+@bare_part
 def holds(columns: Ints, column: int) -> bool:
     found = False
     for other in columns:
@@ -170,21 +170,18 @@ def holds(columns: Ints, column: int) -> bool:
     return found
 
 
-@kernel
-def _may_join(used: Ints, allowed: Mask, has_room: bool) -> Mask:
-    may_join = np.empty(allowed.shape[1], np.bool_)
-    for column in range(len(may_join)):
-        may_join[column] = len(used) == 0
-    for group in range(len(allowed) if has_room else 0):
-        fits = True
-        for column in used:
-            fits &= allowed[group, column]
-        for column in range(len(may_join) if fits else 0):
-            may_join[column] |= allowed[group, column]
-    return may_join
+@bare_part
+def _may_join(used: Ints, column: int, allowed: Mask) -> bool:
+    for group in range(len(allowed)):
+        fits = allowed[group, column]
+        for above in range(len(used) if fits else 0):
+            fits &= allowed[group, used[above]]
+        if fits:
+            return True
+    return len(used) == 0
 
 
-@kernel
+@bare_part
 def _order_labels(level: Level, column: int, layout: Layout, search: Search) -> float:
     """Sorts by the step that each label asks for in one leaf. Returns how many labels' worth of optimism that adds."""
     start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]
@@ -213,12 +210,12 @@ def _order_labels(level: Level, column: int, layout: Layout, search: Search) -> 
     return max(labels - _FREE_LABELS, 0.0)
 
 
-@kernel
-def _fill_gains(level: Level, column: int, layout: Layout, search: Search) -> Singles:
+@bare_part
+def _fill_gains(level: Level, column: int, layout: Layout, search: Search, gains: Singles) -> None:
     """The gain of each cut in a feature's order. Single precision is enough to choose by."""
     histograms, totals, ridge = level.histograms, level.totals, np.float32(level.ridge)
     start, n_bins = layout.starts[column], layout.starts[column + 1] - layout.starts[column]
-    order, lefts, gains = search.order[start:], search.lefts, search.gains[: n_bins - 1]
+    order, lefts = search.order[start:], search.lefts
     direction, first = np.float32(layout.directions[column]), search.n_front[column]
     last = first + n_bins - layout.first_ordered[column] - 1
     for cut in range(len(gains)):
@@ -246,10 +243,9 @@ def _fill_gains(level: Level, column: int, layout: Layout, search: Search) -> Si
             wrong_way = (direction * (left_step - right_step) < 0) & (first <= cut) & (cut < last)
             is_void = wrong_way | (left_hessian == 0) | (left_hessian == hessian)
             gains[cut] += np.float32(0.0) if is_void else split - unsplit
-    return gains
 
 
-@kernel
+@bare_part
 def _peak(gains: Singles) -> tuple[float, float]:
     """The best gain, and how broad its peak is: from 0 for a step, to 1 for a trend that any cut would serve."""
     top, total, count = np.float32(0.0), np.float32(0.0), 0
@@ -259,7 +255,7 @@ def _peak(gains: Singles) -> tuple[float, float]:
     return float(top), min(max((share - _STEP_SHARE) / (_TREND_SHARE - _STEP_SHARE), 0.0), 1.0)
 
 
-@kernel
+@bare_part
 def _drawn_cut(gains: Singles, spread: float, search: Search) -> tuple[int, float]:
     """Cuts within about `spread` of the best take turns, so that the trees add up to a ramp (the Gumbel-max trick)."""
     gumbel_noise, scale = (

@@ -47,14 +47,15 @@ def negate_the_rest(trees: Trees, kept: Mask) -> None:
         for leaf in range(len(values)):
             values[leaf], is_part[leaf] = -values[leaf], leaf == 0
         # A part is a set of levels, so it is also a mask on a leaf's number.
+        all_levels = 0
         for part in range(depth + len(kept)):
             levels = 0
             for level in range(depth):
                 if columns[level] >= 0:
                     is_in = columns[level] == columns[part] if part < depth else kept[part - depth, columns[level]]
                     levels |= int(is_in) << level
-            is_part[levels] = True
-        for _ in range(1 if is_part[(1 << (columns >= 0).sum()) - 1] else _SWEEPS):
+            is_part[levels], all_levels = True, all_levels | levels
+        for _ in range(1 if is_part[all_levels] else _SWEEPS):
             for levels in range(len(values)):
                 if is_part[levels]:
                     for leaf in range(len(values)):
