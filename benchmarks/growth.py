@@ -10,7 +10,7 @@ import timeit
 import warnings
 from collections.abc import Callable
 from contextlib import chdir
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -36,7 +36,7 @@ class Book:
 
     @property
     def card(self) -> tw.Model:
-        return replace(self.fitted)  # a copy, which has planned nothing yet
+        return self.fitted.with_card(self.fitted.card)  # a copy, which has planned nothing yet
 
 
 @dataclass(frozen=True)

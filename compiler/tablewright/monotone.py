@@ -59,7 +59,8 @@ def check_sum(features: Sequence[Feature], sums: TableSum, column: int, directio
     if not isinstance(feature, NumericFeature) or any(sloped == column for _, sloped in sums.slopes):
         return verdict("undecided")
     tables = [table for table in sums.tables if column in table.columns]
-    reachable = [_reachable(other) for other in features]
+    together = {column}.union(*(table.columns for table in tables))
+    reachable = {other: _reachable(features[other]) for other in together}
     intervals = [b for b in range(feature.first_interval, feature.n_bins) if reachable[column] >> b & 1]
     boundaries = list(pairwise(intervals))
     tolerance = _ROUNDING * sum(float(np.abs(table.values).max()) for table in tables)
@@ -76,7 +77,7 @@ def check_sum(features: Sequence[Feature], sums: TableSum, column: int, directio
                     sloped.add((channel.output, *boundary))
     for key in sorted(steps.keys() - sloped):
         if (region := search.falling_region(steps[key])) is not None:
-            rows = _two_rows(features, dict(enumerate(reachable)) | region, column, key[1:])
+            rows = _two_rows(features, dict(enumerate(map(_reachable, features))) | region, column, key[1:])
             return verdict("broken", rows, _in_words(features, rows, column, sorted(region)))
     return verdict("undecided" if sloped or search.gave_up else "proved")
 
@@ -94,8 +95,8 @@ def lowest_steps(
 
 
 class _Search:
-    def __init__(self, reachable: list[int], tolerance: float) -> None:
-        self._everywhere, self._tolerance = dict(enumerate(reachable)), tolerance
+    def __init__(self, everywhere: _Region, tolerance: float) -> None:
+        self._everywhere, self._tolerance = everywhere, tolerance
         self._effort = _EFFORT
         self.gave_up = False
 

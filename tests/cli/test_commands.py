@@ -44,6 +44,13 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
+def test_jobs_that_neither_train_nor_draw_import_no_library_that_does():
+    jobs = "tw.screen, tw.bands, tw.evaluate, tw.refit, tw.calibrate, tw.import_tables, tw.export_workbook"
+    slow = {"sklearn", "scipy.stats", "matplotlib"}
+    script = f"import sys, tablewright as tw; {jobs}; print({slow} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
 def test_score_in_a_new_process_does_not_import_pandas():
     Path("rows.csv").write_text("id,age,net income,months,region,branch,select,unused\n007,30,1e4,-9,Mars,10,no,\n")
     command = [sys.executable, "-X", "importtime", "-m", "tablewright", "score", "random.json", "rows.csv", "-o", "-"]

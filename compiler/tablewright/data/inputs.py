@@ -8,7 +8,6 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import DataConversionWarning
 
 from tablewright.data.objectives import Objective
 from tablewright_runtime.arrays import Floats
@@ -155,6 +154,8 @@ def _one_column(y: Any) -> Any:
         return y
     array = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
     if array.ndim == 2 and array.shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning  # takes a second, which most commands can do without
+
         message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
         warnings.warn(message, DataConversionWarning, stacklevel=5)
         return array[:, 0]

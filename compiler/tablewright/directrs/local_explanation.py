@@ -80,7 +80,8 @@ def explain(parts: Decomposition, names: list[str]) -> LocalExplanation:
 
 
 def _waterfall(parts: Decomposition, names: list[str], row: int, output: int | None) -> "Plot":
-    from tablewright.display.drawing import BLUE, GREY, INK, ORANGE, canvas, height_for, label_rows, shortened
+    from tablewright.display.drawing import BLUE, GREY, INK, ORANGE, canvas, height_for, label_rows
+    from tablewright.display.text_tables import shortened
 
     model, totals = parts.model, parts.base + parts.values[row].sum(axis=0)
     output = int(totals.argmax()) if output is None else output

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from tablewright.display.text_tables import shortened
 from tablewright_runtime.arrays import Floats
 
 BLUE, ORANGE, GREY, INK = "#2f6db0", "#dd7a2b", "#9aa3ad", "#22272e"
@@ -50,11 +51,6 @@ def canvas(title: str, width: float = 7.0, height: float = 4.0) -> Iterator[tupl
         figure = Plot(figsize=(width, height), dpi=110, layout="constrained")
         axes = figure.add_subplot(title=title)
         yield figure, axes
-
-
-def shortened(label: str, longest: int = 44) -> str:
-    line = " ".join(label.split())
-    return line if len(line) <= longest else line[: longest - 1] + "…"
 
 
 def height_for(n_bars: int) -> float:

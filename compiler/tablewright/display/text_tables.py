@@ -14,3 +14,8 @@ def aligned(columns: Mapping[str, Sequence[Any]], formats: Mapping[str, str], us
             pad, width = str.rjust if isinstance(known[0], int | float) else str.ljust, max(map(len, texts))
             padded.append([pad(text, width) for text in texts])
     return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def shortened(label: str, longest: int = 44) -> str:
+    line = " ".join(label.split())
+    return line if len(line) <= longest else line[: longest - 1] + "…"

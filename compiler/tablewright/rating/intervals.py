@@ -83,13 +83,14 @@ def _joint_steps(
     spread = normal_equations(cells, residuals, residuals**2, starts[-1])[1]
     ridge = np.diag(precision + 1e-10 * information.diagonal())
     inverse = cho_solve(cho_factor(information + ridge), np.eye(len(totals)))
-    steps = []
+    sandwiched, steps = inverse @ spread, []
     for table, start in zip(tables, starts.tolist(), strict=False):
-        rows = inverse[start : start + len(table)]
-        shares = table.shares(filing.shares)
-        rows = rows - shares @ rows  # as the values are centred
-        by_model = (rows @ (information + ridge) * rows).sum(axis=1)
-        steps.append((rows @ totals, np.sqrt(np.maximum(by_model, (rows @ spread * rows).sum(axis=1)))))
+        bands = slice(start, start + len(table))
+        centring = np.eye(len(table)) - table.shares(filing.shares)  # as the values are centred
+        rows = centring @ inverse[bands]
+        by_model = (rows[:, bands] * centring).sum(axis=1)
+        by_sandwich = (centring @ sandwiched[bands] * rows).sum(axis=1)
+        steps.append((rows @ totals, np.sqrt(np.maximum(by_model, by_sandwich).clip(0))))
     return steps
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from tablewright.algebra.bin_effects import bin_effects
 from tablewright.data.binning import first_ordered
 from tablewright.rating.filing import Filing
+from tablewright.review.banding import Banding, Support, banding_of, totals_by
 from tablewright.review.evaluation.feature_bins import MOST_BANDS, Segments, starts_of
 from tablewright.review.evaluation.sums import Moments, Sums, totals
 from tablewright.review.evaluation.tally import Plan
-from tablewright.review.plotting.banding import Banding, Support, banding_of, totals_by
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, NumericFeature

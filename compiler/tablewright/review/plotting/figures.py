@@ -4,7 +4,8 @@ from typing import Any
 
 from matplotlib.patches import Patch
 
-from tablewright.display.drawing import Plot, canvas, shortened
+from tablewright.display.drawing import Plot, canvas
+from tablewright.display.text_tables import shortened
 from tablewright.review.plotting.chart import Chart
 
 _STYLES = {"solid": "-", "dashed": "--", "dots": "o"}

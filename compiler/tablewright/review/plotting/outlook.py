@@ -12,7 +12,7 @@ from tablewright.data.samples import Sample
 from tablewright.rating.filing import Filing
 from tablewright.rating.intervals import Interval, intervals_of
 from tablewright.rating.listing import Listing
-from tablewright.review.plotting.banding import Support, totals_by
+from tablewright.review.banding import Support, totals_by
 from tablewright.review.scorecards.reason_codes import with_cuts
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.image import imsave
 
-from tablewright.display.drawing import shortened
+from tablewright.display.text_tables import shortened
 from tablewright.review.plotting.chart import Boxes, Chart, Line, Ruler
 from tablewright_runtime.arrays import Floats
 

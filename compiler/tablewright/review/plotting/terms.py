@@ -10,8 +10,9 @@ import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 
 from tablewright.algebra.anova import Term
-from tablewright.display.drawing import DIVERGING, shortened
-from tablewright.review.plotting.banding import Banding, banding_of
+from tablewright.display.drawing import DIVERGING
+from tablewright.display.text_tables import shortened
+from tablewright.review.banding import Banding, banding_of
 from tablewright.review.plotting.chart import LIGHT_BLUE, PALE, SERIES_COLOURS, Boxes, Chart, Line, Ruler, guide
 from tablewright.review.plotting.outlook import Outlook
 from tablewright_runtime.arrays import Floats, Ints

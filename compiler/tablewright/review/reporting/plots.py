@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tablewright.display.drawing import BLUE, GREY, ORANGE, shortened
+from tablewright.display.drawing import BLUE, GREY, ORANGE
+from tablewright.display.text_tables import shortened
 from tablewright.review.evaluation import Evaluation
 from tablewright.review.evaluation.result import Row
 from tablewright.review.plotting.chart import LIGHT_BLUE, Boxes, Chart, Line, Ruler, guide

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import rankdata
 
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature
@@ -22,7 +21,8 @@ def closest_correlates(
     for column, feature in numbers.items():
         values = rows[chosen, column]
         ranked = ~np.isnan(values) & ~np.isin(values, feature.specials)
-        ranks[column, ranked] = rankdata(values[ranked]) - (ranked.sum() + 1) / 2
+        _, places, ties = np.unique(values[ranked], return_inverse=True, return_counts=True)
+        ranks[column, ranked] = (ties.cumsum() - ties / 2)[places] - ranked.sum() / 2  # mean ranks, centred
     matrix = _pairwise_correlations(ranks)
     levels = [_commonest(of_row[chosen]) for of_row in bands] if len(numbers) < len(features) else []
     for column in set(range(len(features))).difference(numbers):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tablewright.data.binning import first_ordered
-from tablewright.display.drawing import shortened
+from tablewright.display.text_tables import shortened
 from tablewright.rating.band_text import Boundary, interval_text
 from tablewright.rating.spelling import UNSEEN, lowest_end, spelling_of
 from tablewright_runtime.arrays import Floats, Ints
