@@ -24,7 +24,6 @@ from tablewright.targets.sql import DIALECTS
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.expressions import balanced_sum
 from tablewright.verification.sql_engines import Session, open_session
-from tablewright.verification.sql_runner import arrow_rows
 from tablewright_runtime.features import Feature, TextFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.trees import mask_of
@@ -32,7 +31,7 @@ from tablewright_runtime.trees import mask_of
 SHAPES = ((500, 2), (500, 3), (100, 6))
 SETS = ("california", "spambase", "hmeq")  # narrow; wide, and our worst; with labels and blanks
 ROWS = {
-    "duckdb": 200_000,
+    "duckdb": 100_000,
     "postgres": 100_000,
     "sqlite": 30_000,
     "mysql": 20_000,
@@ -94,9 +93,20 @@ def sessions() -> Iterator[Callable[[str], Session]]:
         yield session
 
 
+def with_nulls(model: Model, rows: pd.DataFrame) -> pa.Table:
+    """A blank is NULL and never NaN, which the nested CASE would misread."""
+    columns = decode(model.features, model.encode(rows))
+    return pa.table(
+        {
+            name: pa.array(values, pa.string() if values.dtype == object else None, from_pandas=True)
+            for name, values in columns.items()
+        }
+    )
+
+
 def load(session: Session, model: Model, rows: pd.DataFrame) -> str:
     """The name of a new table of the rows."""
-    table = session.load(arrow_rows(decode(model.features, model.encode(rows)), session.dialect))
+    table = session.load(with_nulls(model, rows))
     if prepare := {"spark": "CACHE TABLE", "postgres": "ANALYZE"}.get(session.dialect.name):
         session.execute(f"{prepare} {table}")
     return table

@@ -14,12 +14,22 @@ import numpy as np
 import tablewright as tw
 from benchmarks.harness import Result, at_least, at_most, best_seconds, load_set, span
 from benchmarks.models import scoring_rows
-from benchmarks.sql import SETS, compiled, exported, load, nested_case, sessions, timed, timed_case, total_of
+from benchmarks.sql import (
+    SETS,
+    compiled,
+    exported,
+    load,
+    nested_case,
+    sessions,
+    timed,
+    timed_case,
+    total_of,
+    with_nulls,
+)
 from tablewright.algebra.probes import decode
 from tablewright.targets.sql import DIALECTS
 from tablewright.targets.sql.query import used_columns
 from tablewright.verification.sql_engines import Session
-from tablewright.verification.sql_runner import arrow_rows
 from tablewright_runtime.files import scratch_folder
 from tablewright_runtime.model import Model
 
@@ -95,7 +105,7 @@ def extension(data: Path, session: Session, name: str) -> float:
     with scratch_folder() as folder:
         if dialect.name == "sqlite":
             built(model, "sqlite", folder)
-            table = arrow_rows(decode(model.features, model.encode(rows)), dialect)
+            table = with_nulls(model, rows)
             (theirs, ours), totals = zip(
                 *on_sqlite(model, table, partial(nested_case, ensemble, dialect), folder), strict=True
             )
