@@ -17,6 +17,8 @@ from onnx.reference import ReferenceEvaluator
 
 import tablewright as tw
 from synthetic_models import assert_agree, naive_sums, random_model, random_rows, random_tree
+from tablewright.targets.onnx import perfect_trees
+from tablewright.targets.onnx.layout import lay_out
 from tablewright.targets.onnx.routes import FEW_ROWS
 from tablewright_runtime.features import NumericFeature, TextFeature
 from tablewright_runtime.links import INVERSE_LINKS
@@ -104,6 +106,27 @@ def test_trees_of_more_leaves_than_a_byte(path, n_outputs):
     model = random_model(3, n_outputs=n_outputs, n_grids=1, n_trees=3, depth=11)
     assert max(table.cells for table in model.tables) > 256
     assert_scores_naively(model, path, n_rows=600)
+
+
+@pytest.mark.parametrize(
+    ("n_outputs", "depths", "batch_trees"), [(1, [6] * 50, 20), (3, [4, 5, 8] * 20, 500), (1, [7, 9, 10] * 5, 500)]
+)
+def test_many_deep_trees_are_walked_as_perfect_ones(path, monkeypatch, n_outputs, depths, batch_trees):
+    monkeypatch.setattr(perfect_trees, "_BATCH_TREES", batch_trees)
+    model, rng = random_model(5, n_outputs=n_outputs, slopes=True), np.random.default_rng(0)
+    trees = [random_tree(rng, model.features, depth) for depth in depths]
+    deep = [TreeTable(t, (Channel(k % n_outputs),), rng.normal(size=(t.n_leaves, 1))) for k, t in enumerate(trees)]
+    model = replace(model, sums=replace(model.sums, tables=(*model.sums.tables, *deep)))
+    assert max(table.tree.depth for table in lay_out(model.features, model.sums).perfect_trees) == max(depths)
+    assert_scores_naively(model, path)
+    assert tw.verify(model, path).passed
+
+
+def test_columns_of_different_lengths_are_refused(path):
+    features = [NumericFeature(name, np.array([0.0])) for name in "abc"]
+    tw.export_onnx(model_of(features, [main_effect(features, 2)]), path)
+    with pytest.raises(Exception, match="Concat"):
+        load(path).run(None, {"a": np.zeros(2), "b": np.zeros(1), "c": np.zeros(3)})
 
 
 def test_a_chain_of_400_thresholds_and_thousands_of_labels(path):

@@ -10,7 +10,9 @@ import numpy as np
 from tablewright.algebra.grid_trees import as_tree
 from tablewright.algebra.lowering import lower_sum
 from tablewright.algebra.tree_splitting import split_tree
-from tablewright.targets.onnx.byte_trees import BYTE_VALUES, packs_of
+from tablewright.targets.onnx.byte_trees import packs_of
+from tablewright.targets.onnx.conditions import BYTE_VALUES, splits_of
+from tablewright.targets.onnx.perfect_trees import TOP_LEVELS
 from tablewright.targets.onnx.reshaping import tree_of_sum
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import Feature
@@ -24,6 +26,8 @@ _WALKED_CELLS, _WALKED_FLAGS = 30_000, 4_000_000
 _REGRID_ORDER, _REGRID_LEAVES, _REGRID_TREES = 3, 32, 5_000
 # Nanoseconds for a row.
 _LOOK_UP, _BYTE_SPLIT, _WALKED_LEVEL = 1.3, 0.25, 5.0
+_PERFECT_TOP, _PERFECT_LEVEL, _CONDITION, _PERFECT_NODES = 2.7, 1.8, 0.1, 100.0
+_MOST_PADDING = 16  # a perfect tree's leaves for each real one
 
 Kind = TypeVar("Kind", GridTable, TreeTable)
 
@@ -35,16 +39,17 @@ class Layout:
     n_outputs: int
     grids: Sequence[GridTable]
     byte_trees: Sequence[TreeTable]
-    walked_trees: Sequence[TreeTable]  # each of one channel
+    perfect_trees: Sequence[TreeTable]  # each of one channel
+    walked_trees: Sequence[TreeTable]  # likewise
 
     @property
     def tables(self) -> list[Table]:
-        return [*self.grids, *self.byte_trees, *self.walked_trees]
+        return [*self.grids, *self.byte_trees, *self.perfect_trees, *self.walked_trees]
 
     def look_up_tables(self) -> list[Table]:
         """Tables with a cell for each number that the graph stores."""
         packs = [[self.byte_trees[member] for member in pack] for pack in packs_of(self.byte_trees)]
-        return [*self.grids, *map(tree_of_sum, packs)]
+        return [*self.grids, *map(tree_of_sum, packs), *self.perfect_trees]
 
 
 def lay_out_each(features: Sequence[Feature], outputs: Sequence[Output]) -> dict[TableSum, Layout]:
@@ -59,10 +64,11 @@ def lay_out_for_few_rows(features: Sequence[Feature], sums: TableSum, for_many: 
     if plain and sum(grid.cells for grid in grids) <= _WALKED_CELLS and flags <= _WALKED_FLAGS:
         tables = _with_intercept(features, sums.tables, sums)
         if all(len(table.channels) == 1 and table.cells > 1 for table in tables):
-            return Layout(sums.n_outputs, [], [], [as_tree(t) if t.kind == "grid" else t for t in tables])
+            return Layout(sums.n_outputs, [], [], [], [as_tree(t) if t.kind == "grid" else t for t in tables])
     single = [table for table in for_many.byte_trees if len(table.channels) == 1]
     others = [table for table in for_many.byte_trees if len(table.channels) > 1]
-    return replace(for_many, byte_trees=others, walked_trees=[*for_many.walked_trees, *single])
+    walked = [*for_many.walked_trees, *for_many.perfect_trees, *single]
+    return replace(for_many, byte_trees=others, perfect_trees=[], walked_trees=walked)
 
 
 def lay_out(features: Sequence[Feature], sums: TableSum) -> Layout:
@@ -76,10 +82,10 @@ def lay_out(features: Sequence[Feature], sums: TableSum) -> Layout:
         if _cost([*other_grids, *left_over]) < _cost([*grids, *shallow]):
             grids, trees = other_grids, [*left_over, *(t for t in trees if not _is_shallow(t))]
     tables = _with_intercept(features, [*grids, *trees], sums)
-    trees = _only(TreeTable, tables)
+    perfect, trees = _worth_padding(_only(TreeTable, tables))
     walked = [table for table in trees if _walks_faster(table)]
     in_bytes = [part for table in trees if not _walks_faster(table) for part in _byte_sized(table, features)]
-    return Layout(sums.n_outputs, _only(GridTable, tables), in_bytes, walked)
+    return Layout(sums.n_outputs, _only(GridTable, tables), in_bytes, perfect, walked)
 
 
 def _only(kind: type[Kind], tables: Iterable[Table]) -> list[Kind]:
@@ -102,8 +108,31 @@ def _is_shallow(table: TreeTable) -> bool:
     return len(table.channels) == 1 and table.tree.order <= _REGRID_ORDER and table.cells <= _REGRID_LEAVES
 
 
+def _walking_cost(table: TreeTable) -> float:
+    return _WALKED_LEVEL * (1 + log2(table.cells))
+
+
 def _walks_faster(table: TreeTable) -> bool:
-    return len(table.channels) == 1 and _WALKED_LEVEL * (1 + log2(table.cells)) < _BYTE_SPLIT * table.cells
+    return len(table.channels) == 1 and _walking_cost(table) < _BYTE_SPLIT * table.cells
+
+
+def _worth_padding(trees: Sequence[TreeTable]) -> tuple[list[TreeTable], list[TreeTable]]:
+    """Those that are quickest as perfect trees, and the rest."""
+    dense = [
+        table
+        for table in trees
+        if len(table.channels) == 1 and 2**TOP_LEVELS <= 2**table.tree.depth <= _MOST_PADDING * table.cells
+    ]
+    splits = [split for table in dense for split in splits_of(table.tree)]
+    split_cost = _CONDITION * len(set(splits)) / max(1, len(splits))
+
+    def gain(table: TreeTable) -> float:
+        padded = _PERFECT_TOP + _PERFECT_LEVEL * (table.tree.depth - TOP_LEVELS) + split_cost * table.cells
+        return min(_walking_cost(table), _cost([table]) + split_cost * table.cells) - padded
+
+    gains = {table: saved for table in dense if (saved := gain(table)) > 0}
+    chosen = gains if sum(gains.values()) > _PERFECT_NODES else {}
+    return [table for table in trees if table in chosen], [table for table in trees if table not in chosen]
 
 
 def _byte_sized(table: TreeTable, features: Sequence[Feature]) -> list[TreeTable]:

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tablewright.targets.onnx.byte_trees import ByBin, ByteTrees
+from tablewright.targets.onnx.byte_trees import ByteTrees
+from tablewright.targets.onnx.conditions import ByBin
 from tablewright.targets.onnx.graph import Graph, Value, column, int64
 from tablewright.targets.onnx.layout import Layout
 from tablewright.targets.onnx.lookups import Lookup, Stack, look_up, sum_look_ups
+from tablewright.targets.onnx.perfect_trees import PerfectTrees, batches_of
 from tablewright.targets.onnx.steps import Steps, find_steps, steps_of
 from tablewright.targets.onnx.tree_operator import search, walk_trees
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.tables import Channel
 
@@ -52,6 +55,9 @@ class Sums:
         self._byte_trees = [
             ByteTrees(features, layout.byte_trees) if layout.byte_trees else None for layout in self._layouts
         ]
+        self._perfect_trees = [
+            [PerfectTrees(features, batch) for batch in batches_of(layout.perfect_trees)] for layout in self._layouts
+        ]
         uses: dict[int, list[NDArray[Any]]] = {}
         for position, by_bin in self._uses():
             uses.setdefault(position, []).append(by_bin)
@@ -60,12 +66,13 @@ class Sums:
 
     def totals(self) -> list[Value]:
         """Each sum as [outputs, N]."""
-        return [self._total(*pair) for pair in zip(self._layouts, self._byte_trees, strict=True)]
+        return [self._total(*forms) for forms in zip(self._layouts, self._byte_trees, self._perfect_trees, strict=True)]
 
     def _uses(self) -> Iterator[ByBin]:
-        for layout, trees in zip(self._layouts, self._byte_trees, strict=True):
+        for layout, trees, batches in zip(self._layouts, self._byte_trees, self._perfect_trees, strict=True):
             yield from ((axis.column, axis.levels) for grid in layout.grids for axis in grid.axes)
-            yield from trees.byte_tables if trees else ()
+            yield from trees.conditions.byte_tables if trees else ()
+            yield from (table for batch in batches for table in batch.conditions.byte_tables)
             yield from map(self._in_interval, {position for _, position in _slopes(layout)})
 
     @cached_property
@@ -83,10 +90,13 @@ class Sums:
     def _look_up(self, tables: Sequence[ByBin]) -> Value:
         return look_up(self._graph, self._found_steps, list(map(self._by_step, tables)))
 
-    def _total(self, layout: Layout, trees: ByteTrees | None) -> Value:
+    def _total(self, layout: Layout, trees: ByteTrees | None, batches: Sequence[PerfectTrees]) -> Value:
         parts = []
         if layout.grids or trees:
             parts.append(self._looked_up(layout, trees))
+        for batch in batches:
+            rows = [(row, pack.channels, pack.values) for row, pack in enumerate(batch.packs)]
+            parts.append(self._added_up(batch.cells(self._graph, self._look_up), rows))
         if layout.walked_trees:
             channels = sorted({table.channels[0] for table in layout.walked_trees})
             target_of = {channel: target for target, channel in enumerate(channels)}
@@ -113,13 +123,17 @@ class Sums:
         if trees:
             cells.append(trees.cells(graph, self._look_up))
             rows += [(len(layout.grids) + k, pack.channels, pack.values) for k, pack in enumerate(trees.packs)]
+        return self._added_up(graph.concat(cells), rows)
+
+    def _added_up(self, cells: Value, rows: Sequence[tuple[int, tuple[Channel, ...], Floats]]) -> _Totals:
+        """Each row of `cells` comes with the channels and values of its table."""
         terms: dict[Channel, list[Lookup]] = {}
         for row, channels, values in sorted(rows, key=lambda entry: entry[0]):
             for channel, table in zip(channels, values.T, strict=True):
                 terms.setdefault(channel, []).append(Lookup(row, table))
         order = sorted(terms)
-        indices = Stack(graph.concat(cells), len(rows), range(len(rows)))
-        totals = sum_look_ups(graph, indices, [terms[channel] for channel in order])
+        indices = Stack(cells, len(rows), range(len(rows)))
+        totals = sum_look_ups(self._graph, indices, [terms[channel] for channel in order])
         return _Totals(totals.value, [order[item] for item in np.argsort(totals.row_of)])
 
     def _pick(self, parts: Sequence[_Totals], wanted: Sequence[Channel]) -> Value:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tablewright.targets.onnx.conditions import splits_of
 from tablewright.targets.onnx.graph import Graph, Value, int64
 from tablewright.targets.onnx.steps import Steps, steps_of
 from tablewright_runtime.arrays import Floats
@@ -103,7 +104,7 @@ def walk_trees(
     graph: Graph, matrix: Value, features: Sequence[Feature], trees: Sequence[TreeTable], targets: Sequence[int]
 ) -> Value:
     """Adds up trees of one channel each, by target, as [N, targets]."""
-    splits = [[(c, table.tree.right_set(s)) for s, c in enumerate(table.tree.column.tolist())] for table in trees]
+    splits = [splits_of(table.tree) for table in trees]
     distinct = dict.fromkeys(split for tree_splits in splits for split in tree_splits)
     steps = {column: steps_of(features[column]) for column in dict.fromkeys(column for column, _ in distinct)}
     tests: dict[tuple[int, Edges], _Test] = {}
