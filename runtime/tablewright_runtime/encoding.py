@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import repeat
+from operator import itemgetter
+from struct import Struct
 from typing import Any
 
 import numpy as np
@@ -24,15 +26,18 @@ class Encoder:
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self._features = features
-        self._readers = [(f.name, f.codes if isinstance(f, TextFeature) else None) for f in features]
         self._texts = {column: feature for column, feature in enumerate(features) if isinstance(feature, TextFeature)}
+        self._codes = [(column, text.codes) for column, text in self._texts.items()]
+        names = [feature.name for feature in features]
+        self._values_of = itemgetter(*names) if len(names) > 1 else lambda data: [data[name] for name in names]
+        self._pack = Struct(f"{len(names)}d").pack
         self._label_counts = np.array([(column, len(text.labels)) for column, text in self._texts.items()], np.int32)
 
     def __call__(self, data: Any, n_jobs: int | None = 1) -> Floats:
         """[N, F] in model order. Frames match by name and arrays by position; a float array holds labels as codes."""
         features = self._features
-        if type(data) is dict and (row := self._plain_row(data)) is not None:
-            return np.array([row], np.float64)
+        if type(data) is dict and (row := self.plain_row(data)) is not None:
+            return np.frombuffer(bytearray(row)).reshape(1, -1)
         if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "fiub":
             _check_width(len(features), data.shape[1])
             matrix = np.asarray(data, np.float64)
@@ -48,20 +53,24 @@ class Encoder:
             by_column[target] = encode_column(features[target], column)
         return by_column.T
 
-    def _plain_row(self, data: dict[str, Any]) -> list[float] | None:
-        """One row as a service gets it from JSON. Anything else is left to the general route, with its messages."""
-        row: list[float] = []
-        for name, codes in self._readers:
-            value = data.get(name, data)
-            if codes is None and type(value) in _PLAIN_NUMBERS:
-                row.append(value)
-            elif codes is not None and type(value) is str:
-                row.append(codes.get(value, UNSEEN_CODE))
-            elif value is None or (type(value) is float and value != value):
-                row.append(np.nan)
-            else:
+    def plain_row(self, data: dict[str, Any]) -> bytes | None:
+        """One row as a service gets it from JSON, as doubles. Anything else is left to the general route."""
+        try:
+            row = self._values_of(data)
+        except KeyError:
+            return None
+        if self._codes:
+            row = list(row)
+            for column, codes in self._codes:
+                if type(value := row[column]) is str:
+                    row[column] = codes.get(value, UNSEEN_CODE)
+                elif value is not None and (type(value) is not float or value == value):
+                    return None
+        if not _PLAIN_NUMBERS.issuperset(map(type, row)):
+            row = [np.nan if value is None else value for value in row]
+            if not _PLAIN_NUMBERS.issuperset(map(type, row)):
                 return None
-        return row
+        return self._pack(*row)
 
     @cached_property
     def _ambiguous(self) -> str | None:

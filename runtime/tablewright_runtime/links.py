@@ -14,6 +14,8 @@ EXP_LIMIT = 700.0
 
 
 def _exp(raw: Floats) -> Floats:
+    if isinstance(raw, float) and -EXP_LIMIT < raw < EXP_LIMIT:  # on one number, NumPy's clamp costs more than scoring
+        return np.exp(raw)
     return np.exp(np.maximum(np.minimum(raw, EXP_LIMIT), -EXP_LIMIT))
 
 
@@ -23,7 +25,7 @@ def _softmax(raw: Floats) -> Floats:
     return odds
 
 
-# Each takes raw scores [N, K].
+# Each takes raw scores [N, K], or with one output a single NumPy number.
 INVERSE_LINKS: dict[Link, Callable[[Floats], Floats]] = {
     "identity": lambda raw: raw,
     "logit": lambda raw: 1.0 / (1.0 + _exp(-raw)),

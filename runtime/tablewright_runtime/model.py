@@ -22,6 +22,7 @@ from tablewright_runtime.profiles import profile_of, score_spread
 from tablewright_runtime.record import ReferenceRows, Spread
 from tablewright_runtime.saving import model_hash, save
 from tablewright_runtime.scoring import Scorer
+from tablewright_runtime.single_row import RowScorer
 from tablewright_runtime.summary import summarise
 from tablewright_runtime.tables import TableSum
 
@@ -46,6 +47,7 @@ class Model(ModelParts):
     """
 
     _scorers: dict[TableSum, Scorer] = field(default_factory=dict, init=False)
+    _row_scorers: dict[Output, RowScorer] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         points = f", points against the bad class {self.card.scale.bad_class!r}" if self.card else ""
@@ -77,11 +79,11 @@ class Model(ModelParts):
 
     def predict(self, X: Any, n_jobs: int | None = None, *, exposure: Any = None) -> Floats:
         """Response scale: [N] values or P(second class), or [N, K] with K outputs. Exposure multiplies it."""
-        return self.evaluate(self._outputs.prediction, self._encoder(X, n_jobs), n_jobs, exposure)
+        return self._score(self._outputs.prediction, X, n_jobs, exposure)
 
     def predict_raw(self, X: Any, n_jobs: int | None = None) -> Floats:
         """Link scale: the intercept plus one cell from each table."""
-        return self.evaluate(self._outputs.raw, self._encoder(X, n_jobs), n_jobs)
+        return self._score(self._outputs.raw, X, n_jobs)
 
     def contributions(
         self, X: Any, n_jobs: int | None = None, *, by: Literal["feature", "table"] = "feature"
@@ -95,7 +97,7 @@ class Model(ModelParts):
 
     def points(self, X: Any, n_jobs: int | None = None) -> Floats:
         """A scorecard's points, [N]. Higher is safer."""
-        return self.evaluate(self._outputs.points, self._encoder(X, n_jobs), n_jobs)
+        return self._score(self._outputs.points, X, n_jobs)
 
     def reasons(self, X: Any, n_jobs: int | None = None) -> NDArray[Any]:
         """A scorecard's reasons, [N, count]: texts from the largest shortfall down, then None."""
@@ -172,6 +174,16 @@ class Model(ModelParts):
             if all(output.name != "prediction" for output in outputs):
                 raise TablewrightError("Exposure multiplies only the prediction. Add 'prediction' to outputs.")
         return outputs
+
+    def _score(self, output: Output, X: Any, n_jobs: int | None, exposure: Any = None) -> Floats:
+        """The prediction, the raw score or the points of a user's rows."""
+        if type(X) is dict and exposure is None and not output.refusal and (row := self._encoder.plain_row(X)):
+            if (scorer := self._row_scorers.get(output)) is None:
+                plans = self.scorer(output.sums)
+                scorer = RowScorer(plans.binning, plans.row_plan, plans.n_outputs, output.link)
+                self._row_scorers[output] = scorer
+            return scorer.score(row)
+        return self.evaluate(output, self._encoder(X, n_jobs), n_jobs, exposure)
 
     def evaluate(self, output: Output, rows: Floats, n_jobs: int | None = None, exposure: Any = None) -> NDArray[Any]:
         """An output on encoded rows, as [N, *output.shape]."""

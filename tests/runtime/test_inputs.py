@@ -1,3 +1,4 @@
+from dataclasses import replace
 from decimal import Decimal
 
 import duckdb
@@ -12,6 +13,7 @@ import tablewright as tw
 from synthetic_models import assert_agree, naive_sums, random_model, random_rows
 from tablewright_runtime.encoding import Encoder, encode
 from tablewright_runtime.features import NumericFeature, TextFeature
+from tablewright_runtime.links import INVERSE_LINKS
 
 MODEL = random_model(0, "log")
 ROWS = random_rows(MODEL.features, 200)
@@ -157,3 +159,16 @@ def test_a_dict_of_single_values_is_read_as_its_columns_are(value):
             np.testing.assert_array_equal(model.encode(row), expected)
     with pytest.raises(tw.TablewrightError, match="no column"):
         model.encode(dict.fromkeys(model.feature_names[1:]))
+
+
+@pytest.mark.parametrize(
+    ("link", "n_outputs"), [*((link, 3 if link == "softmax" else 1) for link in INVERSE_LINKS), ("log", 2)]
+)
+@pytest.mark.parametrize("shift", [0.0, -800.0, 800.0])
+def test_a_dict_scores_to_the_last_bit_as_its_row_of_a_batch(link, n_outputs, shift):
+    model = random_model(1, link, n_outputs, slopes=True)
+    model = replace(model, sums=replace(model.sums, intercept=model.sums.intercept + shift))
+    columns = random_rows(model.features, 20)
+    rows = pl.DataFrame({name: values.tolist() for name, values in columns.items()}).to_dicts()
+    for score in (model.predict, model.predict_raw):
+        np.testing.assert_array_equal(np.concatenate([score(row) for row in rows]), score(columns), strict=True)

@@ -27,6 +27,7 @@ class Ensemble:
     link: Link
     record: Record
     reference: Reference | None = None
+    rows: Floats | None = None  # those that an import took its reference from, encoded
 
     @property
     def sums(self) -> TableSum:

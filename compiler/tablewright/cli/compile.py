@@ -81,7 +81,7 @@ def compile(
     if rows is not None and rows.amounts is not None:
         model = model.with_reference(rows.X, rows.amounts)
     if asked := unknowns.options():  # last, since an average is taken under the weights
-        model = with_unknowns(model, rows and rows.X, **asked)
+        model = with_unknowns(model, None if rows is None else model.encode(rows.X), **asked)
     model.save(output)
     describe(model)
     settings = model.record.settings

@@ -10,6 +10,7 @@ from tablewright.algebra.lowering import DEFAULT_MAX_TABLE_CELLS, check_budget, 
 from tablewright.importers.additive.reading import import_additive
 from tablewright.importers.reading import has_only_trees, import_ensemble, is_own_file
 from tablewright.importers.source import Hints, Label, plain
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, checked_choice
 from tablewright_runtime.links import Link
 from tablewright_runtime.model import Model
@@ -25,9 +26,16 @@ def read_ensemble(
     return import_ensemble(source, _hints(data, max_table_cells, options))
 
 
-def read_model(source: Any, data: Any = None, max_table_cells: int = DEFAULT_MAX_TABLE_CELLS, **options: Any) -> Model:
-    """Any model of another library as tables. Those that were tables already may be past the budget."""
-    return _read(source, _hints(data, max_table_cells, options))
+def read_model(
+    source: Any, data: Any = None, max_table_cells: int = DEFAULT_MAX_TABLE_CELLS, **options: Any
+) -> tuple[Model, Floats | None]:
+    """Any model of another library as tables, and `data` encoded. What were tables already may be past the budget."""
+    hints = _hints(data, max_table_cells, options)
+    if has_only_trees(source):
+        ensemble = import_ensemble(source, hints)
+        return lower(ensemble, max_table_cells), ensemble.rows
+    model = import_additive(source, hints, _read)
+    return model, None if data is None else model.encode(data)
 
 
 def _read(source: Any, hints: Hints) -> Model:

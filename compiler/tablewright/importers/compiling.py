@@ -16,6 +16,7 @@ from tablewright.data.binning import with_whole_numbers
 from tablewright.importers import read_model
 from tablewright.importers.reading import is_own_file
 from tablewright.importers.source import Label
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.links import Link
 from tablewright_runtime.model import Model
@@ -60,15 +61,15 @@ def compile(
     arguments = locals()
     options = {name: arguments[name] for name in option_names() if arguments[name] is not None}
     if not is_own(source):
-        model = _within_budget(read_model(source, data, max_table_cells, **options), max_table_cells)
-        model = with_unknowns(model, data, unknown, valid_ranges)
-        return model if data is None or model.record.profile else model.profiled(model.encode(data), None)
+        model, rows = read_model(source, data, max_table_cells, **options)
+        model = with_unknowns(_within_budget(model, max_table_cells), rows, unknown, valid_ranges)
+        return model if rows is None or model.record.profile else model.profiled(rows, None)
     model = as_model(source)
     if options:
         raise TablewrightError(f"{next(iter(options))}= is for the models of other libraries. Leave it out.")
     check_budget(max_table_cells)
     changed = _within_budget(model if data is None else model.with_reference(data), max_table_cells)
-    changed = with_unknowns(changed, data, unknown, valid_ranges)
+    changed = with_unknowns(changed, None if data is None else model.encode(data), unknown, valid_ranges)
     if model.card is not None and changed is not model:
         raise TablewrightError(
             "This is a scorecard, and new data or a smaller budget would drop its points and reasons. "
@@ -82,11 +83,10 @@ def option_names() -> list[str]:
     return [name for name in getfullargspec(compile).kwonlyargs if name not in ("unknown", "valid_ranges")]
 
 
-def with_unknowns(model: Model, data: Any, unknown: Any = None, valid_ranges: Any = None) -> Model:
-    """The last step of `compile`, which leaves the reference as it is."""
+def with_unknowns(model: Model, rows: Floats | None, unknown: Any = None, valid_ranges: Any = None) -> Model:
+    """The last step of `compile`, which leaves the reference as it is. The rows are encoded."""
     if model.card is not None and (unknown is not None or valid_ranges):
         raise TablewrightError("This is a scorecard. Give unknown= and valid_ranges= to tw.scorecard instead.")
-    rows = None if data is None else model.encode(data)
     if rows is not None and model.card is None and not model.record.trained:
         model = replace(model, features=with_whole_numbers(model.features, rows))
     return as_asked(model, unknown, valid_ranges, rows)

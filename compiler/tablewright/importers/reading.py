@@ -149,7 +149,7 @@ def _assemble(source: Source, wiring: Wiring | None, hints: Hints, unchecked: st
     if rows is not None and not len(rows):
         raise TablewrightError("The data has no rows. Pass some, or leave it out.")
     reference = None if rows is None else reference_of(features, bin_rows(features, rows))
-    ensemble = Ensemble(features, source.intercept, members, link, source.record, reference)
+    ensemble = Ensemble(features, source.intercept, members, link, source.record, reference, rows)
     parity = check_parity(ensemble, source, wiring, rows)
     if unchecked and parity["import_check"] != "passed":
         raise TablewrightError(unchecked)
