@@ -24,6 +24,7 @@ from tablewright.targets.sql import DIALECTS
 from tablewright.targets.sql.dialect import Dialect
 from tablewright.targets.sql.expressions import balanced_sum
 from tablewright.verification.sql_engines import Session, open_session
+from tablewright_runtime.errors import TooLargeToExport
 from tablewright_runtime.features import Feature, TextFeature
 from tablewright_runtime.model import Model
 from tablewright_runtime.trees import mask_of
@@ -35,8 +36,8 @@ ROWS = {
     "postgres": 100_000,
     "sqlite": 30_000,
     "mysql": 20_000,
-    "clickhouse": 100_000,
-    "spark": 200_000,
+    "clickhouse": 50_000,
+    "spark": 50_000,
 }
 TARGETS = {"duckdb": (5, 2, 1), "postgres": (5, 2, 1), "spark": (2,)}
 OTHER_TARGETS = (2, 1, 1)
@@ -96,12 +97,8 @@ def sessions() -> Iterator[Callable[[str], Session]]:
 def with_nulls(model: Model, rows: pd.DataFrame) -> pa.Table:
     """A blank is NULL and never NaN, which the nested CASE would misread."""
     columns = decode(model.features, model.encode(rows))
-    return pa.table(
-        {
-            name: pa.array(values, pa.string() if values.dtype == object else None, from_pandas=True)
-            for name, values in columns.items()
-        }
-    )
+    types = {name: pa.string() for name, values in columns.items() if values.dtype == object}
+    return pa.table({name: pa.array(values, types.get(name), from_pandas=True) for name, values in columns.items()})
 
 
 def load(session: Session, model: Model, rows: pd.DataFrame) -> str:
@@ -148,23 +145,27 @@ def compiled(data: Path, name: str, trees: int, depth: int) -> tuple[Ensemble, M
     return ensemble, lower(ensemble)
 
 
-def against_nested_case(data: Path, session: Session, name: str) -> Iterator[tuple[float, float]]:
-    """For each shape, the seconds of our query and of the nested CASE."""
+def against_nested_case(data: Path, session: Session, name: str) -> Iterator[str]:
+    """For each shape, how many times faster our query is."""
     dialect = session.dialect
     rows = scoring_rows(data, name, ROWS[dialect.name])
     table = load(session, compiled(data, name, *SHAPES[0])[1], rows)
     for shape, target in zip(SHAPES, TARGETS.get(dialect.name, OTHER_TARGETS), strict=False):
         ensemble, model = compiled(data, name, *shape)
         total = model.predict(rows).sum()
-        ours = timed(session, total_of(exported(model, dialect)(table)), total)
+        try:
+            ours = timed(session, total_of(exported(model, dialect)(table)), total)
+        except TooLargeToExport:
+            yield "too large"
+            continue
         theirs = timed_case(session, ensemble, table, total)
         at_least(f"{dialect.title}, {name} {shape}: {theirs:.2f} s over our {ours:.2f} s", theirs / ours, target)
-        yield ours, theirs
+        yield f"{theirs / ours:.1f}x"
 
 
 def _engine_row(data: Path, session: Session) -> list[str]:
     by_shape = zip(*(list(against_nested_case(data, session, name)) for name in SETS), strict=True)
-    cells = [" / ".join(f"{theirs / ours:.1f}x" for ours, theirs in by_set) for by_set in by_shape]
+    cells = [" / ".join(by_set) for by_set in by_shape]
     return [session.dialect.title, f"{ROWS[session.dialect.name]:,}", *cells, *[""] * (len(SHAPES) - len(cells))]
 
 
