@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.label_index import ArrowText, arrow_text
 
 # Below these sizes, the fixed cost of a library call outweighs its speed.
 _FEW_TEXTS = 128
@@ -46,8 +47,9 @@ class Columns:
         self._fetch: Callable[[int], Any]
         keys: list[Any] | None
         # The common libraries are read directly: on small batches, a wrapper would cost more than the scoring.
-        if _is(data, "pandas", "DataFrame"):
-            keys, shape = data.columns.tolist(), data.shape
+        self._is_pandas = _is(data, "pandas", "DataFrame")
+        if self._is_pandas:
+            keys, shape = _pandas_list(data.columns), data.shape
             self._fetch = partial(_pandas_series, data, keys)
             keys = None if keys == list(range(len(keys))) else keys
         elif _is(data, "polars", "DataFrame"):
@@ -68,7 +70,24 @@ class Columns:
             raise TablewrightError(f"The data has two columns named {name!r}. Drop or rename one.")
 
     def __getitem__(self, position: int) -> Column:
+        if self._is_pandas:  # making a series costs as much as scoring fifty rows
+            return _from_pandas(self._data._get_column_array(position), self._name(position))
         return column_of(self._fetch(position), self._name(position))
+
+    def arrow_text(self, position: int) -> ArrowText | None:
+        """The column as it is stored, if that is as Arrow text."""
+        if not self._is_pandas:
+            values = self._fetch(position)
+            if _is(values, "polars", "Series") and values.dtype == sys.modules["polars"].String:
+                import pyarrow
+
+                return arrow_text(pyarrow.chunked_array(values))
+            return arrow_text(values) if _is(values, "pyarrow", "ChunkedArray") else None
+        values, positions = self._data._get_column_array(position), None
+        if _is(values, "pandas", "Categorical"):
+            values, positions = values.categories.array, values.codes
+        on_arrow = _is(values, "pandas.arrays", "ArrowExtensionArray")
+        return arrow_text(values.__arrow_array__(), positions) if on_arrow else None
 
     def as_given(self, name: str) -> Any:
         """A named column in its library's own type, which may be one that no model reads, such as dates."""
@@ -83,7 +102,7 @@ class Columns:
     @property
     def numbered(self) -> bool:
         """Whether this is a frame with the columns 0, 1, 2 and so on, which may be names or only positions."""
-        return self.names is None and _is(self._data, "pandas", "DataFrame")
+        return self.names is None and self._is_pandas
 
     def is_declared_categorical(self, position: int) -> bool:
         values = self._fetch(position)
@@ -95,17 +114,9 @@ class Columns:
         is_arrow = _is(self._data, "pyarrow", "Table") or _is(self._data, "pyarrow", "RecordBatch")
         return (is_arrow and self._data.field(position).metadata) or {}
 
-    def select(self, positions: Sequence[int]) -> Iterable[Column]:
-        """Small columns are quicker a step at a time for all, and large ones take less memory one by one."""
-        if self.n_rows * len(positions) > _FEW_CELLS:
-            return map(self.__getitem__, positions)
-        if _is(self._data, "pandas", "DataFrame"):  # making a series costs as much as scoring fifty rows
-            return [_from_pandas(self._data._get_column_array(at), self._name(at)) for at in positions]
-        return list(map(column_of, list(map(self._fetch, positions)), map(self._name, positions)))
-
     def plain_numbers(self) -> Floats | None:
         """All of a small pandas frame of numbers at once, which a wide one gains by."""
-        if self.n_rows * self.n_columns > _FEW_CELLS or not _is(self._data, "pandas", "DataFrame"):
+        if self.n_rows * self.n_columns > _FEW_CELLS or not self._is_pandas:
             return None
         is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in self._data.dtypes.values)
         return self._data.to_numpy(np.float64) if is_plain else None
@@ -195,15 +206,18 @@ def _pandas_series(frame: Any, keys: list[Any], position: int) -> Any:
     return frame[keys[position]] if type(keys[position]) is str else frame.iloc[:, position]
 
 
+def _pandas_list(index: Any) -> list[Any]:
+    on_arrow = getattr(index.dtype, "storage", None) == "pyarrow"  # whose own tolist is slow
+    items: list[Any] = index.array.__arrow_array__().to_pylist() if on_arrow else index.tolist()
+    return items
+
+
 def _from_pandas(values: Any, name: str) -> Column:
     """From the array behind a series."""
     if type(values) is np.ndarray and values.dtype.kind != "O":
         return _from_array(values, name)
     if _is(values, "pandas", "Categorical"):
-        labels = values.categories.array
-        on_arrow = _is(labels, "pandas.arrays", "ArrowStringArray")  # whose own tolist is slow
-        uniques = labels.__arrow_array__().to_pylist() if on_arrow else values.categories.tolist()
-        return _from_dictionary(uniques, values.codes, name)
+        return _from_dictionary(_pandas_list(values.categories), values.codes, name)
     if _is(values, "pandas.arrays", "IntervalArray"):
         return _from_pandas(sys.modules["pandas"].Categorical(values), name)
     if hasattr(values, "__arrow_array__"):

@@ -14,6 +14,7 @@ from tablewright_runtime.columns import Column, Columns, TextColumn, column_of
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.features import UNSEEN_CODE, Feature, TextFeature
 from tablewright_runtime.jit import kernel
+from tablewright_runtime.label_index import LabelIndex
 from tablewright_runtime.notation import Notation
 from tablewright_runtime.threads import run_in_chunks
 
@@ -28,7 +29,8 @@ class Encoder:
         self._features = features
         self._texts = {column: feature for column, feature in enumerate(features) if isinstance(feature, TextFeature)}
         self._codes = [(column, text.codes) for column, text in self._texts.items()]
-        names = [feature.name for feature in features]
+        self._indexes: dict[int, LabelIndex] = {}
+        self._names = names = [feature.name for feature in features]
         self._values_of = itemgetter(*names) if len(names) > 1 else lambda data: [data[name] for name in names]
         self._pack = Struct(f"{len(names)}d").pack
         self._label_counts = np.array([(column, len(text.labels)) for column, text in self._texts.items()], np.int32)
@@ -45,13 +47,20 @@ class Encoder:
                 self._check_codes(matrix, n_jobs)
             return matrix
         columns = Columns(data)
-        positions = _positions(features, columns)
+        positions = range(len(features)) if columns.names == self._names else _positions(features, columns)
         if not self._texts and (numbers := columns.plain_numbers()) is not None:
-            return numbers[:, positions]
+            return numbers[:, list(positions)]
         by_column = np.empty((len(features), columns.n_rows))
-        for target, column in enumerate(columns.select(positions)):
-            by_column[target] = encode_column(features[target], column)
+        for target, position in enumerate(positions):
+            by_column[target] = self._column(target, columns, position)
         return by_column.T
+
+    def _column(self, target: int, columns: Columns, position: int) -> Floats:
+        if target not in self._texts or (text := columns.arrow_text(position)) is None:
+            return encode_column(self._features[target], columns[position])
+        if target not in self._indexes:
+            self._indexes[target] = LabelIndex(self._texts[target].codes)
+        return self._indexes[target].find(text)
 
     def plain_row(self, data: dict[str, Any]) -> bytes | None:
         """One row as a service gets it from JSON, as doubles. Anything else is left to the general route."""

@@ -8,6 +8,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tablewright as tw
 from synthetic_models import assert_agree, naive_sums, random_model, random_rows
@@ -172,3 +174,38 @@ def test_a_dict_scores_to_the_last_bit_as_its_row_of_a_batch(link, n_outputs, sh
     rows = pl.DataFrame({name: values.tolist() for name, values in columns.items()}).to_dicts()
     for score in (model.predict, model.predict_raw):
         np.testing.assert_array_equal(np.concatenate([score(row) for row in rows]), score(columns), strict=True)
+
+
+STORAGES = {
+    "string": lambda texts: pa.table({"x": pa.array(texts, pa.string())}),
+    "view": lambda texts: pa.table({"x": pa.array(texts, pa.string_view())}),
+    "chunks": lambda texts: pa.table({"x": pa.chunked_array([texts[:3], [], texts[3:]], pa.large_string())}),
+    "pandas": lambda texts: pd.DataFrame({"x": pd.array(texts, "string[pyarrow]")}),
+    "categories": lambda texts: pd.DataFrame({"x": pd.array(texts, "string[pyarrow]")}).astype("category"),
+    "polars": lambda texts: pl.DataFrame({"x": texts}, {"x": pl.String}),
+}
+# Of every length about those at which the layouts change, and alike at both ends.
+ALIKE = st.builds(
+    lambda n, middle, m: "a" * n + middle + "z" * m, st.integers(0, 18), st.text("a\0é", max_size=2), st.integers(0, 9)
+)
+
+
+@given(st.lists(ALIKE, min_size=1, unique=True), st.lists(st.none() | ALIKE), st.integers(0, 9))
+def test_arrow_text_is_matched_byte_for_byte(labels, others, start):
+    feature, texts = TextFeature("x", tuple(labels)), [*others, *labels, *others]
+    expected = [np.nan if text is None else feature.codes.get(text, -1) for text in texts[start:]]
+    for stored in STORAGES.values():
+        np.testing.assert_array_equal(encode([feature], stored(texts)[start:])[:, 0], expected)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_many_long_labels_that_differ_only_in_the_middle(storage):
+    texts = [f"a long common start {number:05} and a common end" for number in range(6000)]
+    feature = TextFeature("x", tuple(texts[:5000]), aliases=((texts[5000], texts[7]), (texts[5001], None)))
+    found = encode([feature], STORAGES[storage](texts))[:, 0]
+    np.testing.assert_array_equal(found, [*range(5000), 7, np.nan, *[-1] * 998])
+
+
+def test_a_frame_with_two_levels_of_column_names_is_refused_by_name():
+    with pytest.raises(tw.TablewrightError, match="no column 'x'"):
+        encode([NumericFeature("x")], pd.DataFrame({("x", "mean"): [1.0]}))
