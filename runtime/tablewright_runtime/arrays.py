@@ -21,3 +21,11 @@ def struct(fields: str, kind: type = np.uint32) -> np.dtype[np.void]:
 def structs(rows: Sequence[Any] | NDArray[Any], entry: np.dtype[np.void]) -> Structs:
     """From a row of values for each entry, in the order of its fields."""
     return np.ascontiguousarray(rows, entry[0]).ravel().view(entry)
+
+
+def aligned(values: NDArray[Any]) -> NDArray[Any]:
+    """A copy that begins on a cache line, so that no vector of it lies across two."""
+    room = np.empty(values.nbytes + 64, np.uint8)
+    copy = room[-room.ctypes.data % 64 :][: values.nbytes].view(values.dtype).reshape(values.shape)
+    copy[...] = values
+    return copy

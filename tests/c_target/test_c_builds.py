@@ -67,6 +67,9 @@ def run(command, folder, **options):
         (f"clang -std=c99 {SANITIZERS}", ""),
         ("gcc -std=c99 -O3 -march=native", ""),
         ("clang -std=c99 -O3 -march=native", ""),
+        (f"clang -std=c99 -march=native {SANITIZERS}", ""),
+        ("clang -std=c99 -O1 -fgnuc-version=0", ""),  # plain C99, with no vector types
+        ("g++ -x c++ -O2 -march=native", ""),
         ("gcc -std=c99 -O0", ""),
         ("g++ -x c++ -O1", ""),
         ("aarch64-linux-gnu-gcc -std=c99 -O2 -static", "qemu-aarch64"),
@@ -102,7 +105,7 @@ def test_the_binning_the_gates_and_the_transpose_are_vectorised(folder, compiler
     vectorised = [
         lines[int(n) - 1] for n, code in zip(pieces[1::2], pieces[2::2], strict=True) if vector_logic.search(code)
     ]
-    for statement in ("bucket ^=", "chosen[w] = off[w]", "SWAP(b0, b4"):
+    for statement in ("bucket ^=", "target[w] = off[w]", "SWAP(b0, b4"):
         assert any(statement in line for line in vectorised), statement
 
 
@@ -110,7 +113,7 @@ def test_there_is_no_writable_data_and_no_call_beyond_libm_and_string_h(folder):
     assert run("gcc -O2 -fPIC -fno-stack-protector -c first.c", folder).returncode == 0
     symbols = [line.split()[-2:] for line in run("nm first.o", folder).stdout.decode().splitlines()]
     assert not [name for kind, name in symbols if kind in "BbDdCGgSs"]
-    assert {name for kind, name in symbols if kind == "U"} <= {"exp", "memcpy", "memset", "strcmp"}
+    assert {name for kind, name in symbols if kind == "U"} <= {"exp", "memcpy", "memmove", "memset", "strcmp"}
     assert all(name.startswith("first_") for kind, name in symbols if kind in "TR")
 
 

@@ -13,9 +13,12 @@ import tablewright as tw
 from synthetic_models import AWKWARD_LABELS, assert_agree, naive_sums, random_model, random_rows
 from tablewright.targets.c import programs
 from tablewright_runtime.features import TextFeature
+from tablewright_runtime.layout import block_plan
 from tablewright_runtime.links import INVERSE_LINKS
+from wide_models import located_sums, rows_at_the_edges, wide_model
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow", "-Wconversion"]
+BUILDS = [["-O2"], ["-O2", "-march=native"]]  # the second has AVX-512 where the machine does
 ALL_OUTPUTS = ["prediction", "raw", "contributions"]
 
 
@@ -45,27 +48,51 @@ def call(function, rows, width):
     n_trees=st.sampled_from([0, 12]),
     depth=st.sampled_from([0, 3, 9]),
     compiler=st.sampled_from(["gcc", "clang"]),
+    flags=st.sampled_from(BUILDS),
 )
 def test_batches_of_any_length_match_the_naive_sum(
-    tmp_path_factory, seed, link, slopes, n_grids, n_trees, depth, compiler
+    tmp_path_factory, seed, link, slopes, n_grids, n_trees, depth, compiler, flags
 ):
     width = 3 if link == "softmax" or seed % 2 else 1
     model = random_model(seed, link, width, slopes, n_grids, n_trees, depth)
-    built = library(model, tmp_path_factory.mktemp("c"), "-O2", compiler=compiler, outputs=["prediction", "raw"])
-    columns = random_rows(model.features, 290, seed)
+    built = library(model, tmp_path_factory.mktemp("c"), *flags, compiler=compiler, outputs=["prediction", "raw"])
+    columns = random_rows(model.features, 590, seed)
     rows, raw = model.encode(columns), naive_sums(model.features, model.sums, columns)
-    for n_rows in (0, 1, 23, 24, 257, 290):
+    for n_rows in (0, 1, 23, 24, 65, 513, 590):
         assert_agree(call(built.model_raw_batch, rows[:n_rows], width), raw[:n_rows])
         assert_agree(call(built.model_predict_batch, rows[:n_rows], width), INVERSE_LINKS[link](raw[:n_rows]))
 
 
-@pytest.mark.parametrize(("kilobytes", "block"), [(112, "WORDS = 4"), (36, "WORDS = 2"), (20, "WORDS = 1"), (1, None)])
+@pytest.mark.parametrize("flags", BUILDS)
+@pytest.mark.parametrize("walked", [False, True])
+def test_floats_and_columns_score_as_rows_of_doubles_do(tmp_path, monkeypatch, flags, walked):
+    if walked:
+        monkeypatch.setattr(block_plan, "_MOST_SPLITS", 0)
+    model = wide_model()
+    built = library(model, tmp_path, *flags, outputs=["raw", "contributions"])
+    assert ("_walk(" in (tmp_path / "model.c").read_text()) == walked
+    for kind, ending in ((np.float64, ""), (np.float32, "_float")):
+        rows = rows_at_the_edges(model.features, 1101, kind)
+        columns, expected = np.ascontiguousarray(rows.T), located_sums(model, rows)
+        starts = np.array([column.ctypes.data for column in columns], np.uintp)
+        for n_rows in (3, 1101):
+            for name, batch in ((f"batch{ending}", rows), (f"columns{ending}", starts)):
+                for output, wanted in (("raw", expected), ("contributions", model.contributions(rows).values)):
+                    out = np.zeros((n_rows, wanted.shape[1]))
+                    function = getattr(built, f"model_{output}_{name}")
+                    assert function(pointer(batch), ctypes.c_size_t(n_rows), pointer(out)) == 0
+                    assert_agree(out, wanted[:n_rows])
+    starts[-1] = 0
+    assert built.model_raw_columns_float(pointer(starts), ctypes.c_size_t(1), pointer(out)) == 1
+
+
+@pytest.mark.parametrize(("kilobytes", "block"), [(112, 512), (50, 256), (30, 128), (20, 64), (1, None)])
 def test_a_model_that_needs_more_stack_gets_smaller_blocks(tmp_path, monkeypatch, kilobytes, block):
     monkeypatch.setattr(programs, "_STACK_BUDGET", kilobytes * 1024)
     model = random_model(1, slopes=True)
     built = library(model, tmp_path, "-O3", "-march=native", "-fstack-usage", "-dumpdir", f"{tmp_path}/")
     source, columns = (tmp_path / "model.c").read_text(), random_rows(model.features, 300)
-    assert block in source if block else "WORDS" not in source
+    assert f"ROWS = {block}," in source if block else "bin_rows" not in source
     assert_agree(
         call(built.model_predict_batch, model.encode(columns), 1), naive_sums(model.features, model.sums, columns)
     )

@@ -1,7 +1,11 @@
 import copy
 import multiprocessing
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,10 +16,12 @@ import tablewright as tw
 from synthetic_models import assert_agree, naive_bin, naive_sums, random_model, random_rows
 from tablewright_runtime.features import NumericFeature, TextFeature, bin_rows
 from tablewright_runtime.fusing import fuse_grids
-from tablewright_runtime.layout import block_plan, small_trees
+from tablewright_runtime.layout import block_plan, schedule, small_trees
 from tablewright_runtime.links import INVERSE_LINKS
 from tablewright_runtime.scoring import Scorer
+from tablewright_runtime.strided import ColumnArrays
 from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
+from wide_models import located_sums, rows_at_the_edges, wide_model
 
 doubles = st.floats(allow_nan=False, allow_infinity=False)
 ODD_NANS = np.array([0x7FF0000000000001, 0x7FFFFFFFFFFFFFFF, 0xFFF0000000000001, 2**64 - 1], np.uint64).view(np.float64)
@@ -79,6 +85,44 @@ def test_a_model_too_large_for_the_fast_plans_is_walked(monkeypatch):
     monkeypatch.setattr(block_plan, "_MOST_PLANES", 0)
     monkeypatch.setattr(small_trees, "_MOST_BYTES", 0)
     assert np.array_equal(replace(model).predict(rows), expected)
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+@pytest.mark.parametrize("plan", ["usual", "walked", "few planes"])
+def test_rows_are_read_where_they_lie(monkeypatch, kind, plan):
+    if plan == "walked":
+        monkeypatch.setattr(block_plan, "_MOST_SPLITS", 0)
+    if plan == "few planes":
+        monkeypatch.setattr(schedule, "_PLANE_BUDGET", 0)
+        monkeypatch.setattr(schedule, "_FEWEST_KEPT", 5)
+    model = wide_model()
+    rows = rows_at_the_edges(model.features, 1101, kind)
+    score, expected = model.scorer(model.sums), located_sums(model, rows)
+    assert bool(score.block_plan.n_lanes) == (plan == "walked")
+    unaligned = np.frombuffer(b"." + rows.tobytes(), kind, offset=1).reshape(rows.shape)
+    layouts = [
+        rows,
+        np.asfortranarray(rows),
+        np.repeat(rows, 2, axis=1)[:, ::2],
+        np.hstack([rows, rows])[:, : rows.shape[1]],
+        rows[::-1].copy()[::-1],
+        rows.astype(rows.dtype.newbyteorder()),
+        unaligned,
+        ColumnArrays([column.astype(np.float64) if n % 3 else column for n, column in enumerate(rows.T)]),
+    ]
+    for layout in layouts:
+        for n_rows in (1101, 5, 70):
+            assert_agree(score(layout[:n_rows]), expected[:n_rows])
+
+
+def test_a_processor_without_avx512_gives_the_same_sums():
+    script = (
+        "from tablewright_runtime.avx512 import AVAILABLE; from wide_models import *; assert not AVAILABLE;"
+        "model = wide_model(); rows = rows_at_the_edges(model.features, 700, np.float64);"
+        "np.testing.assert_allclose(model.predict_raw(rows), located_sums(model, rows)[:, 0], rtol=0, atol=1e-12)"
+    )
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[1], env=plain, check=True)
 
 
 @pytest.mark.parametrize("scale", [1.0, 1e6])

@@ -17,7 +17,7 @@ from tablewright_runtime.features import Feature, segment_starts
 Keys = NDArray[np.uint64]
 
 _SIGN = np.uint64(1 << 63)
-_LAST_KEY = np.uint64(2**64 - 1)  # pads the edges. Only one NaN has this key, and it stays missing when it passes them
+LAST_KEY = np.uint64(2**64 - 1)  # pads the edges. Only one NaN has this key, and it stays missing when it passes them
 _BUCKETS_PER_EDGE = 16
 _MOST_BUCKETS = 4096
 
@@ -49,12 +49,12 @@ def plan_binning(features: Sequence[Feature]) -> Binning:
     searches, starts, all_edges, bins = [], [], [], []
     n_buckets = n_edges = 0
     for feature in features:
-        edges, segment_bin = _segments(feature)
+        edges, segment_bin = segments(feature)
         search, counts = _best_buckets(edges)
         searches.append(search._replace(zero=n_buckets + search.below))
         starts.append(n_edges + np.cumsum(counts) - counts)
         padding = 2 * search.stride
-        all_edges.append(np.concatenate([edges, np.full(padding, _LAST_KEY)]))
+        all_edges.append(np.concatenate([edges, np.full(padding, LAST_KEY)]))
         bins.append(np.concatenate([segment_bin, np.full(padding - 1, segment_bin[-1])]))
         n_buckets, n_edges = n_buckets + len(counts), n_edges + len(edges) + padding
     return Binning(
@@ -65,7 +65,7 @@ def plan_binning(features: Sequence[Feature]) -> Binning:
     )
 
 
-def _segments(feature: Feature) -> tuple[Keys, NDArray[np.int32]]:
+def segments(feature: Feature) -> tuple[Keys, NDArray[np.int32]]:
     """The keys at which the bin changes, and the bin before, between and after them."""
     starts = segment_starts(feature)
     after_infinity = _keys(np.array([np.inf])) + np.uint64(1)

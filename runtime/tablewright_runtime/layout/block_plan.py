@@ -1,124 +1,105 @@
 """Scoring a block of rows at a time: a circuit finds every row's cells, and what is left is a load per table."""
 
-from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats, Indices, Structs, struct, structs
-from tablewright_runtime.layout.circuit import ZERO, Circuit, Gate
+from tablewright_runtime.layout.bundles import bundle_trees
+from tablewright_runtime.layout.circuit import ZERO, Circuit, digits_of
 from tablewright_runtime.layout.lookups import ADD, Addends, Lookups, grouped_adds
-from tablewright_runtime.tables import TreeTable
+from tablewright_runtime.layout.row_plan import RowPlan, Walks
+from tablewright_runtime.layout.schedule import schedule
+from tablewright_runtime.layout.sliced_tables import MOST_SLICED_BITS, SlicedTables, plan_sliced_tables
 
-BLOCK_ROWS = 256
-FEWEST_BLOCK_ROWS = 24  # a block costs the same however few rows it has, so fewer than this go one by one
+BLOCK_ROWS = 512
+BINNED_ROWS = 64  # at once, for all features
+FEWEST_BLOCK_ROWS = 24  # a block's gates cost the same however few rows it has, so fewer than this go one by one
 STAGE_LOOKUPS = 16  # cell numbers that are held at once
-_BUNDLE_BITS = 8
-_OPEN_BUNDLES = 16
+WALK_STEPS = 4  # after which the rows that are at a leaf drop out
+_GATED_LOOKUPS = 4  # whose gates are interleaved. More would hold too many planes
 # Past these, walking a tree is quicker than evaluating all its splits, or planning costs more than it saves.
 _MOST_MEAN_LEAVES = 1024
 _MOST_SPLITS = 1_500_000
-_MOST_PLANES = 200_000
-_INPUT = struct("column first_plane n_bins missing_on_top")
-_GATE = struct("test off on")  # planes
-_LOOKUP = struct("end_of_gates end_of_digits")
-_STAGE = struct("end_of_lookups end_of_adds")
+_MOST_LANES = 2000  # of which a block holds a set for each row
+_MOST_PLANES = 2**16
+_INPUT = struct("first_plane n_digits")
+_LOOKUP = struct("end_of_gates end_of_digits end_of_sliced root")  # one with no digits is a tree that is walked
+_STAGE = struct("end_of_lookups end_of_adds sliced")  # whether sliced tables can stand for its adds
 
 
 class BlockPlan(NamedTuple):
-    inputs: Structs  # the features in use
-    gates: Structs  # those of a look-up write the planes from `n_inputs` on
+    inputs: Structs  # for each feature; one that is not in use has no digits
+    gates: NDArray[np.uint64]  # 16 bits for each plane, from the lowest: target, test, off, on
     digits: Indices  # [digits, 8]: the planes of one byte of a cell number, lowest bit first
-    lookups: Structs
+    lookups: Structs  # and a last one, in no stage, for the gates of `sloped`
     stages: Structs
     adds: Structs  # look-ups are numbered within their stage
+    sloped: Indices  # for each slope term, the plane of the rows that it acts on
     values: Floats  # begins with the row plan's
-    n_inputs: int
+    sliced: SlicedTables
     n_planes: int
-
-    @property
-    def most_digits(self) -> int:
-        return int(np.diff(self.lookups["end_of_digits"], prepend=0).max())
+    n_lanes: int  # 0 if no tree is walked
+    cell_bytes: int
 
 
-def plan_blocks(lookups: Lookups) -> BlockPlan | None:
-    """None for a model that is better scored row by row, such as a fully grown forest."""
-    n_splits = sum(table.tree.n_splits for table in lookups.trees)
-    n_planes = sum(lookups.features[column].n_bins for column in lookups.columns)
-    if (
-        not lookups.columns
-        or n_splits > min(_MOST_SPLITS, _MOST_MEAN_LEAVES * len(lookups.trees))
-        or n_planes > _MOST_PLANES
-    ):
+def plan_blocks(lookups: Lookups, rows: RowPlan, walks: Walks) -> BlockPlan | None:
+    """None for a model that is better scored row by row."""
+    n_splits = sum(table.tree.n_splits for table in walks)
+    walked = walks if n_splits > min(_MOST_SPLITS, _MOST_MEAN_LEAVES * len(walks)) else {}
+    if not lookups.columns or (walked and rows.n_lanes > _MOST_LANES):
         return None
     circuit = Circuit(lookups)
-    found = [(circuit.code_bits(grid.codes), grid.addends) for grid in lookups.grids]
-    found += _bundle_trees(lookups, circuit)
+    coded = [(circuit.code_bits(grid.codes), grid.addends) for grid in lookups.grids]
+    coded += bundle_trees([table for table in lookups.trees if table not in walked], lookups, circuit)
+    coded.sort(key=lambda lookup: len(lookup[0]) > MOST_SLICED_BITS)
+    short = [lookup for lookup in coded if len(lookup[0]) <= MOST_SLICED_BITS]
+    groups = [coded[first : first + _GATED_LOOKUPS] for first in range(0, len(coded), _GATED_LOOKUPS)]
+    sloped = [circuit.member(column, (first,)) for _, column, first, *_ in rows.slope_terms.tolist()]
+    scheduled = schedule(circuit, [*([bit for bits, _ in group for bit in bits] for group in groups), sloped])
+    if scheduled.n_planes > _MOST_PLANES:
+        return None
 
-    gates: list[Gate] = []
-    digits: list[list[int]] = []
-    adds: list[list[int]] = []
-    ends, stages, most_gates = [], [], 0
-    for first in range(0, len(found), STAGE_LOOKUPS):
-        stage = found[first : first + STAGE_LOOKUPS]
-        for bits, _ in stage:
-            lookup_gates, planes = circuit.schedule(bits)
-            gates += lookup_gates
-            digits += [(planes[low : low + 8] + [ZERO] * 8)[:8] for low in range(0, max(len(planes), 1), 8)]
-            ends.append((len(gates), len(digits)))
-            most_gates = max(most_gates, len(lookup_gates))
-        adds += grouped_adds((addends for _, addends in stage), idle=STAGE_LOOKUPS)
-        stages.append((len(ends), len(adds)))
-    inputs = [
-        (column, first, lookups.features[column].n_bins, column in circuit.missing_on_top)
-        for column, first in circuit.first_plane.items()
-    ]
+    planes, digits, entries = iter(scheduled.outputs), [], []
+    n_gates = n_sliced = 0
+    for number, (signals, addends) in enumerate(coded):
+        bits = list(islice(planes, len(signals)))
+        digits += [(bits[low : low + 8] + [ZERO] * 8)[:8] for low in range(0, max(len(bits), 1), 8)]
+        n_gates = int(scheduled.gate_ends[number // _GATED_LOOKUPS])
+        n_sliced += len(addends) if number < len(short) else 0
+        entries.append((n_gates, len(digits), n_sliced, 0))
+    entries += [(n_gates, len(digits), n_sliced, root) for root, _ in walked.values()]
+    entries.append((len(scheduled.gates), len(digits), n_sliced, 0))
+
+    stages, adds = _stages([addends for _, addends in (*coded, *walked.values())], len(short))
+    inputs = np.zeros((len(lookups.features), 2), np.uint32)
+    for column, run in circuit.bits.items():
+        inputs[column] = run.start, digits_of(lookups.features[column].n_bins)
+    most_cells = max([1, *(1 << len(bits) for bits, _ in coded), *(2 * table.cells for table in walked)])
     return BlockPlan(
         inputs=structs(inputs, _INPUT),
-        gates=structs(gates, _GATE),
+        gates=scheduled.gates.astype("<u2").view("<u8").astype(np.uint64).ravel(),
         digits=np.array(digits, np.uint32).reshape(-1, 8),
-        lookups=structs(ends, _LOOKUP),
-        stages=structs(stages, _STAGE),
-        adds=structs(adds, ADD),
+        lookups=structs(entries, _LOOKUP),
+        stages=stages,
+        adds=adds,
+        sloped=np.array(list(planes), np.uint32),
         values=lookups.values(),
-        n_inputs=circuit.n_inputs,
-        n_planes=circuit.n_inputs + most_gates,
+        sliced=plan_sliced_tables(short, lookups.values()),
+        n_planes=scheduled.n_planes,
+        n_lanes=rows.n_lanes if walked else 0,
+        cell_bytes=np.min_scalar_type(most_cells - 1).itemsize,
     )
 
 
-class _CodedTree(NamedTuple):
-    table: TreeTable
-    bits: list[int]
-    numbers: list[int]
-
-
-def _bundle_trees(lookups: Lookups, circuit: Circuit) -> Iterator[tuple[list[int], Addends]]:
-    """Small trees share a look-up while their bits fit a byte. Trees with the same root share that bit."""
-    coded = [_CodedTree(table, *circuit.leaf_bits(table.tree)) for table in lookups.trees]
-    bundles: list[tuple[set[int], list[_CodedTree]]] = []
-    for tree in sorted(coded, key=lambda tree: (tree.table.channels[0].output, tree.bits[::-1])):
-        hosts = [
-            (len(set(tree.bits) - bits), bits, members)
-            for bits, members in bundles[-_OPEN_BUNDLES:]
-            if len(bits.union(tree.bits)) <= max(len(bits), _BUNDLE_BITS)
-            and not set(members[0].table.channels).isdisjoint(tree.table.channels)
-        ]
-        if hosts:
-            _, bits, members = min(hosts, key=lambda host: host[0])
-            bits.update(tree.bits)
-            members.append(tree)
-        else:
-            bundles.append((set(tree.bits), [tree]))
-
-    for bits, members in bundles:
-        signals = sorted(bits)
-        cell_bits = np.arange(1 << len(signals))[:, None] >> np.arange(len(signals)) & 1
-        channels = sorted({channel for tree in members for channel in tree.table.channels})
-        values = np.zeros((len(cell_bits), len(channels)))
-        for table, tree_bits, numbers in members:
-            by_number = np.zeros((1 << len(tree_bits), len(channels)))
-            by_number[np.ix_(numbers, [channels.index(channel) for channel in table.channels])] = table.values
-            values += by_number[
-                cell_bits[:, [signals.index(bit) for bit in tree_bits]] @ (1 << np.arange(len(tree_bits)))
-            ]
-        yield signals, lookups.store(channels, values)
+def _stages(addends: list[Addends], n_short: int) -> tuple[Structs, Structs]:
+    """The stages and their adds. The first `n_short` look-ups, which are sliced too, share none with the rest."""
+    stages, adds = [], []
+    for start, stop in ((0, n_short), (n_short, len(addends))):
+        for first in range(start, stop, STAGE_LOOKUPS):
+            end = min(first + STAGE_LOOKUPS, stop)
+            adds += grouped_adds(addends[first:end], idle=STAGE_LOOKUPS)
+            stages.append((end, len(adds), end <= n_short))
+    return structs(stages, _STAGE), structs(adds, ADD)

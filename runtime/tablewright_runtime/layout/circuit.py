@@ -3,7 +3,6 @@
 There is one kind of gate, `select(test, off, on)`, and one machine word of it serves 64 rows.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,25 +15,27 @@ ZERO, ONE = 0, 1  # the constant planes
 Gate = tuple[int, int, int]  # test, off, on
 
 
+def digits_of(n_bins: int) -> int:
+    """The bytes that a bin's number takes."""
+    return ((n_bins - 1).bit_length() + 7) // 8
+
+
 class Circuit:
-    """Signals below `n_inputs` are planes: the constants, then for each feature in use "is missing" and
-    "bin >= t" for t = 1, 2, .... The other signals are the outputs of `gates`.
+    """Signals below `n_inputs` are planes: the constants, then for each feature in use the bits of its bin's number,
+    lowest first and in whole bytes. The other signals are the outputs of `gates`.
     """
 
     def __init__(self, lookups: Lookups) -> None:
-        sizes = [lookups.features[column].n_bins for column in lookups.columns]
-        self.first_plane = dict(zip(lookups.columns, np.cumsum([2, *sizes]).tolist(), strict=False))
-        self.n_inputs = 2 + sum(sizes)
+        self.bits: dict[int, range] = {}
+        self.n_inputs = 2
+        for column in lookups.columns:
+            n_bins = lookups.features[column].n_bins
+            self.bits[column] = range(self.n_inputs, self.n_inputs + (n_bins - 1).bit_length())
+            self.n_inputs += 8 * digits_of(n_bins)
         self.gates: list[Gate] = []
         self._signals: dict[Gate, int] = {}
         self._tests: dict[tuple[int, Edges], int] = {}
-        # Where most splits send missing to the right, the planes count it as the top bin. That saves a gate each.
-        votes: Counter[int] = Counter()
-        for tree in (table.tree for table in lookups.trees):
-            sets_missing = np.append(tree.edges, 1)[tree.edge_start[:-1]] == 0
-            votes.update(tree.column[sets_missing].tolist())
-            votes.subtract(tree.column[~sets_missing].tolist())
-        self.missing_on_top = {column for column in lookups.columns if votes[column] >= 0}
+        self._comparisons: dict[tuple[range, int, int], int] = {}
 
     def select(self, test: int, off: int, on: int) -> int:
         if off == on or test == ZERO:
@@ -52,18 +53,35 @@ class Circuit:
     def member(self, column: int, edges: Edges) -> int:
         """Whether the feature's bin is in the set."""
         if (column, edges) not in self._tests:
-            first = self.first_plane[column]
-            lowest = sum(edge <= 1 for edge in edges[:2]) % 2
-            planes = [first + edge for edge in edges if edge > 1]
-            # One gate takes a pair of edges: from a falling one on, the answer is the plane of the next rising one.
-            signal, *pairs = [ONE] * lowest + planes + [ZERO]
+            bits = self.bits[column]
+            # A set that holds the missing bin and the top one is tested as if missing were on top.
+            on_top = edges[:2] == (0, 1) and len(edges) % 2
+            counted = self.at_least(bits, 1) if on_top else ONE
+            signal, *pairs = [*(self.at_least(bits, edge, counted) for edge in edges[2 * on_top :]), ZERO]
+            # One gate takes a pair of edges: from a falling one on, the answer is the test of the next rising one.
             for falling, rising in zip(pairs[::2], pairs[1::2], strict=False):
                 signal = self.select(falling, signal, rising)
-            wanted = int(edges[:1] == (0,))
-            if wanted != (len(edges) % 2 if column in self.missing_on_top else lowest):
-                signal = self.select(first, signal, wanted)
             self._tests[column, edges] = signal
         return self._tests[column, edges]
+
+    def at_least(self, bits: range, threshold: int, counted: int = ONE) -> int:
+        """Whether the number with these bits reaches the threshold. Rows that are not `counted` all do.
+
+        Each half of the bits is compared apart, so a feature's many thresholds share their parts and cost one gate.
+        """
+        if threshold == 0:
+            return ONE
+        if threshold >> len(bits):
+            return self.select(counted, ONE, ZERO)
+        if len(bits) == 1:
+            return self.select(counted, ONE, bits[0])
+        if (key := (bits, threshold, counted)) not in self._comparisons:
+            half = len(bits) // 2
+            high, low = divmod(threshold, 1 << half)
+            reached = self.at_least(bits[half:], high, counted)
+            passed = self.at_least(bits[half:], high + 1, counted) if low else reached
+            self._comparisons[key] = self.select(self.at_least(bits[:half], low), passed, reached)
+        return self._comparisons[key]
 
     def code_bits(self, codes: Sequence[tuple[int, Ints]]) -> list[int]:
         """The bits of a packed grid's cell number, lowest first."""
@@ -91,30 +109,11 @@ class Circuit:
             below[split] = [off if off == on else self.select(test, off, on) for off, on in sides]
         return below[tree.root], numbers
 
-    def schedule(self, outputs: Sequence[int]) -> tuple[list[Gate], list[int]]:
-        """The gates behind these signals, and the planes where the signals end up.
-
-        Gate i writes plane `n_inputs + i`. Gates go by depth, so that neighbours do not wait for each other.
-        """
-        needed, frontier = set(), list(outputs)
-        while frontier:
-            if (signal := frontier.pop()) >= self.n_inputs and signal not in needed:
-                needed.add(signal)
-                frontier += self.gates[signal - self.n_inputs]
-        depth: dict[int, int] = {}
-        for signal in sorted(needed):
-            test, off, on = self.gates[signal - self.n_inputs]
-            depth[signal] = 1 + max(depth.get(test, 0), depth.get(off, 0), depth.get(on, 0))
-        plane = {signal: self.n_inputs + n for n, signal in enumerate(sorted(depth, key=depth.__getitem__))}
-        gates = [self.gates[signal - self.n_inputs] for signal in plane]
-        placed = [(plane.get(test, test), plane.get(off, off), plane.get(on, on)) for test, off, on in gates]
-        return placed, [plane.get(signal, signal) for signal in outputs]
-
 
 def _leaf_numbers(tree: Tree) -> list[int]:
-    """The turns of the path where that takes no more room, since it needs half the gates; else the leaf's rank."""
+    """The turns of the path where that takes little more room, since it needs half the gates; else the leaf's rank."""
     rank_bits = tree.n_splits.bit_length()
-    by_path = tree.depth <= (8 if rank_bits > 4 else rank_bits)
+    by_path = tree.depth <= (max(8, rank_bits + 1) if rank_bits > 4 else rank_bits)
     left, right = tree.left.tolist(), tree.right.tolist()
     numbers, rank = [0] * tree.n_leaves, 0
     stack = [(tree.root, 0, 1 << tree.depth)]

@@ -45,7 +45,10 @@ class RowPlan(NamedTuple):
     round_steps: int
 
 
-def plan_rows(lookups: Lookups) -> RowPlan:
+Walks = dict[TreeTable, tuple[int, Addends]]  # for each tree that is walked, its root and its values
+
+
+def plan_rows(lookups: Lookups) -> tuple[RowPlan, Walks]:
     builder = _Builder(lookups)
     axes = [(column, builder.add_map(codes)) for grid in lookups.grids for column, codes in grid.codes]
     small_trees, trees = plan_small_trees(lookups)
@@ -53,7 +56,7 @@ def plan_rows(lookups: Lookups) -> RowPlan:
     deepest = max((table.tree.depth for table in trees), default=0)
     lanes, nodes = builder.lanes_and_nodes()
     addends = [grid.addends for grid in lookups.grids] + [tree_addends for _, tree_addends in planted]
-    return RowPlan(
+    plan = RowPlan(
         columns=np.array(lookups.columns, np.uint32),
         maps=np.concatenate(builder.maps),
         lanes=lanes,
@@ -70,6 +73,7 @@ def plan_rows(lookups: Lookups) -> RowPlan:
         n_lanes=len(lookups.features) + int(lanes["count"].sum()),
         round_steps=deepest if deepest <= _SHALLOW else _SHORT_ROUND,
     )
+    return plan, dict(zip(trees, planted, strict=True))
 
 
 class _Builder:

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from tablewright.display.templating import render
-from tablewright.targets.c.interface import call_of, fields_of
+from tablewright.targets.c.interface import LAYOUTS, call_of, fields_of
 from tablewright.targets.c.programs import deep_arrays, deep_stack_bytes, program_of
 from tablewright.targets.c.spelling import Array, Texts, array, check_prefix, comment, string_literal
 from tablewright.targets.manifest import Manifest, prepared
 from tablewright_runtime.arrays import struct, structs
 from tablewright_runtime.features import Feature, TextFeature
 from tablewright_runtime.files import PathLike, write_together
-from tablewright_runtime.layout.block_plan import FEWEST_BLOCK_ROWS, STAGE_LOOKUPS
+from tablewright_runtime.layout.block_plan import BINNED_ROWS, BLOCK_ROWS, FEWEST_BLOCK_ROWS, STAGE_LOOKUPS, WALK_STEPS
 from tablewright_runtime.layout.row_plan import TREES_AT_ONCE
+from tablewright_runtime.layout.search_trees import UNPACKING_ORDER
+from tablewright_runtime.layout.sliced_tables import ZIPPING_ORDER
 from tablewright_runtime.links import EXP_LIMIT
 from tablewright_runtime.outputs import DEFAULT_OUTPUTS, with_refusal
 from tablewright_runtime.summary import prediction_meaning
@@ -49,7 +51,9 @@ def export_c(
         for number, sums in enumerate(dict.fromkeys(output.sums for output in with_refusal(chosen)))
     }
     texts = Texts()
-    shared = {part: array(values) for part, values in model.scorer(chosen[0].sums).binning._asdict().items()}
+    scorer = model.scorer(chosen[0].sums)
+    shared = {part: array(values) for part, values in scorer.binning._asdict().items()}
+    search_trees = scorer.search_trees._asdict() if any(program.words for program in programs.values()) else {}
     shared |= {"feature_names": array(texts.add(model.feature_names))} | _label_arrays(model.features, texts)
     shared |= {f"{o.name}_texts": array(texts.add(o.texts)) for o in chosen if o.is_text}
     shared |= {f"{o.name}_cuts": array(np.array(o.grading.cuts)) for o in chosen if o.grading}
@@ -68,8 +72,19 @@ def export_c(
         "refusal": next((programs[output.refusal.sums] for output in chosen if output.refusal), None),
         "programs": list(programs.values()),
         "arrays": shared | {"texts": texts.array()},
+        "search_arrays": {f"search_{part}": array(values) for part, values in search_trees.items()},
+        "orders": {"unpacking": UNPACKING_ORDER, "zipping": ZIPPING_ORDER},
+        "layouts": LAYOUTS,
         "stack_bytes": max(program.stack_bytes for program in programs.values()) + max(map(deep_stack_bytes, chosen)),
-        "limits": {"exp": EXP_LIMIT, "fewest_rows": FEWEST_BLOCK_ROWS, "stage": STAGE_LOOKUPS, "trees": TREES_AT_ONCE},
+        "limits": {
+            "exp": EXP_LIMIT,
+            "fewest_rows": FEWEST_BLOCK_ROWS,
+            "stage": STAGE_LOOKUPS,
+            "trees": TREES_AT_ONCE,
+            "block_rows": BLOCK_ROWS,
+            "binned_rows": BINNED_ROWS,
+            "walk_steps": WALK_STEPS,
+        },
     }
     source_path = Path(folder) / f"{prefix}.c"
     source, header = render("c/source.c.jinja", **holes), render("c/header.h.jinja", **holes)

@@ -29,6 +29,26 @@ class Call(NamedTuple):
     takes_exposure: bool
 
 
+class Layout(NamedTuple):
+    """One way to hand over a batch, and so one function of each output."""
+
+    suffix: str
+    type: str
+    name: str
+
+    @property
+    def parameter(self) -> str:
+        return self.type + self.name
+
+
+LAYOUTS = (
+    Layout("batch", "const double *", "rows"),
+    Layout("columns", "const double *const *", "columns"),
+    Layout("batch_float", "const float *", "rows"),
+    Layout("columns_float", "const float *const *", "columns"),
+)
+
+
 def fields_of(features: Sequence[Feature]) -> list[Field]:
     names = identifiers([feature.name for feature in features])
     return [Field(name, isinstance(f, TextFeature), comment(f.name)) for name, f in zip(names, features, strict=True)]

@@ -1,11 +1,11 @@
 """The runtime's plan for one sum of tables, as the arrays and sizes of its C."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tablewright.targets.c.spelling import Array, array, unsigned_type
-from tablewright_runtime.layout.block_plan import BLOCK_ROWS, STAGE_LOOKUPS
+from tablewright.targets.c.spelling import Array, array
+from tablewright_runtime.layout.block_plan import BINNED_ROWS, BLOCK_ROWS, STAGE_LOOKUPS
 from tablewright_runtime.layout.small_trees import FIRST_LEFT_IN
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.scoring import Scorer
@@ -13,17 +13,20 @@ from tablewright_runtime.scoring import Scorer
 # Scratch space lives on the stack. This leaves room on the smallest common one, the 128 KB of a musl thread.
 _STACK_BUDGET = 112 * 1024
 _FRAME_BYTES = 4096
+_BINNING_BYTES = 10 * 8 * BINNED_ROWS
 
 
 class Program(NamedTuple):
     name: str
     arrays: dict[str, Array]
+    vector_arrays: dict[str, Array]  # which only a build with AVX-512 reads
     n_outputs: int
     n_lanes: int
     lane_type: str
     n_cells: int
     round_steps: int
     walks_on: bool  # some tree is deeper than one round
+    walks: bool  # in blocks too
     n_accumulators: int
     words: int  # 64-bit words in a plane; 0 when rows are scored one at a time
     n_inputs: int
@@ -45,7 +48,7 @@ def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
     doubles_per_row = n_accumulators + ranked * scorer.n_outputs
     row_bytes = (
         _FRAME_BYTES
-        + 8 * (n_features + len(rows.words))
+        + 8 * (3 * n_features + len(rows.words))
         + lane_type.itemsize * rows.n_lanes
         + 4 * n_cells
         + 8 * len(rows.roots)
@@ -53,39 +56,47 @@ def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
     )
 
     words = block_bytes = 0
-    cell_bytes = 2
     if blocks is not None:
-        cell_bytes = 2 if blocks.most_digits <= 2 else 4
-        kept_bins = n_features if len(rows.slope_terms) else 1
-        per_row = 8 * doubles_per_row + cell_bytes * (STAGE_LOOKUPS + 1) + 4 * kept_bins + 8
-        word_bytes = 8 * blocks.n_planes + 64 * per_row
-        fitting = (BLOCK_ROWS // 64 >> halvings for halvings in range(3))
-        words = next((count for count in fitting if count * word_bytes + row_bytes <= _STACK_BUDGET), 0)
-        block_bytes = words * word_bytes
+        walking = blocks.n_lanes and blocks.n_lanes * lane_type.itemsize + 8
+        per_row = 8 * doubles_per_row + blocks.cell_bytes * (STAGE_LOOKUPS + 1) + 2 + walking
+        word_bytes, fixed_bytes = 8 * blocks.n_planes + 64 * per_row, _FRAME_BYTES + _BINNING_BYTES + 16 * n_features
+        fitting = (BLOCK_ROWS // 64 >> halvings for halvings in range(4))
+        words = next((count for count in fitting if count * word_bytes + fixed_bytes <= _STACK_BUDGET), 0)
+        block_bytes = words and words * word_bytes + fixed_bytes
 
     parts = rows._asdict() | ({"first_left_in": FIRST_LEFT_IN} if len(rows.words) else {})
+    vector_parts = {}
     if blocks is not None and words:
         parts |= {f"block_{part}": values for part, values in blocks._asdict().items()}
         parts["values"] = parts.pop("block_values")
-    arrays = {part: array(values) for part, values in parts.items() if np.ndim(values) and len(values)}
+        vector_parts = {f"sliced_{part}": values for part, values in parts.pop("block_sliced")._asdict().items()}
+    arrays = _arrays(parts)
     if "maps" in arrays:  # lanes are copied from it
         arrays["maps"] = arrays["maps"]._replace(type=f"{lane_type}_t")
+    if "block_inputs" in arrays:  # all programs are binned by one function
+        arrays["block_inputs"] = arrays["block_inputs"]._replace(type="struct input", fields="")
     return Program(
         name=name,
         arrays=arrays,
+        vector_arrays=_arrays(vector_parts),
         n_outputs=scorer.n_outputs,
         n_lanes=rows.n_lanes,
         lane_type=f"{lane_type}_t",
         n_cells=n_cells,
         round_steps=rows.round_steps,
         walks_on=any(table.tree.depth > rows.round_steps for table in scorer.lookups.trees),
+        walks=bool(blocks and blocks.n_lanes),
         n_accumulators=n_accumulators,
         words=words,
-        n_inputs=blocks.n_inputs if blocks else 0,
+        n_inputs=2 + 8 * int(blocks.inputs["n_digits"].sum()) if blocks else 0,
         n_planes=blocks.n_planes if blocks else 0,
-        cell_type=unsigned_type(256**cell_bytes - 1),
-        stack_bytes=row_bytes + block_bytes,
+        cell_type=f"uint{8 * blocks.cell_bytes}_t" if blocks else "",
+        stack_bytes=max(row_bytes + 8 * 64 * words * ranked * scorer.n_outputs, block_bytes),
     )
+
+
+def _arrays(parts: dict[str, Any]) -> dict[str, Array]:
+    return {part: array(values) for part, values in parts.items() if np.ndim(values) and len(values)}
 
 
 def deep_arrays(output: Output) -> dict[str, Array]:
