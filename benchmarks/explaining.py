@@ -16,7 +16,7 @@ import tablewright as tw
 from benchmarks.harness import Result, at_least, at_most, best_seconds, geometric_mean, span
 from benchmarks.models import scoring_rows, training_rows, xgboost_model
 
-SETS = ("give_me_some_credit", "hmeq", "bank_marketing")
+SETS = ("give_me_some_credit", "hmeq", "bike")
 ROWS = 1000
 _XGBOOST_TARGETS = {(500, 2): 300, (500, 3): 200, (100, 6): 20}
 _LIGHTGBM = {
