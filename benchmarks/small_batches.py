@@ -1,77 +1,75 @@
-"""One row as a dict, and small frames with text: `python -m benchmarks.small_batches DATA`."""
+"""One row as a dict, and frames with text."""
 
-import sys
-import tempfile
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnxmltools
 import polars as pl
-from onnxmltools.convert.common.data_types import FloatTensorType
 
 import tablewright as tw
-from benchmarks.harness import Result, at_least, at_most, best_seconds
-from benchmarks.models import OTHER_SETS, TUNED_SETS, scoring_rows, xgboost_model
-from benchmarks.onnx_target import session_of
+from benchmarks.harness import Result, at_least, at_most, best_seconds, span
+from benchmarks.models import scoring_rows, xgboost_model
+from benchmarks.onnx_target import tree_ensemble
 
-_FRAME_ROWS = 1000
-
-
-def _microseconds(call: partial[object]) -> float:
-    call()
-    return 1e6 * best_seconds(call, 0.2)
+_SHAPE = (500, 3)
+_TEXT_SETS = ("adult", "bemtpl97_freq")
+_SETS = ("california", "taiwan_credit", *_TEXT_SETS, "spambase")
+_FEW_ROWS, _MANY_ROWS = 1_000, 1_000_000
 
 
-def _run_matrix(session: object, row: dict[str, float]) -> object:
-    return session.run(None, {"features": np.array([list(row.values())], np.float32)})  # type: ignore[attr-defined]
+def _microseconds(call: Callable[[Any], object], inputs: Sequence[Any]) -> float:
+    call(inputs[0])
+    return 1e6 * best_seconds(lambda: [call(given) for given in inputs]) / len(inputs)
 
 
-def _run_columns(session: object, row: dict[str, object]) -> object:
-    inputs = {name: np.array([value], object if isinstance(value, str) else float) for name, value in row.items()}
-    return session.run(None, inputs)  # type: ignore[attr-defined]
+def _run(session: Any, row: dict[str, float]) -> object:
+    return session.run(None, {"features": np.array([list(row.values())], np.float32)})
 
 
-def _one_row(data: Path) -> Result:
-    rows = []
-    for name in (*TUNED_SETS, *OTHER_SETS):
-        booster = xgboost_model(data, name, 500, 3)
-        model, (row,) = tw.compile(booster), scoring_rows(data, name, 50).dropna()[:1].to_dict("records")
-        with tempfile.TemporaryDirectory() as folder:
-            columns = session_of(tw.export(model, Path(folder) / "model.onnx").read_bytes())
-        peers = [_microseconds(partial(_run_columns, columns, row))]
-        if name in TUNED_SETS:  # onnxmltools takes no categories
-            converted = onnxmltools.convert_xgboost(
-                booster, initial_types=[("features", FloatTensorType([None, len(row)]))]
-            )
-            peers.append(_microseconds(partial(_run_matrix, session_of(converted.SerializeToString()), row)))
-        ours = _microseconds(partial(model.predict, row))
-        shown = [f"{time:.1f}" for time in (ours, *peers)] + [""] * (2 - len(peers))
-        rows.append([name, *shown])
-        at_least(f"A dict against ONNX Runtime, {name}", min(peers) / ours, 2)
-    method = "Microseconds from a dict of raw values to a prediction, 500 x 3. ONNX Runtime's include making its input."
-    header = ["Set", "`predict`", "ONNX Runtime, named columns", "ONNX Runtime, TreeEnsemble"]
-    return Result("One row as a dict", method, header, rows)
+def _one_row(data: Path) -> list[Result]:
+    ours, ratios, detail = [], [], []
+    for name in _SETS:
+        booster, frame = xgboost_model(data, name, *_SHAPE), scoring_rows(data, name, _FEW_ROWS)
+        model, peer = tw.compile(booster), partial(_run, tree_ensemble(booster))
+        coded = [dict(zip(model.feature_names, row, strict=True)) for row in model.encode(frame).tolist()]
+        calls = ((model.predict, frame.to_dict("records")), (peer, coded))
+        different = [_microseconds(call, rows) for call, rows in calls]
+        repeated = [_microseconds(call, rows[:1] * 100) for call, rows in calls]  # the processor learns its branches
+        ours.append(different[0])
+        ratios.append(different[1] / different[0])
+        detail.append([name, *("{:.1f} / {:.1f}".format(*times) for times in (different, repeated))])
+        at_least(f"A dict against ONNX Runtime, {name}", ratios[-1], 2)
+        at_least(f"The same dict again and again against ONNX Runtime, {name}", repeated[1] / repeated[0], 2)
+    method = (
+        f"`predict` takes {span(ours, '{:.1f}')} µs on five sets, with {_SHAPE[0]} trees of depth {_SHAPE[1]} and a "
+        f"different row in each call. That is {span(ratios)} as fast as onnxmltools' TreeEnsemble in ONNX Runtime, "
+        "which starts from a dict with its text already coded. `bemtpl97_freq` and `spambase` chose nothing."
+    )
+    header = ["Set", "Different rows", "The same row"]
+    return [
+        Result("One row as a dict", method),
+        Result("One row by set", "Microseconds, ours / ONNX Runtime's.", header, detail, on_page=False),
+    ]
 
 
 def _frames(data: Path) -> Result:
     rows = []
-    for name in OTHER_SETS:
-        model, categories = tw.compile(xgboost_model(data, name, 500, 3)), scoring_rows(data, name, _FRAME_ROWS)
-        text = categories.astype(dict.fromkeys(categories.select_dtypes("category"), "str"))
-        inputs = (np.ascontiguousarray(model.encode(categories)), categories, text, pl.from_pandas(text))
-        matrix, *frames = (_microseconds(partial(model.predict, given)) for given in inputs)
-        ratios = [f"{time / matrix:.1f}x" for time in frames]
-        rows.append([name, f"{matrix:.0f}", *ratios])
-        at_most(f"A frame over a matrix, {name}", max(frames) / matrix, 2)
-    method = f"`predict` on {_FRAME_ROWS:,} rows with text columns, over its time on a matrix of codes. 500 x 3."
-    header = ["Set", "Matrix, microseconds", "pandas categories", "pandas text", "polars text"]
-    return Result("Small frames", method, header, rows)
+    for name in _TEXT_SETS:
+        model = tw.compile(xgboost_model(data, name, *_SHAPE))
+        for n_rows in (_FEW_ROWS, _MANY_ROWS):
+            categories = scoring_rows(data, name, n_rows)
+            text = categories.astype(dict.fromkeys(categories.select_dtypes("category"), "str"))
+            inputs = (np.ascontiguousarray(model.encode(categories)), categories, text, pl.from_pandas(text))
+            assert all(np.array_equal(model.predict(given), model.predict(inputs[0])) for given in inputs)
+            matrix, *frames = (_microseconds(partial(model.predict, n_jobs=1), [given]) for given in inputs)
+            rows.append([f"`{name}`", f"{n_rows:,}", f"{matrix:,.0f}", *(f"{time / matrix:.1f}x" for time in frames)])
+            at_most(f"A frame of {n_rows:,} rows over a matrix, {name}", max(frames) / matrix, 2)
+    method = "The time of `predict` on a frame with text over its time on a matrix of codes, on one thread."
+    header = ["Set", "Rows", "Matrix, µs", "pandas categories", "pandas text", "polars text"]
+    return Result("Data frames", method, header, rows)
 
 
 def measure(data: Path) -> list[Result]:
-    return [_one_row(data), _frames(data)]
-
-
-if __name__ == "__main__":
-    print("\n".join(result.markdown() for result in measure(Path(sys.argv[1]))))
+    return [*_one_row(data), _frames(data)]
