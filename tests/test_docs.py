@@ -31,8 +31,8 @@ def test_examples_run(page, tmp_path, monkeypatch, cli):
         for command in re.findall(r"(?:^|\.venv/bin/)tablewright (.*)", code.replace("\\\n", " "), re.MULTILINE):
             done = cli(*shlex.split(command, comments=True))
             assert done.code == 0, f"tablewright {command}\n{done.out}{done.err}"
-            if page.name == "README.md" and command.startswith("build"):
-                assert re.search(r"^```text\n(.*?)^```", text_of(page), re.MULTILINE | re.DOTALL)[1] in done.out
+            if page.name == "getting-started.md" and command.startswith("build"):
+                assert re.search(r"^```text\n(Base .*?)^```", text_of(page), re.MULTILINE | re.DOTALL)[1] in done.out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

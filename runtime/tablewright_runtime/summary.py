@@ -53,7 +53,7 @@ def unknown_rule_line(record: Record) -> str | None:
     if record.unknown == "refuse":
         return "A blank, code or label that training never saw, or a number out of range, gets no result."
     how = "its feature's average" if record.unknown == "average" else "its feature's riskiest band"
-    return f"A blank, code or label that training never saw scores as {how}."
+    return f"A blank, code or label that training never saw scores as {how}, and a number out of range as its end band."
 
 
 def prediction_meaning(model: ModelParts) -> str | None:
