@@ -74,6 +74,13 @@ class Columns:
             return _from_pandas(self._data._get_column_array(position), self._name(position))
         return column_of(self._fetch(position), self._name(position))
 
+    def narrow_floats(self, position: int) -> NDArray[np.float32] | None:
+        """The column as it is stored, if that is as float32."""
+        values = self._fetch(position)
+        kind = values.dtype if hasattr(values, "dtype") else values.type
+        array = np.asarray(values) if str(kind) in ("float32", "Float32", "float") else None
+        return array if array is not None and array.dtype == np.float32 and array.ndim == 1 else None
+
     def arrow_text(self, position: int) -> ArrowText | None:
         """The column as it is stored, if that is as Arrow text."""
         if not self._is_pandas:

@@ -8,17 +8,20 @@ from struct import Struct
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tablewright_runtime.arrays import Floats, Ints
+from tablewright_runtime.arrays import Floats
 from tablewright_runtime.columns import Column, Columns, TextColumn, column_of
 from tablewright_runtime.errors import TablewrightError, listed, suggest
 from tablewright_runtime.features import UNSEEN_CODE, Feature, TextFeature
 from tablewright_runtime.jit import kernel
 from tablewright_runtime.label_index import LabelIndex
 from tablewright_runtime.notation import Notation
+from tablewright_runtime.strided import ColumnArrays, Rows, is_readable
 from tablewright_runtime.threads import run_in_chunks
 
-_CHECKED_AT_ONCE = 131_072
+_CHECKED_AT_ONCE, _CHECKED_RUN = 65_536, 64  # rows
+_FEWEST_IN_PLACE = 4096  # fewer rows are quicker to copy into a matrix
 _PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
 
 
@@ -33,27 +36,36 @@ class Encoder:
         self._names = names = [feature.name for feature in features]
         self._values_of = itemgetter(*names) if len(names) > 1 else lambda data: [data[name] for name in names]
         self._pack = Struct(f"{len(names)}d").pack
-        self._label_counts = np.array([(column, len(text.labels)) for column, text in self._texts.items()], np.int32)
 
-    def __call__(self, data: Any, n_jobs: int | None = 1) -> Floats:
+    def __call__(self, data: Any) -> Floats:
         """[N, F] in model order. Frames match by name and arrays by position; a float array holds labels as codes."""
+        return np.asarray(self.for_scoring(data, 1, in_place=False), np.float64)
+
+    def for_scoring(self, data: Any, n_jobs: int | None, in_place: bool = True) -> Rows:
+        """The same rows, with a large batch's numbers left where they are."""
         features = self._features
         if type(data) is dict and (row := self.plain_row(data)) is not None:
             return np.frombuffer(bytearray(row)).reshape(1, -1)
         if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "fiub":
             _check_width(len(features), data.shape[1])
-            matrix = np.asarray(data, np.float64)
             if self._texts:
-                self._check_codes(matrix, n_jobs)
-            return matrix
+                self._check_codes(data, n_jobs)
+            return data
         columns = Columns(data)
         positions = range(len(features)) if columns.names == self._names else _positions(features, columns)
         if not self._texts and (numbers := columns.plain_numbers()) is not None:
             return numbers[:, list(positions)]
+        if in_place and columns.n_rows >= _FEWEST_IN_PLACE:
+            return ColumnArrays([self._readable(target, columns, at) for target, at in enumerate(positions)])
         by_column = np.empty((len(features), columns.n_rows))
         for target, position in enumerate(positions):
             by_column[target] = self._column(target, columns, position)
         return by_column.T
+
+    def _readable(self, target: int, columns: Columns, position: int) -> NDArray[Any]:
+        narrow = None if target in self._texts else columns.narrow_floats(position)
+        column = self._column(target, columns, position) if narrow is None else narrow
+        return column if is_readable(column) else np.array(column, np.float64)
 
     def _column(self, target: int, columns: Columns, position: int) -> Floats:
         if target not in self._texts or (text := columns.arrow_text(position)) is None:
@@ -85,7 +97,13 @@ class Encoder:
     def _ambiguous(self) -> str | None:
         return next((feature.name for feature in self._texts.values() if feature.numbered_labels), None)
 
-    def _check_codes(self, matrix: Floats, n_jobs: int | None) -> None:
+    @cached_property
+    def _last_codes(self) -> Floats:
+        """For each number in a run of rows, the highest code of its feature, or NaN if that has none."""
+        last = [len(self._texts[c].labels) - 1 if c in self._texts else np.nan for c in range(len(self._features))]
+        return np.tile(np.array(last, np.float64), _CHECKED_RUN)
+
+    def _check_codes(self, matrix: NDArray[Any], n_jobs: int | None) -> None:
         if self._ambiguous is not None:
             raise TablewrightError(
                 f"The labels of {self._ambiguous!r} look like numbers, so a numeric array could hold labels or "
@@ -93,12 +111,16 @@ class Encoder:
             )
 
         def check(chunk: slice) -> None:
-            row, column = _first_wrong_code(matrix, chunk.start, chunk.stop, self._label_counts)
-            if row >= 0:
-                raise TablewrightError(
-                    f"{self._texts[column].name!r} is text, and {matrix[row, column]} in row {row} is not one of its "
-                    "codes. Pass a data frame with the labels, or the result of model.encode."
-                )
+            rows, last = matrix[chunk], self._last_codes
+            if rows.flags.c_contiguous and not _has_wrong_code(_as_run(rows), last):
+                return
+            for column, text in self._texts.items():
+                if _has_wrong_code(codes := _as_run(rows[:, column]), last[column :: len(self._features)].copy()):
+                    row = chunk.start + np.argmax(~np.isin(codes, range(-1, len(text.labels))) & ~np.isnan(codes))
+                    raise TablewrightError(
+                        f"{text.name!r} is text, and {float(matrix[row, column])} in row {row} is not one of its "
+                        "codes. Pass a data frame with the labels, or the result of model.encode."
+                    )
 
         run_in_chunks(check, len(matrix), _CHECKED_AT_ONCE, n_jobs)
 
@@ -149,14 +171,22 @@ def _check_width(n_features: int, n_columns: int) -> None:
         )
 
 
+def _as_run(numbers: NDArray[Any]) -> NDArray[Any]:
+    run = np.ravel(numbers if is_readable(numbers) else numbers.astype(np.float64))
+    run.flags.writeable = False  # fewer types of array, so fewer compilations
+    return run
+
+
 @kernel
-def _first_wrong_code(matrix: Floats, start: int, stop: int, label_counts: Ints) -> tuple[int, int]:
-    for row in range(start, min(stop, len(matrix))):
-        for text in range(len(label_counts)):
-            code = matrix[row, label_counts[text, 0]]
-            if (code < UNSEEN_CODE) | (code >= label_counts[text, 1]) | (code > np.floor(code)):
-                return row, np.int64(label_counts[text, 0]).item()
-    return -1, -1
+def _has_wrong_code(numbers: NDArray[Any], last_codes: Floats) -> bool:
+    """`last_codes` repeats along the numbers. There is no branch, so that the loop is vectorised."""
+    wrong = 0
+    for start in range(0, len(numbers), len(last_codes)):
+        run = numbers[start : start + len(last_codes)]
+        for place in range(len(run)):
+            code, last = run[place], last_codes[place]
+            wrong |= (code > last) | ((last == last) & ((code < UNSEEN_CODE) | (code > np.floor(code))))
+    return wrong != 0
 
 
 def _numbers(column: Column, name: str, notation: Notation | None = None) -> Floats:

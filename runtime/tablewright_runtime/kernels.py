@@ -1,8 +1,4 @@
-"""Runs a `RowPlan`. Nothing here checks a bound: the plans are built from validated models.
-
-Rows come as one flat run of doubles with a step between rows and a step between columns, so that row-major and
-column-major input share one compiled kernel.
-"""
+"""Runs a `RowPlan`. Nothing here checks a bound: the plans are built from validated models."""
 
 from typing import Any
 
@@ -79,7 +75,8 @@ def _walk(
 
 
 @kernel
-def score_rows(rows: Floats, row_step: int, column_step: int, binning: Binning, plan: RowPlan, out: Floats) -> None:
+def score_rows(rows: Floats, binning: Binning, plan: RowPlan, out: Floats) -> None:
+    """`rows` is one flat run, a row after a row."""
     searches, bucket_start, edges, segment_bin = binning
     columns, maps, lane_maps, axes, axis_ends, nodes, roots, adds, ruled_out, rulings, words = plan[:11]
     start, values, terms, ranges = plan.start, plan.values, plan.slope_terms, plan.slope_ranges
@@ -91,7 +88,7 @@ def score_rows(rows: Floats, row_step: int, column_step: int, binning: Binning, 
     sums = np.empty(len(start))
     for row in range(len(out)):
         for column in columns:
-            bits = row_bits[uint64(row * row_step + column * column_step)]
+            bits = row_bits[uint64(row * len(searches) + column)]
             found = searches[column]
             bucket = bucket_of(bits, found.floor, found.shift, np.int64(found.below), found.above, found.zero)
             position = search(edges, uint64(bucket_start[bucket]), uint64(found.stride), key_of(bits))
@@ -129,7 +126,7 @@ def score_rows(rows: Floats, row_step: int, column_step: int, binning: Binning, 
         for number in range(len(terms)):
             term = terms[number]
             if lanes[term.column] >= term.first_interval:
-                x = rows[row * row_step + term.column * column_step]
+                x = rows[row * len(searches) + term.column]
                 sums[term.output] += slope_term(x, ranges[number], sums[term.slope], sums[term.offset])
         for output in range(out.shape[1]):
             out[row, output] = sums[output]

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats, Structs
 from tablewright_runtime.features import UNSEEN_CODE
-from tablewright_runtime.jit import inline, kernel
+from tablewright_runtime.jit import inline, kernel, specialised
 
 _VIEW, _LONGEST_INLINE = 16, 12
 # For each of Arrow's types of text, the bytes that locate one: an offset, or a view.
@@ -49,7 +49,9 @@ class LabelIndex:
         self._slots["length"], self._slots["code"] = _VACANT, UNSEEN_CODE
         offsets = np.cumsum([0, *map(len, texts)], dtype=np.int64)
         buffers = np.array([0, offsets.ctypes.data, self._bytes.ctypes.data], np.int64)
-        _match(self._slots, self._bytes, buffers, offsets.itemsize, 0, np.array(list(codes.values())), True)
+        inserting = self._slots, self._bytes, buffers, offsets.itemsize, 0, np.array(list(codes.values())), True
+        self._match = specialised(_match, *inserting)
+        self._match(*inserting)
 
     def find(self, text: ArrowText) -> Floats:
         """The code of each row, with NaN for null."""
@@ -57,7 +59,7 @@ class LabelIndex:
         for chunk in text.strings.chunks:
             if (stop := start + len(chunk)) > start:
                 buffers = np.array([0 if buffer is None else buffer.address for buffer in chunk.buffers()], np.int64)
-                _match(self._slots, self._bytes, buffers, text.entry_bytes, chunk.offset, codes[start:stop], False)
+                self._match(self._slots, self._bytes, buffers, text.entry_bytes, chunk.offset, codes[start:stop], False)
             start = stop
         if text.positions is None:
             return codes[:-1]
@@ -110,7 +112,7 @@ def _match(
             continue
         if entry_bytes == _VIEW:
             view = entries + _VIEW * row
-            length, address = np.int64(_read(view, np.int32)), view + 4
+            length, address = int(_read(view, np.int32)), view + 4
             if length > _LONGEST_INLINE:
                 address = buffers[2 + _read(view + 8, np.int32)] + _read(view + 12, np.int32)
             end = address + 8

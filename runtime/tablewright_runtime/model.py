@@ -23,6 +23,7 @@ from tablewright_runtime.record import ReferenceRows, Spread
 from tablewright_runtime.saving import model_hash, save
 from tablewright_runtime.scoring import Scorer
 from tablewright_runtime.single_row import RowScorer
+from tablewright_runtime.strided import Rows
 from tablewright_runtime.summary import summarise
 from tablewright_runtime.tables import TableSum
 
@@ -93,7 +94,7 @@ class Model(ModelParts):
             raise TablewrightError(f"by={by!r} is not a way to split the score. Use 'feature' or 'table'.")
         output = self._outputs.contributions if by == "feature" else self._outputs.table_contributions
         base = np.array(output.base) if len(output.base) > 1 else output.base[0]
-        return Contributions(base, self.evaluate(output, self._encoder(X, n_jobs), n_jobs))
+        return Contributions(base, self.evaluate(output, self._encoder.for_scoring(X, n_jobs), n_jobs))
 
     def points(self, X: Any, n_jobs: int | None = None) -> Floats:
         """A scorecard's points, [N]. Higher is safer."""
@@ -101,17 +102,17 @@ class Model(ModelParts):
 
     def reasons(self, X: Any, n_jobs: int | None = None) -> NDArray[Any]:
         """A scorecard's reasons, [N, count]: texts from the largest shortfall down, then None."""
-        return self.evaluate(self._outputs.reasons, self._encoder(X, n_jobs), n_jobs)
+        return self.evaluate(self._outputs.reasons, self._encoder.for_scoring(X, n_jobs), n_jobs)
 
     def grade(self, X: Any, n_jobs: int | None = None) -> NDArray[Any]:
         """The name of a scorecard's rating grade, [N]."""
-        return self.evaluate(self._outputs.grade, self._encoder(X, n_jobs), n_jobs)
+        return self.evaluate(self._outputs.grade, self._encoder.for_scoring(X, n_jobs), n_jobs)
 
     def unknowns(self, X: Any, n_jobs: int | None = None) -> NDArray[np.int64]:
         """How many of each row's inputs training never saw, [N]: blanks, codes, labels and numbers out of range."""
-        return self.evaluate(self._outputs.unknowns, self._encoder(X, n_jobs), n_jobs).astype(np.int64)
+        return self.evaluate(self._outputs.unknowns, self._encoder.for_scoring(X, n_jobs), n_jobs).astype(np.int64)
 
-    def refuses(self, rows: Floats, n_jobs: int | None = None) -> Mask:
+    def refuses(self, rows: Rows, n_jobs: int | None = None) -> Mask:
         """For each encoded row, whether the model gives it no result."""
         if self.record.unknown != "refuse":
             return np.zeros(len(rows), np.bool_)
@@ -183,9 +184,9 @@ class Model(ModelParts):
                 scorer = RowScorer(plans.binning, plans.row_plan, plans.n_outputs, output.link)
                 self._row_scorers[output] = scorer
             return scorer.score(row)
-        return self.evaluate(output, self._encoder(X, n_jobs), n_jobs, exposure)
+        return self.evaluate(output, self._encoder.for_scoring(X, n_jobs), n_jobs, exposure)
 
-    def evaluate(self, output: Output, rows: Floats, n_jobs: int | None = None, exposure: Any = None) -> NDArray[Any]:
+    def evaluate(self, output: Output, rows: Rows, n_jobs: int | None = None, exposure: Any = None) -> NDArray[Any]:
         """An output on encoded rows, as [N, *output.shape]."""
         result: NDArray[Any] = self.totals(output, rows, n_jobs)
         if output.ranking:
@@ -199,12 +200,12 @@ class Model(ModelParts):
             result[self.refuses(rows, n_jobs)] = None if output.is_text else np.nan
         return result.reshape(len(rows), *output.shape)
 
-    def totals(self, output: Output, rows: Floats, n_jobs: int | None = None) -> Floats:
+    def totals(self, output: Output, rows: Rows, n_jobs: int | None = None) -> Floats:
         """An output's numbers, [N, sums], before any ranking, grading or refusal."""
         scorer = self._unknowns_scorer if output.name == "unknowns" else self.scorer(output.sums)
         totals = scorer(rows, n_jobs, output.link)
         if output.deep:
-            output.deep.add_to(totals, rows, n_jobs)
+            output.deep.add_to(totals, np.asarray(rows, np.float64), n_jobs)
         return totals
 
     def require_exposure(self) -> None:

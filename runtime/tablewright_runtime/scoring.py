@@ -50,25 +50,25 @@ class Scorer:
     def _score_rows(self) -> Callable[..., None]:
         rows = np.empty(0)
         rows.flags.writeable = False
-        return specialised(score_rows, rows, 0, 0, self.binning, self.row_plan, np.empty((1, 1)))
+        return specialised(score_rows, rows, self.binning, self.row_plan, np.empty((1, 1)))
 
     def __call__(self, rows: Rows, n_jobs: int | None = None, link: Link = "identity") -> Floats:
         """Encoded rows [N, F] to [N, outputs]."""
-        if not isinstance(rows, ColumnArrays) and not is_readable(rows):
-            rows = np.array(rows, np.float64)
         out = np.empty((len(rows), self.n_outputs))
         blocks = self.block_plan if len(rows) >= FEWEST_BLOCK_ROWS else None
-        in_place = strided(rows) if blocks else None
+        in_place = strided(rows) if blocks and (isinstance(rows, ColumnArrays) or is_readable(rows)) else None
 
         def score(chunk: slice) -> None:
             chunk_out = out[chunk]
             if blocks and in_place:
                 self._score_blocks(in_place, chunk.start, blocks, chunk_out)
+            elif blocks:
+                widened = np.array(rows[chunk], np.float64)
+                self._score_blocks(strided(widened), 0, blocks, chunk_out)
             else:
-                matrix = np.ascontiguousarray(rows[chunk], np.float64)
-                flat = matrix.ravel()
+                flat = np.require(rows[chunk], np.float64, ["C", "A"]).ravel()
                 flat.flags.writeable = False  # one type of array, so one compilation
-                self._score_rows(flat, matrix.shape[1], 1, self.binning, self.row_plan, chunk_out)
+                self._score_rows(flat, self.binning, self.row_plan, chunk_out)
             if link != "identity":
                 chunk_out[:] = INVERSE_LINKS[link](chunk_out)
 

@@ -62,4 +62,4 @@ def _hold(binning: Binning, plan: RowPlan) -> Any:
 @kernel
 def _score_row(row: bytes, held: Any, out: Floats) -> None:
     binning, plan = held[0]
-    score_rows(np.frombuffer(row, np.float64), np.int64(0), np.int64(1), binning, plan, out.reshape(1, -1))
+    score_rows(np.frombuffer(row, np.float64), binning, plan, out.reshape(1, -1))

@@ -28,7 +28,7 @@ class ColumnArrays:
         return np.array(self.arrays, np.float64).T
 
 
-Rows: TypeAlias = NDArray[np.float64] | NDArray[np.float32] | ColumnArrays
+Rows: TypeAlias = NDArray[Any] | ColumnArrays  # a matrix may be of any type of number
 
 
 class Strided(NamedTuple):

@@ -209,3 +209,41 @@ def test_many_long_labels_that_differ_only_in_the_middle(storage):
 def test_a_frame_with_two_levels_of_column_names_is_refused_by_name():
     with pytest.raises(tw.TablewrightError, match="no column 'x'"):
         encode([NumericFeature("x")], pd.DataFrame({("x", "mean"): [1.0]}))
+
+
+def narrow_rows(n_rows):
+    columns = random_rows(MODEL.features, n_rows)
+    with np.errstate(over="ignore"):
+        return {name: values if name in TEXTS else values.astype(np.float32) for name, values in columns.items()}
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        dict,
+        pd.DataFrame,
+        lambda columns: pd.DataFrame(columns).astype({"age": "Float32"}),
+        lambda columns: pd.DataFrame(columns)[::-1][::-1],
+        lambda columns: pa.table(pd.DataFrame(columns)),
+        lambda columns: pl.from_pandas(pd.DataFrame(columns)),
+    ],
+)
+def test_a_large_frame_of_float32_is_scored_in_place_as_its_matrix_is(frame):
+    columns = narrow_rows(5000)
+    matrix = MODEL.encode(columns)
+    assert matrix.dtype == np.float64
+    np.testing.assert_array_equal(MODEL.predict(frame(columns)), MODEL.predict(matrix))
+    np.testing.assert_array_equal(MODEL.contributions(frame(columns)).values, MODEL.contributions(matrix).values)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16, np.int8, ">f8"])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("n_rows", [5, 70_001])
+def test_a_matrix_of_any_type_is_scored_and_its_codes_checked(dtype, order, n_rows):
+    matrix = np.random.default_rng(0).integers(-1, 2, (n_rows, 7)).astype(dtype, order)
+    np.testing.assert_array_equal(MODEL.predict(matrix), MODEL.predict(np.ascontiguousarray(matrix, np.float64)))
+    assert matrix.flags.writeable
+    for wrong in (-2, len(MODEL.features[3].labels)):
+        matrix[-1, 3] = wrong
+        with pytest.raises(tw.TablewrightError, match=f"'region' is text, and {wrong}.0 in row {n_rows - 1} is"):
+            MODEL.predict(matrix)

@@ -66,7 +66,7 @@ class PerfectTrees:
             splits = np.maximum(nodes, 0)
             level[row] = np.where(nodes >= 0, conditions[splits], NEVER)
             nodes = np.where(nodes[:, None] >= 0, children[splits], nodes[:, None]).ravel()
-        return table.values[~nodes]
+        return table.values.take(~nodes, axis=0)
 
 
 def batches_of(trees: Sequence[TreeTable]) -> Iterator[list[TreeTable]]:
