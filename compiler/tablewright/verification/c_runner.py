@@ -20,6 +20,7 @@ from tablewright.verification.batches import Job
 from tablewright.verification.outcome import NotRun
 from tablewright.verification.processes import call, folder_of, version_of
 from tablewright_runtime.arrays import Floats
+from tablewright_runtime.avx512 import AVAILABLE
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, TextFeature
 from tablewright_runtime.files import scratch_folder
@@ -28,7 +29,7 @@ from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import Table
 
 
-def run(job: Job, route: str = "batch") -> dict[str, NDArray[Any]]:
+def run(job: Job, route: str = "batch", flags: tuple[str, ...] = ()) -> dict[str, NDArray[Any]]:
     model, artifact, manifest, columns, exposure = job
     prefix = str(manifest.options.get("prefix"))
     check_prefix(prefix)
@@ -38,7 +39,7 @@ def run(job: Job, route: str = "batch") -> dict[str, NDArray[Any]]:
     outputs = [model.output(name) for name in manifest.outputs]
     calls = [call_of(output, prefix, manifest.exposure) for output in outputs]
     driver = render("c/driver.c.jinja", prefix=prefix, fields=fields_of(model.features), calls=calls)
-    program = _compiled(_compiler(), prefix, header.read_bytes(), artifact.read_bytes(), driver)
+    program = _compiled((*_compiler(), *flags), prefix, header.read_bytes(), artifact.read_bytes(), driver)
     with scratch_folder() as scratch:
         rows, results = scratch / "rows", scratch / "results"
         rows.write_bytes(_packed(model.features, columns, exposure))
@@ -46,7 +47,8 @@ def run(job: Job, route: str = "batch") -> dict[str, NDArray[Any]]:
         return _unpacked(results.read_bytes(), outputs, len(columns[model.features[0].name]))
 
 
-run_singly = partial(run, route="singly")
+# The code for AVX-512 has tables of its own, so it is run too where this machine can.
+other_routes = [partial(run, route="singly"), *[partial(run, flags=("-mavx512vbmi", "-mavx512vl"))] * AVAILABLE]
 
 
 def stored_tables(model: Model, outputs: Sequence[Output]) -> list[Table]:
@@ -65,7 +67,7 @@ def _compiler() -> tuple[str, ...]:
     raise NotRun("No C compiler was found. Install gcc or clang, or name one in the CC variable.")
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _compiled(
     compiler: tuple[str, ...], prefix: str, header: bytes, source: bytes, driver: str
 ) -> TemporaryDirectory[str]:

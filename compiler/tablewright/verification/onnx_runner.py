@@ -59,7 +59,7 @@ def run(job: Job, rows_per_call: int | None = None) -> dict[str, NDArray[Any]]:
     return {name: _replace(result, "", None) for name, result in zip(names, results, strict=True)}
 
 
-run_singly = partial(run, rows_per_call=FEW_ROWS)  # takes the graph's branch for a few rows
+other_routes = [partial(run, rows_per_call=FEW_ROWS)]  # takes the graph's branch for a few rows
 
 
 def _replace(values: NDArray[Any], old: str | None, new: str | None) -> NDArray[Any]:

@@ -102,9 +102,9 @@ def _run(
             for batch in (batch for rows in sources for batch in rows.batches(batch_rows)):
                 on_data = batch.source == "data"
                 job = Job(model, artifact.path, manifest, batch.columns, batch.exposure)
-                # Generated rows also go through the artifact's way of scoring one row, where it has its own.
-                singly = [runner.run_singly] if hasattr(runner, "run_singly") and not on_data else []
-                comparison.add(batch, [run(job, **options) for run in (runner.run, *singly)])
+                # Generated rows also go through the artifact's other ways of scoring, such as one row at a time.
+                others = [] if on_data else getattr(runner, "other_routes", [])
+                comparison.add(batch, [run(job, **options) for run in (runner.run, *others)])
                 advance(len(batch.rows))
     except MemoryError:
         return replace(result, status="not run", problem="The memory ran out. Verify it on a machine with more.")
