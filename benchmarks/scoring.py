@@ -1,148 +1,177 @@
-"""The generated C and `model.predict`, beside XGBoost, LightGBM, tl2cgen and lleaves on the same model."""
+"""The generated C and `model.predict`, beside the fastest engines for the same trees."""
 
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import lightgbm
 import numpy as np
+import pandas as pd
+import xgboost
+from sklearn.ensemble import RandomForestRegressor
 
 import tablewright as tw
-from benchmarks.charts import speed_chart
 from benchmarks.compiled import build_lleaves, build_tl2cgen, our_library, peer_library
-from benchmarks.harness import Result, at_least, best_seconds, geometric_mean
+from benchmarks.harness import Result, at_least, best_seconds, geometric_mean, load_set, span
 from benchmarks.lightgbm_text import lightgbm_text
-from benchmarks.models import OTHER_SETS, SHAPES, TUNED_SETS, scoring_rows, xgboost_model
+from benchmarks.tree_engines import onedal_predictor, ydf_predictor
 from tablewright.importers import read_ensemble
 
-SETS = (*TUNED_SETS, *OTHER_SETS, "german_credit")
-FEW, MANY = 1_000, 1_000_000
-TARGETS = {"C": (20, 10, 5), "predict": (15, 8, 4), "C, one row": (10, 4, 1)}
+TUNED_SETS, NEW_SETS = ("california", "taiwan_credit", "spambase"), ("bike", "give_me_some_credit", "hmeq")
+COMPILED_SETS = ("california", "hmeq")  # lleaves and tl2cgen take minutes to build
+SHAPES = {"500 x 2": (500, 2), "500 x 3": (500, 3), "100 x 6": (100, 6), "1000 x 8": (1000, 8), "300 x 10": (300, 10)}
+SHALLOW, FOREST = tuple(SHAPES)[:3], "Grown forest"
+MODELS = (*SHAPES, FOREST)
+C_BATCH, PREDICT_BATCH = "C, row-major doubles", "`predict`, on the peer's input"
+C_FEW, PREDICT_FEW, C_ONE = "C, 1,000 rows", "`predict`, 1,000 rows", "C, one row"
+# For each model in turn: the least geometric mean, and the least single case.
+TARGETS = {
+    C_BATCH: ((15, 10, 7, 7, 3, 3), (6, 5, 4, 4, 2, 2)),
+    PREDICT_BATCH: ((12, 9, 7, 7, 3, 3), (6, 5, 4, 4, 2, 2)),
+    C_FEW: ((2,) * 6, (2,) * 6),
+    PREDICT_FEW: ((2,) * 6, (2,) * 6),
+    C_ONE: ((10, 4, 1), (2, 2, 1)),
+}
+_FEW, _ROUNDS = 1000, 5
+
+Call = Callable[[], np.ndarray]
 
 
-@dataclass(frozen=True)
-class Timing:
-    """Nanoseconds per row."""
-
-    ours: float
-    peer: float
-    peer_name: str
-
-    @property
-    def ratio(self) -> float:
-        return self.peer / self.ours
+@cache
+def _numbers(data: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """The fastest peers take neither XGBoost's sets of labels nor its rules for blanks, so all is made numbers."""
+    train, _ = load_set(data, name).split()
+    X = train.X.apply(lambda x: x if pd.api.types.is_numeric_dtype(x) else x.astype("category").cat.codes)
+    X = X.fillna(X.median()).astype(np.float32).set_axis([f"f{j}" for j in range(X.shape[1])], axis=1)
+    return X, train.y.astype(np.float64)
 
 
-def per_row(call: Callable[[], np.ndarray], expected: np.ndarray, tolerance: float = 1e-12) -> float:
-    """Nanoseconds per row, once the results are seen to agree. A slow peer scores a million rows only once."""
-    start = time.perf_counter()
-    found = call()
-    first = time.perf_counter() - start
-    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
-    return (first if first > 1 and len(expected) == MANY else best_seconds(call, 0.1)) / len(expected) * 1e9
+def _source(X: pd.DataFrame, y: np.ndarray, shape: str):
+    if shape == FOREST:
+        return RandomForestRegressor(30, max_features=1 / 3, random_state=0).fit(X, y)
+    trees, depth = SHAPES[shape]
+    return xgboost.train({"max_depth": depth, "eta": 0.1, "nthread": 1}, xgboost.DMatrix(X, y, nthread=1), trees)
 
 
-def _timings(data: Path, name: str, shape: tuple[int, int]) -> dict[tuple[str, int], Timing]:
-    booster = xgboost_model(data, name, *shape)
-    model, text = tw.compile(booster), lightgbm_text(read_ensemble(booster))
-    many = np.ascontiguousarray(model.encode(scoring_rows(data, name, MANY)))
-    expected, out = model.predict(many, 1), np.empty(MANY)
-    libraries = {"tl2cgen": peer_library(build_tl2cgen, text), "lleaves": peer_library(build_lleaves, text)}
-    ours, converted = our_library(model), lightgbm.Booster(model_str=text)
-    inplace_predict = partial(booster.inplace_predict, validate_features=False)
-    peers = {
-        "XGBoost": inplace_predict,
-        "LightGBM": partial(converted.predict, num_threads=1),
-    } | {peer: partial(library.call, "batch", out=out) for peer, library in libraries.items()}
+def _nanoseconds(calls: dict[str, Call], expected: np.ndarray) -> dict[str, float]:
+    """For a row: the best of rounds in which the calls take turns. Peers that are far behind drop out."""
+    best: dict[str, float] = defaultdict(lambda: np.inf)
+    for turn in range(_ROUNDS):
+        for name, call in calls.items():
+            start = time.perf_counter()
+            found = call()
+            seconds = time.perf_counter() - start
+            best[name] = min(best[name], seconds if seconds > 0.03 else best_seconds(call, 0.03))
+            if not turn:
+                _check(name, np.ravel(found), expected)
+        peers = [best[name] for name in calls if not name.startswith("our")]
+        calls = {name: call for name, call in calls.items() if name.startswith("our") or best[name] < 1.5 * min(peers)}
+    return {name: seconds / len(expected) * 1e9 for name, seconds in best.items()}
 
-    def timed(score: Callable[[np.ndarray], np.ndarray], n_rows: int, tolerance: float = 1e-12) -> float:
-        return per_row(partial(score, many[:n_rows]), expected[:n_rows], tolerance)
+
+def _check(name: str, found: np.ndarray, expected: np.ndarray) -> None:
+    # The peers add in float32. oneDAL also rounds a forest's thresholds, which sends a few rows the wrong way.
+    close = np.abs(found - expected) <= (1e-12 if name.startswith("our") else 1e-5) * (1 + np.abs(expected).max())
+    assert close.mean() >= (0.9 if name == "oneDAL" else 1), f"{name} agrees on only {close.mean():.1%} of the rows"
+
+
+def _timings(data: Path, name: str, shape: str) -> dict[str, tuple[float, float, str]]:
+    """For each interface: our nanoseconds for a row, the fastest peer's, and its name."""
+    X, y = _numbers(data, name)
+    source = _source(X, y, shape)
+    model = tw.compile(source)
+    floats = X.to_numpy()[np.random.default_rng(1).integers(len(X), size=200_000 if shape in SHALLOW else 20_000)]
+    floats, doubles = np.ascontiguousarray(floats), np.ascontiguousarray(floats, np.float64)
+    expected, out, ours = model.predict(doubles, 1), np.empty(len(floats)), our_library(model)
+
+    peers, compiled = {"oneDAL": (onedal_predictor(source), "floats")}, {}
+    if shape == FOREST:
+        peers["scikit-learn"] = source.predict, "frame"
+    else:
+        peers["XGBoost"] = partial(source.inplace_predict, validate_features=False), "floats"
+    if shape in SHALLOW:  # its fast engine stops at 64 leaves
+        peers["YDF"] = ydf_predictor(source, X), "columns"
+    if shape in SHALLOW and name in COMPILED_SETS:
+        text = lightgbm_text(read_ensemble(source))
+        compiled = {"tl2cgen": peer_library(build_tl2cgen, text), "lleaves": peer_library(build_lleaves, text)}
+        peers |= {peer: (partial(library.call, "batch", out=out), "doubles") for peer, library in compiled.items()}
+        peers["LightGBM"] = partial(lightgbm.Booster(model_str=text).predict, num_threads=1), "doubles"
 
     timings = {}
-    for n_rows in (FEW, MANY):
-        times = {peer: timed(score, n_rows, 1e-5 if peer == "XGBoost" else 1e-12) for peer, score in peers.items()}
-        best = min(times, key=times.get)
-        timings["C", n_rows] = Timing(timed(partial(ours.call, "batch", out=out), n_rows), times[best], best)
-        timings["predict", n_rows] = Timing(timed(partial(model.predict, n_jobs=1), n_rows), times[best], best)
-        peers = {peer: score for peer, score in peers.items() if times[peer] < 1.5 * times[best]}
-    times = {peer: timed(partial(library.call, "singly", out=out), FEW) for peer, library in libraries.items()}
-    best = min(times, key=times.get)
-    timings["C, one row", 1] = Timing(timed(partial(ours.call, "singly", out=out), FEW), times[best], best)
-    timings["predict", 1] = Timing(timed(model.predict, 1), timed(inplace_predict, 1, 1e-5), "XGBoost")
+    for n_rows, in_c, in_python in ((len(floats), C_BATCH, PREDICT_BATCH), (_FEW, C_FEW, PREDICT_FEW)):
+        inputs = {"floats": floats[:n_rows], "doubles": doubles[:n_rows]}
+        inputs["columns"] = dict(zip(X, np.ascontiguousarray(floats[:n_rows].T), strict=True))
+        inputs["frame"] = pd.DataFrame(inputs["columns"])
+        calls = {peer: partial(score, inputs[form]) for peer, (score, form) in peers.items()}
+        calls |= {f"our {form}": partial(model.predict, inputs[form], 1) for _, form in peers.values()}
+        times = _nanoseconds(calls | {"our C": partial(ours.call, "batch", doubles[:n_rows], out)}, expected[:n_rows])
+        peer = min(peers, key=times.get)
+        timings[in_c] = times["our C"], times[peer], peer
+        timings[in_python] = times[f"our {peers[peer][1]}"], times[peer], peer
+    if compiled:
+        libraries = compiled | {"our C": ours}
+        calls = {peer: partial(library.call, "singly", doubles[:_FEW], out) for peer, library in libraries.items()}
+        times = _nanoseconds(calls, expected[:_FEW])
+        peer = min(compiled, key=times.get)
+        timings[C_ONE] = times["our C"], times[peer], peer
+    print(name, shape, *(f"| {how}: {a:,.0f} ns, {b / a:.1f}x {peer}" for how, (a, b, peer) in timings.items()))
     return timings
 
 
-def _speed(timings: dict) -> list[Result]:
-    labels = [f"{trees} x {depth}" for trees, depth in SHAPES]
-    summary, detail, bars = [], [], {}
-    for interface, n_rows in timings[SETS[0], SHAPES[0]]:
-        targets = (5, 5, 5) if (interface, n_rows) == ("predict", 1) else TARGETS[interface]
-        title = f"{'`model.predict`' if interface == 'predict' else 'C'}, {n_rows:,} row{'s' * (n_rows > 1)}"
-        cells = []
-        for shape, target in zip(SHAPES, targets, strict=True):
-            ratios = [timings[name, shape][interface, n_rows].ratio for name in SETS]
-            mean, least = geometric_mean(ratios), min(ratios)
-            cells.append(f"{mean:.1f}x (least {least:.1f}x)")
-            at_least(f"{title}, {shape}, mean", mean, target)
-            at_least(f"{title}, {shape}, least", least, min(2, target))
-            bars.setdefault(title.replace("`", ""), []).append(mean)
-        summary.append([title, *cells])
-    for (name, shape), own in timings.items():
-        batch, one = own["C", MANY], own["C, one row", 1]
-        figures = (
-            batch.ours,
-            own["predict", MANY].ours,
-            batch.peer,
-            batch.peer_name,
-            one.ours,
-            one.peer,
-            one.peer_name,
-        )
-        detail.append([name, labels[SHAPES.index(shape)], *(f if isinstance(f, str) else f"{f:,.0f}" for f in figures)])
-    chart = speed_chart("scoring-speed.png", bars, labels)
-    return [
-        Result(
-            "Scoring, against the fastest peer",
-            "XGBoost squared-error models at rate 0.1, named trees x depth, also written as LightGBM files so that "
-            "LightGBM, tl2cgen (`quantize=1`) and lleaves score the same model. One thread, doubles, row-major input, "
-            "`gcc -O3 -march=native`, results checked equal. Each figure is the geometric mean over "
-            f"{', '.join(SETS)}, then the least ratio. The last two sets were not used in tuning the "
-            "kernels. The last three have categories, and adult has missing values. Batches are set against "
-            "the fastest of all four peers, one row in C against tl2cgen and lleaves called from C on 1,000 rows in "
-            "turn, and one row in Python against XGBoost's `inplace_predict`.\n\n"
-            f"![Speed against the fastest peer]({chart})",
-            ["Interface", *labels],
-            summary,
-        ),
-        Result(
-            "Scoring, in nanoseconds per row",
-            "From the same run. Batches have a million rows.",
-            ["Set", "Model", "C", "`predict`", "Fastest peer", "which is", "C, one row", "Fastest peer", "which is"],
-            detail,
-            on_page=False,
-        ),
+def _speed(data: Path) -> Result:
+    timings = {(name, shape): _timings(data, name, shape) for name in (*TUNED_SETS, *NEW_SETS) for shape in MODELS}
+
+    def ratios(interface: str, shape: str, names: tuple[str, ...] = (*TUNED_SETS, *NEW_SETS)) -> list[float]:
+        cases = (timings[name, shape].get(interface) for name in names)
+        return [peer / ours for ours, peer, _ in filter(None, cases)]
+
+    rows = []
+    for interface, (means, floors) in TARGETS.items():
+        cells = dict.fromkeys(MODELS, "")
+        for shape, mean, floor in zip(MODELS, means, floors, strict=False):
+            found = ratios(interface, shape)
+            at_least(f"{interface}, {shape}, mean", geometric_mean(found), mean)
+            at_least(f"{interface}, {shape}, least", min(found), floor)
+            cells[shape] = f"{geometric_mean(found):.1f}x ({min(found):.1f}x)"
+        rows.append([interface, *cells.values()])
+    batches = [[timings[name, shape][C_BATCH] for name in (*TUNED_SETS, *NEW_SETS)] for shape in MODELS]
+    new = [
+        "The same, on the last three sets",
+        *(f"{geometric_mean(ratios(C_BATCH, s, NEW_SETS)):.1f}x" for s in MODELS),
     ]
+    rows.insert(1, new)
+    rows.append(["C, ns a row", *(span([ours for ours, *_ in cases], "{:,.0f}") for cases in batches)])
+    rows.append(["Fastest peer", *(", ".join(sorted({peer for *_, peer in cases})) for cases in batches)])
+    method = (
+        f"Our speed over the fastest peer's on one thread: the geometric mean over {', '.join(TUNED_SETS + NEW_SETS)}, "
+        "and in brackets the least. The last three sets tuned nothing. The models are XGBoost's for squared error, "
+        "named trees x depth, and 30 fully grown trees of scikit-learn's. Labels are numbered and blanks filled, "
+        "which the fastest peers need. Every engine scores the same trees, and the results are checked: the source "
+        f"library, oneDAL, and to depth 6 YDF. On {' and '.join(COMPILED_SETS)}, LightGBM, tl2cgen and lleaves join "
+        "them to depth 6; the last two are the peers for one row. Batches have 200,000 rows to depth 6, and 20,000 "
+        "beyond. YDF gets float32 columns and oneDAL a float32 matrix. The C is built with `gcc -O3 -march=native`."
+    )
+    return Result("Against the fastest peer", method, ["", *MODELS], rows)
 
 
 def _build_time(data: Path) -> Result:
-    rows = []
-    for shape in SHAPES:
-        booster = xgboost_model(data, "taiwan_credit", *shape)
-        ours = best_seconds(lambda booster=booster: our_library(tw.compile(booster)), 1.0)
+    ours, ratios = [], []
+    for shape in SHALLOW:
+        booster = _source(*_numbers(data, "taiwan_credit"), shape)
+        ours.append(best_seconds(lambda booster=booster: our_library(tw.compile(booster)), 1.0))
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "model.txt").write_text(lightgbm_text(read_ensemble(booster)))
-            peer = best_seconds(partial(build_tl2cgen, Path(folder)), 0)
-        rows.append([f"{shape[0]} x {shape[1]}", f"{ours:.2f}", f"{peer:.2f}", f"{peer / ours:.1f}x"])
-        at_least(f"Build against tl2cgen, {shape}", peer / ours, 3)
-    method = "Seconds from the taiwan_credit model to a shared library, import included, with the same compiler flags."
-    return Result("From a model to a built library", method, ["Model", "Ours", "tl2cgen", "Ratio"], rows)
+            ratios.append(best_seconds(partial(build_tl2cgen, Path(folder)), 0) / ours[-1])
+        at_least(f"Build against tl2cgen, {shape}", ratios[-1], 3)
+    return Result(
+        "From a model to a built library",
+        f"The first three models of taiwan_credit take {span(ours, '{:.1f}')} s, import included. That is "
+        f"{span(ratios)} as fast as tl2cgen with the same compiler flags.",
+    )
 
 
 def measure(data: Path) -> list[Result]:
-    return [
-        *_speed({(name, shape): _timings(data, name, shape) for name in SETS for shape in SHAPES}),
-        _build_time(data),
-    ]
+    return [_speed(data), _build_time(data)]

@@ -11,7 +11,14 @@ from tablewright_runtime.avx512 import AVAILABLE, add_sliced, bin_by_tree, read_
 from tablewright_runtime.jit import inline, kernel
 from tablewright_runtime.kernels import bucket_of, key_of, map_lanes, search, slope_term
 from tablewright_runtime.layout.binning import Binning, Keys
-from tablewright_runtime.layout.block_plan import BINNED_ROWS, BLOCK_ROWS, STAGE_LOOKUPS, WALK_STEPS, BlockPlan
+from tablewright_runtime.layout.block_plan import (
+    BINNED_ROWS,
+    BLOCK_ROWS,
+    LANE_BITS,
+    STAGE_LOOKUPS,
+    WALK_STEPS,
+    BlockPlan,
+)
 from tablewright_runtime.layout.circuit import ONE
 from tablewright_runtime.layout.row_plan import RowPlan
 from tablewright_runtime.layout.search_trees import SearchTrees
@@ -71,7 +78,7 @@ def score_blocks(
     searches, bucket_start, edges, segment_bin = binning
     trees, tree_edges, tree_bins = search_trees
     start, terms, ranges = row_plan.start, row_plan.slope_terms, row_plan.slope_ranges
-    inputs, gates, digits, lookups, stages, adds, sloped, values, (tables, words), _, n_lanes, _ = plan
+    inputs, gates, digits, lookups, stages, adds, sloped, nodes, values, (tables, words), _, n_lanes, _ = plan
     planes, input_digits, x, x_bits, keys, bins, spread, cells, sums, lanes, walking = scratch
     for done in range(0, len(out), BLOCK_ROWS):
         n_rows = min(BLOCK_ROWS, len(out) - done)
@@ -118,7 +125,7 @@ def score_blocks(
                 entry, shift = lookups[uint64(lookup)], 0
                 gate = _run_gates(planes, gates, gate, entry.end_of_gates)
                 if digit == entry.end_of_digits:
-                    _walk(row_plan.nodes, entry.root, lanes, n_lanes, n_rows, walking, cells, slot)
+                    _walk(nodes, entry.root, lanes, n_lanes, n_rows, walking, cells, slot)
                 while digit < entry.end_of_digits:
                     transpose(planes, digits, digit, spread, 0)
                     if not is_sliced:
@@ -221,7 +228,7 @@ def _fill_lanes(
 
 @inline
 def _walk(
-    nodes: Structs, root: int, lanes: Indices, n_lanes: int, count: int, walking: Indices, cells: Indices, slot: int
+    nodes: Keys, root: int, lanes: Indices, n_lanes: int, count: int, walking: Indices, cells: Indices, slot: int
 ) -> None:
     """All rows walk one tree, which so stays in the cache. `walking` holds those not at a leaf, with their nodes."""
     for r in range(count):
@@ -230,14 +237,14 @@ def _walk(
         for _ in range(WALK_STEPS):
             for place in range(uint64(count)):
                 split = nodes[walking[1, place]]
-                lane = lanes[uint64(walking[0, place] * n_lanes + split.lane)]
-                walking[1, place] = split.first_child + uint32(lane >= split.threshold)
+                lane = lanes[walking[0, place] * uint64(n_lanes) + (split & uint64((1 << LANE_BITS) - 1))]
+                walking[1, place] = (split >> uint64(32)) + uint64(lane >= uint32(split) >> uint32(LANE_BITS))
         kept = uint64(0)
         for place in range(uint64(count)):
             r, node = walking[0, place], walking[1, place]
             cells[uint64(slot + r)] = node - root
             walking[0, kept], walking[1, kept] = r, node
-            kept += uint64(nodes[node].first_child != node)
+            kept += uint64(nodes[node] >> uint64(32) != node)
         count = int64(kept)
 
 

@@ -18,12 +18,12 @@ BLOCK_ROWS = 512
 BINNED_ROWS = 64  # at once, for all features
 FEWEST_BLOCK_ROWS = 24  # a block's gates cost the same however few rows it has, so fewer than this go one by one
 STAGE_LOOKUPS = 16  # cell numbers that are held at once
-WALK_STEPS = 4  # after which the rows that are at a leaf drop out
+WALK_STEPS = 3  # after which the rows that are at a leaf drop out
+LANE_BITS = 11  # a block holds a set of lanes for each row, so a model with more is walked row by row
 _GATED_LOOKUPS = 4  # whose gates are interleaved. More would hold too many planes
 # Past these, walking a tree is quicker than evaluating all its splits, or planning costs more than it saves.
 _MOST_MEAN_LEAVES = 1024
 _MOST_SPLITS = 1_500_000
-_MOST_LANES = 2000  # of which a block holds a set for each row
 _MOST_PLANES = 2**16
 _INPUT = struct("first_plane n_digits")
 _LOOKUP = struct("end_of_gates end_of_digits end_of_sliced root")  # one with no digits is a tree that is walked
@@ -38,6 +38,7 @@ class BlockPlan(NamedTuple):
     stages: Structs
     adds: Structs  # look-ups are numbered within their stage
     sloped: Indices  # for each slope term, the plane of the rows that it acts on
+    nodes: NDArray[np.uint64]  # the row plan's in less of the cache, if they are walked: lane, threshold, first child
     values: Floats  # begins with the row plan's
     sliced: SlicedTables
     n_planes: int
@@ -49,7 +50,10 @@ def plan_blocks(lookups: Lookups, rows: RowPlan, walks: Walks) -> BlockPlan | No
     """None for a model that is better scored row by row."""
     n_splits = sum(table.tree.n_splits for table in walks)
     walked = walks if n_splits > min(_MOST_SPLITS, _MOST_MEAN_LEAVES * len(walks)) else {}
-    if not lookups.columns or (walked and rows.n_lanes > _MOST_LANES):
+    lane, threshold, first_child = (
+        rows.nodes[field].astype(np.uint64) for field in ("lane", "threshold", "first_child")
+    )
+    if not lookups.columns or (walked and (rows.n_lanes >> LANE_BITS or threshold.max() >> 32 - LANE_BITS)):
         return None
     circuit = Circuit(lookups)
     coded = [(circuit.code_bits(grid.codes), grid.addends) for grid in lookups.grids]
@@ -86,6 +90,7 @@ def plan_blocks(lookups: Lookups, rows: RowPlan, walks: Walks) -> BlockPlan | No
         stages=stages,
         adds=adds,
         sloped=np.array(list(planes), np.uint32),
+        nodes=lane | threshold << LANE_BITS | first_child << 32 if walked else lane[:0].copy(),
         values=lookups.values(),
         sliced=plan_sliced_tables(short, lookups.values()),
         n_planes=scheduled.n_planes,

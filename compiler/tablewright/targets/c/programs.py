@@ -69,6 +69,7 @@ def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
     if blocks is not None and words:
         parts |= {f"block_{part}": values for part, values in blocks._asdict().items()}
         parts["values"] = parts.pop("block_values")
+        del parts["block_nodes"]  # the row plan's take the narrowest types here
         vector_parts = {f"sliced_{part}": values for part, values in parts.pop("block_sliced")._asdict().items()}
     arrays = _arrays(parts)
     if "maps" in arrays:  # lanes are copied from it
