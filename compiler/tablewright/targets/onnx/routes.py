@@ -17,7 +17,7 @@ from tablewright_runtime.tables import TableSum
 
 FEW_ROWS = 32
 _BLOCK_BYTES = 2**22  # of the largest value in a block
-_BLOCK_ROWS = (32, 2000)
+_BLOCK_ROWS = (32, 1000)
 
 
 @dataclass(frozen=True)
