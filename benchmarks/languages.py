@@ -27,7 +27,7 @@ from tablewright.verification.row_runners import jpmml_jars
 _ROWS, _SECONDS = 2000, 1.0
 _SHAPES = {3: 500, 6: 100}  # trees, by depth. The targets are for the first
 _TARGETS = {"Python": 3, "JavaScript": 3, "Java": 3, "PMML": 1}
-_SETS = ("california", "taiwan_credit", "give_me_some_credit")  # m2cgen takes no labels
+_SETS = ("california", "taiwan_credit", "bike")  # m2cgen takes no labels or blanks
 
 
 def measure(data: Path) -> list[Result]:
