@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats, Indices, Structs, aligned
 from tablewright_runtime.avx512 import AVAILABLE, add_sliced, bin_by_tree, read_tile
-from tablewright_runtime.jit import inline, kernel
+from tablewright_runtime.jit import bare_kernel, bare_part, spliced
 from tablewright_runtime.kernels import bucket_of, key_of, map_lanes, search, slope_term
 from tablewright_runtime.layout.binning import Binning, Keys
 from tablewright_runtime.layout.block_plan import (
@@ -63,7 +63,7 @@ def scratch_for(plan: BlockPlan, n_accumulators: int) -> Scratch:
     )
 
 
-@kernel
+@bare_kernel
 def score_blocks(
     rows: Strided,
     first_row: int,
@@ -74,92 +74,119 @@ def score_blocks(
     scratch: Scratch,
     out: Floats,
 ) -> None:
-    origin, runs, row_major = rows
-    searches, bucket_start, edges, segment_bin = binning
-    trees, tree_edges, tree_bins = search_trees
-    start, terms, ranges = row_plan.start, row_plan.slope_terms, row_plan.slope_ranges
-    inputs, gates, digits, lookups, stages, adds, sloped, nodes, values, (tables, words), _, n_lanes, _ = plan
-    planes, input_digits, x, x_bits, keys, bins, spread, cells, sums, lanes, walking = scratch
+    start, planes, sums = row_plan.start, scratch.planes, scratch.sums
     for done in range(0, len(out), BLOCK_ROWS):
-        n_rows = min(BLOCK_ROWS, len(out) - done)
-        for group in range(0, n_rows, BINNED_ROWS):
-            row, count, tile = first_row + done + group, min(BINNED_ROWS, n_rows - group), -8
-            for column in range(len(runs)):
-                step, narrow = runs[column].step, runs[column].narrow
-                address = origin + runs[column].address + row * step
-                if done + BLOCK_ROWS < len(out):  # each feature fetches its share of the next block
-                    share = (BINNED_ROWS * 8) >> narrow
-                    ahead = address + BLOCK_ROWS * step + row_major * (column * share - runs[column].address)
-                    for line in range(8 >> narrow):
-                        prefetch(ahead + 64 * line)
-                if not inputs[column].n_digits:
-                    continue
-                place, target = 0, inputs[column].first_plane * PLANE_BYTES + group
-                if AVAILABLE and row_major and count == BINNED_ROWS and len(runs) >= 8:
-                    if column >= tile + 8:
-                        tile = min(column, len(runs) - 8)
-                        read_tile(origin + runs[tile].address + row * step, step, narrow != 0, x, 0)
-                    place = (column - tile) * BINNED_ROWS
-                else:
-                    _read_column(address, step, narrow, count, x)
-                if AVAILABLE and trees[column].levels:
-                    first = trees[column].start
-                    bin_by_tree(x, place, tree_edges, first, tree_bins, first, trees[column].levels, planes, target)
-                    continue
-                _bin_by_buckets(x_bits, place, searches[column], bucket_start, edges, segment_bin, keys, bins)
-                for digit in range(inputs[column].n_digits):
-                    for r in range(BINNED_ROWS):
-                        planes[uint64(target + digit * BLOCK_ROWS + r)] = bins[r] >> uint32(8 * digit)
-        if n_lanes:
-            _fill_lanes(planes, inputs, row_plan.lanes, row_plan.maps, n_rows, n_lanes, lanes)
-        for digit in range(len(input_digits)):
-            transpose(planes, input_digits, digit, planes, input_digits[digit, 0] * PLANE_BYTES)
-
+        first, n_rows = first_row + done, min(BLOCK_ROWS, len(out) - done)
+        _bin_rows(rows, first, n_rows, done + BLOCK_ROWS < len(out), binning, search_trees, plan.inputs, scratch)
+        if plan.n_lanes:
+            _fill_lanes(planes, plan.inputs, row_plan.lanes, row_plan.maps, n_rows, plan.n_lanes, scratch.lanes)
+        for digit in range(len(scratch.inputs)):
+            transpose(planes, scratch.inputs, digit, planes, scratch.inputs[digit, 0] * PLANE_BYTES)
         for accumulator in range(len(start)):
             for r in range(BLOCK_ROWS):
                 sums[uint64(accumulator * BLOCK_ROWS + r)] = start[accumulator]
-        gate = digit = table = lookup = add = 0
-        for stage in range(len(stages)):
-            slot, is_sliced = 0, AVAILABLE and stages[stage].sliced != 0
-            while lookup < stages[stage].end_of_lookups:
-                entry, shift = lookups[uint64(lookup)], 0
-                gate = _run_gates(planes, gates, gate, entry.end_of_gates)
-                if digit == entry.end_of_digits:
-                    _walk(nodes, entry.root, lanes, n_lanes, n_rows, walking, cells, slot)
-                while digit < entry.end_of_digits:
-                    transpose(planes, digits, digit, spread, 0)
-                    if not is_sliced:
-                        for r in range(BLOCK_ROWS):
-                            cells[uint64(slot + r)] = spread[r] << shift | (cells[uint64(slot + r)] if shift else 0)
-                    digit, shift = digit + 1, shift + 8
-                while is_sliced and table < entry.end_of_sliced:
-                    sliced = tables[uint64(table)]
-                    total = sliced.accumulator * BLOCK_ROWS
-                    add_sliced(sums, total, spread, 0, words, sliced.start, sliced.halves, n_rows)
-                    table += 1
-                lookup, slot = lookup + 1, slot + BLOCK_ROWS
-            while add < stages[stage].end_of_adds:
-                if not is_sliced:
-                    _add_block(sums, cells, values, adds[uint64(add)], n_rows)
-                add += 1
-
-        _run_gates(planes, gates, gate, len(gates))
-        for number in range(len(terms)):
-            term, clip, run = terms[number], ranges[number], runs[terms[number].column]
-            for group in range(0, n_rows, PLANE_BYTES):
-                count, address = min(PLANE_BYTES, n_rows - group), origin + run.address
-                _read_column(address + (first_row + done + group) * run.step, run.step, run.narrow, count, x)
-                output, acts = uint64(term.output * BLOCK_ROWS + group), uint64(sloped[number] * PLANE_BYTES)
-                slope, offset = uint64(term.slope * BLOCK_ROWS + group), uint64(term.offset * BLOCK_ROWS + group)
-                for byte in range(uint64(count)):
-                    added = slope_term(x[byte], clip, sums[slope + byte], sums[offset + byte])
-                    sums[output + byte] += added if planes[acts + byte] >> (group // PLANE_BYTES) & 1 else 0.0
+        _add_lookups(plan, n_rows, scratch)
+        _add_slopes(rows, first, n_rows, row_plan.slope_terms, row_plan.slope_ranges, plan.sloped, scratch)
         for output in range(out.shape[1]):
             for r in range(n_rows):
                 out[uint64(done + r), output] = sums[uint64(output * BLOCK_ROWS + r)]
 
 
-@inline
+@spliced
+def _bin_rows(
+    rows: Strided,
+    first: int,
+    n_rows: int,
+    more: bool,
+    binning: Binning,
+    search_trees: SearchTrees,
+    inputs: Structs,
+    scratch: Scratch,
+) -> None:
+    """Writes each byte of each feature's bins, row after row, over the 8 planes that will hold its bits."""
+    origin, runs, row_major = rows
+    searches, bucket_start, edges, segment_bin = binning
+    trees, tree_edges, tree_bins = search_trees
+    planes, _, x, x_bits, keys, bins = scratch[:6]
+    for group in range(0, n_rows, BINNED_ROWS):
+        row, count, tile = first + group, min(BINNED_ROWS, n_rows - group), -8
+        for column in range(len(runs)):
+            step, narrow = runs[column].step, runs[column].narrow
+            address = origin + runs[column].address + row * step
+            if more:  # each feature fetches its share of the next block
+                share = (BINNED_ROWS * 8) >> narrow
+                ahead = address + BLOCK_ROWS * step + row_major * (column * share - runs[column].address)
+                for line in range(8 >> narrow):
+                    prefetch(ahead + 64 * line)
+            if not inputs[column].n_digits:
+                continue
+            place, target = 0, inputs[column].first_plane * PLANE_BYTES + group
+            if AVAILABLE and row_major and count == BINNED_ROWS and len(runs) >= 8:
+                if column >= tile + 8:
+                    tile = min(column, len(runs) - 8)
+                    read_tile(origin + runs[tile].address + row * step, step, narrow != 0, x, 0)
+                place = (column - tile) * BINNED_ROWS
+            else:
+                _read_column(address, step, narrow, count, x)
+            if AVAILABLE and trees[column].levels:
+                root = trees[column].start
+                bin_by_tree(x, place, tree_edges, root, tree_bins, root, trees[column].levels, planes, target)
+                continue
+            _bin_by_buckets(x_bits, place, searches[column], bucket_start, edges, segment_bin, keys, bins)
+            for digit in range(inputs[column].n_digits):
+                for r in range(BINNED_ROWS):
+                    planes[uint64(target + digit * BLOCK_ROWS + r)] = bins[r] >> uint32(8 * digit)
+
+
+@spliced
+def _add_lookups(plan: BlockPlan, n_rows: int, scratch: Scratch) -> None:
+    _, gates, digits, lookups, stages, adds, _, nodes, values, (tables, words), _, n_lanes, _ = plan
+    planes, (spread, cells, sums, lanes, walking) = scratch.planes, scratch[6:]
+    gate = digit = table = lookup = add = 0
+    for stage in range(len(stages)):
+        slot, is_sliced = 0, AVAILABLE and stages[stage].sliced != 0
+        while lookup < stages[stage].end_of_lookups:
+            entry, shift = lookups[uint64(lookup)], 0
+            gate = _run_gates(planes, gates, gate, entry.end_of_gates)
+            if digit == entry.end_of_digits:
+                _walk(nodes, entry.root, lanes, n_lanes, n_rows, walking, cells, slot)
+            while digit < entry.end_of_digits:
+                transpose(planes, digits, digit, spread, 0)
+                if not is_sliced:
+                    for r in range(BLOCK_ROWS):
+                        cells[uint64(slot + r)] = spread[r] << shift | (cells[uint64(slot + r)] if shift else 0)
+                digit, shift = digit + 1, shift + 8
+            while is_sliced and table < entry.end_of_sliced:
+                sliced = tables[uint64(table)]
+                total = sliced.accumulator * BLOCK_ROWS
+                add_sliced(sums, total, spread, 0, words, sliced.start, sliced.halves, n_rows)
+                table += 1
+            lookup, slot = lookup + 1, slot + BLOCK_ROWS
+        while add < stages[stage].end_of_adds:
+            if not is_sliced:
+                _add_block(sums, cells, values, adds[uint64(add)], n_rows)
+            add += 1
+    _run_gates(planes, gates, gate, len(gates))
+
+
+@spliced
+def _add_slopes(
+    rows: Strided, first: int, n_rows: int, terms: Structs, ranges: Structs, sloped: Indices, scratch: Scratch
+) -> None:
+    (origin, runs, _), planes, x, sums = rows, scratch.planes, scratch.x, scratch.sums
+    for number in range(len(terms)):
+        term, clip, run = terms[number], ranges[number], runs[terms[number].column]
+        for group in range(0, n_rows, PLANE_BYTES):
+            count, address = min(PLANE_BYTES, n_rows - group), origin + run.address
+            _read_column(address + (first + group) * run.step, run.step, run.narrow, count, x)
+            output, acts = uint64(term.output * BLOCK_ROWS + group), uint64(sloped[number] * PLANE_BYTES)
+            slope, offset = uint64(term.slope * BLOCK_ROWS + group), uint64(term.offset * BLOCK_ROWS + group)
+            for byte in range(uint64(count)):
+                added = slope_term(x[byte], clip, sums[slope + byte], sums[offset + byte])
+                sums[output + byte] += added if planes[acts + byte] >> (group // PLANE_BYTES) & 1 else 0.0
+
+
+@bare_part
 def _read_column(address: int, step: int, narrow: int, count: int, x: Floats) -> None:
     """The cases are apart so that a column with no gaps is read by vectors."""
     if narrow and step == 4:
@@ -173,7 +200,7 @@ def _read_column(address: int, step: int, narrow: int, count: int, x: Floats) ->
             x[uint64(r)] = float_at(address + r * step, 0) if narrow else double_at(address + r * step, 0)
 
 
-@inline
+@bare_part
 def _bin_by_buckets(
     x_bits: Keys,
     place: int,
@@ -197,7 +224,7 @@ def _bin_by_buckets(
         _search_all(keys, bucket_start, edges, segment_bin, stride, bins)
 
 
-@inline
+@bare_part
 def _search_all(
     keys: Keys, bucket_start: Indices, edges: Keys, segment_bin: Indices, stride: np.uint64, bins: Indices
 ) -> None:
@@ -205,14 +232,14 @@ def _search_all(
         bins[r] = segment_bin[search(edges, uint64(bucket_start[bins[r]]), stride, keys[r])]
 
 
-@inline
+@bare_part
 def _run_gates(planes: Bytes, gates: Keys, first: int, end: int) -> np.int64:
     for gate in range(uint64(first), uint64(end)):
         run_gate(planes, gates[gate])
     return np.int64(end)
 
 
-@inline
+@bare_part
 def _fill_lanes(
     planes: Bytes, inputs: Structs, runs: Structs, maps: Indices, n_rows: int, n_lanes: int, lanes: Indices
 ) -> None:
@@ -226,7 +253,7 @@ def _fill_lanes(
         map_lanes(runs, maps, lanes, uint64(r * n_lanes), uint64(len(inputs)))
 
 
-@inline
+@bare_part
 def _walk(
     nodes: Keys, root: int, lanes: Indices, n_lanes: int, count: int, walking: Indices, cells: Indices, slot: int
 ) -> None:
@@ -248,7 +275,7 @@ def _walk(
         count = int64(kept)
 
 
-@inline
+@bare_part
 def _add_block(sums: Floats, cells: Indices, values: Floats, add: Any, n_rows: int) -> None:
     total = uint64(add.accumulator * BLOCK_ROWS)
     a, b = uint64(add.lookup0 * BLOCK_ROWS), uint64(add.lookup1 * BLOCK_ROWS)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tablewright_runtime.arrays import Ints, Mask
-from tablewright_runtime.jit import kernel
+from tablewright_runtime.jit import bare_kernel
 from tablewright_runtime.layout.circuit import Circuit
 
 _PLANE_BUDGET = 1100  # 70 KB
@@ -55,7 +55,7 @@ def schedule(circuit: Circuit, groups: Sequence[Sequence[int]]) -> Schedule:
     return scheduled(kept, len(least.gates))[0]
 
 
-@kernel
+@bare_kernel
 def _order_gates(
     operands: Ints,
     outputs: Ints,
@@ -98,7 +98,7 @@ def _order_gates(
         ends[group + 1] = count
 
 
-@kernel
+@bare_kernel
 def _assign_planes(
     operands: Ints,
     outputs: Ints,
