@@ -76,6 +76,24 @@ def totals_by_place(places: Cells, cells: Cells, lines: Cells, weights: Floats, 
         out[line, place, 1] += weights[row]
 
 
+@bare_kernel
+def move_rows(
+    places: Cells,
+    cells: Cells,
+    firsts: Cells,
+    offsets: Cells,
+    before: Floats,
+    after: Floats,
+    weights: Floats,
+    residuals: Floats,
+) -> None:
+    """For an axis with new bands: a row moves to the cell `firsts[cell] + offsets[place]`, and takes its value."""
+    for row in range(len(cells)):
+        old = cells[row]
+        new = cells[row] = firsts[old] + offsets[places[row]]
+        residuals[row] -= weights[row] * (after[new] - before[old])
+
+
 @kernel
 def best_starts(sums: Floats, weights: Floats, prices: Floats, starts: Ints) -> None:
     """Optimal partitioning (Jackson and others, 2005), from running totals [lines, places + 1].

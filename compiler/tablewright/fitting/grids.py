@@ -9,7 +9,16 @@ import numpy as np
 
 from tablewright.algebra.slabs import slabs_of
 from tablewright.data.binning import Bins
-from tablewright.fitting.cells import Cells, best_starts, locate, smoothed, subtract, totals_by_cell, totals_by_place
+from tablewright.fitting.cells import (
+    Cells,
+    best_starts,
+    locate,
+    move_rows,
+    smoothed,
+    subtract,
+    totals_by_cell,
+    totals_by_place,
+)
 from tablewright.fitting.isotonic import make_monotone
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.grids import axis_of, sample_bins
@@ -101,14 +110,17 @@ class Grid:
         starts = _band_starts(sums, weights, prices, before, most_bands)
         if np.array_equal(after := levels_from(starts[1:], len(before)), before):
             return
-        values = np.add.reduceat(sums, starts, axis=1) / np.add.reduceat(weights, starts, axis=1)
-        values = values.reshape(-1, inner, len(starts)).swapaxes(1, 2).flatten()
-        self.assign(np.zeros(self.size))
+        sums, weights, self.weights = (
+            np.add.reduceat(part, starts, axis=1).reshape(-1, inner, len(starts)).swapaxes(1, 2).flatten()
+            for part in (sums, weights, totals[..., 1])
+        )
         self.levels[axis] = after
         self._lay_out()
-        self.locate_rows()
-        self.values = np.zeros(self.size)
-        self.assign_monotone(values)
+        values, firsts = self._made_monotone(sums / weights), lines // inner * inner * len(starts) + lines % inner
+        move_rows(
+            places, self.cells, firsts, self._offsets[axis], self.values, values, backfit.weights, backfit.residuals
+        )
+        self.values = values
 
     def clear(self) -> None:
         """Leaves a main effect one band."""
@@ -134,9 +146,12 @@ class Grid:
         return tables
 
     def assign_monotone(self, values: Floats) -> None:
+        self.assign(self._made_monotone(values))
+
+    def _made_monotone(self, values: Floats) -> Floats:
         """Each table is monotone by itself, so their sum is. That costs nothing: any monotone sum can be so written."""
-        orders = [self._backfit.orders[column] for column in self.columns]
-        if any(order.direction for order in orders):
+        if any(self._monotone):
+            orders = [self._backfit.orders[column] for column in self.columns]
             directions = np.array([order.direction for order in orders], np.int32)
             firsts = [
                 levels[order.n_loose] if order.direction else 0
@@ -144,7 +159,7 @@ class Grid:
             ]
             weights = self.weights + self._backfit.ridge
             make_monotone(values, weights, np.array(self.shape, np.int32), directions, np.array(firsts, np.int32))
-        self.assign(values)
+        return values
 
 
 def _band_starts(sums: Floats, weights: Floats, prices: Floats, before: Ints, most_bands: int) -> list[int]:
