@@ -2,6 +2,7 @@
 
 import ctypes
 import subprocess
+from inspect import signature
 
 import pytest
 
@@ -25,6 +26,23 @@ def test_each_target_is_written_by_its_suffix_and_verifies(tmp_path, name):
 def test_an_unknown_suffix_is_refused_with_the_known_ones(tmp_path):
     with pytest.raises(tw.TablewrightError, match=r"End it in \.c, \.onnx"):
         tw.export(MODEL, tmp_path / "model.txt")
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_an_option_of_another_target_or_of_none_is_refused_by_name(tmp_path, name):
+    path = tmp_path / f"Tariff{TARGETS[name].suffixes[0]}"
+    option, owner = ("dialect", "SQL") if name == "onnx" else ("inputs", "ONNX")
+    with pytest.raises(tw.TablewrightError, match=f"{option}= is not an option.*It is for {owner}"):
+        tw.export(MODEL, path, **{option: "matrix"})
+    with pytest.raises(tw.TablewrightError, match="Did you mean 'outputs'"):
+        tw.export(MODEL, path, output="raw")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["c", "onnx", "sql"])
+def test_export_takes_every_option_of_a_targets_own_function(name):
+    parameters = set(signature(getattr(tw, f"export_{name}")).parameters) - {"model", "path", "folder", "prefix"}
+    assert parameters == {"outputs", "exposure", *TARGETS[name].options}
 
 
 def test_c_gives_its_hash_at_run_time(tmp_path):

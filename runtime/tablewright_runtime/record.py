@@ -116,6 +116,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     allowed_interactions: tuple[tuple[str, ...], ...] | None = None
     max_interaction_order: int | None = None
     max_table_cells: int | None = None
+    max_cells: int | None = None  # the rows of all its tables as filed, under the rules that it was fitted to
     filed: bool = False  # its tables are shown and exported just as they are stored
 
     unknown: UnknownRule | None = None  # for inputs that training never saw. None leaves them as the source has them
@@ -148,6 +149,11 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             "scale_pos_weight": None if is_balanced or self.class_weight == 1 else self.class_weight,
         }
         return {name: value for name, value in stated.items() if value}
+
+    @property
+    def approximates_parent(self) -> bool:
+        """A card has the very tables of its parent, whatever that approximates."""
+        return self.approximation and self.step != "scorecard"
 
     @property
     def parent(self) -> str | None:

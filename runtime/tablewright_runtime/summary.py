@@ -16,7 +16,7 @@ def summarise(model: ModelParts) -> str:
     ]
     if parents := " and ".join(model.record.parents):
         lines.append(
-            f"This is {'an approximation of' if model.record.approximation else 'derived from'} model {parents}."
+            f"This is {'an approximation of' if model.record.approximates_parent else 'derived from'} model {parents}."
         )
     if model.record.note:
         lines.append(model.record.note)

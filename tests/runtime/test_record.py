@@ -58,6 +58,16 @@ def test_a_card_that_left_features_out_knows_its_training_rows():
     assert model.feature_names == ["a"] and was_fitted_on(model, X)
 
 
+def test_a_card_records_its_parent_and_still_names_the_model_that_it_approximates():
+    model = tw.TableClassifier(n_estimators=10, n_jobs=1).fit(X, Y > 0).model_
+    simple = tw.simplify(model, X, max_order=1)
+    card = tw.scorecard(simple)
+    again = tw.scorecard(card, pdo=40)
+    assert (card.record.parents, again.record.parents) == ((simple.hash,), (card.hash,))
+    assert again.record.settings == simple.record.settings and again.record.approximation
+    assert f"derived from model {card.hash}.\nIt approximates model {model.hash}. " in again.summary()
+
+
 def test_fields_outlive_two_derivations_and_the_file(fitted, tmp_path):
     simple = tw.simplify(fitted, X[:600], max_order=1)
     tw.simplify(simple, X[600:], max_order=1).save(tmp_path / "model.json")

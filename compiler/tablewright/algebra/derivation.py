@@ -98,4 +98,5 @@ def _limits_of_sum(parents: Sequence[Model]) -> dict[str, Any]:
         "allowed_interactions": joined("allowed_interactions", lambda sets: tuple(dict.fromkeys(sum(sets, ())))),
         "max_interaction_order": joined("max_interaction_order", max),
         "max_table_cells": joined("max_table_cells", max),
+        "max_cells": None,
     }

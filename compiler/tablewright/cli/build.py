@@ -111,8 +111,10 @@ def build(
 
 def _as_card(model: "tw.Model", rows: "LabelledRows") -> "tw.Model":
     """On the usual scale. Rounding keeps the trends of one-way tables, so only those get whole points."""
+    from tablewright.review.scorecards.keeping import with_history_of
+
     record = model.record
-    return tw.scorecard(
+    card = tw.scorecard(
         model,
         rows.X,
         bad_class=record.classes[not record.low_is_risky],
@@ -120,6 +122,7 @@ def _as_card(model: "tw.Model", rows: "LabelledRows") -> "tw.Model":
         sample_weight=rows.sample_weight,
         unknown=record.unknown,
     )
+    return with_history_of(model, card)
 
 
 def _check_before_training(outputs: list[str], exposure_input: str | None, objective: str, is_card: bool) -> None:

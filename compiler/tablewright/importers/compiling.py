@@ -16,6 +16,7 @@ from tablewright.data.binning import with_whole_numbers
 from tablewright.importers import read_model
 from tablewright.importers.reading import is_own_file
 from tablewright.importers.source import Label
+from tablewright.rating.filing import within_max_cells
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.links import Link
@@ -89,7 +90,7 @@ def with_unknowns(model: Model, rows: Floats | None, unknown: Any = None, valid_
         raise TablewrightError("This is a scorecard. Give unknown= and valid_ranges= to tw.scorecard instead.")
     if rows is not None and model.card is None and not model.record.trained:
         model = replace(model, features=with_whole_numbers(model.features, rows))
-    return as_asked(model, unknown, valid_ranges, rows)
+    return within_max_cells(model, as_asked(model, unknown, valid_ranges, rows))
 
 
 def is_own(source: Any) -> bool:

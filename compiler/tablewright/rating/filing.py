@@ -218,3 +218,15 @@ def _widened(table: Table, channels: tuple[Channel, ...]) -> Table:
 
 def _flat(model: Model, column: int) -> GridTable:
     return GridTable((axis_of(column, np.zeros(model.features[column].n_bins, np.int32)),), (_VALUE,), np.zeros((1, 1)))
+
+
+def within_max_cells(before: Model, after: Model) -> Model:
+    """`after`, which treats unknown inputs otherwise, unless their rows break the rule that `before` kept."""
+    if after is not before and (most := before.record.max_cells):
+        had, has = (sum(map(len, Filing(model).tables)) for model in (before, after))
+        if had <= most < has:
+            raise TablewrightError(
+                f"With unknown={after.record.unknown!r} the tables have {has} rows, and this model was fitted to "
+                f"max_cells={most}. Fit it again with that unknown= (--unknown), which leaves room for them."
+            )
+    return after

@@ -62,7 +62,7 @@ def distilled(parent: Model, sample: Sample, max_order: int, max_cells: int, rng
         features,
         sums,
         parent.link,
-        parent.record.replace(lowering=None, max_table_cells=None, trends={}, overrides=()),
+        parent.record.replace(lowering=None, max_table_cells=None, max_cells=None, trends={}, overrides=()),
         reference,
     )
 

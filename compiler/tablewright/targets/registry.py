@@ -1,12 +1,13 @@
 """The list of targets, which `export`, `build`, `verify` and the command all read."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import tablewright as tw
-from tablewright_runtime.errors import TablewrightError
+from tablewright_runtime.errors import TablewrightError, suggest
 from tablewright_runtime.files import PathLike, write_atomically
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class Target:
     writer: str  # a function (model, path, *, outputs, exposure, **options) in `targets`
     runner: str  # a module or an object in `verification`, with `run` and `versions`
     probe_budget: tuple[int, int]  # the most rows that `verify` steers by default, and the look-ups they may cost
+    options: tuple[str, ...] = ()  # those of its writer, beside `outputs` and `exposure`
 
     def files(self, path: Path) -> list[Path]:
         return [path, *map(path.with_suffix, self.suffixes[1:])]
@@ -30,11 +32,12 @@ class Target:
         resolve_name(f"tablewright.targets.{self.writer}")(model, path, **options)
 
 
+_SQL_OPTIONS = ("dialect", "source", "keys", "schema", "columns", "form", "name", "style")
 TARGETS = {
     "c": Target("C", (".c", ".h"), "registry:_write_c", "c_runner", (250_000, 2 * 10**8)),
-    "onnx": Target("ONNX", (".onnx",), "onnx:export_onnx", "onnx_runner", (250_000, 10**8)),
-    "sql": Target("SQL", (".sql",), "registry:_write_sql", "sql_runner", (50_000, 2 * 10**7)),
-    "java": Target("Java", (".java",), "languages.java:write", "row_runners:JAVA", (50_000, 10**8)),
+    "onnx": Target("ONNX", (".onnx",), "onnx:export_onnx", "onnx_runner", (250_000, 10**8), ("inputs",)),
+    "sql": Target("SQL", (".sql",), "registry:_write_sql", "sql_runner", (50_000, 2 * 10**7), _SQL_OPTIONS),
+    "java": Target("Java", (".java",), "languages.java:write", "row_runners:JAVA", (50_000, 10**8), ("package",)),
     "js": Target("JavaScript", (".js", ".d.ts"), "languages.javascript:write", "row_runners:NODE", (50_000, 10**8)),
     "py": Target("Python", (".py",), "languages.python:write", "row_runners:PYTHON", (50_000, 2 * 10**7)),
     "pmml": Target("PMML", (".pmml",), "pmml.exporting:write", "row_runners:PMML", (50_000, 10**7)),
@@ -64,12 +67,23 @@ def export(model: Any, path: PathLike, **options: Any) -> Path:
             or `export_sql`.
     """
     if options.get("form") == "extension":
+        _check_options(TARGETS["sql"], options)
         return _write_extension(model, Path(path), **options)
     name, path = recognised(Path(path))
     if name is None:
         raise TablewrightError(f"The name {path} does not say what to export. End it in {SUFFIXES}.")
+    _check_options(TARGETS[name], options)
     TARGETS[name].write(model, path, **options)
     return path
+
+
+def _check_options(target: Target, options: Iterable[str]) -> None:
+    known = ("outputs", "exposure", *target.options)
+    for option in options:
+        if option not in known:
+            owner = next((other for other in TARGETS.values() if option in other.options), None)
+            remedy = f"It is for {owner.title}: leave it out." if owner else suggest(option, known)
+            raise TablewrightError(f"{option}= is not an option of the {target.title} export. {remedy}")
 
 
 def _write_c(model: "Model", path: Path, **options: Any) -> None:

@@ -48,7 +48,9 @@ def model_section(model: Model, populations: Sequence[Population]) -> Section:
     if rule := unknown_rule_line(record):
         facts.append(("Unknown inputs", rule))
     if record.parent:
-        facts.append(("An approximation of" if record.approximation else "Derived from", ", ".join(record.parents)))
+        facts.append(
+            ("An approximation of" if record.approximates_parent else "Derived from", ", ".join(record.parents))
+        )
     if record.note and not record.approximation:
         facts.append(("What changed", record.note))
     if record.approximation:

@@ -1,5 +1,7 @@
 """Carries a card's scale and reason codes over to a model that was derived from it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tablewright.data.samples import Sample
@@ -30,6 +32,21 @@ def with_card_of(parent: Model, model: Model, applicants: Sample | None = None) 
         points_only, coding = model.with_card(Card(scale, None, whole_points, rounding)), kept_coding(parent, model)
         reasons = reasons_of(points_only, coding, card.reasons.count, card.reasons.baseline, applicants)
     return model.with_card(Card(scale, reasons, whole_points, rounding))
+
+
+def as_card_of(parent: Model, model: Model) -> Model:
+    """Records the parent. Nothing is fitted again, so the parent's settings and note still describe the tables."""
+    record, note = parent.record, parent.record.note
+    if record.parents and record.step != "scorecard":
+        way = "approximates" if record.approximation else "descends from"
+        note = f"It {way} model {' and '.join(record.parents)}. {note or ''}".strip()
+    return replace(model, record=model.record.replace(step="scorecard", parents=(parent.hash,), note=note))
+
+
+def with_history_of(model: Model, card: Model) -> Model:
+    """For a card that is made in one go with its model, which is never saved and so is no parent to look up."""
+    history = {field: getattr(model.record, field) for field in ("step", "parents", "note")}
+    return replace(card, record=card.record.replace(**history)).with_card(card.card)
 
 
 def kept_coding(parent: Model, model: Model) -> Coding:

@@ -13,10 +13,11 @@ from tablewright.algebra.rebinning import rebin
 from tablewright.algebra.unknown_inputs import as_asked
 from tablewright.algebra.valid_ranges import Range
 from tablewright.data.intake import optional_sample, values_of
+from tablewright.rating.filing import within_max_cells
 from tablewright.review.arguments import lifted_constraints
 from tablewright.review.scorecards.best_bands import warn_of_two_sided_codes
 from tablewright.review.scorecards.grades import with_grades
-from tablewright.review.scorecards.keeping import kept_coding
+from tablewright.review.scorecards.keeping import as_card_of, kept_coding
 from tablewright.review.scorecards.reason_codes import ReasonCodes, coding_of, stated_codes, with_range_ends
 from tablewright.review.scorecards.rounding import round_points, with_drift
 from tablewright.review.scorecards.shortfalls import reasons_of
@@ -103,7 +104,7 @@ def scorecard(
         model = model.with_reference(data, values_of(sample_weight, data))
     rows = None if data is None or unknown is None else model.encode(data)
     rule = _usual_rule(model) if unknown is None and not old else unknown
-    model = as_asked(model, rule, valid_ranges, rows, low_is_risky=not scale.bad_is_positive)
+    model = within_max_cells(model, as_asked(model, rule, valid_ranges, rows, low_is_risky=not scale.bad_is_positive))
     applicants = optional_sample(model, data, weights=sample_weight)
     model = with_range_ends(model, stated, applicants)
     keeps_codes = old and old.reasons and reason_codes is None and not strict
@@ -125,7 +126,7 @@ def scorecard(
         reasons = reasons_of(points_only, coding, int(n_reasons), asked, applicants)
         if stated:
             warn_of_two_sided_codes(points_only, coding)
-    card: Model = model.with_card(Card(scale, reasons, whole_points, rounding))
+    card = as_card_of(parent, model).with_card(Card(scale, reasons, whole_points, rounding))
     if applicants and scale.cutoff is not None:
         points = card.evaluate(card.output("points"), applicants.rows)
         if not points.min() < scale.cutoff <= points.max():

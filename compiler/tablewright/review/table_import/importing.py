@@ -12,7 +12,7 @@ import numpy as np
 from tablewright.algebra.rebinning import rebin
 from tablewright.data.intake import optional_sample
 from tablewright.data.samples import Sample
-from tablewright.review.scorecards.keeping import kept_coding
+from tablewright.review.scorecards.keeping import kept_coding, with_history_of
 from tablewright.review.scorecards.reason_codes import ReasonCodes
 from tablewright.review.scorecards.scaling import scorecard
 from tablewright.review.scorecards.shortfalls import reasons_of
@@ -117,7 +117,7 @@ def import_tables(
     if reason_codes is not None and sample is None:
         raise TablewrightError("Reasons are measured against applicants. Pass them as data= (--data).")
     reasons = {"reason_codes": reason_codes, "sample_weight": sample_weight} if sample else {"n_reasons": 0}
-    card = scorecard(model, data, **scale, **reasons)  # type: ignore[arg-type]
+    card = with_history_of(model, scorecard(model, data, **scale, **reasons))  # type: ignore[arg-type]
     return _with_points(card, rebin(points, model.features, card.features), sample, export.folder)
 
 

@@ -167,7 +167,10 @@ def _facts(plan: Plan) -> Iterator[list[Any]]:
     if meaning := prediction_meaning(model):
         yield ["Prediction", meaning]
     if record.parent:
-        yield ["An approximation, derived from" if record.approximation else "Derived from", ", ".join(record.parents)]
+        yield [
+            "An approximation, derived from" if record.approximates_parent else "Derived from",
+            ", ".join(record.parents),
+        ]
     for name, direction in record.monotone.items():
         yield ["Monotone constraint", f"Never {'falls' if direction > 0 else 'rises'} as {name} rises"]
     if rule := unknown_rule_line(record):
