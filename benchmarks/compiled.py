@@ -58,10 +58,10 @@ class Library:
         return out[: len(rows)]
 
 
-def our_library(model: tw.Model, output: str = "prediction") -> Library:
+def our_library(model: tw.Model, output: str = "prediction", flags: tuple[str, ...] = ()) -> Library:
     with tempfile.TemporaryDirectory() as folder:
         source = tw.export_c(model, folder, outputs=[output])
-        return Library(ctypes.CDLL(_link(Path(folder), _OURS % output.replace("prediction", "predict"), source)))
+        return Library(ctypes.CDLL(_link(Path(folder), _OURS % output.replace("prediction", "predict"), source, *flags)))
 
 
 def build_tl2cgen(folder: Path) -> Path:
@@ -90,7 +90,7 @@ def peer_library(build, lightgbm_text: str) -> Library:
     return Library(ctypes.CDLL(kept))
 
 
-def _link(folder: Path, prelude: str, *parts: Path) -> Path:
+def _link(folder: Path, prelude: str, *parts: Path | str) -> Path:
     (folder / "entry.c").write_text(_ENTRY_POINTS % prelude)
     subprocess.run([*COMPILER, "entry.c", *parts, "-o", "library.so", "-lm", "-Wl,-z,notext"], cwd=folder, check=True)
     return folder / "library.so"

@@ -26,10 +26,12 @@ SHAPES = {"500 x 2": (500, 2), "500 x 3": (500, 3), "100 x 6": (100, 6), "1000 x
 SHALLOW, FOREST = tuple(SHAPES)[:3], "Grown forest"
 MODELS = (*SHAPES, FOREST)
 C_BATCH, PREDICT_BATCH = "C, row-major doubles", "`predict`, on the peer's input"
+C_AVX2 = "C, built without AVX-512"
 C_FEW, PREDICT_FEW, C_ONE = "C, 1,000 rows", "`predict`, 1,000 rows", "C, one row"
 # For each model in turn: the least geometric mean, and the least single case.
 TARGETS = {
     C_BATCH: ((15, 10, 7, 7, 3, 3), (6, 5, 4, 4, 2, 2)),
+    C_AVX2: ((2,) * 5, (2,) * 5),
     PREDICT_BATCH: ((12, 9, 7, 7, 3, 3), (6, 5, 4, 4, 2, 2)),
     C_FEW: ((2,) * 6, (2,) * 6),
     PREDICT_FEW: ((2,) * 6, (2,) * 6),
@@ -86,6 +88,8 @@ def _timings(data: Path, name: str, shape: str) -> dict[str, tuple[float, float,
     floats = X.to_numpy()[np.random.default_rng(1).integers(len(X), size=200_000 if shape in SHALLOW else 20_000)]
     floats, doubles = np.ascontiguousarray(floats), np.ascontiguousarray(floats, np.float64)
     expected, out, ours = model.predict(doubles, 1), np.empty(len(floats)), our_library(model)
+    # A forest is walked alike with any instructions, and is slow to compile.
+    narrower = {} if shape == FOREST else {C_AVX2: our_library(model, flags=("-mno-avx512f",))}
 
     peers, compiled = {"oneDAL": (onedal_predictor(source), "floats")}, {}
     if shape == FOREST:
@@ -107,9 +111,11 @@ def _timings(data: Path, name: str, shape: str) -> dict[str, tuple[float, float,
         inputs["frame"] = pd.DataFrame(inputs["columns"])
         calls = {peer: partial(score, inputs[form]) for peer, (score, form) in peers.items()}
         calls |= {f"our {form}": partial(model.predict, inputs[form], 1) for _, form in peers.values()}
-        times = _nanoseconds(calls | {"our C": partial(ours.call, "batch", doubles[:n_rows], out)}, expected[:n_rows])
+        builds = {in_c: ours} | (narrower if in_c == C_BATCH else {})
+        calls |= {f"our {how}": partial(built.call, "batch", doubles[:n_rows], out) for how, built in builds.items()}
+        times = _nanoseconds(calls, expected[:n_rows])
         peer = min(peers, key=times.get)
-        timings[in_c] = times["our C"], times[peer], peer
+        timings |= {how: (times[f"our {how}"], times[peer], peer) for how in builds}
         timings[in_python] = times[f"our {peers[peer][1]}"], times[peer], peer
     if compiled:
         libraries = compiled | {"our C": ours}

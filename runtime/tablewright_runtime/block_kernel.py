@@ -77,7 +77,7 @@ def score_blocks(
     start, planes, sums = row_plan.start, scratch.planes, scratch.sums
     for done in range(0, len(out), BLOCK_ROWS):
         first, n_rows = first_row + done, min(BLOCK_ROWS, len(out) - done)
-        _bin_rows(rows, first, n_rows, done + BLOCK_ROWS < len(out), binning, search_trees, plan.inputs, scratch)
+        _bin_rows(rows, first, n_rows, len(out) - done, binning, search_trees, plan.inputs, scratch)
         if plan.n_lanes:
             _fill_lanes(planes, plan.inputs, row_plan.lanes, row_plan.maps, n_rows, plan.n_lanes, scratch.lanes)
         for digit in range(len(scratch.inputs)):
@@ -97,7 +97,7 @@ def _bin_rows(
     rows: Strided,
     first: int,
     n_rows: int,
-    more: bool,
+    n_left: int,
     binning: Binning,
     search_trees: SearchTrees,
     inputs: Structs,
@@ -113,9 +113,9 @@ def _bin_rows(
         for column in range(len(runs)):
             step, narrow = runs[column].step, runs[column].narrow
             address = origin + runs[column].address + row * step
-            if more:  # each feature fetches its share of the next block
+            if group + BINNED_ROWS < n_left:  # each feature fetches its share of the next rows
                 share = (BINNED_ROWS * 8) >> narrow
-                ahead = address + BLOCK_ROWS * step + row_major * (column * share - runs[column].address)
+                ahead = address + BINNED_ROWS * step + row_major * (column * share - runs[column].address)
                 for line in range(8 >> narrow):
                     prefetch(ahead + 64 * line)
             if not inputs[column].n_digits:
@@ -147,7 +147,8 @@ def _add_lookups(plan: BlockPlan, n_rows: int, scratch: Scratch) -> None:
         slot, is_sliced = 0, AVAILABLE and stages[stage].sliced != 0
         while lookup < stages[stage].end_of_lookups:
             entry, shift = lookups[uint64(lookup)], 0
-            gate = _run_gates(planes, gates, gate, entry.end_of_gates)
+            _run_gates(planes, gates, gate, int64(entry.end_of_gates))
+            gate = int64(entry.end_of_gates)
             if digit == entry.end_of_digits:
                 _walk(nodes, entry.root, lanes, n_lanes, n_rows, walking, cells, slot)
             while digit < entry.end_of_digits:
@@ -233,10 +234,9 @@ def _search_all(
 
 
 @bare_part
-def _run_gates(planes: Bytes, gates: Keys, first: int, end: int) -> np.int64:
+def _run_gates(planes: Bytes, gates: Keys, first: int, end: int) -> None:
     for gate in range(uint64(first), uint64(end)):
         run_gate(planes, gates[gate])
-    return np.int64(end)
 
 
 @bare_part

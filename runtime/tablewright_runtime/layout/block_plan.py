@@ -50,10 +50,8 @@ def plan_blocks(lookups: Lookups, rows: RowPlan, walks: Walks) -> BlockPlan | No
     """None for a model that is better scored row by row."""
     n_splits = sum(table.tree.n_splits for table in walks)
     walked = walks if n_splits > min(_MOST_SPLITS, _MOST_MEAN_LEAVES * len(walks)) else {}
-    lane, threshold, first_child = (
-        rows.nodes[field].astype(np.uint64) for field in ("lane", "threshold", "first_child")
-    )
-    if not lookups.columns or (walked and (rows.n_lanes >> LANE_BITS or threshold.max() >> 32 - LANE_BITS)):
+    nodes = _packed(rows) if walked else np.empty(0, np.uint64)
+    if not lookups.columns or nodes is None:
         return None
     circuit = Circuit(lookups)
     coded = [(circuit.code_bits(grid.codes), grid.addends) for grid in lookups.grids]
@@ -90,13 +88,21 @@ def plan_blocks(lookups: Lookups, rows: RowPlan, walks: Walks) -> BlockPlan | No
         stages=stages,
         adds=adds,
         sloped=np.array(list(planes), np.uint32),
-        nodes=lane | threshold << LANE_BITS | first_child << 32 if walked else lane[:0].copy(),
+        nodes=nodes,
         values=lookups.values(),
         sliced=plan_sliced_tables(short, lookups.values()),
         n_planes=scheduled.n_planes,
         n_lanes=rows.n_lanes if walked else 0,
         cell_bytes=np.min_scalar_type(most_cells - 1).itemsize,
     )
+
+
+def _packed(rows: RowPlan) -> NDArray[np.uint64] | None:
+    """Each node as one word, if it fits."""
+    lane, threshold, first_child = (rows.nodes[field] for field in ("lane", "threshold", "first_child"))
+    if rows.n_lanes >> LANE_BITS or threshold.max() >> 32 - LANE_BITS:
+        return None
+    return np.asarray(lane | threshold << LANE_BITS | first_child.astype(np.uint64) << 32, np.uint64)
 
 
 def _stages(addends: list[Addends], n_short: int) -> tuple[Structs, Structs]:

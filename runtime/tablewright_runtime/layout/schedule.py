@@ -28,7 +28,7 @@ class Schedule(NamedTuple):
 
 def schedule(circuit: Circuit, groups: Sequence[Sequence[int]]) -> Schedule:
     operands = np.zeros((circuit.n_inputs + len(circuit.gates), 3), np.int32)
-    operands[circuit.n_inputs :].flat = np.fromiter(chain(*circuit.gates), np.int32)
+    operands[circuit.n_inputs :] = np.fromiter(chain(*circuit.gates), np.int32).reshape(-1, 3)
     outputs, starts = np.fromiter(chain(*groups), np.int32), np.array([0, *accumulate(map(len, groups))], np.int32)
     # The high bits of a feature with few bins are never read.
     spare = np.setdiff1d(np.arange(2, circuit.n_inputs), np.fromiter(chain(*circuit.bits.values()), np.intp))

@@ -27,13 +27,14 @@ class SlicedTables(NamedTuple):
 
 def plan_sliced_tables(lookups: Sequence[tuple[list[int], Addends]], values: Floats) -> SlicedTables:
     """A table for each addend of these look-ups, which come with the bits of their cell numbers."""
-    tables, starts = [], []
+    tables = []
+    starts: list[int] = []
     for bits, addends in lookups:
         for accumulator, start in addends:
             halves = range(start, start + (1 << len(bits)), HALF_CELLS)
             tables.append((accumulator, HALF_CELLS * len(starts), len(halves)))
             starts += halves
     # A short table takes some of the values after it along, and no cell number reaches them.
-    by_half = values.take(np.array(starts, np.intp)[:, None] + np.arange(HALF_CELLS), mode="clip")
+    by_half = values[np.minimum(np.array(starts, np.intp)[:, None] + np.arange(HALF_CELLS), len(values) - 1)]
     slices = by_half.astype("<f8").view(np.uint8).reshape(-1, HALF_CELLS, 8).transpose(0, 2, 1)
     return SlicedTables(structs(tables, _TABLE), aligned(slices.ravel().view("<u8")))

@@ -12,7 +12,7 @@ from tablewright_runtime.scoring import Scorer
 
 # Scratch space lives on the stack. This leaves room on the smallest common one, the 128 KB of a musl thread.
 _STACK_BUDGET = 112 * 1024
-_FRAME_BYTES = 4096
+_FRAME_BYTES = 8192  # with a block of counts of unknown inputs
 _BINNING_BYTES = 10 * 8 * BINNED_ROWS
 
 
@@ -69,8 +69,8 @@ def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
     if blocks is not None and words:
         parts |= {f"block_{part}": values for part, values in blocks._asdict().items()}
         parts["values"] = parts.pop("block_values")
-        del parts["block_nodes"]  # the row plan's take the narrowest types here
-        vector_parts = {f"sliced_{part}": values for part, values in parts.pop("block_sliced")._asdict().items()}
+        del parts["block_sliced"], parts["block_nodes"]  # the row plan's nodes take the narrowest types here
+        vector_parts = {f"sliced_{part}": values for part, values in blocks.sliced._asdict().items()}
     arrays = _arrays(parts)
     if "maps" in arrays:  # lanes are copied from it
         arrays["maps"] = arrays["maps"]._replace(type=f"{lane_type}_t")
