@@ -61,7 +61,9 @@ class Library:
 def our_library(model: tw.Model, output: str = "prediction", flags: tuple[str, ...] = ()) -> Library:
     with tempfile.TemporaryDirectory() as folder:
         source = tw.export_c(model, folder, outputs=[output])
-        return Library(ctypes.CDLL(_link(Path(folder), _OURS % output.replace("prediction", "predict"), source, *flags)))
+        return Library(
+            ctypes.CDLL(_link(Path(folder), _OURS % output.replace("prediction", "predict"), source, *flags))
+        )
 
 
 def build_tl2cgen(folder: Path) -> Path:

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import tablewright as tw
 from synthetic_models import AWKWARD_LABELS, assert_agree, naive_sums, random_model, random_rows
-from tablewright.targets.c import programs
 from tablewright_runtime.features import TextFeature
 from tablewright_runtime.layout import block_plan
 from tablewright_runtime.links import INVERSE_LINKS
@@ -86,11 +85,12 @@ def test_floats_and_columns_score_as_rows_of_doubles_do(tmp_path, monkeypatch, f
     assert built.model_raw_columns_float(pointer(starts), ctypes.c_size_t(1), pointer(out)) == 1
 
 
-@pytest.mark.parametrize(("kilobytes", "block"), [(112, 512), (50, 256), (30, 128), (20, 64), (1, None)])
-def test_a_model_that_needs_more_stack_gets_smaller_blocks(tmp_path, monkeypatch, kilobytes, block):
-    monkeypatch.setattr(programs, "_STACK_BUDGET", kilobytes * 1024)
+@pytest.mark.parametrize(("kilobytes", "block"), [(112, 512), (54, 256), (34, 128), (24, 64), (1, None)])
+def test_a_model_that_needs_more_stack_gets_smaller_blocks(tmp_path, kilobytes, block):
     model = random_model(1, slopes=True)
-    built = library(model, tmp_path, "-O3", "-march=native", "-fstack-usage", "-dumpdir", f"{tmp_path}/")
+    built = library(
+        model, tmp_path, "-O3", "-march=native", "-fstack-usage", "-dumpdir", f"{tmp_path}/", stack_kb=kilobytes
+    )
     source, columns = (tmp_path / "model.c").read_text(), random_rows(model.features, 300)
     assert f"ROWS = {block}," in source if block else "bin_rows" not in source
     assert_agree(
@@ -142,6 +142,8 @@ def test_what_c_cannot_hold_is_refused_and_nothing_is_written(tmp_path):
     for prefix in ("my model", "1st", "../up", "math"):
         with pytest.raises(tw.TablewrightError, match="prefix="):
             tw.export_c(model, tmp_path, prefix)
+    with pytest.raises(tw.TablewrightError, match="whole kilobytes"):
+        tw.export(model, tmp_path / "model.c", stack_kb="1 MB")
     features = (*model.features[:5], TextFeature("select", ("no", "y\0s")), model.features[6])
     with pytest.raises(tw.TablewrightError, match="NUL"):
         tw.export_c(replace(model, features=features), tmp_path)

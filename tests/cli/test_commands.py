@@ -163,7 +163,7 @@ def test_compile_names_a_model_of_arrays_from_the_data_and_refines_it(cli):
     ("options", "written"),
     [
         ("-o out/risk.c --outputs raw", ["risk.c", "risk.h"]),
-        ("-o out --to c --prefix pd", ["pd.c", "pd.h"]),
+        ("-o out --to c --prefix pd --stack-kb 40", ["pd.c", "pd.h"]),
         ("-o out/m.onnx --inputs matrix", ["m.onnx"]),
         ("-o out/m.sql --dialect sqlite --source loans --key id --form view --name scored", ["m.sql"]),
         ("-o out/m.sql --form tables", ["m.load.sql", "m.sql"]),

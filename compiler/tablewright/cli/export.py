@@ -85,14 +85,17 @@ def export(
     outputs: Outputs = None,
     exposure: Annotated[str | None, Option(metavar="NAME", help="An input that multiplies the prediction.")] = None,
     prefix: Annotated[str | None, Option(metavar="NAME", help="C: the name of the files and their symbols.")] = None,
+    stack_kb: Annotated[
+        int | None, Option(metavar="N", help="C: the stack that a batch may use as scratch space; by default, 112.")
+    ] = None,
     inputs: Annotated[str | None, Option(metavar="FORM", help="ONNX: columns (the default) or matrix.")] = None,
     package: Annotated[str | None, Option(metavar="NAME", help="Java: the package of the class.")] = None,
     sql: Sql,
 ) -> None:
     """Write a model as code, a query or a graph that scores it."""
 
-    target_options = {"c": given(prefix=prefix), "onnx": given(inputs=inputs), "sql": given(**asdict(sql))}
-    target = _target(output, to, target_options | {"java": given(package=package)})
+    of_files = {"c": given(prefix=prefix, stack_kb=stack_kb), "onnx": given(inputs=inputs)}
+    target = _target(output, to, of_files | {"sql": given(**asdict(sql)), "java": given(package=package)})
     model = tw.load(model_path)
     shared: dict[str, Any] = {"outputs": output_names(outputs), "exposure": exposure}
     if output is None:
@@ -117,7 +120,7 @@ def export(
             raise TablewrightError(f"C files are named after their prefix, {prefix!r}. Give -o a folder.")
         paths = TARGETS[target].files(recognised(output)[1])
         check_not_input(paths, [model_path])
-        TARGETS[target].write(model, paths[0], **given(inputs=inputs, package=package), **shared)
+        TARGETS[target].write(model, paths[0], **given(inputs=inputs, package=package, stack_kb=stack_kb), **shared)
     echo(f"Wrote {' and '.join(map(str, paths))}.")
 
 
@@ -143,7 +146,7 @@ def _target(output: Path | None, to: str | None, target_options: dict[str, dict[
         raise TablewrightError(f"--to {target} does not suit the name {output}. Change one of them.")
     for other, options in target_options.items():
         if options and other != target:
-            option = min(options).replace("keys", "key").replace("columns", "column")
+            option = min(options).replace("keys", "key").replace("columns", "column").replace("_", "-")
             titles = TARGETS[other].title, TARGETS[target].title
             raise TablewrightError(f"--{option} is for {titles[0]}, and this export is {titles[1]}. Remove it.")
     return target

@@ -34,7 +34,7 @@ class Target:
 
 _SQL_OPTIONS = ("dialect", "source", "keys", "schema", "columns", "form", "name", "style")
 TARGETS = {
-    "c": Target("C", (".c", ".h"), "registry:_write_c", "c_runner", (250_000, 2 * 10**8)),
+    "c": Target("C", (".c", ".h"), "registry:_write_c", "c_runner", (250_000, 2 * 10**8), ("stack_kb",)),
     "onnx": Target("ONNX", (".onnx",), "onnx:export_onnx", "onnx_runner", (250_000, 10**8), ("inputs",)),
     "sql": Target("SQL", (".sql",), "registry:_write_sql", "sql_runner", (50_000, 2 * 10**7), _SQL_OPTIONS),
     "java": Target("Java", (".java",), "languages.java:write", "row_runners:JAVA", (50_000, 10**8), ("package",)),
@@ -63,8 +63,8 @@ def export(model: Any, path: PathLike, **options: Any) -> Path:
         path: The file to write. C also gets a header beside it, and JavaScript its TypeScript declarations. For SQL
             with `form="extension"`, it is a folder.
         **options: `outputs`, the results to give, such as "prediction" (the default) and "reasons"; `exposure`, the
-            name of an input that multiplies the prediction; `package`, for Java; and the other options of `export_onnx`
-            or `export_sql`.
+            name of an input that multiplies the prediction; `package`, for Java; and the other options of `export_c`,
+            `export_onnx` or `export_sql`.
     """
     if options.get("form") == "extension":
         _check_options(TARGETS["sql"], options)

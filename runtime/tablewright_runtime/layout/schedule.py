@@ -16,6 +16,7 @@ from tablewright_runtime.layout.circuit import Circuit
 
 _PLANE_BUDGET = 1100  # 70 KB
 _FEWEST_KEPT = 200
+_WORTH_MORE_PLANES = 0.5  # of the gates. The C may have to halve its block for them
 _GATES_APART = 48  # a gate that reads a plane which was just written takes twice as long
 
 
@@ -49,10 +50,14 @@ def schedule(circuit: Circuit, groups: Sequence[Sequence[int]]) -> Schedule:
         _assign_planes(operands, outputs, starts, order, ends, planes, free, gates, placed)
         return Schedule(gates, ends[1:], placed.tolist(), max(circuit.n_inputs, int(gates.max(initial=0)) + 1)), uses
 
-    kept = np.zeros(len(operands), np.bool_)
-    least, uses = scheduled(kept, 0)
-    kept[np.argsort(-uses, kind="stable")[: max(_PLANE_BUDGET - least.n_planes, _FEWEST_KEPT)]] = True
-    return scheduled(kept, len(least.gates))[0]
+    least, uses = scheduled(np.zeros(len(operands), np.bool_), 0)
+    rank, n_kept = np.argsort(np.argsort(-uses, kind="stable")), max(_PLANE_BUDGET - least.n_planes, _FEWEST_KEPT)
+    best, _ = scheduled(rank < n_kept, len(least.gates))
+    if n_kept < len(circuit.gates):
+        # With many features, the budget holds too few of the parts of their comparisons.
+        roomier, _ = scheduled(rank < n_kept + 3 * circuit.n_inputs, len(least.gates))
+        return roomier if len(roomier.gates) < _WORTH_MORE_PLANES * len(best.gates) else best
+    return best
 
 
 @bare_kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,11 @@ import numpy as np
 
 from tablewright.display.templating import render
 from tablewright.targets.c.interface import LAYOUTS, call_of, fields_of
-from tablewright.targets.c.programs import deep_arrays, deep_stack_bytes, program_of
+from tablewright.targets.c.programs import STACK_KB, deep_arrays, deep_stack_bytes, program_of
 from tablewright.targets.c.spelling import Array, Texts, array, check_prefix, comment, string_literal
 from tablewright.targets.manifest import Manifest, prepared
 from tablewright_runtime.arrays import struct, structs
+from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import Feature, TextFeature
 from tablewright_runtime.files import PathLike, write_together
 from tablewright_runtime.layout.block_plan import BINNED_ROWS, BLOCK_ROWS, FEWEST_BLOCK_ROWS, STAGE_LOOKUPS, WALK_STEPS
@@ -31,6 +33,7 @@ def export_c(
     *,
     outputs: str | Sequence[str] = DEFAULT_OUTPUTS,
     exposure: str | None = None,
+    stack_kb: int = STACK_KB,
 ) -> Path:
     """Writes PREFIX.h and PREFIX.c into the folder, and returns the path of the source.
 
@@ -41,13 +44,16 @@ def export_c(
         outputs: The results to give: "prediction", "raw", "contributions", "unknowns", and a card's "points", "grade"
             and "reasons".
         exposure: With a name here, the prediction has further calls that multiply it by an exposure.
+        stack_kb: The stack that a batch may take as scratch space. With hundreds of features, more is quicker.
     """
     check_prefix(prefix)
+    if not isinstance(stack_kb, Integral) or stack_kb < 1:
+        raise TablewrightError(f"stack_kb={stack_kb!r} is not a size. Give whole kilobytes, such as 1024.")
     model, chosen = prepared(model, outputs, exposure, deep=True)
     manifest = Manifest.of("c", model, chosen, exposure, prefix=prefix)
     for_texts = {output.sums for output in chosen if output.is_text}
     programs = {
-        sums: program_of(f"sum{number}", model.scorer(sums), sums in for_texts)
+        sums: program_of(f"sum{number}", model.scorer(sums), sums in for_texts, 1024 * int(stack_kb))
         for number, sums in enumerate(dict.fromkeys(output.sums for output in with_refusal(chosen)))
     }
     texts = Texts()
@@ -63,7 +69,7 @@ def export_c(
         "prefix": prefix,
         "macro": prefix.upper(),
         "manifest": manifest,
-        "build": sha256(manifest.line().encode()).hexdigest()[:8],  # ties the header to this source
+        "build": sha256(f"{manifest.line()} {stack_kb}".encode()).hexdigest()[:8],  # ties the header to this source
         "meaning": comment(prediction_meaning(model) or ""),
         "classes": [string_literal(str(label)) for label in model.record.classes],
         "binary": model.sums.n_outputs == 1,

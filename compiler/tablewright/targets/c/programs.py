@@ -11,7 +11,7 @@ from tablewright_runtime.outputs import Output
 from tablewright_runtime.scoring import Scorer
 
 # Scratch space lives on the stack. This leaves room on the smallest common one, the 128 KB of a musl thread.
-_STACK_BUDGET = 112 * 1024
+STACK_KB = 112
 _FRAME_BYTES = 8192  # with a block of counts of unknown inputs
 _BINNING_BYTES = 10 * 8 * BINNED_ROWS
 
@@ -39,7 +39,7 @@ class Program(NamedTuple):
         return max(64 * self.words, 1)
 
 
-def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
+def program_of(name: str, scorer: Scorer, ranked: bool, stack_bytes: int) -> Program:
     rows, blocks = scorer.row_plan, scorer.block_plan
     n_features, n_accumulators = len(scorer.binning.searches), len(rows.start)
     lane_type = np.min_scalar_type(max(rows.maps.max(initial=0), scorer.binning.segment_bin.max()))
@@ -61,7 +61,7 @@ def program_of(name: str, scorer: Scorer, ranked: bool) -> Program:
         per_row = 8 * doubles_per_row + blocks.cell_bytes * (STAGE_LOOKUPS + 1) + 2 + walking
         word_bytes, fixed_bytes = 8 * blocks.n_planes + 64 * per_row, _FRAME_BYTES + _BINNING_BYTES + 16 * n_features
         fitting = (BLOCK_ROWS // 64 >> halvings for halvings in range(4))
-        words = next((count for count in fitting if count * word_bytes + fixed_bytes <= _STACK_BUDGET), 0)
+        words = next((count for count in fitting if count * word_bytes + fixed_bytes <= stack_bytes), 0)
         block_bytes = words and words * word_bytes + fixed_bytes
 
     parts = rows._asdict() | ({"first_left_in": FIRST_LEFT_IN} if len(rows.words) else {})
