@@ -20,7 +20,10 @@ _MOST_UNITS = 4  # of one quantity in one column
 def unit_of(text: pa.Array) -> str:
     """The unit that most of these values have, or "" if they are plain numbers or labels."""
     distinct = text.unique().drop_null()
-    if are_lettered_codes(distinct):
+    # The full pattern takes milliseconds to compile, and most columns of labels have nothing that it could match.
+    if not pc.match_substring_regex(distinct, r"^[^A-Za-z]|^[A-Z]{1,3}[^A-Za-z\d]").true_count or are_lettered_codes(
+        distinct
+    ):
         return ""
     parts = pc.extract_regex(distinct, _WITH_UNIT).drop_null()
     found = pc.binary_join_element_wise(*parts.flatten(), pa.scalar("", distinct.type)).value_counts().to_pylist()

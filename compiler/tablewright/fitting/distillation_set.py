@@ -22,7 +22,6 @@ _MOST_VALUES = 30_000_000  # of two bytes each: keeps many features or classes i
 _MOST_COPIES = 45
 _JITTER = 0.02  # of the rows: how far a number typically moves in rank
 _SWAPS = 0.25  # the share of values that are drawn afresh
-_FLOOR = 0.5  # of the mean curvature
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +31,17 @@ class DistillationSet:
     weights: Floats  # [K, M]: an error of e in a score adds about `weight * e ** 2` to the mean loss
 
     @classmethod
-    def weighted(cls, bins: Bins, raw: Floats, objective: Objective, sample: Sample, origins: Positions) -> Self:
-        """By the curvature of the loss at the raw scores [M, K]. Each row stems from the sample's row at its origin."""
+    def weighted(
+        cls, bins: Bins, raw: Floats, objective: Objective, sample: Sample, origins: Positions, floor: float = 0.5
+    ) -> Self:
+        """By the curvature of the loss at the raw scores [M, K], plus `floor` times its mean.
+
+        Each row stems from the sample's row at its origin.
+        """
         exposure = None if sample.exposure is None else sample.exposure[origins]
         curvature, shares = objective.curvature(with_exposure(raw, exposure)).T, sample.weights[origins]
         # Where the model is sure, the loss is flat only close by: the floor keeps the tables close there too.
-        weights = (curvature + _FLOOR * curvature.mean(axis=1, keepdims=True)) * (shares / shares.sum())
+        weights = (curvature + floor * curvature.mean(axis=1, keepdims=True)) * (shares / shares.sum())
         return cls(bins, np.ascontiguousarray(raw.T), np.array(np.broadcast_to(weights, raw.T.shape), order="C"))
 
     def of_output(self, output: int, seed: int) -> "DistillationSet":

@@ -22,7 +22,7 @@ Columns = tuple[int, ...]
 NO_LIMIT = 2**62
 _TABLE_CELLS = 10  # what a table is charged beyond its cells, since it too must be read
 _SCREENING_ROWS, _SCREENING_CELLS = 25_000, 400
-_FIRST_SHARE = 0.4  # of the least gain, which one cut on each axis must show for a table to be tried
+_FIRST_SHARE = 0.25  # of the least gain, which one cut on each axis must show for a table to be tried
 _FINENESS, _MAIN_FINENESS, _FEW_INTERVALS = 2.0, 1.0, 16  # without, fits move a tenth more and have a fifth more cells
 _OPTIMISM = 2.0  # a search finds more than a fixed cell would. At 1, rich sets double their cells for nothing
 
@@ -84,6 +84,8 @@ class Grower:
         for grid in self.interactions:
             self._reband(grid, price, most_cells)
         for columns, gain in sorted(self.candidates.items(), key=lambda item: (len(item[0]), -item[1])):
+            if 2 * gain < _FIRST_SHARE * least_gain:  # as most are, which spares working out their cost
+                continue
             cells = prod(2 + self._has_unknowns[column] for column in columns)
             cost = max(self._cost(columns, cells, price + self.optimism), _FIRST_SHARE * least_gain)
             if 2 * min(gain, self._tried_at.get(columns, np.inf) / 3) < cost:

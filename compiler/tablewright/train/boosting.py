@@ -1,6 +1,6 @@
 """Runs several bags of boosting side by side, and stops them together.
 
-The bags are the folds of a repeated cross-validation. So every row has a held-out score to stop on, while the
+The bags are the folds of a cross-validation. So every row has a held-out score to stop on, while the
 mean of the bags has learned from every row. A bag has its own random stream and stays on one thread at a time,
 so the result does not depend on the number of threads.
 """
@@ -25,11 +25,14 @@ from tablewright.train.tree_parts import add_main_effects
 from tablewright_runtime.arrays import Floats
 
 _BATCH, _PATIENCE = 10, 40  # rounds between looks at the held-out loss, at first, and before giving up
+_JOINED = 10  # batches that are kept as one, since each costs several calls whenever the forest is read
 _FURTHER = 1.15  # times the best round, so that the stops on both sides of it are seen
 _STOP_SPREAD, _LEAST_SHARE = 0.4, 0.02  # with one stop, the forest moves a third more between seeds
+_LEAST_FOLDS = 8  # four, twice over, lose 0.3% and move a tenth more between seeds
 _MOST_ROUNDS, _ROUNDS_UNCHECKED = 10_000, 200
 _RATE, _RATE_DOUBLED, _TOP_RATE = 0.07, 300, 0.6
 _MOST_RIDGE_ROWS = 200.0
+_UNSEEN_NOISE = 2.0  # bags differ this much more on new rows than on their own: 1.4 to 3, where it is of any size
 _LOG_EFFECT = 0.3  # how large an effect on a log scale usually is
 _STANDARD_ERRORS = 0.5  # by which interactions must win
 _LEAST_GAIN = 1e-3  # of what the forest explains or else leaves, for interactions to be worth any table
@@ -83,7 +86,13 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
     design_effect = out_of_bag.design_effect(unseen)
     n_judging, effective_rows = len(out_of_bag.rows.y) / design_effect, len(job.sample) / design_effect
     shares = _shares(np.array(rounds), np.array(losses), n_judging) if stops and best else np.ones(best)
-    forest = Forest(intercept, list(pool.map(lambda bag, start: bag.kept(shares, start), bags, constant)))
+    list(pool.map(lambda bag, start: bag.keep(shares, start), bags, constant))
+    if job.holds_out and best and rounds[-1] < most and sum(map(len, held)) == len(everyone.y):
+        # A later stop mostly makes the same effects larger. Calibrating takes a fifth off the movement between seeds.
+        slope = out_of_bag.calibration_slope(scores, constant, _noise(bags, everyone))
+        for bag, start in zip(bags, constant, strict=True):
+            bag.rescale(slope, start)
+    forest = Forest(intercept, [bag.batches for bag in bags])
     first_loss, loss = losses[0], out_of_bag.loss([rows.scores for rows in unseen])
     ablation, interacts, idle = None, job.constraints.allowed != (), frozenset[int]()
     if out_of_bag.rows is not everyone or len(held[0]):
@@ -115,36 +124,52 @@ class _Bag:
     def __init__(
         self, job: Job, index: NDArray[np.intp], everyone: Rows, unseen: Rows, number: int, layout: Layout
     ) -> None:
-        self.in_bag, self.unseen = _take(everyone, index), unseen
+        self.index, self.in_bag, self.unseen = index, _take(everyone, index), unseen
         self._depth, self._search = job.settings.max_depth, _new_search(job, number, layout, len(everyone.scores))
-        self._batches: list[Trees] = []
+        self._scratch = Scratch.of(self.in_bag, layout.starts[-1] + len(self._search.gains), self._depth)
+        self.batches: list[Trees] = []
 
     def grow(self, layout: Layout, tuning: TreeSettings, rates: Floats) -> None:
         trees = Trees.blank(len(rates) * len(self.in_bag.scores), self._depth, len(self._search.gains))
-        scratch = Scratch.of(self.in_bag, layout.starts[-1] + len(self._search.gains), self._depth)
-        grow_rounds(self.in_bag, layout, tuning, self._search, rates, trees, scratch)
+        grow_rounds(self.in_bag, layout, tuning, self._search, rates, trees, self._scratch)
         add_trees(trees, self.unseen.bins, self.unseen.scores)
-        self._batches.append(trees.packed())
+        self.batches.append(trees.packed())
 
-    def kept(self, shares: Floats, constant: Floats) -> list[Trees]:
+    def keep(self, shares: Floats, constant: Floats) -> None:
         """The first batches, each scaled by its share. The unseen rows' scores become theirs."""
-        self._batches = [t._replace(values=t.values * share) for t, share in zip(self._batches, shares, strict=False)]
+        scaled = [t._replace(values=t.values * share) for t, share in zip(self.batches, shares, strict=False)]
+        runs = (scaled[first : first + _JOINED] for first in range(0, len(scaled), _JOINED))
+        self.batches = [Trees(*map(np.concatenate, zip(*run, strict=True))) for run in runs]
         self.unseen.scores[:] = constant
-        for batch in self._batches:
+        for batch in self.batches:
             add_trees(batch.unpacked(), self.unseen.bins, self.unseen.scores)
-        return self._batches
+
+    def rescale(self, slope: float, constant: Floats) -> None:
+        self.batches = [trees._replace(values=trees.values * slope) for trees in self.batches]
+        self.unseen.scores[:] = constant + slope * (self.unseen.scores - constant)
 
     def main_effects(self, layout: Layout) -> Floats:
         effects = np.zeros((len(self.in_bag.scores), layout.starts[-1]))
-        for batch in self._batches:
+        for batch in self.batches:
             add_main_effects(batch.unpacked(), layout.starts, effects)
         return effects
+
+
+def _noise(bags: list[_Bag], everyone: Rows) -> Floats:
+    """[K, N]: the variance of one bag's score for a row that it left out, judged by the bags that trained on it."""
+    counts, sums, squares = np.zeros((3, *everyone.scores.shape))
+    for bag in bags:
+        effects = bag.in_bag.scores - everyone.scores[:, bag.index]
+        counts[:, bag.index] += 1
+        sums[:, bag.index] += effects
+        squares[:, bag.index] += effects**2
+    return np.asarray(_UNSEEN_NOISE * (squares / counts - (sums / counts) ** 2))
 
 
 def _held_rows(job: Job, n_bags: int) -> list[NDArray[np.intp]]:
     if not job.holds_out and (n_bags == 1 or len(job.sample) <= FEW_ROWS):
         return [np.empty(0, np.intp)] * n_bags
-    n_folds = 8 if n_bags == 1 else 4 if len(job.sample) < MANY_ROWS else 2
+    n_folds = max(n_bags, _LEAST_FOLDS) if n_bags == 1 or len(job.sample) < MANY_ROWS else 2
     n_folds = min(n_folds, job.sample.n_independent)
     rng = np.random.default_rng(job.settings.seed)
     folds: list[NDArray[np.intp]] = []
@@ -215,6 +240,7 @@ def _layout(job: Job) -> Layout:
 def _new_search(job: Job, number: int, layout: Layout, n_outputs: int) -> Search:
     n_features, n_slots, most_bins = len(job.features), int(layout.starts[-1]), int(np.diff(layout.starts).max())
     pool = np.arange(n_features, dtype=np.uint32)
+    noise = np.random.default_rng(job.settings.seed).gumbel(size=most_bins + 4096)
     return Search(
         random=np.random.SeedSequence([job.settings.seed, number]).generate_state(1, np.uint64).astype(np.uint64),
         early_gains=np.zeros(n_outputs),
@@ -226,7 +252,7 @@ def _new_search(job: Job, number: int, layout: Layout, n_outputs: int) -> Search
         pool=pool,
         order=np.zeros(n_slots, np.uint32),
         n_front=np.zeros(n_features, np.int32),
-        gumbel_noise=np.random.default_rng(job.settings.seed).gumbel(size=most_bins + 4096).astype(np.float32),
+        gumbel_noise=(noise - noise.min()).astype(np.float32),
         gains=np.zeros(most_bins, np.float32),
         keys=np.zeros(most_bins),
         lefts=np.zeros(most_bins, np.int64),

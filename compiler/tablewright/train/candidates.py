@@ -1,7 +1,6 @@
 """The interactions that the trees found."""
 
 from collections import defaultdict
-from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -18,14 +17,16 @@ def candidates_of(forest: Forest, output: int) -> dict[tuple[int, ...], float]:
     That is the root of the sum over rows of the hessian times the squared move.
     """
     strengths: dict[tuple[int, ...], float] = defaultdict(float)
-    subsets = cache(_subsets)
+    by_features: dict[frozenset[int], float] = defaultdict(float)
     for batch in (batch for bag in forest.bags for batch in bag):
         trees = batch.of_output(output, len(forest.intercept))
         negate_the_rest(trees, np.zeros((0, 0), np.bool_))
         by_tree = np.sqrt((trees.covers * trees.values**2).sum(axis=1)) / len(forest.bags)
         for strength, columns in zip(by_tree.tolist(), trees.columns.tolist(), strict=True):
-            for subset in subsets(frozenset(columns)):
-                strengths[subset] += strength
+            by_features[frozenset(columns)] += strength
+    for features, strength in by_features.items():
+        for subset in _subsets(features):
+            strengths[subset] += strength
     return dict(sorted(strengths.items(), key=lambda item: -item[1])[:_MOST])
 
 

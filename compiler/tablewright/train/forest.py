@@ -17,6 +17,7 @@ from tablewright_runtime.tables import Channel, TreeTable
 from tablewright_runtime.trees import Tree, edges_of
 
 FEW_BINS, MANY_BINS = -1, -2  # in place of a threshold, for up to 32 bins and for more
+WITH_MISSING = 1 << 16  # added to a threshold, where bin 0 goes right too
 _BLOCK_ROWS = 4096
 
 
@@ -146,10 +147,11 @@ def add_trees(trees: Trees, bins: Bins, scores: Floats) -> None:
 @bare_part
 def route(bins: NDArray[np.uint16], threshold: int, sides: Bytes, level: int, leaves: Bytes) -> None:
     """Sets bit `level` for the rows that go right. Only the last of the three ways cannot be vectorised."""
-    bit, lowest = np.uint8(1 << level), np.uint16(threshold)
+    bit, turn = np.uint8(1 << level), np.uint16(threshold >= WITH_MISSING)
+    lowest = np.uint16(threshold - turn)
     if threshold >= 0:
         for row in range(len(leaves)):
-            leaves[row] |= bit if bins[row] >= lowest else np.uint8(0)
+            leaves[row] |= bit if np.uint16(bins[row] - turn) >= lowest else np.uint8(0)
     elif threshold == FEW_BINS:
         word = np.uint32(0)
         for bin_number in range(min(len(sides), 32)):

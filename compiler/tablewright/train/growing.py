@@ -10,7 +10,7 @@ import numpy as np
 
 from tablewright.data.binning import Bins
 from tablewright.data.objectives import fill_derivatives
-from tablewright.train.forest import FEW_BINS, MANY_BINS, Trees, add_leaves, route
+from tablewright.train.forest import FEW_BINS, MANY_BINS, WITH_MISSING, Trees, add_leaves, route
 from tablewright.train.histograms import LOW, Block, Bytes, Indices, Packed, Units, descend, fill_root, pack
 from tablewright.train.splitting import Layout, Level, Search, TreeSettings, best_split, holds, plan_search
 from tablewright_runtime.arrays import Floats, Ints
@@ -183,8 +183,8 @@ def _set_sides(layout: Layout, search: Search, column: int, cut: int, sides: Byt
     first_right = start + search.order[start + cut + 1]
     search.bands_in_use[column] += not search.cut_in_use[first_right]
     search.cut_in_use[first_right] = True
-    threshold = cut + 1
-    for bin_number in range(cut + 1):
+    threshold = cut + 1 + (WITH_MISSING + 1) * np.int64(sides[0])
+    for bin_number in range(1, cut + 1 + sides[0]):
         if sides[bin_number]:
             threshold = FEW_BINS if n_bins <= 32 else MANY_BINS
     parts_intervals = layout.first_ordered[column] < n_bins and sides[layout.first_ordered[column]] != sides[n_bins - 1]

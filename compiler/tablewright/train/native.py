@@ -30,7 +30,7 @@ def fit_native(job: Job) -> Fitted:
             f"The native engine has no setting {name!r} in engine_params. {suggest(name, _ENGINE_PARAMS)}"
         )
     is_large = len(job.sample) >= MANY_ROWS or len(job.record.classes) > 2 * FEW_CLASSES
-    n_bags = whole_number("n_bags", settings.engine_params.get("n_bags", 4 if is_large else 8), 1)
+    n_bags = whole_number("n_bags", settings.engine_params.get("n_bags", 4 if is_large else 12), 1)
     # Kernels run in the pool even on one thread, which leaves this one free to hear Ctrl-C.
     pool, stop = ThreadPoolExecutor(settings.threads), Event()
     try:

@@ -17,6 +17,7 @@ from tablewright.train.tree_parts import negate_the_rest
 from tablewright_runtime.arrays import Floats, Ints
 
 _TOO_MUCH = 0.01  # a share of the loss that a simpler model may not risk, however few rows there are to judge by
+_MOST_RESCALING = 0.1
 _FAINT = 4.5  # in chance gains: what an effect of three standard errors gains
 
 
@@ -44,6 +45,23 @@ class OutOfBag:
     def is_clear(self, scores: Sequence[Floats], simpler: Sequence[Floats], standard_errors: float) -> bool:
         gain, error = self.gain(scores, simpler)
         return gain > standard_errors * error
+
+    def calibration_slope(self, scores: Sequence[Floats], constant: Sequence[Floats], noise: Floats) -> float:
+        """By what to multiply the effects of the mean of the bags, where each row was left out by one bag.
+
+        One bag's `noise`, a variance [K, N], flattens the slope (regression dilution). What it costs is taken off.
+        """
+        dilution = 0.0
+        for index, bag_scores in zip(self.unseen, scores, strict=True):
+            by_row = (self.objective.curvature(bag_scores.T) * noise[:, index].T).sum(axis=1)
+            dilution += float(self.rows.weights[index] @ by_row) / float(self.rows.weights.sum())
+        low, middle, high = (
+            self.loss([start + slope * (end - start) for start, end in zip(constant, scores, strict=True)])
+            - dilution * slope**2
+            for slope in (1 - _MOST_RESCALING, 1.0, 1 + _MOST_RESCALING)
+        )
+        bend = low + high - 2 * middle
+        return 1 + _MOST_RESCALING * float(np.clip((low - high) / (2 * bend), -1, 1)) if bend > 0 else 1.0
 
     def design_effect(self, unseen: Sequence[Rows]) -> float:
         """Kish's: the variance of the summed residuals, over what it would be if groups did not err together."""

@@ -55,7 +55,7 @@ class Search(NamedTuple):
     pool: Indices  # every feature, of which `features` is the start
     order: Indices  # by slot: a feature's bins in the order in which they are cut
     n_front: Ints  # by feature: how many missing and special bins come before the intervals
-    gumbel_noise: Singles  # Gumbel noise, of which each choice of a cut reads a stretch
+    gumbel_noise: Singles  # made positive, of which each choice of a cut reads a stretch
     gains: Singles  # scratch, as long as the most bins
     keys: Floats  # likewise
     lefts: Packed  # likewise
@@ -135,6 +135,8 @@ def best_split(
         gains = search.gains[: layout.starts[column + 1] - layout.starts[column] - 1]
         _fill_gains(level, column, layout, search, gains)
         top, breadth = _peak(gains)
+        if is_new and top < least_gain:
+            continue
         cut, gain = _drawn_cut(gains, _CHANCE_SPREAD * chance_gain + level.temperature * breadth * top, search)
         if gain <= 1e-9 * chance_gain or (is_new and gain < least_gain):
             continue
@@ -262,9 +264,8 @@ def _drawn_cut(gains: Singles, spread: float, search: Search) -> tuple[int, floa
         search.gumbel_noise[draw(search.random) % (len(search.gumbel_noise) - len(gains)) :],
         np.float32(spread),
     )
-    best_cut, best_gain, best_score = 0, 0.0, np.float32(-np.inf)
+    best = 0  # a score's bits above its cut: positive floats order as their bits do, and this loop vectorises
     for cut in range(len(gains)):
-        score = gains[cut] + scale * gumbel_noise[cut]
-        if score > best_score and gains[cut] > 0:
-            best_cut, best_gain, best_score = cut, gains[cut], score
-    return best_cut, best_gain
+        score = np.float32(gains[cut] + scale * gumbel_noise[cut])
+        best = max(best, np.int64(score.view(np.int32)) << 32 | cut if gains[cut] > 0 else 0)
+    return best & LOW, gains[best & LOW] if best else 0.0
