@@ -1,6 +1,7 @@
 """What DirectRS gains over its base, and how long it takes."""
 
 import json
+import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -39,6 +40,7 @@ OBJECTIVES = {
 def measure(data: Path) -> list[Result]:
     names = [name for name in json.loads((data / "datasets.json").read_text()) if name != "letter"]
     changes, times = {}, []
+    warnings.filterwarnings("ignore", "DirectRS: ")  # of a step of 0
     for name in names:
         train, test = _prepared(load_set(data, name)).split()
         train = train.take(np.arange(min(len(train.y), MOST_ROWS)))
@@ -52,7 +54,8 @@ def measure(data: Path) -> list[Result]:
     rows = []
     for case, label in CASES.items():
         found = [by_case[case] for by_case in changes.values() if case in by_case]
-        rows.append([label, *(f"{figure:+.1f}%" for figure in np.quantile(found, [0, 0.5, 1]))])
+        gaining = f"{sum(change <= -1 for change in found)} of {len(found)}"
+        rows.append([label, gaining, f"{min(found):+.1f}%", f"{max(found):+.1f}%"])
     method = (
         f"Change in test loss on {len(names)} sets (all but letter), from up to {MOST_ROWS:,} training rows. The "
         f"base is {TREES} rounds of XGBoost at depth 2 unless stated. Refining it took a median of "
@@ -63,7 +66,7 @@ def measure(data: Path) -> list[Result]:
         [name, *(f"{found[case]:+.1f}%" if case in found else "" for case in cases)] for name, found in changes.items()
     ]
     return [
-        Result("DirectRS", method, ["Refinement", "Best set", "Median", "Worst set"], rows),
+        Result("DirectRS", method, ["Refinement", "Sets that gain 1% or more", "Best set", "Worst set"], rows),
         Result("DirectRS", "By set.", ["Set", *cases], detail, on_page=False),
     ]
 

@@ -66,3 +66,11 @@ def test_slopes_that_a_base_has_are_kept():
             tw.DirectRS(LinearRegression().fit(X, y)).fit(X, y).model_.predict(X),
             LinearRegression().fit(X, y).predict(X),
         )
+
+
+def test_the_summary_of_a_refined_approximation_tells_its_step(small):
+    X, y = rows(0)
+    simple = tw.simplify(small, X, max_order=1, max_cells=6)
+    assert simple.record.approximation
+    summary = tw.DirectRS(simple).fit(X, y).summary()
+    assert "step" in summary and "surrogate" not in summary

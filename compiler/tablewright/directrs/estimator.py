@@ -138,7 +138,7 @@ class DirectRS:
 
     def summary(self) -> str:
         fit = self._fitted
-        if fit.model.record.approximation:
+        if self.slopes == "global":
             return "DirectRS: one linear surrogate stands in for the trees. It is far less accurate than they are."
         if not fit.step:
             reason = f"no clear gain on {fit.checking_rows:,} checking rows"
