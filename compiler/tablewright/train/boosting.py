@@ -32,7 +32,7 @@ _LEAST_FOLDS = 8  # four, twice over, lose 0.3% and move a tenth more between se
 _MOST_ROUNDS, _ROUNDS_UNCHECKED = 10_000, 200
 _RATE, _RATE_DOUBLED, _TOP_RATE = 0.07, 300, 0.6
 _MOST_RIDGE_ROWS = 200.0
-_UNSEEN_NOISE = 2.0  # bags differ this much more on new rows than on their own: 1.4 to 3, where it is of any size
+_DILUTING = 0.5  # the share of a bag's noise that calibration allows for. With none or all, 0.1% to 0.3% is lost
 _LOG_EFFECT = 0.3  # how large an effect on a log scale usually is
 _STANDARD_ERRORS = 0.5  # by which interactions must win
 _LEAST_GAIN = 1e-3  # of what the forest explains or else leaves, for interactions to be worth any table
@@ -89,7 +89,7 @@ def boost(job: Job, n_bags: int, pool: Executor, advance: Callable[[int], None])
     list(pool.map(lambda bag, start: bag.keep(shares, start), bags, constant))
     if job.holds_out and best and rounds[-1] < most and sum(map(len, held)) == len(everyone.y):
         # A later stop mostly makes the same effects larger. Calibrating takes a fifth off the movement between seeds.
-        slope = out_of_bag.calibration_slope(scores, constant, _noise(bags, everyone))
+        slope = out_of_bag.calibration_slope(scores, constant, _DILUTING * _noise(bags, everyone))
         for bag, start in zip(bags, constant, strict=True):
             bag.rescale(slope, start)
     forest = Forest(intercept, [bag.batches for bag in bags])
@@ -156,14 +156,14 @@ class _Bag:
 
 
 def _noise(bags: list[_Bag], everyone: Rows) -> Floats:
-    """[K, N]: the variance of one bag's score for a row that it left out, judged by the bags that trained on it."""
+    """[K, N]: the variance of a row's score among the bags that trained on it."""
     counts, sums, squares = np.zeros((3, *everyone.scores.shape))
     for bag in bags:
         effects = bag.in_bag.scores - everyone.scores[:, bag.index]
         counts[:, bag.index] += 1
         sums[:, bag.index] += effects
         squares[:, bag.index] += effects**2
-    return np.asarray(_UNSEEN_NOISE * (squares / counts - (sums / counts) ** 2))
+    return np.asarray(squares / counts - (sums / counts) ** 2)
 
 
 def _held_rows(job: Job, n_bags: int) -> list[NDArray[np.intp]]:

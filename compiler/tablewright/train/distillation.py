@@ -23,7 +23,7 @@ from tablewright_runtime.unknowns import bins_without_rows
 # The share of the loss for which cells, or tables, may grow e times as many. Tripling the first loses nearly 1%.
 _CELLS_BUY, _TABLES_BUY = 0.003, 0.012
 _MAIN_CELLS = 10  # about what a main effect ends with
-_BAND_SHARE = 0.35  # of the price, for a main effect's band. A quarter of this adds cells and buys nothing
+_BAND_SHARE = 0.25  # of the price, for a main effect's band. A third of this adds a sixth to the cells and buys nothing
 # In chance gains, which are what one cell gains on noise in the training rows:
 _LEAST_BAND = 0.01
 _LEAST_TABLE = 0.7  # times the share of the loss that is noise. It takes a third of the tables off small, noisy sets
@@ -31,7 +31,7 @@ _SURE, _SURE_OF_A_FEATURE = 10.0, 40.0  # an interaction that gains this much is
 _STANDARD_ERRORS = 1.5  # by which faint interactions must win, since a lucky ablation would let in many
 _ROWS_TO_TELL = 10_000  # with fewer, one feature's interactions seldom show, even where they are real
 _MONOTONE_CELLS, _LARGEST = 4096, 32_768  # of a grid. A map of two coordinates needs more than the first
-_PRICE_STEP, _ROUNDS_AT_FLOOR = 4.0, 2
+_PRICE_STEP, _ROUNDS_AT_FLOOR = 3.0, 2
 _ROWS_PER_ROUND = 150  # a forest that took longer to grow has more detail to teach
 _FLOOR = 1.5  # of the mean curvature. At a third of this, as many cells lose 0.2% more
 _PIECE = 32_768  # rows that a thread scores at once
