@@ -51,6 +51,13 @@ def of_neighbours(kernels: Sequence[Floats], residuals: Floats, hessians: Floats
     return Posterior(effects, evidence, variance * np.tensordot(chances.sum(axis=1), priors, 1))
 
 
+def evidence_of_terms(residuals: Floats, hessians: Floats) -> float:
+    """For terms that have one prior variance, taking their estimates to be independent."""
+    variances = _variances(residuals, hessians)[:, None]
+    ratios = variances * hessians
+    return _weighed((variances * residuals**2 / (1 + ratios) - np.log1p(ratios)).sum(axis=1) / 2)[1]
+
+
 def centred(covariance: Floats, shares: Floats) -> Floats:
     """The covariance of effects from which their weighted mean is taken."""
     covariance = covariance - shares @ covariance

@@ -17,6 +17,10 @@ _TWINS = 0.97  # the correlation of two effects, as of a density and the area co
 _SLOW_ELIMINATION = 32  # features past this many too many go at once, which saves a fifth of the time on 500
 _MANY_IDLE = (6, 14)  # features with evidence against them, from as many as real sets have to clearly more
 _BAR = 4.5  # the evidence that a feature needs where half of them are noise: about one noise column in 2,000 has it
+CREDIBLE = 3.0  # the evidence past the bar at which an effect counts in full
+_CLEAR = 15.0  # evidence that leaves no doubt, and tells nothing of whether a faint feature is real
+# A faint feature may be noise. It is worth that risk only where all the features together have little evidence.
+_ALL_EVIDENCE, _LEAST_BARS = (100.0, 400.0), (0.0, 2.5)
 
 
 class Smoother:
@@ -26,6 +30,12 @@ class Smoother:
         self.cells, self.columns = cells, columns
         self.values = np.zeros(n_cells)  # in the sum
         self.evidence = -np.inf  # the log of a Bayes factor, when last smoothed
+        self.credence = 1.0  # from 0 at the bar for entering, so that a table which comes or goes moves scores little
+
+    @property
+    def prior_scale(self) -> float:
+        """Of the variance. For an effect of about three standard errors, this scales the values by the credence."""
+        return max(self.credence, 0.01) ** 3
 
     def smooth(self, residuals: Floats, hessians: Floats) -> Floats:
         """The effects, given the totals in each cell of what all other effects leave."""
@@ -88,6 +98,8 @@ class Backfitting:
                 self._move(dropped, -dropped.values)
             self._renew()
             self.sweep(chosen)
+        for effect in chosen:
+            effect.credence = min((evidence(effect) - bar) / min(bar, CREDIBLE), 1.0) if bar else 1.0
         return chosen
 
     def _move(self, effect: Smoother, step: Floats) -> None:
@@ -114,9 +126,12 @@ def _twins(effects: Sequence[Smoother], wanted: Sequence[Smoother]) -> list[Smoo
 def _bar(evidence: Floats) -> float:
     """The evidence that a feature needs. It rises with the share of features that are noise (empirical Bayes)."""
     shares = np.linspace(0.025, 0.975, 20)
-    log_chances = np.logaddexp(np.log(shares)[:, None] + evidence, np.log1p(-shares)[:, None]).sum(axis=1)
+    log_chances = np.logaddexp(np.log(shares)[:, None] + evidence[evidence < _CLEAR], np.log1p(-shares)[:, None]).sum(
+        axis=1
+    )
     real = np.average(shares, weights=np.exp(log_chances - log_chances.max()))
     # Noise has only faint evidence against it, so that share is too low. Many idle features call for Bonferroni's bar.
     n_idle = int((evidence[np.isfinite(evidence)] < 0).sum())
     of_many = np.interp(n_idle, _MANY_IDLE, (0.0, 1.0)) * (3 + np.log(max(n_idle, 1)))
-    return max(_BAR + 3 * float(np.log((1 - real) / real)), float(of_many))
+    least = np.interp(evidence[evidence > 0].sum(), _ALL_EVIDENCE, _LEAST_BARS)
+    return max(_BAR + 3 * float(np.log((1 - real) / real)), float(of_many), float(least))

@@ -11,15 +11,17 @@ from tablewright.data.rules import DIRECTIONS, Rules
 from tablewright.fitting.classing.backfitting import Backfitting, Smoother
 from tablewright.fitting.classing.fine_classes import FineClasses
 from tablewright.fitting.classing.finishing import Layout, finished
+from tablewright.fitting.classing.grid_cuts import Side
 from tablewright.fitting.classing.one_way import Bands, OneWay
-from tablewright.fitting.classing.two_way import Grid, Side, TwoWay, choose_pairs
+from tablewright.fitting.classing.two_way import Grid, TwoWay, choose_pairs
 from tablewright.fitting.classing.zones import Map
 from tablewright.fitting.likelihood import Likelihood
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
 from tablewright_runtime.tables import TableSum
 
-_LEAST_PRICE = 0.1  # the chi-square that a cell must gain on the smooth effect, in which there is little noise left
+# The chi-square that a cell must gain on the smooth effect, in which there is little noise left. Grids have their own.
+_LEAST_PRICE, _LEAST_GRID_PRICE = 0.05, 1e-3
 _TOP_PRICE = 1e12  # at which no cell is worth having
 _ONE_WAY_SHARE = 0.65  # of max_cells, where two-way tables may need the rest
 _MOST_SIDES, _MOST_SIDE_BANDS = 16, 20  # time grows as the square of the first, and the sixth power of the second
@@ -79,26 +81,29 @@ def fit_classes(
             return permits(columns) and len(counts) <= max_features and not is_crowded
 
         if pairs := choose_pairs(fit, sides, rules.max_interactions or len(sides) ** 2, is_allowed):
-            fit.sweep(pairs)
-            layouts = [*narrow, *_within(pairs, max_cells - sum(map(n_cells, narrow)), n_cells)]
+            for _ in range(2):
+                fit.sweep([*chosen, *pairs])
+            layouts = [*narrow, *_within(pairs, max_cells - sum(map(n_cells, narrow)), n_cells, _LEAST_GRID_PRICE)]
     layouts.sort(key=lambda layout: (len(layout.effect.columns), layout.effect.columns))
     sums, layouts = finished(finishing, layouts, monotone, fit.raw)
-    banded = (layout.effect for layout in layouts if isinstance(layout, Bands))
-    return Classed(sums, {effect.columns[0]: effect.trend for effect in banded if effect.classes.trend})
+    banded = (layout for layout in layouts if isinstance(layout, Bands) and layout.effect.classes.trend)
+    return Classed(sums, {bands.effect.columns[0]: bands.trend for bands in banded})
 
 
-def _within(effects: Sequence[Smoother], max_cells: float, n_cells: Callable[[Layout], int]) -> list[Layout]:
+def _within(
+    effects: Sequence[Smoother], max_cells: float, n_cells: Callable[[Layout], int], low: float = _LEAST_PRICE
+) -> list[Layout]:
     """Layouts at the lowest price of a cell at which they fit. If no price will do, the weakest effects go."""
 
     def at(price: float) -> list[Layout] | None:
         layouts = [effect.banded(price) for effect in effects]  # type: ignore[attr-defined]
         return layouts if sum(map(n_cells, layouts)) <= max_cells else None
 
-    low, high = _LEAST_PRICE, _TOP_PRICE
+    high = _TOP_PRICE
     if (layouts := at(low)) is not None:
         return layouts
     if (layouts := at(high)) is None:
-        return _within(effects[:-1], max_cells, n_cells)
+        return _within(effects[:-1], max_cells, n_cells, low)
     while high > 1.02 * low:
         if (fitting := at(middle := (low * high) ** 0.5)) is None:
             low = middle
@@ -118,5 +123,5 @@ def _sides(singles: Sequence[OneWay], layouts: Sequence[Layout], monotone: Colle
         elif effect not in levels:
             continue
         if 0 < bands.max() < 2 * _MOST_SIDE_BANDS:
-            sides.append(Side(effect.classes, bands, effect.evidence))
+            sides.append(Side(effect.classes, bands))
     return sides

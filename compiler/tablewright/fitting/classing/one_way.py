@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp
 
+from tablewright.data.samples import Positions
 from tablewright.fitting import credibility
 from tablewright.fitting.classing.backfitting import Smoother
 from tablewright.fitting.classing.fine_classes import FineClasses
@@ -50,9 +51,9 @@ class OneWay(Smoother):
         return self._effects
 
     def banded(self, price: float) -> "Bands":
-        levels, first = self._levels(price), self.classes.n_special
+        levels, first = self._levels(price, prefers_round=True), self.classes.n_special
         signs = step_signs(self._means(levels)[first:], self.trend) if levels.max() >= first else np.zeros(0)
-        return Bands(self, levels, signs)
+        return Bands(self, levels, self.trend, signs)
 
     def covariance(self, levels: Ints) -> Floats:
         """The prior of the bands' values."""
@@ -63,13 +64,15 @@ class OneWay(Smoother):
             covariance[first:, first:] += credibility.of_bands(
                 self._prior, levels[first:] - first, self._hessians[first:]
             )
-        return np.asarray(covariance)
+        return np.asarray(covariance * self.prior_scale)
 
     def divided(self, levels: Ints, most: int) -> Ints:
         """The bands cut further, the widest first, as far as the rules allow: the choice for a two-way table."""
         classes, first = self.classes, self.classes.n_special
-        below = running(classes.sizes[first:][self._order])
-        is_edge = np.concatenate([[True], np.diff(levels[first:][self._order]) != 0, [True]])[: len(below)]
+        # Labels go by size within a band, so that a thin one always stays with the same neighbour.
+        order = self._order if classes.trend else np.lexsort((classes.shares[first:], levels[first:]))
+        below = running(classes.sizes[first:][order])
+        is_edge = np.concatenate([[True], np.diff(levels[first:][order]) != 0, [True]])[: len(below)]
         while is_edge.sum() <= min(most, classes.max_bands) and not is_edge.all():
             edges, others = np.flatnonzero(is_edge), np.flatnonzero(~is_edge)
             after = np.searchsorted(edges, others)
@@ -79,23 +82,31 @@ class OneWay(Smoother):
             if not widths.any():
                 break
             is_edge[others[widths.argmax()]] = True
-        return self._with_specials(np.cumsum(is_edge[:-1]) - 1)
+        return self._with_specials(order, np.cumsum(is_edge[:-1]) - 1)
 
-    def _levels(self, price: float) -> Ints:
+    def _levels(self, price: float, *, prefers_round: bool = False) -> Ints:
         classes, first, order = self.classes, self.classes.n_special, self._order
         if classes.is_fixed or len(order) < 2:
-            return self._with_specials(np.arange(len(order)))
+            return self._with_specials(order, np.arange(len(order)))
         hessians, sizes = self._hessians[first:][order, None], classes.sizes[first:][order]
         sums, runs = self._effects[first:][order, None] * hessians, np.arange(len(order))
+        starts = runs
         if len(order) > _MOST_LABEL_RUNS:
             ranks = np.floor(running(sizes[:, 0])[:-1] * _MOST_LABEL_RUNS)
             _, starts, runs = np.unique(ranks, return_index=True, return_inverse=True)
             sums, hessians, sizes = (np.add.reduceat(part, starts) for part in (sums, hessians, sizes))
-        return self._with_specials(best_bands(sums, hessians, sizes, classes.least, classes.max_bands, price)[runs])
+        bands = best_bands(sums, hessians, sizes, classes.least, classes.max_bands, price)
+        if prefers_round and classes.trend:
+            # Near ties go to round cuts. For each digit, a cut must gain what a band loses anyway by being flat.
+            of_bands = totals_by(bands, sums[:, 0]) ** 2 / totals_by(bands, hessians[:, 0])
+            for_digit = ((sums**2 / hessians).sum() - of_bands.sum()) / len(of_bands)
+            prices = price + for_digit * classes.roughness[first + starts]
+            bands = best_bands(sums, hessians, sizes, classes.least, classes.max_bands, prices)
+        return self._with_specials(order, bands[runs])
 
-    def _with_specials(self, bands_in_order: np.typing.NDArray[np.integer]) -> Ints:
+    def _with_specials(self, order: Positions, bands_in_order: np.typing.NDArray[np.integer]) -> Ints:
         first, levels = self.classes.n_special, np.arange(len(self.classes), dtype=np.int32)
-        levels[first + self._order] = first + bands_in_order
+        levels[first + order] = first + bands_in_order
         return levels
 
     def _means(self, levels: Ints) -> Floats:
@@ -106,6 +117,7 @@ class OneWay(Smoother):
 class Bands:
     effect: OneWay
     levels: Ints  # of each class
+    trend: str
     signs: Floats  # of the steps between the ordinary bands, as `step_signs` gives them
 
     @property

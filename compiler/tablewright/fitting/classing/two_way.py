@@ -2,55 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations
-from math import prod
 from typing import Self
 
 import numpy as np
 
 from tablewright.fitting import credibility
 from tablewright.fitting.cells import Cells
-from tablewright.fitting.classing.backfitting import Backfitting, Smoother
-from tablewright.fitting.classing.fine_classes import FineClasses
-from tablewright.fitting.classing.partitions import NO_LIMITS, best_bands, totals_by
+from tablewright.fitting.classing.backfitting import CREDIBLE, Backfitting, Smoother
+from tablewright.fitting.classing.grid_cuts import Refinement, Side, refinements
 from tablewright.fitting.solver import Term, basis_of
 from tablewright_runtime.arrays import Floats, Ints
 
-# Near ties go to round cuts and to pairs of strong features (effect heredity), as a few rows cannot change those.
-# On claim counts this halves how far prices move in a refit.
-_ROUGHNESS_COST, _HEREDITY = 0.005, 0.1
-_SCREENING_PRICE = 2.5  # for a cell of unsmoothed residuals
+# Near ties go to round cuts, as a few rows cannot change those. On claim counts this costs no deviance, and takes a
+# third off how far prices move in a refit.
+_ROUGHNESS_COST = 10.0
+# The chi-square that a cell must gain, by the count of events: Akaike's 2 on few, where a fine grid would show noise.
+_EVENTS, _LEAST_GAINS = (2_000, 10_000), (2.0, 0.03)
 _SHORTLIST, _FINALISTS = 16, 4  # pairs that are screened again after each choice, and that are smoothed
-
-
-@dataclass(frozen=True, eq=False)
-class Side:
-    """The bands that a feature offers to its two-way tables, which may join them but not cut them."""
-
-    classes: FineClasses
-    levels: Ints  # of each class
-    evidence: float  # for its one-way effect
-
-    @cached_property
-    def of_row(self) -> Cells:
-        return self.levels.astype(np.uint16)[self.classes.of_row]
-
-    @cached_property
-    def shares(self) -> Floats:
-        return totals_by(self.levels, self.classes.shares)
-
-    @cached_property
-    def roughness(self) -> Floats:
-        return np.asarray(self.classes.roughness[np.unique(self.levels, return_index=True)[1]])
-
-    @cached_property
-    def kernel(self) -> Floats:
-        classes, first, covariance = self.classes, self.classes.n_special, np.eye(len(self.shares))
-        if classes.trend and len(classes) > first:
-            walk = classes.kernels[1] + 1.0
-            covariance[first:, first:] = credibility.of_bands(walk, self.levels[first:] - first, classes.shares[first:])
-        return credibility.centred(covariance, self.shares)
 
 
 class TwoWay(Smoother):
@@ -58,18 +27,27 @@ class TwoWay(Smoother):
         self.sides, self.shape = (first, second), (len(first.shares), len(second.shares))
         columns = (first.classes.column, second.classes.column)
         super().__init__(_cells_of(first, second), self.shape[0] * self.shape[1], columns)
+        self.is_chosen = False
 
     def smooth(self, residuals: Floats, hessians: Floats) -> Floats:
-        self.hessians = hessians.reshape(self.shape)
-        joint = _without_margins(residuals.reshape(self.shape), self.hessians).ravel()
+        """What one-way tables leave for their rules is no evidence for a pair, but a chosen one fits what it can."""
+        self.hessians, self._grids = hessians.reshape(self.shape), list[Refinement]()
+        if self.is_chosen:
+            joint = residuals - hessians * residuals.sum() / hessians.sum()
+        else:
+            joint = _without_margins(residuals.reshape(self.shape), self.hessians).ravel()
         kernel = np.asarray(np.kron(*(side.kernel for side in self.sides)), np.float64)
         self._effects, self.evidence, self.prior = credibility.of_neighbours([kernel], joint, hessians)
         return self._effects
 
     def banded(self, price: float) -> "Grid":
-        sums = self._effects.reshape(self.shape) * self.hessians
-        signal = float(self._effects @ sums.ravel())
-        return Grid(self, _best_grid(self.sides, sums, self.hessians, price, signal)[1])
+        if not self._grids:
+            least_gain = float(np.interp(self.sides[0].classes.sizes[:, 1:].sum(axis=0).min(), _EVENTS, _LEAST_GAINS))
+            sums = self.credence * self._effects.reshape(self.shape) * self.hessians
+            grids = refinements(self.sides, sums, self.hessians, least_gain, _ROUGHNESS_COST)
+            self._grids = [grid for grid in grids if grid.gain >= least_gain * grid.size]
+        joins = [grid.joins for grid in self._grids if grid.worth >= price]
+        return Grid(self, joins[-1] if joins else tuple(np.zeros(size, np.int32) for size in self.shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +75,7 @@ class Grid:
         covariance = credibility.of_bands(
             effect.prior, cells, np.outer(*(side.shares for side in effect.sides)).ravel()
         )
-        return Term(cells[effect.cells], basis_of(covariance))
+        return Term(cells[effect.cells], basis_of(covariance * effect.prior_scale))
 
     def within(self, column: int, bands: Ints) -> Self:
         """Without the cuts that the feature's own table lacks. `bands` is that table's level of each class."""
@@ -117,27 +95,31 @@ def choose_pairs(
     """Forward selection. A pair needs the more evidence, the more pairs there are to choose from."""
     chosen: list[TwoWay] = []
     pairs = list(combinations(sorted(sides, key=lambda side: side.classes.column), 2))
-    bar = 1.0 + np.log(max(len(pairs), 1))
+    bar = float(np.log(max(len(pairs), 2)))
 
     def promise(pair: tuple[Side, Side]) -> float:
         shape = [len(side.shares) for side in pair]
         residuals, hessians = (part.reshape(shape) for part in fit.totals(_cells_of(*pair), shape[0] * shape[1]))
-        return _best_grid(pair, _without_margins(residuals, hessians), hessians + 1.0, _SCREENING_PRICE)[0]
+        first, second = (side.waves for side in pair)
+        signals = first.T @ _without_margins(residuals, hessians) @ second
+        return credibility.evidence_of_terms(signals.ravel(), ((first**2).T @ hessians @ second**2).ravel())
 
-    def merit(pair: TwoWay) -> float:
-        return (pair.evidence + promise(pair.sides) / 4) * prod(
-            max(side.evidence, 1.0) for side in pair.sides
-        ) ** _HEREDITY
+    def has_evidence(pair: TwoWay) -> bool:
+        fit.look_at(pair)
+        # Two pairs may show one effect. If both were clear at first they share it, or a near tie would pick either.
+        as_rival = min(at_first[pair.sides] - 2 * bar, pair.evidence)
+        pair.credence = min(max(pair.evidence - bar, as_rival) / CREDIBLE, 1.0)
+        return pair.credence > 0
 
+    at_first = {pair: promise(pair) for pair in pairs}
     while len(chosen) < most:
         pairs = [pair for pair in pairs if permits((pair[0].classes.column, pair[1].classes.column), chosen)]
-        pairs = sorted(pairs, key=promise, reverse=True)[: _SHORTLIST + most]
-        finalists = [TwoWay(*pair) for pair in pairs[:_FINALISTS]]
-        for finalist in finalists:
-            fit.look_at(finalist)
-        finalists = [pair for pair in finalists if pair.evidence >= bar]
-        if (best := max(finalists, key=merit, default=None)) is None:
+        promises = {pair: promise(pair) for pair in pairs} if chosen else at_first
+        pairs = sorted(pairs, key=promises.__getitem__, reverse=True)[: _SHORTLIST + most]
+        finalists = (TwoWay(*pair) for pair in pairs[:_FINALISTS])
+        if (best := next(filter(has_evidence, finalists), None)) is None:
             break
+        best.is_chosen = True
         chosen.append(best)
         pairs.remove(best.sides)
         fit.sweep([best])
@@ -153,36 +135,3 @@ def _without_margins(residuals: Floats, hessians: Floats) -> Floats:
     for axis in (0, 1) * 8:
         residuals = residuals - hessians * residuals.sum(axis, keepdims=True) / hessians.sum(axis, keepdims=True)
     return residuals
-
-
-def _best_grid(
-    sides: Sequence[Side], sums: Floats, hessians: Floats, price: float, signal: float = 0.0
-) -> tuple[float, tuple[Ints, ...]]:
-    """The gain, net of the cells' price, and each side's levels. Each axis in turn is made the best for the other.
-
-    `signal` is the chi-square of the whole effect, a share of which a rough cut must gain.
-    """
-    margins = hessians.sum(axis=1), hessians.sum(axis=0)
-    left, _, right = np.linalg.svd(sums / np.sqrt(np.outer(*margins)), full_matrices=False)
-    orders = []  # labels are lined up as in correspondence analysis
-    for side, scores, margin in zip(sides, (left[:, 0], right[0]), margins, strict=True):
-        first = side.classes.n_special
-        ranks = np.arange(len(scores)) if side.classes.trend else scores / np.sqrt(margin)
-        orders.append(first + np.argsort(ranks[first:], kind="stable"))
-    options = []
-    for start in (0, 1):
-        joins = [np.arange(size, dtype=np.int32) for size in sums.shape]
-        for turn in range(6):
-            axis = (start + turn) % 2
-            lines = np.eye(joins[1 - axis].max() + 1)[joins[1 - axis]]
-            by_line = [(part.T if axis else part) @ lines for part in (sums, hessians)]
-            # The other axis starts at its finest and will shrink, so at first a band is charged for fewer cells.
-            cost = price * (lines.shape[1] if turn else min(lines.shape[1], 3))
-            if len(order := orders[axis]):
-                line_sums, line_hessians = (part[order] for part in by_line)
-                prices = cost + _ROUGHNESS_COST * signal * sides[axis].roughness[order]
-                bands = best_bands(line_sums, line_hessians, line_hessians, NO_LIMITS, len(order), prices)
-                joins[axis][order] = sides[axis].classes.n_special + bands
-        cell_sums, cell_hessians = (np.eye(joins[axis].max() + 1)[joins[axis]].T @ part for part in by_line)
-        options.append((float((cell_sums**2 / cell_hessians - price).sum()), tuple(joins)))
-    return max(options, key=lambda option: option[0])
