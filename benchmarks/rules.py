@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 import tablewright as tw
-from benchmarks.harness import DataSet, Result, geometric_mean, load_set
+from benchmarks.harness import DataSet, Result, at_least, at_most, geometric_mean, load_set
 from tablewright.data.objectives import Objective
 
 CARDS = ("german_credit", "taiwan_credit", "adult", "spambase", "hmeq", "bank_marketing", "give_me_some_credit")
-TARIFFS = ("bemtpl97_freq", "fremtpl2_freq")
-MOST_POLICIES = 260_000
+TARIFFS = {"bemtpl97_freq": 0.9, "fremtpl2_freq": 0.55}  # the share of the gap to close
+MOST_POLICIES, REFITS = 260_000, 5
 
 
 def measure(data: Path) -> list[Result]:
@@ -31,40 +31,46 @@ def _cards(data: Path) -> Result:
         card, share_of_time = _timed_beside_default(train, "scorecard")[::2]
         raw = card.predict_raw(test.X)
         ratios.append(_loss(test, raw) / (theirs := _loss(test, _optbinning(train)(test.X))))
-        again = _fit(_nearly(train), "scorecard", seed=1).predict_raw(test.X)
-        flips = np.mean((raw > np.quantile(raw, 0.8)) != (again > np.quantile(again, 0.8)))
+        approved = [scores <= np.quantile(scores, 0.8) for scores in (raw, *_refitted(train, test, "scorecard"))]
+        flips = np.mean(approved[0] != np.array(approved[1:]), axis=1)
         noise = pd.DataFrame(np.random.default_rng(2).normal(size=(len(train.y), 20))).add_prefix("noise")
         noisy = _fit(replace(train, X=train.X.join(noise)), "scorecard")
         entered = sum(table.features[0] in noise for table in noisy.tables)
-        figures = f"{_loss(test, raw):.4f} {theirs:.4f} {ratios[-1]:.3f} {flips:.1%} {entered} {share_of_time:.2f}"
-        rows.append([name, str(card.sums.cells), *figures.split()])
-    rows.append(["Geometric mean", "", "", "", f"{geometric_mean(ratios):.3f}", "", "", ""])
+        figures = f"{_loss(test, raw):.4f} {theirs:.4f} {ratios[-1]:.3f} {flips.mean():.1%} {flips.max():.1%}"
+        rows.append([name, str(card.sums.cells), *figures.split(), str(entered), f"{share_of_time:.2f}"])
+        at_most(f"{name}: loss over optbinning's", ratios[-1], 1.005)
+        at_most(f"{name}: percent flipped, at worst", 100 * flips.max(), 1)
+    rows.append(["Geometric mean", "", "", "", f"{geometric_mean(ratios):.3f}", "", "", "", ""])
+    at_most("Cards' loss over optbinning's", geometric_mean(ratios), 0.975)
     method = (
         "Log loss on a fifth of the rows, a split that chose no default. optbinning has the same limits, its twelve "
         "features of most information value, and a logistic regression on the weights of evidence. A decision flips "
-        "if it differs, at 80% approval, after a refit on 99% of the rows, shuffled. Noise counts the features that "
-        "enter from twenty random columns. Time is over a default fit's, on one thread."
+        f"if it differs, at 80% approval, after a refit on 99% of the rows: the mean and the worst of {REFITS} draws. "
+        "Noise counts the features that enter from twenty random columns. Time is over a default fit's, on one thread."
     )
-    header = ["Set", "Cells", "Loss", "optbinning", "Ratio", "Flips", "Noise", "Time"]
+    header = ["Set", "Cells", "Loss", "optbinning", "Ratio", "Flips", "Worst", "Noise", "Time"]
     return Result("Scorecards", method, header, rows)
 
 
 def _tariffs(data: Path) -> Result:
     rows = []
-    for name in TARIFFS:
+    for name, target in TARIFFS.items():
         train, test = load_set(data, name).split()
         train = train.take(np.arange(min(len(train.y), MOST_POLICIES)))
         plan, free, share_of_time = _timed_beside_default(train, "tariff")
         raw = plan.predict_raw(test.X)
         ours, best, glm = (_loss(test, scores) for scores in (raw, free.predict_raw(test.X), _glm(train)(test.X)))
-        moved = np.sqrt(np.mean((raw - _fit(_nearly(train), "tariff", seed=1).predict_raw(test.X)) ** 2))
-        figures = f"{glm:.5f} {ours:.5f} {best:.5f} {(glm - ours) / (glm - best):.0%} {moved:.3f} {share_of_time:.2f}"
-        rows.append([name, str(plan.sums.cells), *figures.split()])
+        moved = np.sqrt(np.mean((raw - _refitted(train, test, "tariff")) ** 2, axis=1))
+        closed = (glm - ours) / (glm - best)
+        figures = f"{glm:.5f} {ours:.5f} {best:.5f} {closed:.0%} {moved.mean():.3f} {moved.max():.3f}"
+        rows.append([name, str(plan.sums.cells), *figures.split(), f"{share_of_time:.2f}"])
+        at_least(f"{name}: gap closed", closed, target)
+        at_most(f"{name}: movement, at worst", moved.max(), 0.025)
     method = (
         f"Poisson deviance on the same split, from up to {MOST_POLICIES:,} policies. The GLM has one-hot labels and "
-        "deciles, with `alpha=1e-4`. Movement is the root mean square of the log ratio of prices after that refit."
+        "deciles, with `alpha=1e-4`. Movement is the root mean square of the log ratio of prices after those refits."
     )
-    header = ["Set", "Cells", "GLM", "Tariff", "Default model", "Gap closed", "Movement", "Time"]
+    header = ["Set", "Cells", "GLM", "Tariff", "Default model", "Gap closed", "Movement", "Worst", "Time"]
     return Result("Tariffs", method, header, rows)
 
 
@@ -84,8 +90,13 @@ def _timed_beside_default(train: DataSet, rules: str) -> tuple[tw.Model, tw.Mode
     return *models, seconds[0] / seconds[1]
 
 
-def _nearly(train: DataSet) -> DataSet:
-    return train.take(np.random.default_rng(1).permutation(len(train.y))[: int(0.99 * len(train.y))])
+def _refitted(train: DataSet, test: DataSet, rules: str) -> np.ndarray:
+    """[draws, test rows]: the raw scores after each refit on 99% of the rows, shuffled, with another seed."""
+    scores = []
+    for seed in range(1, REFITS + 1):
+        nearly = train.take(np.random.default_rng(seed).permutation(len(train.y))[: int(0.99 * len(train.y))])
+        scores.append(_fit(nearly, rules, seed).predict_raw(test.X))
+    return np.array(scores)
 
 
 def _loss(test: DataSet, raw: np.ndarray) -> float:

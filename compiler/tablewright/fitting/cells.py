@@ -23,6 +23,11 @@ def locate(places: Bins, columns: Ints, offsets: Bins, cells: Cells) -> None:
             cells[row] += offset[axis_places[row]]
 
 
+def totals_by(groups: NDArray[np.integer], amounts: Floats | None, n_groups: int = 0) -> Floats:
+    """Sums, or else counts, where there are too few values to compile for. Group -1 is left out."""
+    return np.bincount(groups.astype(np.intp) + 1, amounts, n_groups + 1)[1:].astype(np.float64)
+
+
 @kernel
 def totals_by_cell(cells: Cells, amounts: Floats, n_cells: int) -> Floats:
     # Neighbouring rows often share a cell, so they add to separate lanes and do not wait for each other.

@@ -9,6 +9,7 @@ import numpy as np
 
 from tablewright.data.binning import first_ordered
 from tablewright.display.text_tables import shortened
+from tablewright.fitting.cells import totals_by
 from tablewright.rating.band_text import Boundary, interval_text
 from tablewright.rating.spelling import UNSEEN, lowest_end, spelling_of
 from tablewright_runtime.arrays import Floats, Ints
@@ -82,11 +83,6 @@ def banding_of(support: Support, most: int, keys: Ints | None = None, *, every_b
         bands[first:] = len(groups) + np.searchsorted(starts, np.arange(feature.n_bins - first), "right")
         edges = _rounded_edges(feature.cuts[starts - 1].tolist())
     return Banding(support, bands, [name for name, _ in groups], edges)
-
-
-def totals_by(groups: Ints, amounts: Floats | None, n_groups: int) -> Floats:
-    """Sums, or else counts. Group -1 is left out."""
-    return np.bincount(groups + 1, amounts, n_groups + 1)[1:].astype(np.float64)
 
 
 def _label_groups(support: Support, keys: Ints, most: int) -> list[tuple[str, list[int]]]:

@@ -76,7 +76,10 @@ def fit_under_rules(
     stated = {fine.feature.name: DIRECTIONS[fine.trend] for fine in classes if fine.trend in DIRECTIONS}
     found = {name: DIRECTIONS[trend] for name, trend in trends.items() if trend in DIRECTIONS and name not in shared}
     record = record.replace(
-        monotone=found | stated, trends=trends, settings=record.settings | stated_rules.for_record()
+        monotone=found | stated,
+        trends=trends,
+        max_cells=stated_rules.max_cells,
+        settings=record.settings | stated_rules.for_record(),
     )
     return drop_unused_cuts(Model(features, classed.sums, objective.link, record, reference))
 

@@ -18,9 +18,8 @@ _SLOW_ELIMINATION = 32  # features past this many too many go at once, which sav
 _MANY_IDLE = (6, 14)  # features with evidence against them, from as many as real sets have to clearly more
 _BAR = 4.5  # the evidence that a feature needs where half of them are noise: about one noise column in 2,000 has it
 CREDIBLE = 3.0  # the evidence past the bar at which an effect counts in full
-_CLEAR = 15.0  # evidence that leaves no doubt, and tells nothing of whether a faint feature is real
-# A faint feature may be noise. It is worth that risk only where all the features together have little evidence.
-_ALL_EVIDENCE, _LEAST_BARS = (100.0, 400.0), (0.0, 2.5)
+# A faint feature may be noise. That risk is worth taking only where many are faint and the rest have little evidence.
+_EVIDENCE_PER_FAINT, _LEAST_BARS = (8.0, 30.0), (0.0, 2.5)
 
 
 class Smoother:
@@ -66,7 +65,10 @@ class Backfitting:
         self._renew()
 
     def select(self, effects: Sequence[Smoother], max_features: int, wanted: Sequence[Smoother]) -> list[Smoother]:
-        """Backward elimination. The `wanted` effects need no evidence, and are the last to go."""
+        """Backward elimination. The `wanted` effects need no evidence, and are the last to go.
+
+        One that is left with no credence belongs in the model only beside a two-way table that has its feature.
+        """
         alone = {}
         for effect in effects:
             self.look_at(effect)
@@ -98,8 +100,9 @@ class Backfitting:
                 self._move(dropped, -dropped.values)
             self._renew()
             self.sweep(chosen)
+        among = np.array([evidence(effect) for effect in effects if effect not in wanted])
         for effect in chosen:
-            effect.credence = min((evidence(effect) - bar) / min(bar, CREDIBLE), 1.0) if bar else 1.0
+            effect.credence = _credence(evidence(effect), max(bar, _least_bar(among)))
         return chosen
 
     def _move(self, effect: Smoother, step: Floats) -> None:
@@ -126,12 +129,18 @@ def _twins(effects: Sequence[Smoother], wanted: Sequence[Smoother]) -> list[Smoo
 def _bar(evidence: Floats) -> float:
     """The evidence that a feature needs. It rises with the share of features that are noise (empirical Bayes)."""
     shares = np.linspace(0.025, 0.975, 20)
-    log_chances = np.logaddexp(np.log(shares)[:, None] + evidence[evidence < _CLEAR], np.log1p(-shares)[:, None]).sum(
-        axis=1
-    )
+    log_chances = np.logaddexp(np.log(shares)[:, None] + evidence, np.log1p(-shares)[:, None]).sum(axis=1)
     real = np.average(shares, weights=np.exp(log_chances - log_chances.max()))
     # Noise has only faint evidence against it, so that share is too low. Many idle features call for Bonferroni's bar.
     n_idle = int((evidence[np.isfinite(evidence)] < 0).sum())
     of_many = np.interp(n_idle, _MANY_IDLE, (0.0, 1.0)) * (3 + np.log(max(n_idle, 1)))
-    least = np.interp(evidence[evidence > 0].sum(), _ALL_EVIDENCE, _LEAST_BARS)
-    return max(_BAR + 3 * float(np.log((1 - real) / real)), float(of_many), float(least))
+    return max(_BAR + 3 * float(np.log((1 - real) / real)), float(of_many))
+
+
+def _least_bar(evidence: Floats) -> float:
+    n_faint = int((evidence[np.isfinite(evidence)] < _FAINT).sum())
+    return float(np.interp(evidence[evidence > 0].sum() / max(n_faint, 1), _EVIDENCE_PER_FAINT, _LEAST_BARS))
+
+
+def _credence(evidence: float, bar: float) -> float:
+    return float(np.clip((evidence - bar) / min(bar, CREDIBLE), 0.0, 1.0)) if bar else 1.0

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -69,8 +70,7 @@ def fit_classes(
         raise TablewrightError(
             f"max_cells={max_cells} cannot be met: the bands asked for {names} take {least_cells}. Raise it."
         )
-    pairs: list[TwoWay] = []
-    layouts = _within(chosen, max_cells, n_cells)
+    layouts = _within([effect for effect in chosen if effect.credence], max_cells, n_cells)
     if rules.max_interactions != 0:
         narrow = _within(chosen, max(_ONE_WAY_SHARE * max_cells, least_cells), n_cells)
         sides = _sides(singles, narrow, monotone)
@@ -83,6 +83,10 @@ def fit_classes(
         if pairs := choose_pairs(fit, sides, rules.max_interactions or len(sides) ** 2, is_allowed):
             for _ in range(2):
                 fit.sweep([*chosen, *pairs])
+            for effect, pair in product(chosen, pairs):
+                if set(effect.columns) < set(pair.columns):  # effect heredity
+                    effect.credence = max(effect.credence, pair.credence)
+            narrow = [layout for layout in narrow if layout.effect.credence]
             layouts = [*narrow, *_within(pairs, max_cells - sum(map(n_cells, narrow)), n_cells, _LEAST_GRID_PRICE)]
     layouts.sort(key=lambda layout: (len(layout.effect.columns), layout.effect.columns))
     sums, layouts = finished(finishing, layouts, monotone, fit.raw)

@@ -9,8 +9,8 @@ from scipy.special import ndtri
 from tablewright.data.objectives import Objective
 from tablewright.data.rules import BandRules
 from tablewright.data.samples import Sample
-from tablewright.fitting.cells import Cells, totals_by_cell
-from tablewright.fitting.classing.partitions import running, totals_by
+from tablewright.fitting.cells import Cells, totals_by, totals_by_cell
+from tablewright.fitting.classing.partitions import running
 from tablewright.fitting.classing.round_cuts import roughness, round_cuts
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature

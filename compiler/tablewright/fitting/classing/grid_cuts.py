@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tablewright.fitting import credibility
-from tablewright.fitting.cells import Cells
+from tablewright.fitting.cells import Cells, totals_by
 from tablewright.fitting.classing.fine_classes import FineClasses
-from tablewright.fitting.classing.partitions import totals_by
 from tablewright.fitting.solver import basis_of
 from tablewright_runtime.arrays import Floats, Ints
 
@@ -61,8 +60,8 @@ class Refinement(NamedTuple):
     worth: float  # the highest price of a cell at which every cut so far is made
 
     @property
-    def size(self) -> int:
-        return int((self.joins[0].max() + 1) * (self.joins[1].max() + 1))
+    def freedom(self) -> int:
+        return int(self.joins[0].max() * self.joins[1].max())
 
 
 def refinements(

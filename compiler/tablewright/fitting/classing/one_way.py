@@ -8,9 +8,10 @@ from scipy.special import logsumexp
 
 from tablewright.data.samples import Positions
 from tablewright.fitting import credibility
+from tablewright.fitting.cells import totals_by
 from tablewright.fitting.classing.backfitting import Smoother
 from tablewright.fitting.classing.fine_classes import FineClasses
-from tablewright.fitting.classing.partitions import best_bands, running, totals_by
+from tablewright.fitting.classing.partitions import best_bands, running
 from tablewright.fitting.classing.trends import shaped, step_signs
 from tablewright.fitting.solver import Term, basis_of
 from tablewright_runtime.arrays import Floats, Ints

@@ -1,16 +1,11 @@
 """Coarse classing: the best bands of a row of classes, by dynamic programming (Fisher, 1958)."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.jit import kernel
 
 NO_LIMITS = np.zeros(0)
-
-
-def totals_by(numbers: NDArray[np.integer], amounts: Floats) -> Floats:
-    return np.asarray(np.bincount(numbers, amounts), np.float64)
 
 
 def running(amounts: Floats) -> Floats:

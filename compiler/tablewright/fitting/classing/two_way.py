@@ -45,7 +45,7 @@ class TwoWay(Smoother):
             least_gain = float(np.interp(self.sides[0].classes.sizes[:, 1:].sum(axis=0).min(), _EVENTS, _LEAST_GAINS))
             sums = self.credence * self._effects.reshape(self.shape) * self.hessians
             grids = refinements(self.sides, sums, self.hessians, least_gain, _ROUGHNESS_COST)
-            self._grids = [grid for grid in grids if grid.gain >= least_gain * grid.size]
+            self._grids = [grid for grid in grids if grid.gain >= least_gain * grid.freedom]
         joins = [grid.joins for grid in self._grids if grid.worth >= price]
         return Grid(self, joins[-1] if joins else tuple(np.zeros(size, np.int32) for size in self.shape))
 

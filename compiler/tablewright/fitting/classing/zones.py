@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tablewright.fitting import credibility
-from tablewright.fitting.cells import totals_by_cell
+from tablewright.fitting.cells import totals_by, totals_by_cell
 from tablewright.fitting.classing.backfitting import Smoother
 from tablewright.fitting.classing.fine_classes import FineClasses
-from tablewright.fitting.classing.partitions import best_bands, totals_by
+from tablewright.fitting.classing.partitions import best_bands
 from tablewright.fitting.solver import Term, basis_of
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.jit import kernel

@@ -10,8 +10,9 @@ import numpy as np
 
 from tablewright.algebra.bin_effects import bin_effects
 from tablewright.data.binning import first_ordered
+from tablewright.fitting.cells import totals_by
 from tablewright.rating.filing import Filing
-from tablewright.review.banding import Banding, Support, banding_of, totals_by
+from tablewright.review.banding import Banding, Support, banding_of
 from tablewright.review.evaluation.feature_bins import MOST_BANDS, Segments, starts_of
 from tablewright.review.evaluation.sums import Moments, Sums, totals
 from tablewright.review.evaluation.tally import Plan

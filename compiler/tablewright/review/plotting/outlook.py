@@ -9,10 +9,11 @@ from matplotlib.ticker import MaxNLocator
 from tablewright.algebra.anova import Term, anova
 from tablewright.data.binning import first_ordered
 from tablewright.data.samples import Sample
+from tablewright.fitting.cells import totals_by
 from tablewright.rating.filing import Filing
 from tablewright.rating.intervals import Interval, intervals_of
 from tablewright.rating.listing import Listing
-from tablewright.review.banding import Support, totals_by
+from tablewright.review.banding import Support
 from tablewright.review.scorecards.reason_codes import with_cuts
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError

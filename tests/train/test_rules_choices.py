@@ -1,0 +1,37 @@
+"""What enters a card or a plan, and how finely it is cut."""
+
+import numpy as np
+import pandas as pd
+
+import tablewright as tw
+
+
+def test_a_lone_noise_column_stays_out_of_a_tariff_of_few_features():
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame(rng.normal(size=(2000, 5)), columns=[*"abcd", "noise"])
+        claims = rng.poisson(np.exp(-1.5 + 0.35 * X[[*"abcd"]].sum(axis=1)))
+        assert tw.TableRegressor("poisson", rules="tariff").fit(X, claims).model_.feature_names == [*"abcd"]
+
+
+def test_a_two_way_table_is_fine_only_where_there_are_many_events():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-1, 1, (40_000, 2)), columns=["x", "y"])
+    claims = rng.poisson(0.3 * np.exp(X.x * X.y + 0.3 * X.x + 0.3 * X.y))
+    few, many = (tw.TableRegressor("poisson", rules="tariff").fit(X[:n], claims[:n]).model_ for n in (4000, len(X)))
+    assert few.tables[-1].features == many.tables[-1].features == ("x", "y")
+    assert few.sums.tables[-1].cells <= 16 and many.sums.tables[-1].cells >= 64
+    assert np.std(many.predict_raw(X) - (X.x * X.y + 0.3 * X.x + 0.3 * X.y)) < 0.1
+
+
+def test_a_two_way_table_comes_in_gradually():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, 2, (8000, 2)), columns=["a", "b"])
+    noise, crossed = rng.normal(size=len(X)), (X.a - 0.5) * (X.b - 0.5)
+    corners = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]})
+    plans = (
+        tw.TableRegressor(rules="tariff").fit(X, X.a + X.b + size * crossed + noise) for size in np.arange(31) / 100
+    )
+    found = np.array([plan.predict(corners) @ [1, -1, -1, 1] for plan in plans])
+    assert abs(found[0]) < 1e-9 and found[-1] > 0.2
+    assert np.diff(found).max() < 0.05  # about one standard error, where it takes over two to enter
