@@ -183,7 +183,7 @@ def test_charts_and_expected_totals_follow_the_selected_values(banded, tmp_path)
         with editing(tw.export_workbook(model, tmp_path / f"{name}.xlsx", X, exposure=exposure)) as book:
             one_way = [table.features[0] for table in model.tables if len(table.features) == 1]
             assert [len(sheet_of(book, feature)._charts) for feature in one_way] == [1] * len(one_way)
-            cell_of(sheet_of(book, "region"), 2, "Selected").value += 0.2
+            cell_of(sheet_of(book, "region"), 2, "Selected").value += 0.1
             book["Summary"]["C4"].value *= 1.1
     saved = saved_by_libreoffice([tmp_path / f"{name}.xlsx" for name in cases], tmp_path / "saved")
     for path, (_, exposure, bound) in zip(saved, cases.values(), strict=True):

@@ -34,4 +34,5 @@ def test_a_two_way_table_comes_in_gradually():
     )
     found = np.array([plan.predict(corners) @ [1, -1, -1, 1] for plan in plans])
     assert abs(found[0]) < 1e-9 and found[-1] > 0.2
-    assert found[found > 1e-9].min() < 0.045  # one standard error, where it takes over two to enter
+    first, in_full = np.argmax(found > 1e-9), found[-1] - np.arange(30, -1, -1) / 100
+    assert found[first] < in_full[first] / 2

@@ -14,9 +14,6 @@ from tablewright.fitting.classing.grid_cuts import Refinement, Side, refinements
 from tablewright.fitting.solver import Term, basis_of
 from tablewright_runtime.arrays import Floats, Ints
 
-# Near ties go to round cuts, as a few rows cannot change those. On claim counts this costs no deviance, and takes a
-# third off how far prices move in a refit.
-_ROUGHNESS_COST = 10.0
 # The chi-square that a cell must gain, by the count of events: Akaike's 2 on few, where a fine grid would show noise.
 _EVENTS, _LEAST_GAINS = (2_000, 10_000), (2.0, 0.03)
 _SHORTLIST, _FINALISTS = 16, 4  # pairs that are screened again after each choice, and that are smoothed
@@ -44,8 +41,7 @@ class TwoWay(Smoother):
         if not self._grids:
             least_gain = float(np.interp(self.sides[0].classes.sizes[:, 1:].sum(axis=0).min(), _EVENTS, _LEAST_GAINS))
             sums = self.credence * self._effects.reshape(self.shape) * self.hessians
-            grids = refinements(self.sides, sums, self.hessians, least_gain, _ROUGHNESS_COST)
-            self._grids = [grid for grid in grids if grid.gain >= least_gain * grid.freedom]
+            self._grids = list(refinements(self.sides, sums, self.hessians, least_gain))
         joins = [grid.joins for grid in self._grids if grid.worth >= price]
         return Grid(self, joins[-1] if joins else tuple(np.zeros(size, np.int32) for size in self.shape))
 
