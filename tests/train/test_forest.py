@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tablewright.data.objectives import Objective
 from tablewright.fitting.cells import smoothed
-from tablewright.train.forest import FEW_BINS, MANY_BINS, Trees, add_trees
+from tablewright.train.forest import FEW_BINS, MANY_BINS, WITH_MISSING, Trees, add_trees
+from tablewright.train.growing import Rows
+from tablewright.train.out_of_bag import OutOfBag
 from tablewright.train.tree_parts import negate_the_rest
 
 BINS = (32, 5, 33, 300)
@@ -62,3 +65,25 @@ def test_an_empty_cell_follows_its_neighbours():
     for _ in range(10):
         values = smoothed(values, weights, weights * (wanted - values), np.array([3, 3], np.int32), 1.0)
     assert values == pytest.approx(wanted, abs=1e-4)
+
+
+def test_the_calibration_slope_undoes_a_shrunken_score_and_allows_for_noise():
+    rng = np.random.default_rng(0)
+    truth, noise = rng.normal(size=(2, 1, 20_000))
+    rows = Rows(np.zeros((1, 20_000), np.uint16), truth[0], np.ones(20_000), 0 * truth)
+    judge = OutOfBag(Objective("squared_error"), rows, [np.arange(20_000)])
+    assert judge.calibration_slope([truth / 1.05], [0 * truth], 0 * truth) == pytest.approx(1.05)
+    assert judge.calibration_slope([truth / 2], [0 * truth], 0 * truth) == pytest.approx(1.1)
+    noisy = [truth + 0.25 * noise]
+    assert judge.calibration_slope(noisy, [0 * truth], 0 * truth) == pytest.approx(1 / (1 + 0.25**2), abs=0.005)
+    assert judge.calibration_slope(noisy, [0 * truth], 0 * truth + 0.25**2) == pytest.approx(1, abs=0.005)
+
+
+@pytest.mark.parametrize("threshold", [1, 2, 200])
+@pytest.mark.parametrize("missing_goes_right", [False, True])
+def test_a_threshold_routes_as_its_sides_do(threshold, missing_goes_right):
+    bins, trees = np.arange(300, dtype=np.uint16)[None], Trees.blank(1, 1, 300)
+    trees.columns[:], trees.thresholds[:] = 0, threshold + WITH_MISSING * missing_goes_right
+    trees.values[0, 1], scores = 1.0, np.zeros((1, 300))
+    add_trees(trees, bins, scores)
+    assert scores[0].tolist() == [missing_goes_right, *(bins[0, 1:] >= threshold)]

@@ -28,7 +28,6 @@ _BATCH, _PATIENCE = 10, 40  # rounds between looks at the held-out loss, at firs
 _JOINED = 10  # batches that are kept as one, since each costs several calls whenever the forest is read
 _FURTHER = 1.15  # times the best round, so that the stops on both sides of it are seen
 _STOP_SPREAD, _LEAST_SHARE = 0.4, 0.02  # with one stop, the forest moves a third more between seeds
-_LEAST_FOLDS = 8  # four, twice over, lose 0.3% and move a tenth more between seeds
 _MOST_ROUNDS, _ROUNDS_UNCHECKED = 10_000, 200
 _RATE, _RATE_DOUBLED, _TOP_RATE = 0.07, 300, 0.6
 _MOST_RIDGE_ROWS = 200.0
@@ -167,9 +166,10 @@ def _noise(bags: list[_Bag], everyone: Rows) -> Floats:
 
 
 def _held_rows(job: Job, n_bags: int) -> list[NDArray[np.intp]]:
+    """A fold for each bag. Four folds, twice over, lose 0.3% more than eight."""
     if not job.holds_out and (n_bags == 1 or len(job.sample) <= FEW_ROWS):
         return [np.empty(0, np.intp)] * n_bags
-    n_folds = max(n_bags, _LEAST_FOLDS) if n_bags == 1 or len(job.sample) < MANY_ROWS else 2
+    n_folds = 8 if n_bags == 1 else max(n_bags, 4) if len(job.sample) < MANY_ROWS else 2
     n_folds = min(n_folds, job.sample.n_independent)
     rng = np.random.default_rng(job.settings.seed)
     folds: list[NDArray[np.intp]] = []
