@@ -169,3 +169,13 @@ def test_the_commands(cli, tmp_path, monkeypatch):
     assert "riskiest" in cli("scorecard", "model.json", "--unknown", "worst", "-o", "card.json").out
     assert cli("compile", "model.json", "--unknown", "average", "--valid-range", "age=,99", "-o", "new.json").code == 0
     assert tw.load("new.json").unknowns(ODD).tolist() == [0, 1, 1, 2]
+
+
+@pytest.mark.parametrize("change", [tw.compile, tw.scorecard])
+@pytest.mark.parametrize("unknown", ["average", "refuse"])
+def test_another_rule_may_not_take_a_model_past_its_max_cells(change, unknown):
+    tight, roomy = (tw.TableClassifier(rules=tw.Rules(max_cells=most)).fit(X, Y) for most in (7, 50))
+    with pytest.raises(tw.TablewrightError, match=r"max_cells=7\. Fit it again"):
+        change(tight, unknown=unknown)
+    assert len(tw.bands(change(tight, unknown="worst"))) <= 7
+    assert len(tw.bands(roomy)) < len(tw.bands(change(roomy, unknown=unknown))) <= 50
