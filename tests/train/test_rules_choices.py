@@ -29,10 +29,8 @@ def test_a_two_way_table_comes_in_gradually():
     X = pd.DataFrame(rng.integers(0, 2, (8000, 2)), columns=["a", "b"])
     noise, crossed = rng.normal(size=len(X)), (X.a - 0.5) * (X.b - 0.5)
     corners = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]})
-    plans = (
-        tw.TableRegressor(rules="tariff").fit(X, X.a + X.b + size * crossed + noise) for size in np.arange(31) / 100
-    )
+    sizes = np.arange(0.06, 0.18, 0.005)
+    plans = (tw.TableRegressor(rules="tariff").fit(X, X.a + X.b + size * crossed + noise) for size in sizes)
     found = np.array([plan.predict(corners) @ [1, -1, -1, 1] for plan in plans])
-    assert abs(found[0]) < 1e-9 and found[-1] > 0.2
-    first, in_full = np.argmax(found > 1e-9), found[-1] - np.arange(30, -1, -1) / 100
-    assert found[first] < in_full[first] / 2
+    assert abs(found[0]) < 1e-9 and found[-1] > 0.15
+    assert np.diff(found).max() < 0.045  # one standard error, where it takes two to enter

@@ -71,8 +71,9 @@ def refinements(sides: tuple[Side, Side], sums: Floats, hessians: Floats, least_
     """
     joins = [np.minimum(np.arange(len(side.shares), dtype=np.int32), side.classes.n_special) for side in sides]
 
-    def by_line(axis: int, across: Ints) -> list[Floats]:
-        return [(part.T if axis else part) @ np.eye(across.max() + 1)[across] for part in (sums, hessians)]
+    def by_line(axis: int, across: Ints) -> tuple[Floats, Floats]:
+        lines = np.eye(across.max() + 1)[across]
+        return (sums.T @ lines, hessians.T @ lines) if axis else (sums @ lines, hessians @ lines)
 
     for axis, side in enumerate(sides):
         if not joins[axis].any():
