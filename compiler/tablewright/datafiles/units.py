@@ -13,6 +13,7 @@ _DIGITS = r"[.,]?\d(?:[\d.,' \x{2019}\x{a0}\x{2009}\x{202f}]*\d)?"
 _BEFORE = r"[A-Z]{0,3}\p{Sc}|[A-Z]{3} "
 _AFTER = r"[%\p{Sc}\p{L}][\p{L}\p{Sc}/ ]{0,11}"
 _WITH_UNIT = rf"^{_SIGN}(?P<before>{_BEFORE})?{_GAP}{_SIGN}{_DIGITS}{_GAP}(?P<after>{_AFTER})?\)?$"
+_MAY_HAVE_UNIT = r"^[^A-Za-z]|^[A-Z]{1,3}[^A-Za-z\d]"  # how all that the last pattern matches begin
 _ONE_LETTER_UNITS = frozenset("dghklmstvwxy")
 _MOST_UNITS = 4  # of one quantity in one column
 
@@ -21,9 +22,7 @@ def unit_of(text: pa.Array) -> str:
     """The unit that most of these values have, or "" if they are plain numbers or labels."""
     distinct = text.unique().drop_null()
     # The full pattern takes milliseconds to compile, and most columns of labels have nothing that it could match.
-    if not pc.match_substring_regex(distinct, r"^[^A-Za-z]|^[A-Z]{1,3}[^A-Za-z\d]").true_count or are_lettered_codes(
-        distinct
-    ):
+    if not pc.match_substring_regex(distinct, _MAY_HAVE_UNIT).true_count or are_lettered_codes(distinct):
         return ""
     parts = pc.extract_regex(distinct, _WITH_UNIT).drop_null()
     found = pc.binary_join_element_wise(*parts.flatten(), pa.scalar("", distinct.type)).value_counts().to_pylist()

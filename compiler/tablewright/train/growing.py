@@ -140,7 +140,7 @@ def _grow(
         if n_levels < depth:
             for row in range(len(leaves)):
                 to_the_right += leaves[row] >= n_leaves
-            lighter = np.int64(2 * to_the_right < len(leaves))
+            lighter = int(2 * to_the_right < len(leaves))
             descend(histograms, bins, layout.starts, features, packed, leaves, number, lighter, scratch.block)
     if search.early_gains[output] == 0.0:
         search.early_gains[output] = tops[0] * to_gain
@@ -183,7 +183,7 @@ def _set_sides(layout: Layout, search: Search, column: int, cut: int, sides: Byt
     first_right = start + search.order[start + cut + 1]
     search.bands_in_use[column] += not search.cut_in_use[first_right]
     search.cut_in_use[first_right] = True
-    threshold = cut + 1 + (WITH_MISSING + 1) * np.int64(sides[0])
+    threshold = cut + 2 + WITH_MISSING if sides[0] else cut + 1
     for bin_number in range(1, cut + 1 + sides[0]):
         if sides[bin_number]:
             threshold = FEW_BINS if n_bins <= 32 else MANY_BINS

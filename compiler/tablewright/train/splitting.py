@@ -121,12 +121,12 @@ def best_split(
     used, chance_gain, bands_in_use = level.columns, level.chance_gain, search.bands_in_use
     order, cells = 0, 1.0
     for above in range(len(used)):
-        if not holds(used[:above], np.int64(used[above])):
+        if not holds(used[:above], used[above]):
             order, cells = order + 1, cells * bands_in_use[used[above]]
     least_gain = hurdle_gain(tuning, order + 1, level.gain_decay, level.gains) + noise if order else 0.0
     best_column, best_cut, best_gain, best_top, best_score, best_is_new = -1, 0, 0.0, 0.0, 0.0, False
     for column in features:
-        is_new = not holds(used, np.int64(column))
+        is_new = not holds(used, column)
         if is_new and not (order < tuning.max_order and _may_join(used, column, layout.allowed)):
             continue
         excess = 0.0
@@ -149,7 +149,7 @@ def best_split(
         if tuning.hurdle == 0.0 and is_new != best_is_new:
             better = is_new or best_column < 0
         if better:
-            best_column, best_cut, best_gain, best_top = np.int64(column), cut, gain, top
+            best_column, best_cut, best_gain, best_top = int(column), cut, gain, top
             best_score, best_is_new = score, is_new
     return best_column, best_cut, best_gain, best_top
 
@@ -264,8 +264,8 @@ def _drawn_cut(gains: Singles, spread: float, search: Search) -> tuple[int, floa
         search.gumbel_noise[draw(search.random) % (len(search.gumbel_noise) - len(gains)) :],
         np.float32(spread),
     )
-    best = 0  # a score's bits above its cut: positive floats order as their bits do, and this loop vectorises
+    best = np.int64(0)  # a score's bits above its cut: positive floats order as their bits do, and the loop vectorises
     for cut in range(len(gains)):
         score = np.float32(gains[cut] + scale * gumbel_noise[cut])
-        best = max(best, np.int64(score.view(np.int32)) << 32 | cut if gains[cut] > 0 else 0)
-    return best & LOW, gains[best & LOW] if best else 0.0
+        best = max(best, np.int64(score.view(np.int32)) << 32 | cut if gains[cut] > 0 else np.int64(0))
+    return int(best & LOW), gains[best & LOW] if best else 0.0
