@@ -25,21 +25,23 @@ _CELLS_BUY, _TABLES_BUY = 0.003, 0.012
 _MAIN_CELLS = 10  # about what a main effect ends with
 _BAND_SHARE = 0.25  # of the price, for a main effect's band. A third of this adds a sixth to the cells and buys nothing
 # In chance gains, which are what one cell gains on noise in the training rows:
-_LEAST_BAND = 0.01
-_LEAST_TABLE = 0.7  # times the share of the loss that is noise. It takes a third of the tables off small, noisy sets
+_LEAST_BAND = 0.017
+_LEAST_TABLE = 1.0  # times the share of the loss that is noise. It takes a third of the tables off small, noisy sets
 _SURE, _SURE_OF_A_FEATURE = 10.0, 40.0  # an interaction that gains this much is not put to held-out rows
 _STANDARD_ERRORS = 1.5  # by which faint interactions must win, since a lucky ablation would let in many
 _ROWS_TO_TELL = 10_000  # with fewer, one feature's interactions seldom show, even where they are real
 _MONOTONE_CELLS, _LARGEST = 4096, 32_768  # of a grid. A map of two coordinates needs more than the first
-_PRICE_STEP, _ROUNDS_AT_FLOOR = 3.0, 2
+_PRICE_STEP, _ROUNDS_AT_LONG_RUN = 750  # rounds, past which the detail is in large tables, and the rows must grow as the square
+_FLOOR = 3.0, 2
 _ROWS_PER_ROUND = 150  # a forest that took longer to grow has more detail to teach
+_LONG_RUN = 750  # rounds, past which the detail is in large tables, and the rows must grow as the square
 _FLOOR = 1.5  # of the mean curvature. At a third of this, as many cells lose 0.2% more
 _PIECE = 32_768  # rows that a thread scores at once
 
 
 def distillation_set(job: Job, boosted: Boosted, pool: Executor) -> DistillationSet:
     forest, rng = boosted.forest, np.random.default_rng([job.settings.seed, 1])
-    n_wanted = _ROWS_PER_ROUND * boosted.rounds
+    n_wanted = int(_ROWS_PER_ROUND * boosted.rounds * max(1.0, boosted.rounds / _LONG_RUN))
     bins, origins = with_neighbours(job.features, job.bins, n_wanted, len(forest.intercept), rng)
     pieces = (bins[:, start : start + _PIECE].copy() for start in range(0, len(origins), _PIECE))
     raw = np.concatenate(list(pool.map(forest.scores, pieces)), axis=1).T
