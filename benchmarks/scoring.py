@@ -69,8 +69,9 @@ def _nanoseconds(calls: dict[str, Call], expected: np.ndarray) -> dict[str, floa
             best[name] = min(best[name], seconds if seconds > 0.03 else best_seconds(call, 0.03))
             if not turn:
                 _check(name, np.ravel(found), expected)
-        peers = [best[name] for name in calls if not name.startswith("our")]
-        calls = {name: call for name, call in calls.items() if name.startswith("our") or best[name] < 1.5 * min(peers)}
+        if turn:  # a peer may set itself up in its first call, which must not put it out
+            limit = 1.5 * min(best[name] for name in calls if not name.startswith("our"))
+            calls = {name: call for name, call in calls.items() if name.startswith("our") or best[name] < limit}
     return {name: seconds / len(expected) * 1e9 for name, seconds in best.items()}
 
 
@@ -158,7 +159,8 @@ def _speed(data: Path) -> Result:
         "which the fastest peers need. Every engine scores the same trees, and the results are checked: the source "
         f"library, oneDAL, and to depth 6 YDF. On {' and '.join(COMPILED_SETS)}, LightGBM, tl2cgen and lleaves join "
         "them to depth 6; the last two are the peers for one row. Batches have 200,000 rows to depth 6, and 20,000 "
-        "beyond. YDF gets float32 columns and oneDAL a float32 matrix. The C is built with `gcc -O3 -march=native`."
+        "beyond. YDF gets float32 columns and oneDAL a float32 matrix. The C is built with `gcc -O3 -march=native`. "
+        "The source library, oneDAL and YDF are called from Python, and their times include that call."
     )
     return Result("Against the fastest peer", method, ["", *MODELS], rows)
 

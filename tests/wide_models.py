@@ -16,6 +16,10 @@ def wide_model():
     random = np.random.default_rng(0)
     features = [NumericFeature(f"x{n}", np.sort(random.normal(size=size))) for n, size in enumerate(CUTS)]
     features += [NumericFeature("coded", np.array([0.0, 2.5]), (-9.0, 0.0)), TextFeature("text", tuple("abcdefghi"))]
+    # Each code has an interval to itself, which no value reaches: 255 edges, but 260 bins.
+    codes = np.arange(-9.0, -4.0)
+    cuts = np.sort([*codes, *np.nextafter(codes, 0), *random.normal(size=243)])
+    features.insert(-2, NumericFeature("fenced", cuts, tuple(codes.tolist())))
     unused = CUTS.index(3)
     used = [column for column in range(len(features)) if column != unused]
     axes = [Axis(column, np.arange(features[column].n_bins, dtype=np.int32)) for column in used]

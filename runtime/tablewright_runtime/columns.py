@@ -284,7 +284,10 @@ def _from_objects(values: list[Any], name: str) -> Column:
             if not issubclass(kind, str | Real | Decimal | np.bool_ | None):
                 raise _unsupported(name, kind.__name__)
     if str not in kinds and not any(issubclass(kind, str) for kind in kinds):
-        return np.array([np.nan if value is None else float(value) for value in present], np.float64)
+        try:
+            return np.array([np.nan if value is None else float(value) for value in present], np.float64)
+        except OverflowError:
+            raise TablewrightError(f"{name!r} holds a number too large for a double. Correct it.") from None
     positions: dict[str, int] = {}
     codes = [-1 if value is None else positions.setdefault(str(value), len(positions)) for value in present]
     return TextColumn(list(positions), np.array(codes, np.int32))

@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import repeat
 from operator import itemgetter
 from struct import Struct
+from struct import error as PackingError
 from typing import Any
 
 import numpy as np
@@ -46,11 +47,13 @@ class Encoder:
         features = self._features
         if type(data) is dict and (row := self.plain_row(data)) is not None:
             return np.frombuffer(bytearray(row)).reshape(1, -1)
-        if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "fiub":
+        if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "fiub":
             _check_width(len(features), data.shape[1])
+            is_masked = isinstance(data, np.ma.MaskedArray)
+            matrix = np.asarray(np.ma.filled(data.astype(np.float64), np.nan) if is_masked else data)
             if self._texts:
-                self._check_codes(data, n_jobs)
-            return data
+                self._check_codes(matrix, n_jobs)
+            return matrix
         columns = Columns(data)
         positions = range(len(features)) if columns.names == self._names else _positions(features, columns)
         if not self._texts and (numbers := columns.plain_numbers()) is not None:
@@ -91,7 +94,10 @@ class Encoder:
             row = [np.nan if value is None else value for value in row]
             if not _PLAIN_NUMBERS.issuperset(map(type, row)):
                 return None
-        return self._pack(*row)
+        try:
+            return self._pack(*row)
+        except PackingError:  # an integer past the largest double
+            return None
 
     @cached_property
     def _ambiguous(self) -> str | None:

@@ -7,16 +7,14 @@ from numba import uint32, uint64
 
 from tablewright_runtime.arrays import Floats, Indices, Structs
 from tablewright_runtime.jit import inline, kernel
-from tablewright_runtime.layout.binning import Binning, Keys
+from tablewright_runtime.layout.binning import SIGN_BIT, Binning, Keys
 from tablewright_runtime.layout.row_plan import TREES_AT_ONCE, RowPlan
 from tablewright_runtime.layout.small_trees import FIRST_LEFT_IN, LEAVES
-
-_SIGN = np.uint64(1 << 63)
 
 
 @inline
 def key_of(bits: np.uint64) -> np.uint64:
-    return bits ^ (np.uint64(np.int64(bits) >> 63) | _SIGN)
+    return bits ^ (np.uint64(np.int64(bits) >> 63) | SIGN_BIT)
 
 
 @inline

@@ -8,14 +8,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types, uint64
-from numba.extending import intrinsic
+from numba import uint64
 from numpy.typing import NDArray
 
 from tablewright_runtime.arrays import Floats, Structs
 from tablewright_runtime.features import UNSEEN_CODE
 from tablewright_runtime.jit import inline, kernel, specialised
+from tablewright_runtime.vectors import byte_at, int32_at, int64_at, word_at
 
 _VIEW, _LONGEST_INLINE = 16, 12
 # For each of Arrow's types of text, the bytes that locate one: an offset, or a view.
@@ -67,27 +66,16 @@ class LabelIndex:
         return codes.take(text.positions)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _read(typing: Any, address: Any, kind: Any) -> Any:
-    """The integer of this NumPy type at an address, aligned or not."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(builder.inttoptr(arguments[0], ir.IntType(kind.dtype.bitwidth).as_pointer()), align=1)
-
-    return kind.dtype(types.int64, kind), emit
-
-
 @inline
 def _offset(offsets: int, entry_bytes: int, row: int) -> int:
-    at = offsets + entry_bytes * row
-    return _read(at, np.int64) if entry_bytes == 8 else _read(at, np.int32)  # type: ignore[no-any-return]
+    return int64_at(offsets, row) if entry_bytes == 8 else int32_at(offsets, row)  # type: ignore[no-any-return]
 
 
 @inline
 def _same_middle(first: int, second: int, length: int) -> bool:
     same = True
     for at in range(8, length - 8, 8):
-        same &= _read(first + at, np.uint64) == _read(second + at, np.uint64)
+        same &= word_at(first + at, 0) == word_at(second + at, 0)
     return same
 
 
@@ -107,30 +95,30 @@ def _match(
     end = 0 if entry_bytes == _VIEW else buffers[2] + _offset(entries, entry_bytes, first + len(codes))
     for place in range(len(codes)):
         row = first + place
-        if validity and not _read(validity + (row >> 3), np.uint8) >> (row & 7) & 1:
+        if validity and not byte_at(validity, row >> 3) >> (row & 7) & 1:
             codes[place] = np.nan
             continue
         if entry_bytes == _VIEW:
             view = entries + _VIEW * row
-            length, address = int(_read(view, np.int32)), view + 4
+            length, address = int(int32_at(view, 0)), view + 4
             if length > _LONGEST_INLINE:
-                address = buffers[2 + _read(view + 8, np.int32)] + _read(view + 12, np.int32)
+                address = buffers[2 + int32_at(view, 2)] + int32_at(view, 3)
             end = address + 8
         else:
             start = _offset(entries, entry_bytes, row)
             length, address = _offset(entries, entry_bytes, row + 1) - start, buffers[2] + start
         if address + 8 <= end:
             mask = _MASKS[uint64(min(length, 8))]
-            head, tail = _read(address, np.uint64) & mask, _read(address + max(length, 8) - 8, np.uint64) & mask
+            head, tail = word_at(address, 0) & mask, word_at(address + max(length, 8) - 8, 0) & mask
         else:  # a whole word would pass the end of the buffer
             head = uint64(0)
             for at in range(length):
-                head |= uint64(_read(address + at, np.uint8)) << uint64(8 * at)
+                head |= uint64(byte_at(address, at)) << uint64(8 * at)
             tail = head
         mixed = head * _MIXER + uint64(length)
         if length > _ENDS:
             for at in range(8, length - 8, 8):
-                mixed = (mixed ^ mixed >> uint64(32) ^ _read(address + at, np.uint64)) * _MIXER
+                mixed = (mixed ^ mixed >> uint64(32) ^ word_at(address + at, 0)) * _MIXER
         probe = (mixed ^ mixed >> uint64(32) ^ tail) * _MIXER >> shift
         while True:
             slot = slots[probe & last_slot]

@@ -68,6 +68,8 @@ def transpose(typing: Any, planes: Any, digits: Any, digit: Any, to: Any, offset
 
 
 def _reader(number: Any) -> Any:
+    """Reads one of the numbers of this type that begin at an address, aligned or not."""
+
     @intrinsic  # type: ignore[untyped-decorator]
     def read(typing: Any, address: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -80,6 +82,7 @@ def _reader(number: Any) -> Any:
 
 
 double_at, float_at = _reader(types.float64), _reader(types.float32)
+byte_at, int32_at, int64_at, word_at = map(_reader, (types.uint8, types.int32, types.int64, types.uint64))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

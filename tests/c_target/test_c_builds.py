@@ -10,6 +10,9 @@ import pytest
 
 import tablewright as tw
 from synthetic_models import assert_agree, random_model, random_rows
+from tablewright_runtime.features import NumericFeature
+from tablewright_runtime.record import Record
+from tablewright_runtime.tables import Axis, Channel, GridTable, TableSum
 
 ROOT = Path(__file__).parents[2]
 FIRST = random_model(1, "softmax", 3, slopes=True, n_grids=10, n_trees=10, depth=3)
@@ -25,8 +28,8 @@ TWO_MODELS = """
 enum { ROWS = 700, THREADS = 4 };
 static double rows[ROWS * FIRST_N_FEATURES];
 static double out[THREADS][ROWS * (FIRST_PREDICTION_SIZE + FIRST_CONTRIBUTIONS_SIZE + SECOND_PREDICTION_SIZE)];
-static void *work(void *own) {
-    double *next = (double *)own;
+static void *work(void *results) {
+    double *next = (double *)results;
     first_predict_batch(rows, ROWS, next);
     first_contributions_batch(rows, ROWS, next += ROWS * FIRST_PREDICTION_SIZE);
     next += ROWS * FIRST_CONTRIBUTIONS_SIZE;
@@ -83,6 +86,48 @@ def test_two_models_in_one_program_from_several_threads(folder, compiler, runner
     assert done.returncode == 0, done.stderr.decode()
     parts = (FIRST.predict(rows), FIRST.contributions(rows).values, SECOND.predict(rows))
     assert_agree(np.frombuffer(done.stdout), np.tile(np.concatenate([part.ravel() for part in parts]), N_THREADS))
+
+
+# Scores on a stack that was filled with ones, and prints how much of it was touched and how much was promised.
+STACK_PROBE = """
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include "model.h"
+static double rows[600 * MODEL_N_FEATURES];
+static const char *reasons[600 * MODEL_REASONS_SIZE];
+static char stack[1 << 20] __attribute__((aligned(4096))), *top, *lowest = stack;
+static void *work(void *unused) {
+    top = __builtin_frame_address(0);
+    model_reasons_batch(rows, 600, reasons);
+    return unused;
+}
+int main(void) {
+    pthread_t thread;
+    pthread_attr_t lent;
+    pthread_attr_init(&lent);
+    pthread_attr_setstack(&lent, memset(stack, 1, sizeof stack), sizeof stack);
+    pthread_create(&thread, &lent, work, NULL);
+    pthread_join(thread, NULL);
+    while (*lowest == 1) lowest++;
+    printf("%d %d", (int)(top - lowest), MODEL_STACK_BYTES);
+}
+"""
+
+
+def test_reasons_with_refusal_keep_to_the_stack_that_the_header_states(tmp_path):
+    # Few features give reasons, but all are checked, so the two sums fill the stack in different ways.
+    features = tuple(NumericFeature(f"x{n}", np.linspace(0.1, 0.9, 300)) for n in range(44))
+    table = GridTable((Axis(0, np.arange(302, dtype=np.int32) // 151),), (Channel(0),), np.array([[0.0], [1.0]]))
+    model = tw.Model(
+        features, TableSum(np.ones(1), (table,)), "logit", Record(objective="synthetic", source="synthetic")
+    )
+    card = tw.scorecard(model.with_reference(np.random.default_rng(0).random((200, 44))), unknown="refuse")
+    tw.export_c(card, tmp_path, outputs="reasons")
+    (tmp_path / "main.c").write_text(STACK_PROBE)
+    assert run("gcc -O1 main.c model.c -o probe -lm -pthread -Wl,-z,now", tmp_path).returncode == 0
+    touched, promised = map(int, run("./probe", tmp_path).stdout.split())
+    assert promised / 2 < touched <= promised
 
 
 def test_cxx_links_against_the_c_object(folder):

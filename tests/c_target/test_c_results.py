@@ -14,6 +14,7 @@ from synthetic_models import AWKWARD_LABELS, assert_agree, naive_sums, random_mo
 from tablewright_runtime.features import TextFeature
 from tablewright_runtime.layout import block_plan
 from tablewright_runtime.links import INVERSE_LINKS
+from unknown_cases import mixed_rows, with_rule
 from wide_models import located_sums, rows_at_the_edges, wide_model
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow", "-Wconversion"]
@@ -83,6 +84,21 @@ def test_floats_and_columns_score_as_rows_of_doubles_do(tmp_path, monkeypatch, f
                     assert_agree(out, wanted[:n_rows])
     starts[-1] = 0
     assert built.model_raw_columns_float(pointer(starts), ctypes.c_size_t(1), pointer(out)) == 1
+
+
+def test_each_layout_gives_a_card_its_texts_and_refuses_the_same_rows(tmp_path):
+    card = tw.scorecard(with_rule("refuse")[1], grades={"A": 500, "B": None})
+    built = library(card, tmp_path, *BUILDS[1], outputs=["reasons", "grade"])
+    encoded = card.encode(mixed_rows(601)[0])
+    for kind, ending in ((np.float64, ""), (np.float32, "_float")):
+        rows = np.ascontiguousarray(encoded, kind)
+        columns = np.ascontiguousarray(rows.T)
+        starts = np.array([column.ctypes.data for column in columns], np.uintp)
+        for name, batch in ((f"batch{ending}", rows), (f"columns{ending}", starts)):
+            for output, wanted in (("reasons", card.reasons(rows)), ("grade", card.grade(rows))):
+                out = (ctypes.c_char_p * wanted.size)()
+                assert getattr(built, f"model_{output}_{name}")(pointer(batch), ctypes.c_size_t(601), out) == 3
+                assert [text and text.decode() for text in out] == wanted.ravel().tolist()
 
 
 @pytest.mark.parametrize(("kilobytes", "block"), [(112, 512), (54, 256), (34, 128), (24, 64), (1, None)])

@@ -140,7 +140,7 @@ def test_a_frame_of_mixed_number_types_keeps_every_digit(repeats):
 
 def test_a_model_works_out_its_encoding_once(monkeypatch):
     model, made = random_model(0, "log"), []
-    monkeypatch.setattr("tablewright_runtime.model.Encoder", lambda own: made.append(own) or Encoder(own))
+    monkeypatch.setattr("tablewright_runtime.model.Encoder", lambda given: made.append(given) or Encoder(given))
     matrix = model.encode(ROWS)
     np.testing.assert_array_equal(model.predict(matrix), model.predict(ROWS))
     assert made == [model.features]
@@ -209,6 +209,20 @@ def test_many_long_labels_that_differ_only_in_the_middle(storage):
 def test_a_frame_with_two_levels_of_column_names_is_refused_by_name():
     with pytest.raises(tw.TablewrightError, match="no column 'x'"):
         encode([NumericFeature("x")], pd.DataFrame({("x", "mean"): [1.0]}))
+
+
+@pytest.mark.parametrize("wrap", [dict, lambda row: [row]])
+def test_an_integer_past_the_largest_double_is_refused_by_name(wrap):
+    with pytest.raises(tw.TablewrightError, match="'x' holds a number too large"):
+        encode([NumericFeature("x")], wrap({"x": 10**400}))
+
+
+def test_codes_are_read_from_a_mapped_or_masked_matrix(tmp_path):
+    matrix = MODEL.encode(ROWS)
+    np.save(tmp_path / "rows.npy", matrix)
+    masked = np.ma.masked_array(np.where(np.isnan(matrix), 1, matrix), np.isnan(matrix))
+    for rows in (np.load(tmp_path / "rows.npy", mmap_mode="r"), masked):
+        np.testing.assert_array_equal(MODEL.predict(rows), MODEL.predict(matrix))
 
 
 def narrow_rows(n_rows):

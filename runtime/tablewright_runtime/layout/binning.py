@@ -16,7 +16,7 @@ from tablewright_runtime.features import Feature, segment_starts
 
 Keys = NDArray[np.uint64]
 
-_SIGN = np.uint64(1 << 63)
+SIGN_BIT = np.uint64(1 << 63)
 LAST_KEY = np.uint64(2**64 - 1)  # pads the edges. Only one NaN has this key, and it stays missing when it passes them
 _BUCKETS_PER_EDGE = 16
 _MOST_BUCKETS = 4096
@@ -76,13 +76,13 @@ def segments(feature: Feature) -> tuple[Keys, NDArray[np.int32]]:
 
 def _keys(values: Floats) -> Keys:
     bits = values.view(np.uint64)
-    return np.where(bits >= _SIGN, ~bits, bits | _SIGN)
+    return np.where(bits >= SIGN_BIT, ~bits, bits | SIGN_BIT)
 
 
 def _best_buckets(edges: Keys) -> tuple[Search, NDArray[np.intp]]:
     """The buckets that need the fewest steps of search, and the count of edges in each."""
-    negative = edges < _SIGN
-    magnitudes = ((np.where(negative, ~edges, edges) & ~_SIGN) >> np.uint64(32)).astype(np.int64)
+    negative = edges < SIGN_BIT
+    magnitudes = ((np.where(negative, ~edges, edges) & ~SIGN_BIT) >> np.uint64(32)).astype(np.int64)
     room = min(_BUCKETS_PER_EDGE * len(edges), _MOST_BUCKETS)
     # The outermost edges, at the infinities, get a bucket each. Edges at or near zero may share one.
     finite = np.unique(magnitudes[1:-1])

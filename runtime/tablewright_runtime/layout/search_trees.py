@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tablewright_runtime.arrays import Structs, aligned, struct, structs
 from tablewright_runtime.features import Feature
 from tablewright_runtime.layout.binning import LAST_KEY, Keys, segments
+from tablewright_runtime.layout.circuit import digits_of
 
 _MOST_LEVELS = 8  # each further level would double the look-ups, and buckets are then quicker
 # Register i's turns are packed as byte i of each word. This order of the bytes is that of the rows.
@@ -29,10 +30,13 @@ class SearchTrees(NamedTuple):
 
 def plan_search_trees(features: Sequence[Feature]) -> SearchTrees:
     trees, all_edges, all_bins, start = [], [], [], 0
-    for edges, segment_bin in map(segments, features):
+    for feature in features:
+        edges, segment_bin = segments(feature)
         levels = len(edges).bit_length()
-        trees.append((start, levels if levels <= _MOST_LEVELS else 0))
-        if levels <= _MOST_LEVELS:
+        # A bin must fit a byte too. Bins outnumber segments where an interval holds nothing but a special code.
+        fits = levels <= _MOST_LEVELS and digits_of(feature.n_bins) == 1
+        trees.append((start, levels if fits else 0))
+        if fits:
             edge_order, segment_order = _orders(levels)
             all_edges.append(np.append(edges, LAST_KEY).take(edge_order, mode="clip"))
             all_bins.append(segment_bin.take(segment_order, mode="clip"))
