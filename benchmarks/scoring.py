@@ -69,6 +69,7 @@ def _nanoseconds(calls: dict[str, Call], expected: np.ndarray) -> dict[str, floa
             best[name] = min(best[name], seconds if seconds > 0.03 else best_seconds(call, 0.03))
             if not turn:
                 _check(name, np.ravel(found), expected)
+                found.fill(np.nan)  # the compiled libraries share one buffer
         if turn:  # a peer may set itself up in its first call, which must not put it out
             limit = 1.5 * min(best[name] for name in calls if not name.startswith("our"))
             calls = {name: call for name, call in calls.items() if name.startswith("our") or best[name] < limit}
