@@ -67,7 +67,7 @@ class Backfitting:
     def select(self, effects: Sequence[Smoother], max_features: int, wanted: Sequence[Smoother]) -> list[Smoother]:
         """Backward elimination. The `wanted` effects need no evidence, and are the last to go.
 
-        One that is left with no credence belongs in the model only beside a two-way table that has its feature.
+        Faint ones come last, with no credence. They belong in the model only beside a two-way table of their feature.
         """
         alone = {}
         for effect in effects:
@@ -88,9 +88,11 @@ class Backfitting:
             self._move(twin, -twin.values)
             self._renew()
             self.sweep(chosen)
+        faint: list[Smoother] = []
         while chosen:
             chosen.sort(key=evidence, reverse=True)
-            bar = _bar(np.array([evidence(effect) for effect in effects if effect not in wanted]))
+            among = np.array([evidence(effect) for effect in effects if effect not in wanted])
+            bar = max(usual_bar := _bar(among), _least_bar(among))
             has_room = np.cumsum([len(effect.columns) for effect in chosen]) <= max_features
             if not (n_too_many := len(chosen) - int((has_room & [evidence(e) >= bar for e in chosen]).sum())):
                 break
@@ -98,12 +100,13 @@ class Backfitting:
             for _ in range(max(-(-n_too_many // 4), n_too_many - _SLOW_ELIMINATION)):
                 dropped = chosen.pop()
                 self._move(dropped, -dropped.values)
+                if has_room[len(chosen)] and evidence(dropped) >= usual_bar:
+                    faint.insert(0, dropped)
             self._renew()
             self.sweep(chosen)
-        among = np.array([evidence(effect) for effect in effects if effect not in wanted])
-        for effect in chosen:
-            effect.credence = _credence(evidence(effect), max(bar, _least_bar(among)))
-        return chosen
+        for effect in (*chosen, *faint):
+            effect.credence = _credence(evidence(effect), bar) if effect in chosen else 0.0
+        return [*chosen, *faint]
 
     def _move(self, effect: Smoother, step: Floats) -> None:
         subtract(effect.cells, step, self._hessians, self._residuals)

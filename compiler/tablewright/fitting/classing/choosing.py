@@ -55,8 +55,9 @@ def fit_classes(
     fit = Backfitting(choosing)
     wanted: list[OneWay | Map] = [*maps, *(one for one in singles if one.classes.is_fixed)]
     chosen = fit.select([*maps, *singles], max_features, wanted)
+    credible = [effect for effect in chosen if effect.credence]
     for _ in range(2):
-        fit.sweep(chosen)
+        fit.sweep(credible)
     required = {effect: effect.banded(_TOP_PRICE) for effect in wanted}
 
     def n_cells(layout: Layout) -> int:
@@ -70,7 +71,7 @@ def fit_classes(
         raise TablewrightError(
             f"max_cells={max_cells} cannot be met: the bands asked for {names} take {least_cells}. Raise it."
         )
-    layouts = _within([effect for effect in chosen if effect.credence], max_cells, n_cells)
+    layouts = _within(credible, max_cells, n_cells)
     if rules.max_interactions != 0:
         narrow = _within(chosen, max(_ONE_WAY_SHARE * max_cells, least_cells), n_cells)
         sides = _sides(singles, narrow, monotone)
