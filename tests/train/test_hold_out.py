@@ -13,7 +13,7 @@ from tablewright.data.objective_choice import choose_objective
 from tablewright.data.objectives import Objective
 from tablewright.data.observations import observations
 from tablewright.data.outliers import is_coded
-from tablewright.data.samples import Sample
+from tablewright.data.samples import Sample, numbered
 
 every_engine = pytest.mark.parametrize("engine", ["native", "xgboost", "lightgbm"])
 
@@ -201,3 +201,24 @@ def test_each_class_has_its_total(engine, n_classes):
     y = np.digitize(X[:, 0] + rng.normal(size=1500), [2.5, 0, -1][: n_classes - 1][::-1])
     shares = classifier(engine).fit(X, y, weights).predict_proba(X)
     assert weights @ shares == pytest.approx(np.bincount(y, weights), rel=1e-5)
+
+
+@given(st.lists(st.integers(-3, 3) | st.integers(-(2**63), 2**63 - 1), max_size=60))
+def test_keys_are_numbered_as_they_first_appear(keys):
+    distinct = list(dict.fromkeys(keys))
+    first, numbers = numbered(np.array(keys, np.int64))
+    assert first.tolist() == [keys.index(key) for key in distinct]
+    assert numbers.tolist() == [distinct.index(key) for key in keys]
+
+
+def test_rows_held_in_columns_give_the_same_observations():
+    rng, objective = np.random.default_rng(0), Objective("logistic")
+    X, y = rng.integers(4, size=(3000, 4)) * 1.0, rng.integers(2, size=3000) * 1.0
+    for rows in (X, rng.normal(size=(1000, 4)).repeat(3, axis=0)):
+        (by_row, origins), (by_column, same) = (
+            observations(Sample.checked(np.array(rows, order=order), y, None, None, objective), objective, 0)
+            for order in "CF"
+        )
+        np.testing.assert_equal(vars(by_row), vars(by_column))
+        np.testing.assert_equal(origins, same)
+        np.testing.assert_equal(by_column.rows, rows[origins])

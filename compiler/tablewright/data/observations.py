@@ -33,17 +33,17 @@ def observations(sample: Sample, objective: Objective, seed: int) -> tuple[Sampl
     keys = fingerprints([cells, outcomes])
     first, merged_row = numbered(keys if sample.groups is None else fingerprints([keys, sample.groups]))
     weights = np.bincount(merged_row, sample.weights).astype(np.float64)
-    merged = replace(sample if len(first) == len(sample) else sample.take(first), weights=weights)
-    if merged.groups is not None:
-        return replace(merged, groups=_joined_by_copies(merged.groups, keys[first], cells[first])), first
+    if sample.groups is not None:
+        groups = _joined_by_copies(sample.groups[first], keys[first], cells[first])
+        return replace(_merged(sample, first, weights), groups=groups), first
 
     cell, outcome = numbered(cells[first])[1], numbered(outcomes[first])[1]
     claimed = _claimed_counts(sample.weights, merged_row, weights)
     thins = False
-    if cell.max() + 1 < len(merged):
-        counts = _counts_where_cells_disagree(claimed, cell, outcome, merged.y, objective)
-    elif not _is_cross_table(merged.rows):
-        counts = np.ones(len(merged))
+    if cell.max() + 1 < len(first):
+        counts = _counts_where_cells_disagree(claimed, cell, outcome, sample.y[first], objective)
+    elif len(first) > _SOME_CELLS or not _is_cross_table((merged := _merged(sample, first, weights)).rows):
+        counts = np.ones(len(first))
     elif thins := objective.name == "poisson" and _holds_grouped_events(merged):
         expected = merged.amounts * (merged.weights @ merged.y) / merged.amounts.sum()
         counts = 4 * expected * min(1.0, _THINNED_ROWS / (4 * expected.sum()))
@@ -56,12 +56,12 @@ def observations(sample: Sample, objective: Objective, seed: int) -> tuple[Sampl
 
     counts *= min(1.0, max(_MOST_ROWS, len(sample)) / counts.sum())
     pieces = np.maximum(np.rint(counts), 1).astype(np.intp)
-    if pieces.max() == 1 and len(merged) > _FEW_CELLS:
-        return merged, first
+    if pieces.max() == 1 and len(first) > _FEW_CELLS:
+        return _merged(sample, first, weights), first
     # In an order of its own, so that grouped data gives the very model that its rows do.
     order = np.argsort(keys[first])
     index = np.repeat(order, pieces[order])
-    expanded = replace(merged.take(index), weights=(weights / pieces)[index])
+    expanded = replace(_taken(sample, first[index]), weights=(weights / pieces)[index])
     if thins:
         expanded = _thinned(expanded, pieces[order], np.random.default_rng([seed, 3]))
     return expanded, first[index]
@@ -89,6 +89,17 @@ def are_grouped(sample: Sample, *more: NDArray[Any]) -> bool:
     return bool(len(sample) * (len(sample) - 1) / 2 * np.prod(chances) >= _SURE_TIES)
 
 
+def _merged(sample: Sample, first: Positions, weights: Floats) -> Sample:
+    return replace(sample if len(first) == len(sample) else _taken(sample, first), weights=weights)
+
+
+def _taken(sample: Sample, index: Positions) -> Sample:
+    """Rows that came from a frame stay in columns, which are three times as quick to shuffle, and then to bin."""
+    if not sample.rows.flags.f_contiguous:
+        return sample.take(index)
+    return replace(replace(sample, rows=sample.rows[:, :0]).take(index), rows=sample.rows.T.take(index, axis=1).T)
+
+
 def _claimed_counts(weights: Floats, merged_row: Positions, totals: Floats) -> Floats:
     """The summed weights or, where rows came one by one with sampling weights, Kish's effective number of them."""
     copies = np.bincount(merged_row)
@@ -107,9 +118,9 @@ def _counts_where_cells_disagree(
     strata = y.astype(np.intp) if objective.link in ("logit", "softmax") else (y != 0).astype(np.intp)
     # An amount that no other cell has is from a continuum, where rows are not equal by chance.
     may_tie = (np.bincount(outcome)[outcome] > 1) | (objective.link in ("logit", "softmax")) | (n_cells < 4)
-    for stratum in np.unique(strata[may_tie]):
+    for stratum in np.flatnonzero(np.bincount(strata[may_tie])):
         rows = may_tie & (strata == stratum)
-        filled = rows.sum() / (n_cells * len(np.unique(outcome[rows])))
+        filled = rows.sum() / (n_cells * np.count_nonzero(np.bincount(outcome[rows])))
         is_rare = rows.sum() < min(_ENOUGH_ROWS, len(y) / 8)  # too few to show a unit of their own
         unit = _unit(claimed, 0.5) if is_rare else _unit(claimed[rows], filled)
         counts[rows] = np.maximum(claimed[rows] / unit, 1.0)
@@ -152,8 +163,6 @@ def _is_whole(values: Floats) -> bool:
 
 def _is_cross_table(rows: Floats) -> bool:
     """Whether the rows are a good part of all the combinations of their values, and too few to predict each other."""
-    if len(rows) > _SOME_CELLS:
-        return False
     levels = np.array([len(np.unique(column)) for column in rows.T], np.float64)
     if len(rows) <= _FEW_CELLS and levels.max() <= len(rows) / 4 and len(levels) <= 8:
         return True  # nested or one-hot columns leave most combinations out

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from tablewright.data.objectives import Objective
@@ -14,6 +13,7 @@ from tablewright_runtime.columns import TextColumn, column_of
 from tablewright_runtime.encoding import encode_column, per_row_amounts
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.features import NumericFeature
+from tablewright_runtime.jit import bare_kernel
 
 Positions = NDArray[np.intp]
 
@@ -110,10 +110,30 @@ def fingerprints(columns: Iterable[NDArray[Any]]) -> NDArray[np.uint64]:
     return hashes
 
 
-def numbered(keys: NDArray[Any]) -> tuple[Positions, Positions]:
+def numbered(keys: NDArray[np.integer[Any]]) -> tuple[Positions, Positions]:
     """Numbers the distinct keys as they first appear. Returns where each does, and each key's number."""
-    numbers = np.asarray(pa.array(keys).dictionary_encode().indices, np.intp)
-    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1)), numbers
+    first, numbers = np.empty(len(keys), np.intp), np.empty(len(keys), np.intp)
+    bits = (2 * len(keys) + 1).bit_length()
+    count = _number(np.array(keys, np.uint64), np.zeros(2**bits, np.uint32), np.uint64(64 - bits), first, numbers)
+    return first[:count], numbers
+
+
+@bare_kernel
+def _number(
+    keys: NDArray[np.uint64], slots: NDArray[np.uint32], shift: np.uint64, first: Positions, numbers: Positions
+) -> int:
+    """Fibonacci hashing with linear probing. A slot holds one more than the first row of its key."""
+    count = 0
+    for row in range(len(keys)):
+        slot = np.intp((keys[row] * np.uint64(0x9E3779B97F4A7C15)) >> shift)
+        while slots[slot] and keys[slots[slot] - 1] != keys[row]:
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot]:
+            numbers[row] = numbers[slots[slot] - 1]
+        else:
+            slots[slot], first[count], numbers[row] = row + 1, row, count
+            count += 1
+    return count
 
 
 def _dealt(y: Floats, n_folds: int, stratify: bool, rng: np.random.Generator) -> list[Positions]:
@@ -135,4 +155,4 @@ def _group_numbers(groups: Any, n_rows: int) -> Positions:
         ids, is_blank = column.codes, np.array([*column.labels, ""], object)[column.codes] == ""
     else:
         ids, is_blank = column, np.isnan(column)
-    return numbered(np.where(is_blank, -1 - np.arange(n_rows), numbered(ids)[1]))[1]
+    return numbered(np.where(is_blank, -1 - np.arange(n_rows), numbered(fingerprints([ids]))[1]))[1]
