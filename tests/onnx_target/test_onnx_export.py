@@ -17,7 +17,7 @@ from onnx.reference import ReferenceEvaluator
 
 import tablewright as tw
 from synthetic_models import assert_agree, naive_sums, random_model, random_rows, random_tree
-from tablewright.targets.onnx import perfect_trees
+from tablewright.targets.onnx import layout, perfect_trees
 from tablewright.targets.onnx.layout import lay_out
 from tablewright.targets.onnx.routes import FEW_ROWS
 from tablewright_runtime.features import NumericFeature, TextFeature
@@ -120,6 +120,34 @@ def test_many_deep_trees_are_walked_as_perfect_ones(path, monkeypatch, n_outputs
     assert max(table.tree.depth for table in lay_out(model.features, model.sums).perfect_trees) == max(depths)
     assert_scores_naively(model, path)
     assert tw.verify(model, path).passed
+
+
+def with_trees(features, trees):
+    rng = np.random.default_rng(0)
+    return model_of(features, [TreeTable(t, (Channel(0),), rng.normal(size=(t.n_leaves, 1))) for t in trees])
+
+
+@pytest.mark.parametrize(
+    ("n_features", "n_cuts", "depth", "in_words"), [(3, 600, 10, True), (110, 9, 7, True), (300, 3, 7, False)]
+)
+def test_perfect_trees_of_thresholds_with_many_cuts_or_many_features(path, n_features, n_cuts, depth, in_words):
+    features, rng = (
+        [NumericFeature(f"x{k}", np.arange(n_cuts) * 1.0) for k in range(n_features)],
+        np.random.default_rng(0),
+    )
+    model = with_trees(features, [random_tree(rng, features, depth) for _ in range(30)])
+    padded = perfect_trees.PerfectTrees(features, lay_out(model.features, model.sums).perfect_trees)
+    assert (padded.conditions.as_words() is not None) == in_words
+    assert_scores_naively(model, path)
+
+
+def test_padding_a_forest_stops_at_a_budget(path, monkeypatch):
+    monkeypatch.setattr(layout, "_PADDED_LEAVES", 5000)
+    features, rng = [NumericFeature(name, np.arange(20.0)) for name in "abcdef"], np.random.default_rng(0)
+    model = with_trees(features, [random_tree(rng, features, 9) for _ in range(40)])
+    padded = lay_out(model.features, model.sums).perfect_trees
+    assert 4000 < sum(2**table.tree.depth - table.cells for table in padded) <= 5000
+    assert_scores_naively(model, path)
 
 
 def test_columns_of_different_lengths_are_refused(path):

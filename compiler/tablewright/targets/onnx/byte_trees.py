@@ -69,7 +69,7 @@ class ByteTrees:
 
     def cells(self, graph: Graph, look_up: LookUp) -> Value:
         """The cell of each pack, as int32 [packs, N]."""
-        decided = self.conditions.decide(graph, look_up)
+        decided = self.conditions.decide(graph, look_up(self.conditions.byte_tables))
 
         def conditions_of(nodes: Sequence[tuple[int, ...]]) -> Value:
             return graph.rows(decided, self.conditions.count, [node[0] for node in nodes])

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tablewright.targets.onnx.graph import Graph, Value, column
+from tablewright_runtime.arrays import Ints
 from tablewright_runtime.features import Feature
 from tablewright_runtime.trees import Edges, Tree, mask_of
 
@@ -38,13 +39,22 @@ class Conditions:
         self._tests = np.tile([0, 1, BYTE_VALUES - 1], (self.count, 1))
         self._plan_bytes(features)
 
-    def decide(self, graph: Graph, look_up: LookUp) -> Value:
-        """Bytes [count, N], which are 1 where a row goes right."""
+    def as_words(self) -> Ints | None:
+        """Each condition as `256 * bound + byte table`, which 256 times the byte is above when the condition holds.
+
+        None if some need a multiplier, or the tables are too many to number in a byte.
+        """
         tables, multipliers, bounds = self._tests.T
-        tested = graph.rows(look_up(self.byte_tables), len(self.byte_tables), tables)
+        fit = multipliers.max() == 1 and len(self.byte_tables) <= BYTE_VALUES
+        return (BYTE_VALUES * bounds + tables).astype(np.int32) if fit else None
+
+    def decide(self, graph: Graph, looked_up: Value, chosen: Ints | slice = slice(None)) -> Value:
+        """Bytes [chosen, N], which are 1 where a row goes right. `looked_up` has a row for each of `byte_tables`."""
+        tables, multipliers, bounds = self._tests[chosen].T
+        tested = graph.rows(looked_up, len(self.byte_tables), tables)
         if multipliers.max() > 1:
             tested = graph("Mul", tested, column(multipliers, np.uint8))
-        graph.note_width(self.count)
+        graph.note_width(len(tables))
         return graph.cast(graph("Greater", tested, column(bounds, np.uint8)), np.uint8)
 
     def _plan_bytes(self, features: Sequence[Feature]) -> None:

@@ -28,6 +28,7 @@ _REGRID_ORDER, _REGRID_LEAVES, _REGRID_TREES = 3, 32, 5_000
 _LOOK_UP, _BYTE_SPLIT, _WALKED_LEVEL = 1.3, 0.25, 5.0
 _PERFECT_TOP, _PERFECT_LEVEL, _CONDITION, _PERFECT_NODES = 2.7, 1.8, 0.1, 100.0
 _MOST_PADDING = 16  # a perfect tree's leaves for each real one
+_PADDED_LEAVES = 2_000_000  # the most that padding may grow a sum by, at 12 bytes each
 
 Kind = TypeVar("Kind", GridTable, TreeTable)
 
@@ -131,7 +132,10 @@ def _worth_padding(trees: Sequence[TreeTable]) -> tuple[list[TreeTable], list[Tr
         return min(_walking_cost(table), _cost([table]) + split_cost * table.cells) - padded
 
     gains = {table: saved for table in dense if (saved := gain(table)) > 0}
-    chosen = gains if sum(gains.values()) > _PERFECT_NODES else {}
+    best_first = sorted(gains, key=lambda table: 2**table.tree.depth / gains[table])
+    padding = np.cumsum([2**table.tree.depth - table.cells for table in best_first])
+    affordable = best_first[: np.searchsorted(padding, _PADDED_LEAVES, "right")]
+    chosen = set(affordable if sum(gains[table] for table in affordable) > _PERFECT_NODES else ())
     return [table for table in trees if table in chosen], [table for table in trees if table not in chosen]
 
 
