@@ -44,7 +44,7 @@ def _cached(function: Callable[Params, Result], counts_references: bool) -> Call
     # compiled in, so after an upgrade it could otherwise run old code on new arrays.
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
     compiled = numba.njit(nogil=True, _nrt=counts_references, **_OPTIONS)(function)
-    compiled.compile = _without_collection()(compiled.compile)
+    compiled.compile = without_collection()(compiled.compile)
     with suppress(RuntimeError, OSError):  # a read-only container has nowhere to cache, and compiles at each start
         compiled._cache = _DispensableCache(function)
     return cast(Callable[Params, Result], compiled)
@@ -61,8 +61,8 @@ def inline(function: Callable[Params, Result]) -> Callable[Params, Result]:
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
-    """The compiler makes so many objects that looking for garbage among them takes a sixth of its time."""
+def without_collection() -> Iterator[None]:
+    """For a compiler, which keeps so many objects that looking for garbage among them takes a sixth of its time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

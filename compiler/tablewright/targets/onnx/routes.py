@@ -12,6 +12,7 @@ from tablewright.targets.onnx.graph import Graph, Value, declare, int64
 from tablewright.targets.onnx.layout import Layout, lay_out_each, lay_out_for_few_rows
 from tablewright.targets.onnx.sums import Block, Sums
 from tablewright_runtime.features import Feature
+from tablewright_runtime.jit import without_collection
 from tablewright_runtime.outputs import Output
 from tablewright_runtime.tables import TableSum
 
@@ -27,6 +28,7 @@ class Routes:
     encoded: Value
     is_by_row: bool  # whether `encoded` is [N, F], or else [F, N]
 
+    @without_collection()
     def results(self, graph: Graph) -> list[Value]:
         """Each output, as `finish` gives it."""
         few, many = graph.subgraph(few_rows=True), graph.subgraph()
