@@ -34,3 +34,16 @@ def test_a_two_way_table_comes_in_gradually():
     found = np.array([plan.predict(corners) @ [1, -1, -1, 1] for plan in plans])
     assert abs(found[0]) < 1e-9 and found[-1] > 0.15
     assert np.diff(found).max() < 0.045  # one standard error, where it takes two to enter
+
+
+def test_a_card_holds_no_two_measures_of_one_thing_that_pull_against_each_other():
+    rng = np.random.default_rng(0)
+    balance, change = rng.normal(size=(2, 20_000))
+    X = pd.DataFrame({"balance": balance, "last_balance": balance - 0.4 * change})
+
+    def features(effect_of_last):
+        bad = rng.random(len(X)) < 1 / (1 + np.exp(1 - 1.5 * X.balance - effect_of_last * X.last_balance))
+        return tw.TableClassifier(rules="scorecard").fit(X, bad).model_.feature_names
+
+    assert features(-0.8) == ["balance"]
+    assert features(0.8) == ["balance", "last_balance"]

@@ -41,6 +41,9 @@ class Smoother:
         raise NotImplementedError
 
 
+Rivals = Sequence[tuple[Smoother, Smoother]]  # pairs whose effects may not pull against each other
+
+
 class Backfitting:
     def __init__(self, likelihood: Likelihood) -> None:
         self._likelihood = likelihood
@@ -64,7 +67,9 @@ class Backfitting:
             self._move(effect, np.clip(rate * self.look_at(effect), -self._largest_step, self._largest_step))
         self._renew()
 
-    def select(self, effects: Sequence[Smoother], max_features: int, wanted: Sequence[Smoother]) -> list[Smoother]:
+    def select(
+        self, effects: Sequence[Smoother], max_features: int, wanted: Sequence[Smoother], rivals: Rivals
+    ) -> list[Smoother]:
         """Backward elimination. The `wanted` effects need no evidence, and are the last to go.
 
         Faint ones come last, with no credence. They belong in the model only beside a two-way table of their feature.
@@ -80,17 +85,23 @@ class Backfitting:
                 return np.inf if effect in wanted else -np.inf
             return effect.evidence + _WEIGHT_ALONE * (min(alone[effect], _FAINT) - min(effect.evidence, _FAINT))
 
+        def drop(effect: Smoother) -> None:
+            chosen.remove(effect)
+            self._move(effect, -effect.values)
+            self._renew()
+            self.sweep(chosen)
+
         chosen = sorted(effects, key=lambda effect: -alone[effect])
         for rate in _FIRST_STEPS:
             self.sweep(chosen, rate)
         for twin in _twins(sorted(chosen, key=lambda effect: (effect not in wanted, -alone[effect])), wanted):
-            chosen.remove(twin)
-            self._move(twin, -twin.values)
-            self._renew()
-            self.sweep(chosen)
+            drop(twin)
         faint: list[Smoother] = []
         while chosen:
             chosen.sort(key=evidence, reverse=True)
+            if opposed := _opposed([effect for effect in chosen if evidence(effect) > CREDIBLE], rivals, wanted):
+                drop(opposed)
+                continue
             among = np.array([evidence(effect) for effect in effects if effect not in wanted])
             bar = max(usual_bar := _bar(among), _least_bar(among))
             has_room = np.cumsum([len(effect.columns) for effect in chosen]) <= max_features
@@ -127,6 +138,15 @@ def _twins(effects: Sequence[Smoother], wanted: Sequence[Smoother]) -> list[Smoo
         return []
     is_alike = np.tril(np.corrcoef([by_row[effect] for effect in strong]) > _TWINS, -1)
     return [effect for effect, row in zip(strong, is_alike, strict=True) if row.any() and effect not in wanted]
+
+
+def _opposed(by_evidence: Sequence[Smoother], rivals: Rivals, wanted: Sequence[Smoother]) -> Smoother | None:
+    """The weaker of two rivals whose effects partly cancel, so that one of them has the wrong sign."""
+    for pair in rivals:
+        if set(pair) <= set(by_evidence) and (weaker := max(pair, key=by_evidence.index)) not in wanted:
+            if np.cov([effect.values[effect.cells] for effect in pair])[0, 1] < 0:
+                return weaker
+    return None
 
 
 def _bar(evidence: Floats) -> float:

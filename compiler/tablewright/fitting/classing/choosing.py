@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 from tablewright.data.rules import DIRECTIONS, Rules
-from tablewright.fitting.classing.backfitting import Backfitting, Smoother
+from tablewright.fitting.classing.backfitting import Backfitting, Rivals, Smoother
 from tablewright.fitting.classing.fine_classes import FineClasses
 from tablewright.fitting.classing.finishing import Layout, finished
 from tablewright.fitting.classing.grid_cuts import Side
@@ -24,6 +24,7 @@ from tablewright_runtime.tables import TableSum
 # The chi-square that a cell must gain on the smooth effect, in which there is little noise left. Grids have their own.
 _LEAST_PRICE, _LEAST_GRID_PRICE = 0.05, 1e-3
 _TOP_PRICE = 1e12  # at which no cell is worth having
+_COLLINEAR = 0.8  # the rank correlation of two numbers that a committee takes for one measure
 _ONE_WAY_SHARE = 0.65  # of max_cells, where two-way tables may need the rest
 _MOST_SIDES, _MOST_SIDE_BANDS = 16, 20  # time grows as the square of the first, and the sixth power of the second
 _MOST_MONOTONE_PAIRS = 2  # the inequalities multiply with each table that a monotone feature is in
@@ -54,7 +55,9 @@ def fit_classes(
 
     fit = Backfitting(choosing)
     wanted: list[OneWay | Map] = [*maps, *(one for one in singles if one.classes.is_fixed)]
-    chosen = fit.select([*maps, *singles], max_features, wanted)
+    chosen = fit.select(
+        [*maps, *singles], max_features, wanted, _collinear(singles) if rules.max_interactions == 0 else []
+    )
     credible = [effect for effect in chosen if effect.credence]
     for _ in range(2):
         fit.sweep(credible)
@@ -93,6 +96,18 @@ def fit_classes(
     sums, layouts = finished(finishing, layouts, monotone, fit.raw)
     banded = (layout for layout in layouts if isinstance(layout, Bands) and layout.effect.classes.trend)
     return Classed(sums, {bands.effect.columns[0]: bands.trend for bands in banded})
+
+
+def _collinear(singles: Sequence[OneWay]) -> Rivals:
+    ordered = [effect for effect in singles if effect.classes.trend]
+    if len(ordered) < 2:
+        return []
+    every = 1 + len(ordered[0].cells) // 20_000
+    midranks = (np.cumsum(effect.classes.shares) - effect.classes.shares / 2 for effect in ordered)
+    ranks = np.array([of_class[effect.cells[::every]] for of_class, effect in zip(midranks, ordered, strict=True)])
+    with np.errstate(invalid="ignore"):  # a rare feature may be constant on these rows
+        pairs = np.argwhere(np.triu(np.abs(np.corrcoef(ranks)) > _COLLINEAR, 1))
+    return [(ordered[first], ordered[second]) for first, second in pairs.tolist()]
 
 
 def _within(
