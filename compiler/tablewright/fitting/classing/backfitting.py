@@ -142,10 +142,10 @@ def _twins(effects: Sequence[Smoother], wanted: Sequence[Smoother]) -> list[Smoo
 
 def _opposed(by_evidence: Sequence[Smoother], rivals: Rivals, wanted: Sequence[Smoother]) -> Smoother | None:
     """The weaker of two rivals whose effects partly cancel, so that one of them has the wrong sign."""
-    for pair in rivals:
-        if set(pair) <= set(by_evidence) and (weaker := max(pair, key=by_evidence.index)) not in wanted:
-            if np.cov([effect.values[effect.cells] for effect in pair])[0, 1] < 0:
-                return weaker
+    for pair in (pair for pair in rivals if set(pair) <= set(by_evidence)):
+        weaker = max(pair, key=by_evidence.index)
+        if weaker not in wanted and np.cov([effect.values[effect.cells] for effect in pair])[0, 1] < 0:
+            return weaker
     return None
 
 
