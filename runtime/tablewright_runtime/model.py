@@ -27,6 +27,8 @@ from tablewright_runtime.strided import Rows
 from tablewright_runtime.summary import summarise
 from tablewright_runtime.tables import TableSum
 
+_ROWS_WORTH_A_PLAN = 20_000  # fewer are looked up in grids sooner than a scorer is planned
+
 
 class Contributions(NamedTuple):
     """`base + values.sum(axis=1)` is the raw score."""
@@ -145,7 +147,7 @@ class Model(ModelParts):
 
     def profiled(self, rows: Floats, weights: Floats | None, outcomes: Floats | None = None) -> Self:
         """With a record of how its encoded reference rows score. `outcomes` are those of a fit, per unit of weight."""
-        profile = profile_of(self, self._raw_scores, rows, np.ones(len(rows)) if weights is None else weights, outcomes)
+        profile = profile_of(self, self.score_once, rows, np.ones(len(rows)) if weights is None else weights, outcomes)
         model = replace(self, record=self.record.replace(profile=profile)).with_card(self.card)
         model._scorers.update(self._scorers)
         return model
@@ -153,11 +155,14 @@ class Model(ModelParts):
     @cached_property
     def score_spread(self) -> Spread | None:
         """Tenths of the raw score over the reference rows, if they are known for these tables."""
-        return score_spread(self, self._raw_scores)
+        return score_spread(self, self.score_once)
 
-    def _raw_scores(self, rows: Floats) -> Floats:
-        """[N, K], with no row refused."""
-        return self.scorer(self._outputs.raw.sums)(rows, None, "identity")
+    def score_once(self, rows: Floats, n_jobs: int | None = None) -> Floats:
+        """Raw scores [N, K] of encoded rows, with none refused, from a model that may never score again."""
+        sums = self._outputs.raw.sums
+        if len(rows) > _ROWS_WORTH_A_PLAN or sums.slopes or any(table.kind == "tree" for table in sums.tables):
+            return self.scorer(sums)(rows, n_jobs, "identity")
+        return sums.constants_at(bin_rows(self.features, rows))
 
     def output(self, name: str) -> Output:
         """The prediction, raw, contributions, points, reasons, grade or unknowns, as targets render it."""

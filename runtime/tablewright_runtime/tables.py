@@ -143,3 +143,12 @@ class TableSum:
         """Each (output, column) that has a slope term."""
         channels = {channel for table in self.tables for channel in table.channels}
         return tuple(sorted({(c.output, c.column) for c in channels if c.part != "value"}))
+
+    def constants_at(self, bins: Ints) -> Floats:
+        """[N, outputs] from bins [F, N], table by table. The sum must have no slopes."""
+        totals = np.repeat(self.intercept[:, None], bins.shape[1], axis=1)
+        for table in self.tables:
+            cells = table.locate(bins)
+            for channel, values in by_channel(table).items():
+                totals[channel.output] += values.take(cells)
+        return np.ascontiguousarray(totals.T)

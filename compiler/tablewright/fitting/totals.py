@@ -55,7 +55,7 @@ def balancing_shift(
 
 def shift_to_total(model: Model, rows: Sample, n_jobs: int | None = None) -> Floats:
     """The balancing shift for rows that are in memory."""
-    raw = raw_scores(model, rows.rows, n_jobs)
+    raw = model.score_once(rows.rows, n_jobs)
     return balancing_shift(model.link, raw.shape[1], lambda shift: totals(model.link, raw + shift, rows))
 
 

@@ -78,7 +78,7 @@ def _card(card: Any, source: AdditiveSource, table: Any) -> Card:
     for column, feature in enumerate(source.features):
         rows[feature.bin(rows[:, column]) == unseen_label_bin(feature), column] = source.ordinary_row[column]
     bins, points = bin_rows(source.features, rows), whole or real
-    ours = points.intercept[0] + sum(grid.values[grid.locate(bins), 0] for grid in points.tables)
+    ours = points.constants_at(bins)[:, 0]
     require(
         np.allclose(ours, card.score(table(rows)), rtol=1e-9, atol=1e-9), "its points do not follow its probability"
     )
