@@ -92,7 +92,7 @@ def _speed(data: Path) -> list[Result]:
     method = (
         "Our speed, with named columns in doubles, over that of onnxmltools' TreeEnsemble on a float32 matrix of "
         f"codes, for the same XGBoost model in ONNX Runtime {onnxruntime.__version__} on one thread, called from "
-        "Python. Geometric mean (and least) over five sets, of which `bemtpl97_freq` and `spambase` chose nothing. "
+        "Python. Geometric mean (and least) over five sets, of which `bemtpl97_freq` chose nothing. "
         "The two deepest models of `adult` are left out, since onnxmltools takes minutes to convert them."
     )
     return [
