@@ -273,5 +273,5 @@ def test_rules_are_changed_by_options(cli, tmp_path):
     rows = tw.read_labelled(loans, "default")
     card = tw.TableClassifier(rules=rules, ordered={"home": ["own", "mortgage", "family", "rent"]}).fit(rows.X, rows.y)
     assert (tw.load(tmp_path / "card.json").predict(rows.X) == card.model_.predict(rows.X)).all()
-    assert "2 or more" in done.out
+    assert "1 or more" in done.out  # under a tenth of the loans missed two payments
     assert "Add --rules" in cli("fit", loans, "--target", "default", "--max-bands", "4", "-o", tmp_path / "x.json").err

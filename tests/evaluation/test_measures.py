@@ -112,8 +112,8 @@ def test_the_calibration_test_is_hosmer_and_lemeshows():
     book, model = loans(4000, 4), loan_model()
     result, order = tw.evaluate(model, book, "bad"), np.argsort(model.predict(book))
     ends = np.cumsum([band["rows"] for band in result.rows("calibration", by="decile")])
-    largest_tie = np.unique(model.predict(book), return_counts=True)[1].max()  # equal scores stay in one decile
-    assert np.abs(ends - np.arange(400, 4001, 400)).max() <= largest_tie / 2
+    tie_ends = np.cumsum(np.unique(model.predict(book), return_counts=True)[1])  # equal scores stay in one decile
+    assert ends.tolist() == [tie_ends[tie_ends <= tenth].max() for tenth in range(400, 4001, 400)]
     bands = zip(
         *(np.split(part[order], ends[:-1]) for part in (book["bad"].to_numpy(), model.predict(book))), strict=True
     )

@@ -47,14 +47,14 @@ def test_the_jvm_service_scores_forms_on_many_threads(card, loans, tmp_path):
             forms = list(map(as_form, rows.to_pylist()))
             with ThreadPoolExecutor(4) as pool:
                 replies = list(pool.map(post, forms))
-            mistakes = post("age=41"), post(f"{forms[0]}&age=41f")
+            mistakes = post("age=41"), post(f"{forms[0]}&income=41f")
         finally:
             service.kill()
     due = zip(card.points(rows), card.reasons(rows), strict=True)
     assert replies == [(200, "\n".join([str(points), *filter(None, reasons)])) for points, reasons in due]
     assert mistakes == (
         (400, 'The row has no "income". Give null for a missing value.'),
-        (400, '"age" takes a number, not "41f".'),
+        (400, '"income" takes a number, not "41f".'),
     )
 
 
