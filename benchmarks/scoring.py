@@ -77,9 +77,9 @@ def _nanoseconds(calls: dict[str, Call], expected: np.ndarray) -> dict[str, floa
 
 
 def _check(name: str, found: np.ndarray, expected: np.ndarray) -> None:
-    # The peers add in float32. oneDAL also rounds a forest's thresholds, which sends a few rows the wrong way.
+    # The peers add in float32.
     close = np.abs(found - expected) <= (1e-12 if name.startswith("our") else 1e-5) * (1 + np.abs(expected).max())
-    assert close.mean() >= (0.9 if name == "oneDAL" else 1), f"{name} agrees on only {close.mean():.1%} of the rows"
+    assert close.all(), f"{name} agrees on only {close.mean():.1%} of the rows"
 
 
 def _timings(data: Path, name: str, shape: str) -> dict[str, tuple[float, float, str]]:

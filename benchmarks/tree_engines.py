@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from copy import deepcopy
 
 import daal4py
 import numpy as np
@@ -14,8 +15,17 @@ import ydf
 def onedal_predictor(source) -> Callable[[np.ndarray], np.ndarray]:
     """Takes a row-major float32 matrix."""
     daal4py.daalinit(1)
-    readable = source if isinstance(source, xgboost.Booster) else treelite.sklearn.import_model(source)
+    readable = source if isinstance(source, xgboost.Booster) else treelite.sklearn.import_model(_strict(source))
     return daal4py.mb.convert_model(readable).predict
+
+
+def _strict(forest):
+    """oneDAL tests `x < threshold` in float32 where scikit-learn tests `<=`, so it gets the next float32 above."""
+    forest = deepcopy(forest)
+    for thresholds in (tree.tree_.threshold for tree in forest):
+        nearest = thresholds.astype(np.float32)
+        thresholds[:] = np.where(nearest > thresholds, nearest, np.nextafter(nearest, np.inf))
+    return forest
 
 
 def ydf_predictor(booster: xgboost.Booster, X: pd.DataFrame) -> Callable[[dict[str, np.ndarray]], np.ndarray]:
