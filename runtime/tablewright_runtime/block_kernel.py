@@ -140,7 +140,7 @@ def _bin_rows(
 
 @spliced
 def _add_lookups(plan: BlockPlan, n_rows: int, scratch: Scratch) -> None:
-    _, gates, digits, lookups, stages, adds, _, nodes, values, (tables, words), _, n_lanes, _ = plan
+    _, gates, digits, lookups, stages, adds, _, nodes, exits, values, (tables, words), _, n_lanes, _ = plan
     planes, (spread, cells, sums, lanes, walking) = scratch.planes, scratch[6:]
     gate = digit = table = lookup = add = 0
     for stage in range(len(stages)):
@@ -149,14 +149,14 @@ def _add_lookups(plan: BlockPlan, n_rows: int, scratch: Scratch) -> None:
             entry, shift = lookups[uint64(lookup)], 0
             _run_gates(planes, gates, gate, int64(entry.end_of_gates))
             gate = int64(entry.end_of_gates)
-            if digit == entry.end_of_digits:
-                _walk(nodes, entry.root, lanes, n_lanes, n_rows, walking, cells, slot)
             while digit < entry.end_of_digits:
                 transpose(planes, digits, digit, spread, 0)
                 if not is_sliced:
                     for r in range(BLOCK_ROWS):
                         cells[uint64(slot + r)] = spread[r] << shift | (cells[uint64(slot + r)] if shift else 0)
                 digit, shift = digit + 1, shift + 8
+            if entry.first_exit:
+                _walk(nodes, exits, entry, lanes, n_lanes, n_rows, walking, cells, slot)
             while is_sliced and table < entry.end_of_sliced:
                 sliced = tables[uint64(table)]
                 total = sliced.accumulator * BLOCK_ROWS
@@ -255,24 +255,38 @@ def _fill_lanes(
 
 @bare_part
 def _walk(
-    nodes: Keys, root: int, lanes: Indices, n_lanes: int, count: int, walking: Indices, cells: Indices, slot: int
+    nodes: Keys,
+    exits: Indices,
+    tree: Any,
+    lanes: Indices,
+    n_lanes: int,
+    count: int,
+    walking: Indices,
+    cells: Indices,
+    slot: int,
 ) -> None:
     """All rows walk one tree, which so stays in the cache. `walking` holds those not at a leaf, with their nodes."""
-    for r in range(count):
-        walking[0, uint64(r)], walking[1, uint64(r)] = r, root
-    while count:
+    root, first_exit, kept = tree.root, tree.first_exit, uint64(0)
+    for r in range(uint64(count)):
+        kept = _arrive(nodes, root, r, exits[first_exit + cells[uint64(slot) + r]], walking, kept, cells, slot)
+    while kept:
+        walkers, kept = kept, uint64(0)
         for _ in range(WALK_STEPS):
-            for place in range(uint64(count)):
+            for place in range(walkers):
                 split = nodes[walking[1, place]]
                 lane = lanes[walking[0, place] * uint64(n_lanes) + (split & uint64((1 << LANE_BITS) - 1))]
                 walking[1, place] = (split >> uint64(32)) + uint64(lane >= uint32(split) >> uint32(LANE_BITS))
-        kept = uint64(0)
-        for place in range(uint64(count)):
-            r, node = walking[0, place], walking[1, place]
-            cells[uint64(slot + r)] = node - root
-            walking[0, kept], walking[1, kept] = r, node
-            kept += uint64(nodes[node] >> uint64(32) != node)
-        count = int64(kept)
+        for place in range(walkers):
+            kept = _arrive(nodes, root, uint64(walking[0, place]), walking[1, place], walking, kept, cells, slot)
+
+
+@bare_part
+def _arrive(
+    nodes: Keys, root: int, r: int, node: int, walking: Indices, kept: np.uint64, cells: Indices, slot: int
+) -> np.uint64:
+    """Notes where a row is, and counts it among those that walk on unless that is a leaf."""
+    cells[uint64(slot) + r], walking[0, kept], walking[1, kept] = node - root, r, node
+    return kept + uint64(nodes[node] >> uint64(32) != node)  # type: ignore[no-any-return]
 
 
 @bare_part

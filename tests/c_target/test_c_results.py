@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.ensemble import RandomForestRegressor
 
 import tablewright as tw
 from synthetic_models import AWKWARD_LABELS, assert_agree, naive_sums, random_model, random_rows
@@ -67,7 +68,8 @@ def test_batches_of_any_length_match_the_naive_sum(
 @pytest.mark.parametrize("walked", [False, True])
 def test_floats_and_columns_score_as_rows_of_doubles_do(tmp_path, monkeypatch, flags, walked):
     if walked:
-        monkeypatch.setattr(block_plan, "_MOST_SPLITS", 0)
+        monkeypatch.setattr(block_plan, "_MOST_MEAN_LEAVES", 0)
+        monkeypatch.setattr(block_plan, "_CROWN_SPLITS", 3)
     model = wide_model()
     built = library(model, tmp_path, *flags, outputs=["raw", "contributions"])
     assert ("_walk(" in (tmp_path / "model.c").read_text()) == walked
@@ -164,3 +166,27 @@ def test_what_c_cannot_hold_is_refused_and_nothing_is_written(tmp_path):
     with pytest.raises(tw.TablewrightError, match="NUL"):
         tw.export_c(replace(model, features=features), tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("flags", BUILDS)
+def test_a_grown_forest_in_parts_scores_as_its_library_does(tmp_path, flags):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(9001, 4)).astype(np.float32).astype(np.float64)
+    y = X[:, 0] * X[:, 1] + rng.normal(size=len(X))
+    X[rng.random(X.shape) < 0.05] = np.nan
+    forest = RandomForestRegressor(2, random_state=0).fit(X, y)
+    model = tw.compile(forest)
+    assert len(model.tables) > 2 and model.scorer(model.sums).block_plan.n_lanes
+    out = np.empty(len(X))
+    built = library(model, tmp_path, *flags)
+    built.model_predict_batch(pointer(X), ctypes.c_size_t(len(X)), pointer(out))
+    assert_agree(out, forest.predict(X))
+    assert_agree(model.predict(X), forest.predict(X))
+
+
+@pytest.mark.parametrize("flags", BUILDS)
+def test_a_model_of_one_small_table_builds_with_no_warning(tmp_path, flags):
+    X, out = np.arange(100.0)[:, None], np.empty(100)
+    model = tw.compile(RandomForestRegressor(1, max_depth=2, random_state=0).fit(X, X[:, 0]))
+    library(model, tmp_path, *flags).model_predict_batch(pointer(X), ctypes.c_size_t(len(X)), pointer(out))
+    assert_agree(out, model.predict(X))

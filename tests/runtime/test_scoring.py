@@ -88,17 +88,20 @@ def test_a_model_too_large_for_the_fast_plans_is_walked(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", [np.float64, np.float32])
-@pytest.mark.parametrize("plan", ["usual", "walked", "few planes"])
+@pytest.mark.parametrize("plan", ["usual", "walked", "walked below a crown", "few planes"])
 def test_rows_are_read_where_they_lie(monkeypatch, kind, plan):
     if plan == "walked":
         monkeypatch.setattr(block_plan, "_MOST_SPLITS", 0)
+    if plan == "walked below a crown":
+        monkeypatch.setattr(block_plan, "_MOST_MEAN_LEAVES", 0)
+        monkeypatch.setattr(block_plan, "_CROWN_SPLITS", 3)
     if plan == "few planes":
         monkeypatch.setattr(schedule, "_PLANE_BUDGET", 0)
         monkeypatch.setattr(schedule, "_FEWEST_KEPT", 5)
     model = wide_model()
     rows = rows_at_the_edges(model.features, 1101, kind)
     score, expected = model.scorer(model.sums), located_sums(model, rows)
-    assert bool(score.block_plan.n_lanes) == (plan == "walked")
+    assert bool(score.block_plan.n_lanes) == plan.startswith("walked")
     unaligned = np.frombuffer(b"." + rows.tobytes(), kind, offset=1).reshape(rows.shape)
     layouts = [
         rows,

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tablewright_runtime.arrays import Floats, Indices, Structs, struct, structs
 from tablewright_runtime.layout.bundles import bundle_trees
 from tablewright_runtime.layout.circuit import ZERO, Circuit, digits_of
+from tablewright_runtime.layout.crowns import crown_bits
 from tablewright_runtime.layout.lookups import ADD, Addends, Lookups, grouped_adds
 from tablewright_runtime.layout.row_plan import RowPlan, Walks
 from tablewright_runtime.layout.schedule import schedule
@@ -24,9 +25,10 @@ _GATED_LOOKUPS = 4  # whose gates are interleaved. More would hold too many plan
 # Past these, walking a tree is quicker than evaluating all its splits, or planning costs more than it saves.
 _MOST_MEAN_LEAVES = 1024
 _MOST_SPLITS = 1_500_000
+_CROWN_SPLITS = 31  # these take a third off a grown forest's time. More cost as much in gates as they save in steps
 _MOST_PLANES = 2**16
 _INPUT = struct("first_plane n_digits")
-_LOOKUP = struct("end_of_gates end_of_digits end_of_sliced root")  # one with no digits is a tree that is walked
+_LOOKUP = struct("end_of_gates end_of_digits end_of_sliced first_exit root")  # the last two are a walked tree's
 _STAGE = struct("end_of_lookups end_of_adds sliced")  # whether sliced tables can stand for its adds
 
 
@@ -39,6 +41,7 @@ class BlockPlan(NamedTuple):
     adds: Structs  # look-ups are numbered within their stage
     sloped: Indices  # for each slope term, the plane of the rows that it acts on
     nodes: NDArray[np.uint64]  # the row plan's in less of the cache, if they are walked: lane, threshold, first child
+    exits: Indices  # by the numbers of their crowns, where walks begin. The first is spare: `first_exit` 0 is no walk
     values: Floats  # begins with the row plan's
     sliced: SlicedTables
     n_planes: int
@@ -58,6 +61,13 @@ def plan_blocks(lookups: Lookups, rows: RowPlan, walks: Walks) -> BlockPlan | No
     coded += bundle_trees([table for table in lookups.trees if table not in walked], lookups, circuit)
     coded.sort(key=lambda lookup: len(lookup[0]) > MOST_SLICED_BITS)
     short = [lookup for lookup in coded if len(lookup[0]) <= MOST_SLICED_BITS]
+    exits, n_exits, origins = [np.zeros(1, np.int32)], 1, [(0, 0)] * len(coded)
+    for table, (root, addends) in walked.items():
+        signals, crown_exits = crown_bits(table.tree, min(_CROWN_SPLITS, _MOST_SPLITS // len(walked)), circuit)
+        coded.append((signals, addends))
+        origins.append((n_exits, root))
+        exits.append(root + crown_exits)
+        n_exits += len(crown_exits)
     groups = [coded[first : first + _GATED_LOOKUPS] for first in range(0, len(coded), _GATED_LOOKUPS)]
     sloped = [circuit.member(column, (first,)) for _, column, first, *_ in rows.slope_terms.tolist()]
     scheduled = schedule(circuit, [*([bit for bits, _ in group for bit in bits] for group in groups), sloped])
@@ -71,11 +81,10 @@ def plan_blocks(lookups: Lookups, rows: RowPlan, walks: Walks) -> BlockPlan | No
         digits += [(bits[low : low + 8] + [ZERO] * 8)[:8] for low in range(0, max(len(bits), 1), 8)]
         n_gates = int(scheduled.gate_ends[number // _GATED_LOOKUPS])
         n_sliced += len(addends) if number < len(short) else 0
-        entries.append((n_gates, len(digits), n_sliced, 0))
-    entries += [(n_gates, len(digits), n_sliced, root) for root, _ in walked.values()]
-    entries.append((len(scheduled.gates), len(digits), n_sliced, 0))
+        entries.append((n_gates, len(digits), n_sliced, *origins[number]))
+    entries.append((len(scheduled.gates), len(digits), n_sliced, 0, 0))
 
-    stages, adds = _stages([addends for _, addends in (*coded, *walked.values())], len(short))
+    stages, adds = _stages([addends for _, addends in coded], len(short))
     inputs = np.zeros((len(lookups.features), 2), np.uint32)
     for column, run in circuit.bits.items():
         inputs[column] = run.start, digits_of(lookups.features[column].n_bins)
@@ -89,6 +98,7 @@ def plan_blocks(lookups: Lookups, rows: RowPlan, walks: Walks) -> BlockPlan | No
         adds=adds,
         sloped=np.array(list(planes), np.uint32),
         nodes=nodes,
+        exits=np.concatenate(exits).astype(np.uint32),
         values=lookups.values(),
         sliced=plan_sliced_tables(short, lookups.values()),
         n_planes=scheduled.n_planes,

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tablewright_runtime.arrays import Floats, Indices, Structs, struct, structs
+from tablewright_runtime.arrays import Floats, Indices, Ints, Structs, struct, structs
 from tablewright_runtime.layout.lookups import ADD, Addends, Lookups, grouped_adds
 from tablewright_runtime.layout.small_trees import plan_small_trees
 from tablewright_runtime.tables import TreeTable
-from tablewright_runtime.trees import Edges, mask_of
+from tablewright_runtime.trees import Edges, Tree, mask_of
 
 TREES_AT_ONCE = 8  # walked side by side, so that their loads overlap
 # Shallow trees are walked to the end in one round. Deep ones take short rounds, after which those at a leaf drop out.
@@ -76,6 +76,14 @@ def plan_rows(lookups: Lookups) -> tuple[RowPlan, Walks]:
     return plan, dict(zip(trees, planted, strict=True))
 
 
+def child_nodes(tree: Tree) -> Ints:
+    """[2, splits]: the nodes of the left and right children, from the root's. Split s has 2s + 1 and 2s + 2."""
+    counts, firsts = np.diff(tree.edge_start), 2 * np.arange(tree.n_splits, dtype=np.int32) + 1
+    # With an even count of edges the top bins go left, so the complement is tested and the children swap.
+    swapped = (counts % 2 == 0) & (counts > 0)
+    return np.stack([firsts + swapped, firsts + ~swapped])
+
+
 class _Builder:
     def __init__(self, lookups: Lookups) -> None:
         self._lookups = lookups
@@ -95,19 +103,17 @@ class _Builder:
         return self._map_starts[key]
 
     def add_tree(self, table: TreeTable) -> tuple[int, Addends]:
-        """Gives the root's node number. The children of split s are the tree's nodes 2s + 1 and 2s + 2."""
+        """Gives the root's node number."""
         tree, root = table.tree, self._n_nodes
         counts = np.diff(tree.edge_start)
         lane, threshold = tree.column.copy(), np.full(tree.n_splits, self._never)
         threshold[counts > 0] = tree.edges[tree.edge_start[1:][counts > 0] - 1]
-        # With an even count of edges the top bins go left, so the complement is tested and the children swap.
-        swapped = (counts % 2 == 0) & (counts > 0)
         column, edges, starts = tree.column.tolist(), tree.edges.tolist(), tree.edge_start.tolist()
         several = np.flatnonzero(counts > 1).tolist()
         lane[several] = [self._lane(column[s], tuple(edges[starts[s] : starts[s + 1] - 1])) for s in several]
 
-        children = np.where(swapped, [tree.right, tree.left], [tree.left, tree.right]).T.ravel()
-        content = np.concatenate([[tree.root], children])
+        content = np.full(2 * tree.n_splits + 1, tree.root)
+        content[child_nodes(tree)] = tree.left, tree.right
         is_split = content >= 0
         splits = content[is_split]
         nodes = np.zeros(len(content), _NODE)

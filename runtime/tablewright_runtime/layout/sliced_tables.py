@@ -34,6 +34,8 @@ def plan_sliced_tables(lookups: Sequence[tuple[list[int], Addends]], values: Flo
             halves = range(start, start + (1 << len(bits)), HALF_CELLS)
             tables.append((accumulator, HALF_CELLS * len(starts), len(halves)))
             starts += halves
+    if len(starts) == 1:  # or GCC warns that the code for a second half, though never run, reads past the array
+        starts *= 2
     # A short table takes some of the values after it along, and no cell number reaches them.
     by_half = values[np.minimum(np.array(starts, np.intp)[:, None] + np.arange(HALF_CELLS), len(values) - 1)]
     slices = by_half.astype("<f8").view(np.uint8).reshape(-1, HALF_CELLS, 8).transpose(0, 2, 1)

@@ -70,6 +70,8 @@ def program_of(name: str, scorer: Scorer, ranked: bool, stack_bytes: int) -> Pro
         parts |= {f"block_{part}": values for part, values in blocks._asdict().items()}
         parts["values"] = parts.pop("block_values")
         del parts["block_sliced"], parts["block_nodes"]  # the row plan's nodes take the narrowest types here
+        if not blocks.n_lanes:
+            del parts["block_exits"]
         vector_parts = {f"sliced_{part}": values for part, values in blocks.sliced._asdict().items()}
     arrays = _arrays(parts)
     if "maps" in arrays:  # lanes are copied from it
