@@ -171,6 +171,30 @@ def test_the_rules_hold_as_filed_with_the_rows_of_unknown_inputs(unknown):
     assert len(filed) <= 40 and "age x power" in filed["table"].to_pylist()
 
 
+@pytest.mark.parametrize("unknown", ["worst", "average", "refuse"])
+@pytest.mark.parametrize("shape", ["riskiest code", "ordered with blanks", "map with codes"])
+def test_max_cells_counts_every_row_that_is_filed(unknown, shape):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(0, 1, (6000, 2)), columns=["x", "y"])
+    is_odd, rules, options = rng.random(len(X)) < 0.1, tw.Rules.of("tariff"), {"special_values": [-9, -8]}
+    claims = rng.poisson(np.exp(np.where(is_odd, 2, X.x) + X.y))
+    X["x"] = X.x.mask(is_odd, -9)
+    if shape == "ordered with blanks":
+        X["x"] = (10 * X.x).astype(int).map(dict(enumerate("abcdefghij")))
+        options = {"ordered": {"x": [*"abcdefghij"]}}
+    elif shape == "map with codes":
+        rules = replace(rules, zones={("x", "y"): 30})
+    for most in range(40, 45) if rules.zones else range(12, 17):
+        plan = tw.TableRegressor("poisson", rules=replace(rules, max_cells=most), unknown=unknown, **options)
+        assert most / 3 < len(tw.bands(plan.fit(X, claims))) <= most
+
+
+def test_a_map_needs_numbers_in_both_coordinates():
+    X, claims, _ = policies(2000)
+    with pytest.raises(tw.TablewrightError, match="zones names 'lat', which has only blanks"):
+        tw.TableRegressor("poisson", rules=tw.Rules(zones={("long", "lat"): 8})).fit(X.assign(lat=np.nan), claims)
+
+
 def test_a_table_that_moves_no_price_by_one_percent_is_left_out():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"size": rng.integers(0, 2, 2000), "stated": rng.choice([1.0, np.nan], 2000)})

@@ -69,6 +69,10 @@ def _labels_listed(feature: Feature, given: Any) -> list[Any]:
     return labels
 
 
+class RankFeature(NumericFeature):
+    """Stands for ordered labels during a fit. Unlike a number, it will have a bin for those that it has never seen."""
+
+
 class Ranks:
     """Goes between features with ordered labels and `features`, in which those are numbers."""
 
@@ -79,7 +83,7 @@ class Ranks:
             rank_of = {label: float(rank) for rank, label in enumerate(order)}
             labels = feature.labels if isinstance(feature, TextFeature) else feature.specials
             self._of_bin[column] = np.array([np.nan, *(rank_of[label] for label in labels), np.nan])
-            features[column] = NumericFeature(feature.name, np.unique(self._of_bin[column][1:-1])[1:])
+            features[column] = RankFeature(feature.name, np.unique(self._of_bin[column][1:-1])[1:])
         self.features = tuple(features)
 
     def of_rows(self, rows: Floats) -> Floats:

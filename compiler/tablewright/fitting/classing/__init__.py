@@ -14,8 +14,9 @@ from tablewright.data.constraints import Constraints
 from tablewright.data.objectives import Objective
 from tablewright.data.rules import DIRECTIONS, Rules
 from tablewright.data.samples import Sample
-from tablewright.fitting.classing.checks import check_features, check_tables, for_features, note_left_out, spare_rows
+from tablewright.fitting.classing.checks import check_features, check_tables, for_features, note_left_out
 from tablewright.fitting.classing.choosing import fit_classes
+from tablewright.fitting.classing.filed_rows import spare_rows
 from tablewright.fitting.classing.fine_classes import band_sizes, fine_classes
 from tablewright.fitting.likelihood import Likelihood
 from tablewright_runtime.arrays import Floats

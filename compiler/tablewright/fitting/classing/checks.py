@@ -2,20 +2,17 @@
 
 import warnings
 from collections.abc import Sequence
-from math import prod
 
 import numpy as np
 
 from tablewright.data.binning import MAX_BINS
 from tablewright.data.constraints import Constraints, position_of
 from tablewright.data.rules import BY_FEATURE, DIRECTIONS, Rules
+from tablewright.fitting.classing.filed_rows import Spare, rows_of_grid
 from tablewright.fitting.classing.fine_classes import FineClasses
-from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
-from tablewright_runtime.features import MISSING_BIN, Feature, NumericFeature
-from tablewright_runtime.record import UnknownRule
+from tablewright_runtime.features import Feature, NumericFeature
 from tablewright_runtime.tables import GridTable, TableSum
-from tablewright_runtime.unknowns import bins_without_rows, unseen_label_bin
 
 _SIZE_RULES = ("min_band_share", "min_band_events", "min_band_events")
 
@@ -53,6 +50,8 @@ def for_features(rules: Rules, features: Sequence[Feature], constraints: Constra
 def check_features(rules: Rules, classes: Sequence[FineClasses]) -> None:
     """A feature too thin for two bands is left out, unless a rule names it or no other is left."""
     mapped = {name for pair in rules.zones or () for name in pair}
+    if blank := [fine.feature.name for fine in classes if fine.feature.name in mapped and len(fine) == fine.n_special]:
+        raise TablewrightError(f"zones names {blank[0]!r}, which has only blanks and codes. Leave that map out.")
     varied = [fine for fine in classes if fine.is_varied]
     for fine in varied:
         name = fine.feature.name
@@ -79,24 +78,11 @@ def check_features(rules: Rules, classes: Sequence[FineClasses]) -> None:
         )
 
 
-def spare_rows(feature: Feature, shares: Floats, unknown: UnknownRule) -> tuple[int, int]:
-    """The rows that unknown inputs add, as filed, to the feature's own table and to its side of a two-way table.
-
-    A special code always has its own. The row of a side that refuses pays for the one-way table that says so.
-    """
-    lacking = bins_without_rows(feature, shares)
-    codes = sum(number != MISSING_BIN for number in lacking) if unseen_label_bin(feature) is None else 0
-    others = unknown != "worst" and len(lacking) > codes
-    return codes + others, codes + (others or unknown == "refuse")
-
-
-def check_tables(
-    rules: Rules, classes: Sequence[FineClasses], sums: TableSum, spare: Sequence[tuple[int, int]]
-) -> None:
+def check_tables(rules: Rules, classes: Sequence[FineClasses], sums: TableSum, spare: Sequence[Spare]) -> None:
     """Counts again on the finished tables, where a feature's bands are those of all its grids together."""
     grids = [table for table in sums.tables if isinstance(table, GridTable)]
     used = sorted({column for table in sums.tables for column in table.columns})
-    added = sum(prod(a.size + spare[a.column][len(grid.axes) - 1] for a in grid.axes) - grid.cells for grid in grids)
+    added = sum(rows_of_grid(grid.shape, [spare[column] for column in grid.columns]) - grid.cells for grid in grids)
     totals = {"max_features": len(used), "max_cells": sums.cells + added}
     totals["max_interactions"] = sum(len(grid.axes) > 1 for grid in grids)
     everything = listed((classes[column].feature.name for column in used), 30)

@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import product
-from math import prod
 
 import numpy as np
 
 from tablewright.data.rules import DIRECTIONS, Rules
 from tablewright.fitting.classing.backfitting import Backfitting, Rivals, Smoother
+from tablewright.fitting.classing.filed_rows import Spare, rows_of_grid, rows_of_map
 from tablewright.fitting.classing.fine_classes import FineClasses
 from tablewright.fitting.classing.finishing import Layout, finished
 from tablewright.fitting.classing.grid_cuts import Side
 from tablewright.fitting.classing.one_way import Bands, OneWay
 from tablewright.fitting.classing.two_way import Grid, TwoWay, choose_pairs
-from tablewright.fitting.classing.zones import Map
+from tablewright.fitting.classing.zones import Map, Zones
 from tablewright.fitting.likelihood import Likelihood
 from tablewright_runtime.arrays import Floats
 from tablewright_runtime.errors import TablewrightError, listed
@@ -43,9 +43,8 @@ def fit_classes(
     sizes: Floats,
     rules: Rules,
     permits: Callable[[Collection[int]], bool],
-    spare_rows: Sequence[tuple[int, int]],
+    spare_rows: Sequence[Spare],
 ) -> Classed:
-    """`spare_rows` are those that each feature's one-way and two-way tables will gain, which count as cells."""
     by_name = {fine.feature.name: fine for fine in classes}
     maps = [Map(by_name[x], by_name[y], sizes, most) for (x, y), most in (rules.zones or {}).items()]
     mapped = {column for effect in maps for column in effect.columns}
@@ -64,10 +63,12 @@ def fit_classes(
     required = {effect: effect.banded(_TOP_PRICE) for effect in wanted}
 
     def n_cells(layout: Layout) -> int:
-        spare = [spare_rows[column][len(layout.effect.columns) - 1] for column in layout.effect.columns]
-        if isinstance(layout, Grid):
-            return prod(map(sum, zip(layout.shape, spare, strict=True))) * (layout.size > 1)
-        return (layout.size + sum(spare) * len(spare)) * (layout.size > 1)
+        spare = [spare_rows[column] for column in layout.effect.columns]
+        if layout.size < 2:
+            return 0
+        if isinstance(layout, Zones):
+            return rows_of_map(layout.of_strips, layout.size, spare)
+        return rows_of_grid(layout.shape if isinstance(layout, Grid) else [layout.size], spare)
 
     if (least_cells := sum(map(n_cells, required.values()))) > max_cells:
         names = listed(classes[column].feature.name for effect in required for column in effect.columns)

@@ -93,6 +93,11 @@ class Zones:
         return self.tree.n_leaves
 
     @property
+    def of_strips(self) -> Ints:
+        """[across, down]: the zone where two strips cross."""
+        return self.levels[:-2].reshape(self.effect.shape)
+
+    @property
     def term(self) -> Term:
         effect = self.effect
         covariance = credibility.of_bands(effect.prior, self.levels, effect.hessians)
