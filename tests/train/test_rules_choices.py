@@ -47,3 +47,14 @@ def test_a_card_holds_no_two_measures_of_one_thing_that_pull_against_each_other(
 
     assert features(-0.8) == ["balance"]
     assert features(0.8) == ["balance", "last_balance"]
+
+
+def test_a_tight_budget_goes_to_the_strongest_steps_and_not_to_every_blank():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(8000, 6)), columns=[*"abcdef"])
+    is_blank = rng.random(X.shape) < 0.1
+    raw = np.where(is_blank, 0.5, X * [1.5, 1, 0.2, 0.2, 0.2, 0.2]).sum(axis=1) - 2
+    bad = rng.random(len(X)) < 1 / (1 + np.exp(-raw))
+    card = tw.TableClassifier(rules=tw.Rules(max_cells=12)).fit(X.mask(is_blank), bad)
+    rows = tw.bands(card).to_pandas().table.value_counts()
+    assert rows.sum() <= 12 and rows["a"] >= 4 and rows["b"] >= 3

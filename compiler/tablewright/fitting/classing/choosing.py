@@ -118,6 +118,7 @@ def _within(
 
     def at(price: float) -> list[Layout] | None:
         layouts = [effect.banded(price) for effect in effects]  # type: ignore[attr-defined]
+        layouts = [layout for layout in layouts if not isinstance(layout, Bands) or layout.pays(price)]
         return layouts if sum(map(n_cells, layouts)) <= max_cells else None
 
     high = _TOP_PRICE

@@ -56,6 +56,11 @@ class OneWay(Smoother):
         signs = step_signs(self._means(levels)[first:], self.trend) if levels.max() >= first else np.zeros(0)
         return Bands(self, levels, self.trend, signs)
 
+    def gain(self, levels: Ints) -> float:
+        """The chi-square of these bands on the smooth effect."""
+        means = self._means(levels)[levels]
+        return float(self._hessians @ (means - np.average(means, weights=self._hessians)) ** 2)
+
     def covariance(self, levels: Ints) -> Floats:
         """The prior of the bands' values."""
         first = self.classes.n_special
@@ -132,6 +137,11 @@ class Bands:
         return Term(
             self.levels[classes.of_row], basis_of(credibility.centred(self.effect.covariance(self.levels), shares))
         )
+
+    def pays(self, price: float) -> bool:
+        """Missing and special bands are there at any price, so a table that has some must pay for them as a whole."""
+        classes = self.effect.classes
+        return classes.is_fixed or not classes.n_special or self.effect.gain(self.levels) >= price * (self.size - 1)
 
     def merged(self, values: Floats, least_step: float) -> Self:
         """With equal neighbours as one band or, failing those, the closest two if under a least step apart.
