@@ -132,6 +132,13 @@ def test_a_feature_whose_stated_trend_the_data_deny_is_reported():
         tw.TableClassifier(rules=tw.Rules(trends={"age": "rising"})).fit(*applicants(2000))
 
 
+def test_a_card_that_adds_nothing_to_its_offset_is_not_called_a_constant():
+    X, y = applicants()
+    first = tw.TableClassifier(rules="scorecard").fit(X[["income"]], y).model_
+    with pytest.warns(UserWarning, match="only a constant is added to the offset"):
+        tw.TableClassifier(rules="scorecard").fit(X[["income"]], y, offset=first)
+
+
 def test_order_copies_and_the_scale_of_weights_change_nothing(card):
     model, X, y = card
     order = np.random.default_rng(0).permutation(2 * len(X)) % len(X)

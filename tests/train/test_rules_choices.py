@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import tablewright as tw
 
@@ -58,3 +59,14 @@ def test_a_tight_budget_goes_to_the_strongest_steps_and_not_to_every_blank():
     card = tw.TableClassifier(rules=tw.Rules(max_cells=12)).fit(X.mask(is_blank), bad)
     rows = tw.bands(card).to_pandas().table.value_counts()
     assert rows.sum() <= 12 and rows["a"] >= 4 and rows["b"] >= 3
+
+
+@pytest.mark.parametrize("values", [["a", "b", "c"], [0.0, 1.0, 2.0]])
+def test_a_thin_missing_band_scores_near_the_average_applicant(values):
+    rng = np.random.default_rng(0)
+    kind = rng.choice(3, 8000, p=[0.88, 0.06, 0.06])
+    bad = rng.random(len(kind)) < np.where(kind, 0.5, 0.05)
+    X = pd.DataFrame({"x": np.array(values)[kind]})
+    X.loc[np.flatnonzero(~bad)[:2], "x"] = None
+    blank = tw.bands(tw.TableClassifier(rules="scorecard").fit(X, bad), X).to_pylist()[-1]
+    assert blank["rows"] == 2 and -0.1 < blank["value"] < 0

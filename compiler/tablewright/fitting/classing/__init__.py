@@ -70,7 +70,7 @@ def fit_under_rules(
         finishing = finishing if has_targets else choosing
     classed = fit_classes(choosing, finishing, classes, sizes, rules, constraints.permits, spare)
     check_tables(rules, classes, classed.sums, spare)
-    note_left_out(rules, classes, classed.sums)
+    note_left_out(rules, classes, classed.sums, sample.offset is not None)
 
     trends = {features[column].name: trend for column, trend in classed.trends.items() if trend != "free"}
     shared = {features[column].name for table in classed.sums.tables if table.columns[1:] for column in table.columns}

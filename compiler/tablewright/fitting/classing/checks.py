@@ -104,11 +104,12 @@ def check_tables(rules: Rules, classes: Sequence[FineClasses], sums: TableSum, s
         raise TablewrightError(f"{rule} cannot be met for {names}. Loosen it, or leave a feature out.")
 
 
-def note_left_out(rules: Rules, classes: Sequence[FineClasses], sums: TableSum) -> None:
+def note_left_out(rules: Rules, classes: Sequence[FineClasses], sums: TableSum, has_offset: bool) -> None:
     """Whoever gave a feature a rule of its own expects to find it in the model."""
     used = {column for table in sums.tables for column in table.columns}
     unused = [fine.feature.name for fine in classes if fine.column not in used]
     if not used:
-        warnings.warn("No feature shows an effect within these rules, so the model is a constant.", stacklevel=2)
+        result = "only a constant is added to the offset" if has_offset else "the model is a constant"
+        warnings.warn(f"No feature shows an effect within these rules, so {result}.", stacklevel=2)
     elif named := [name for name in unused if any(rules.names(rule, name) for rule in BY_FEATURE)]:
         warnings.warn(f"Left out, for too little effect within the rules: {listed(named, 30)}.", stacklevel=2)

@@ -38,7 +38,10 @@ class OneWay(Smoother):
             evidence.append(ordinary.evidence)
         if first:
             kinds = np.minimum(np.arange(len(classes)), first)
-            special = credibility.of_labels(*(totals_by(kinds, part) for part in (residuals, hessians)))
+            if len(classes) > first:  # a thin special class is drawn to the mean of the rows, not of their hessians
+                free[first:] -= np.average(free[first:], weights=classes.shares[first:])
+            left = residuals - hessians * free
+            special = credibility.of_labels(*(totals_by(kinds, part) for part in (left, hessians)))
             free, self._special_variance = free + special.effects[kinds], special.prior[0]
             evidence += [special.evidence, *(other + special.evidence for other in evidence)]
         self._effects, self.trend = free.copy(), "free"
@@ -67,9 +70,10 @@ class OneWay(Smoother):
         kinds = np.minimum(np.arange(levels.max() + 1), first)
         covariance = self._special_variance * (kinds == kinds[:, None])
         if len(levels) > first:
-            covariance[first:, first:] += credibility.of_bands(
-                self._prior, levels[first:] - first, self._hessians[first:]
-            )
+            bands = levels[first:] - first
+            shares = totals_by(bands, self.classes.shares[first:])
+            prior = credibility.of_bands(self._prior, bands, self._hessians[first:])
+            covariance[first:, first:] += credibility.centred(prior, shares / shares.sum())
         return np.asarray(covariance * self.prior_scale)
 
     def divided(self, levels: Ints, most: int) -> Ints:
