@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -131,11 +132,36 @@ def test_build_shows_cross_validated_figures_that_copies_cannot_flatter(tmp_path
     pd.concat([noise] * 3).to_csv(tmp_path / "noise.csv", index=False)
     overfitting = ("--no-early-stopping", "--n-estimators", 60, "--learning-rate", 0.5, "--engine", "xgboost")
     done = cli("build", tmp_path / "noise.csv", "--target", "y", *overfitting, "--cv", 3, "-o", tmp_path / "out")
-    assert done.code == 0 and "Cross-validated on 400 rows" in done.out and "That took" in done.out
+    assert done.code == 0 and "Cross-validated on 1,200 rows" in done.out and "That took" in done.out
     table = Page((tmp_path / "out" / "report.html").read_text(encoding="utf-8")).table("performance")
     assert table["Measure"][::2] == ["Training rows", "Cross-validated rows"]
     assert float(table["Gini"][0]) > 0.7 and abs(float(table["Gini"][2])) < 0.15
+    low, high = map(float, re.search(r"Gini \S+ \((\S+) to (\S+)\)", done.out).groups())
+    assert high - low > 0.2  # that of 400 rows; 1,200 would give 0.13
     assert tw.load(tmp_path / "out" / "model.json").record.training_rows[0].count == 1200
+
+
+def test_a_cards_report_counts_the_rows_that_were_given_and_the_rows_that_it_lists(tmp_path, cli):
+    loans = Path(__file__).parents[2] / "fixtures" / "loan_book.csv"
+    limits = ("--rules", "scorecard", "--max-features", 4, "--max-bands", 5, "--special", "months_on_book=-9,-8")
+    done = cli("build", loans, "--target", "default", *limits, "-o", tmp_path)
+    page, card = Page((tmp_path / "report.html").read_text(encoding="utf-8")), tw.load(tmp_path / "model.json")
+    assert "Cross-validated on 4,000 rows" in done.out and "3,996" not in page.text
+    assert len(tw.bands(card)) == 22 > card.sums.cells and "4 features, 4 tables, 22 rows" in page.text
+
+
+def test_a_card_of_few_coarse_features_is_cross_validated_on_the_rows_as_they_are(tmp_path, cli):
+    rng = np.random.default_rng(0)
+    book = pd.DataFrame(rng.normal(size=(4000, 2)).round(3), columns=["u", "v"]).assign(late=rng.integers(0, 3, 4000))
+    book["bad"] = (rng.random(4000) < 0.05 + 0.1 * book.late).astype(int)
+    book.to_csv(tmp_path / "book.csv", index=False)
+    done = cli("build", tmp_path / "book.csv", "--target", "bad", "--rules", "scorecard", "-o", tmp_path / "cli")
+    assert tw.load(tmp_path / "cli" / "model.json").feature_names == ["late"] and "on 4,000 rows" in done.out
+    estimator = tw.TableClassifier(rules="scorecard").fit(book[["u", "v", "late"]], book.bad)
+    tw.build(estimator, tmp_path / "python", book, target="bad")
+    for folder in ("cli", "python"):
+        ginis = Page((tmp_path / folder / "report.html").read_text(encoding="utf-8")).table("performance")["Gini"]
+        assert abs(float(ginis[0]) - float(ginis[2])) < 0.04
 
 
 def test_an_estimator_is_cross_validated_on_its_own_rows_with_its_exposure(tmp_path):

@@ -89,6 +89,12 @@ def plain_columns(columns: Columns) -> dict[str, NDArray[Any]]:
     return {name: plain_column(columns[position]) for position, name in enumerate(feature_names(columns))}
 
 
+def comparable_rows(columns: Columns) -> Floats:
+    """Numbers that are equal where the rows are."""
+    parts = (columns[position] for position in range(columns.n_columns))
+    return np.column_stack([part.codes if isinstance(part, TextColumn) else part for part in parts]).astype(np.float64)
+
+
 def plain_column(column: Column) -> NDArray[Any]:
     return np.array([*column.labels, None], dtype=object)[column.codes] if isinstance(column, TextColumn) else column
 

@@ -67,6 +67,15 @@ def observations(sample: Sample, objective: Objective, seed: int) -> tuple[Sampl
     return expanded, first[index]
 
 
+def rows_behind(sample: Sample, origins: Positions, objective: Objective) -> Floats:
+    """How many whole rows of `sample` each of its observations stands for. A row with a count is that many rows."""
+    amounts = sample.weights if weights_are_counts(sample, objective) else np.ones(len(sample))
+    parts = (sample.y, sample.exposure, sample.offset, sample.groups)
+    merged_row = numbered(fingerprints([*sample.rows.T, *(part for part in parts if part is not None)]))[1]
+    shares = np.bincount(merged_row, amounts)[merged_row[origins]] / np.bincount(origins)[origins]
+    return np.diff(np.rint(np.cumsum(shares)), prepend=0.0)
+
+
 def weights_are_counts(sample: Sample, objective: Objective) -> bool:
     """Whether these are rows for each cell and outcome, whose weights say how many observations they stand for."""
     if not _is_whole(sample.weights) or not _is_whole(sample.y):

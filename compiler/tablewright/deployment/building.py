@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing
 
 import tablewright as tw
 from tablewright.algebra.derivation import as_model
-from tablewright.data.intake import whole_sample
+from tablewright.data.intake import values_of, whole_sample
 from tablewright.datafiles import LabelledRows
 from tablewright.deployment.cross_validation import check_folds, cross_validated
 from tablewright.review.evaluation import Evaluation
@@ -128,11 +128,12 @@ def _honest_figures(
         return None
 
     def fit(rows: LabelledRows) -> Model:
-        names = list(getattr(estimator, "feature_names_in_", ()))
-        X = _safe_indexing(rows.X, names, axis=1) if names else rows.X
-        return as_model(clone(estimator).fit(X, *rows.as_tuple()[1:], options.get("validation"), rows.groups))
+        return as_model(clone(estimator).fit(*rows.as_tuple(), options.get("validation"), rows.groups))
 
-    return cross_validated(model, fit, LabelledRows(data, y, weights, exposure, groups), cv)
+    names = list(getattr(estimator, "feature_names_in_", ()))
+    X = _safe_indexing(data, names, axis=1) if names else data
+    parts = (values_of(part, data) for part in (y, weights, exposure, groups))
+    return cross_validated(model, fit, LabelledRows(X, *parts), cv)
 
 
 def check_folder(folder: Path) -> None:

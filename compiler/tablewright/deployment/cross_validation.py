@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from tablewright.data.intake import values_of, whole_sample
+from tablewright.data.inputs import comparable_rows
+from tablewright.data.intake import whole_sample
 from tablewright.data.objectives import objective_of
-from tablewright.data.observations import observations
+from tablewright.data.observations import observations, rows_behind
 from tablewright.data.samples import Positions
 from tablewright.datafiles import LabelledRows
 from tablewright.fitting.totals import raw_scores
@@ -19,6 +20,7 @@ from tablewright.review.evaluation import Evaluation
 from tablewright.review.evaluation.evaluating import Questions, answer
 from tablewright.review.evaluation.scoring import Subject
 from tablewright.review.evaluation.sources import InMemory, Roles
+from tablewright_runtime.columns import Columns
 from tablewright_runtime.encoding import per_row_amounts
 from tablewright_runtime.errors import TablewrightError
 from tablewright_runtime.model import Model
@@ -37,16 +39,21 @@ def check_folds(n_folds: int | None) -> None:
 def cross_validated(model: Model, fit: Fit, rows: LabelledRows, n_folds: int | None = None) -> Evaluation | None:
     """Copies of a row, and rows of one group, are left out together. None if the rows are too few.
 
-    By default there are five folds, and only as many are run as it takes to hold enough rows out.
+    `rows.X` has just the columns that `fit` reads. By default there are five folds, and only as many are run as
+    it takes to hold enough rows out.
     """
     if n_folds == 0:
         return None
     X = rows.X
-    parts = [values_of(part, X) for part in (rows.y, rows.sample_weight, rows.exposure)]
+    parts = rows.as_tuple()[1:]
     given = whole_sample(model, X, *parts, groups=rows.groups)
     amounts = [per_row_amounts(part, len(parts[0]), "weights") for part in parts[1:] if part is not None]
+    kept = np.flatnonzero(np.all([np.ones(len(parts[0])), *amounts], axis=0))
+    # Rows are copies only if equal in every column that a fold may choose from, and a card keeps few of those.
+    given = replace(given, rows=comparable_rows(Columns(X))[kept])
     sample, origins = observations(given, objective_of(model), 0)
-    origins = np.flatnonzero(np.all([np.ones(len(parts[0])), *amounts], axis=0))[origins]
+    given_rows = rows_behind(given, origins, objective_of(model))
+    origins = kept[origins]
     if sample.n_independent < FEWEST_ROWS * (n_folds or _FOLDS):
         return None
     y = np.array(model.record.classes)[sample.y.astype(np.intp)] if model.record.classes else sample.y
@@ -76,13 +83,16 @@ def cross_validated(model: Model, fit: Fit, rows: LabelledRows, n_folds: int | N
             break
     left_out = taken(held)
     roles = Roles(left_out.y, left_out.sample_weight, left_out.exposure)
-    figures = answer(
-        Questions(Subject.of(model), model.hash), InMemory(left_out.X, roles, np.concatenate(scores)), roles
-    )
+    source = InMemory(left_out.X, roles, np.concatenate(scores), np.maximum(given_rows[held], 1))
+    figures = answer(Questions(Subject.of(model), model.hash), source, roles)
     runs = f"all {len(folds)}" if len(scores) == len(folds) else f"{len(scores)} of {len(folds)}"
     method = (
         f"Each row was scored by a fit with the same settings that had not seen it, in {runs} folds. "
         "The model itself was fitted on all the rows."
     )
+    if not given_rows.all():
+        method += " Rows that sum up many observations were split first, and each part is counted as a row."
+    elif given_rows.max() > 1:
+        method += " Copies of a row count once in the intervals."
     context = msgspec.structs.replace(figures.context, cross_validation=method)
     return replace(figures, context=context)

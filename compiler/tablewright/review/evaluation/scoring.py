@@ -14,7 +14,7 @@ from tablewright.data.samples import Sample
 from tablewright.fitting.totals import raw_scores
 from tablewright.review.evaluation.grouping import Grouping
 from tablewright.review.evaluation.sources import Part
-from tablewright.review.evaluation.sums import row_moments
+from tablewright.review.evaluation.sums import Moments, row_moments
 from tablewright_runtime.arrays import Floats, Ints, Mask
 from tablewright_runtime.columns import TextColumn, column_of
 from tablewright_runtime.contributions import by_table
@@ -101,6 +101,7 @@ class Scored:
     counts: Floats  # the observations that each row stands for
     raw: Floats
     is_out_of_fold: bool  # the raw scores are those of other fits
+    given_rows: Floats | None  # shown in place of the counts, which still set the intervals
 
     @classmethod
     def of(cls, subject: Subject, part: Part, grouping: Grouping) -> Self:
@@ -122,7 +123,8 @@ class Scored:
             exposure = None if exposure is None else exposure[kept]
         is_grouped = not part.is_scattered and _weights_are_counts(subject, Sample(rows, y, weights, exposure), groups)
         counts = np.array(weights) if is_grouped else np.ones(len(y))
-        return cls(subject, kept, rows, groups, y, weights, exposure, counts, raw, part.raw is not None)
+        given = None if part.given_rows is None else part.given_rows[kept]
+        return cls(subject, kept, rows, groups, y, weights, exposure, counts, raw, part.raw is not None, given)
 
     @cached_property
     def accepted(self) -> Mask | slice:
@@ -163,12 +165,16 @@ class Scored:
         elif self.subject.objective.name == "poisson":
             is_count = self.y == np.floor(self.y)
             variances = is_count * predicted / (1.0 if self.exposure is None else self.exposure)
-        return row_moments(
+        moments = row_moments(
             *(
                 np.require(part, float, ["C", "W"])
                 for part in (self.amounts, self.actual, predicted, variances, self.counts)
             )
         )
+        if self.given_rows is not None:
+            shown = Moments.of(moments)
+            shown.rows[:], shown.judged_rows[:] = self.given_rows, self.given_rows * ~np.isnan(self.actual)
+        return moments
 
     def losses(self, raw: Floats) -> Floats:
         """Each row's loss under these scores, or 0 where it has no outcome."""

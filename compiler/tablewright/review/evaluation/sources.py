@@ -51,6 +51,7 @@ class Part:
     baseline_X: Any = None  # the same rows, as a baseline model reads them
     raw: Floats | None = None  # [N, K] scores that stand for the model's, from fits that did not see these rows
     is_scattered: bool = False  # among partitions, so that a cell's rows may not meet
+    given_rows: Floats | None = None  # how many of the user's rows each stands for, where equal ones were merged
 
 
 class Source(Protocol):
@@ -74,7 +75,7 @@ def source_of(data: Any, roles: Roles, model: Model, baseline: Model | None, opt
 class InMemory:
     typed = True
 
-    def __init__(self, data: Any, roles: Roles, raw: Floats | None = None) -> None:
+    def __init__(self, data: Any, roles: Roles, raw: Floats | None = None, given_rows: Floats | None = None) -> None:
         data = data.collect() if type(data).__name__ == "LazyFrame" else data
         columns = Columns(data)
         if absent := [name for name in roles.names if name not in (columns.names or [])]:
@@ -87,7 +88,7 @@ class InMemory:
                 raise TablewrightError(
                     f"{role} has {len(given):,} values for {columns.n_rows:,} rows. Give one for each row."
                 )
-        self._part = Part(data, values, data, raw)
+        self._part = Part(data, values, data, raw, given_rows=given_rows)
 
     def add_up(self, summarise: Callable[[Part], Sums], *, features: bool = True) -> Sums:
         return summarise(self._part)

@@ -9,7 +9,7 @@ from tablewright.review.evaluation import Evaluation
 from tablewright.review.plotting.outlook import Outlook
 from tablewright.review.reporting.champion import baseline_section
 from tablewright.review.reporting.decisions import cutoff_section, fairness_section, scorecard_section
-from tablewright.review.reporting.deployed import deployed_section
+from tablewright.review.reporting.deployed import deployed_section, listed_filing
 from tablewright.review.reporting.effects import Effects
 from tablewright.review.reporting.overview import overview_of
 from tablewright.review.reporting.page import counted
@@ -81,8 +81,9 @@ def report(
     moved = next((rows for rows in asked[-1:] if not rows.is_reference or rows.figures.context.by_period), None)
     outlook = Outlook(model, reference.sample, reference.fitted) if reference else Outlook(model)
     effects = Effects(model, outlook, reference, judged[-1] if judged else None)
+    filing = listed_filing(model)
     sections = [
-        deployed_section(model, outlook, reference),
+        deployed_section(model, filing, outlook, reference),
         performance_section(judged),
         groups_section(last),
         baseline_section(last),
@@ -101,6 +102,8 @@ def report(
     ]
     shown = [section for section in sections if section]
     sizes = {"feature": len(model.features), "table": len(model.tables), "cell": model.sums.cells}
+    if filing:  # a stored cell may be listed as several rows, and the reader counts those
+        sizes = {"feature": len(model.features), "table": len(filing.tables), "row": sum(map(len, filing.tables))}
     page = render(
         "report/report.html.jinja",
         title=title or "Model report",

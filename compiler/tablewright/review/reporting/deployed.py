@@ -3,6 +3,7 @@
 import numpy as np
 
 from tablewright.data.binning import first_ordered
+from tablewright.rating.filing import Filing
 from tablewright.rating.listing import Listing
 from tablewright.rating.plan import Plan, refused_rows
 from tablewright.review.evaluation.bandings import discreet_words, small_filing
@@ -26,11 +27,18 @@ from tablewright_runtime.record import FEWEST_ROWS
 _MOST_ROWS, _MOST_ACROSS = 600, 8
 
 
-def deployed_section(model: Model, outlook: Outlook, reference: Population | None) -> Section | None:
-    """For a card, a filed model or a plan of rates. Shares are of the reference."""
+def listed_filing(model: Model) -> Filing | None:
+    """The tables that the report lists row by row, if it does."""
     filing = small_filing(model) if model.card or model.record.filed or model.link == "log" else None
+    return filing if filing and sum(map(len, filing.tables)) <= _MOST_ROWS else None
+
+
+def deployed_section(
+    model: Model, filing: Filing | None, outlook: Outlook, reference: Population | None
+) -> Section | None:
+    """For a card, a filed model or a plan of rates. Shares are of the reference."""
     title = "The card" if model.card else "The rating plan" if model.link == "log" else "The tables"
-    if filing is None or (n_rows := sum(map(len, filing.tables))) > _MOST_ROWS:
+    if filing is None:
         too_large = "Its tables are too many to list here. The workbook holds them, and simplify with rules makes few."
         return Section("deployed", title, [Text(too_large)]) if model.card or model.record.filed else None
     plan = Plan(filing, None, None, {})
@@ -58,6 +66,7 @@ def deployed_section(model: Model, outlook: Outlook, reference: Population | Non
             Text("Each slope adds its value per unit, times the distance from its pivot."),
             Table(titles, rows, 3),
         ]
+    n_rows = sum(map(len, filing.tables))
     finding = Cell(f"{n_rows:,} rows in {len(filing.tables):,} table{'s' * (len(filing.tables) > 1)}")
     return Section("deployed", title, blocks, findings=[(title, finding)])
 
