@@ -164,6 +164,17 @@ def test_a_card_of_few_coarse_features_is_cross_validated_on_the_rows_as_they_ar
         assert abs(float(ginis[0]) - float(ginis[2])) < 0.04
 
 
+@pytest.mark.parametrize("options", [(), ("--rules", "tariff")])
+def test_a_cross_table_of_claims_shows_its_effects_in_every_fold(tmp_path, cli, options):
+    rng = np.random.default_rng(0)
+    cells = pd.MultiIndex.from_product([range(4)] * 3, names=["age", "group", "district"]).to_frame(index=False)
+    cells["years"] = rng.uniform(50, 700, 64).round(1)
+    cells["claims"] = rng.poisson(0.1 * cells.years * np.exp(0.2 * (cells.group - cells.age)))
+    cells.to_csv(tmp_path / "cells.csv", index=False)
+    done = cli("build", tmp_path / "cells.csv", "--target", "claims", "--exposure", "years", *options, "-o", tmp_path)
+    assert float(re.search(r"observations from 64 rows: Gini (\S+)", done.out)[1]) > 0.12
+
+
 def test_an_estimator_is_cross_validated_on_its_own_rows_with_its_exposure(tmp_path):
     data = pd.read_csv(Path(__file__).parents[2] / "fixtures" / "motor_policies.csv")[:1500]
     X = data.drop(columns=["policy_id", "claims", "exposure"])

@@ -150,8 +150,10 @@ class Recipe:
                 figures.context.kind, ("gini", "Gini")
             )
             value, low, high = figures.get(measure)
+            n_held, n_given = figures.get("rows").value, len(rows.X)
+            held = f"{n_held:,.0f} " + (f"observations from {n_given:,} rows" if n_held > n_given else "rows")
             echo(
-                f"Cross-validated on {figures.get('rows').value:,.0f} rows: {name} {value:.3f}"
+                f"Cross-validated on {held}: {name} {value:.3f}"
                 + f" ({low:.3f} to {high:.3f})" * (low <= high)
                 + f", actual over expected {figures.get('actual_over_expected').value:.3f}. "
                 + f"That took {time.perf_counter() - start:.1f} s; --cv 0 skips it."

@@ -41,6 +41,8 @@ def observations(sample: Sample, objective: Objective, seed: int) -> tuple[Sampl
     claimed = _claimed_counts(sample.weights, merged_row, weights)
     thins = False
     if cell.max() + 1 < len(first):
+        if objective.name == "poisson" and _is_one_in_each(cell, sample.exposure, first):
+            outcome = numbered(fingerprints([sample.y[first]]))[1]  # as in a fold of thinned cells
         counts = _counts_where_cells_disagree(claimed, cell, outcome, sample.y[first], objective)
     elif len(first) > _SOME_CELLS or not _is_cross_table((merged := _merged(sample, first, weights)).rows):
         counts = np.ones(len(first))
@@ -107,6 +109,11 @@ def _taken(sample: Sample, index: Positions) -> Sample:
     if not sample.rows.flags.f_contiguous:
         return sample.take(index)
     return replace(replace(sample, rows=sample.rows[:, :0]).take(index), rows=sample.rows.T.take(index, axis=1).T)
+
+
+def _is_one_in_each(cell: Positions, exposure: Floats | None, first: Positions) -> bool:
+    """Whether the exposure belongs to the cell, and so is no part of a row's outcome."""
+    return exposure is not None and len(numbered(fingerprints([cell, exposure[first]]))[0]) == cell.max() + 1
 
 
 def _claimed_counts(weights: Floats, merged_row: Positions, totals: Floats) -> Floats:
