@@ -72,6 +72,15 @@ def test_counts_are_told_from_copies_and_from_sampling_weights(shape):
     assert 2000 < n_observations(X, y, np.random.default_rng(1).integers(5000, 20_000, 3000)) < 3500
 
 
+@pytest.mark.parametrize("shape", [(2,), (3, 2), (150,), (12, 10, 8, 5)])
+def test_sampling_weights_never_make_more_events_than_there_are_rows_with_one(shape):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X, y = rng.integers(shape, size=(3000, len(shape))).astype(float), rng.binomial(1, 0.1, 3000) * 1.0
+        found = observations(Sample(X, y, rng.lognormal(0, 1, 3000), None), Objective("logistic"), 0)[0]
+        assert 0 < found.y.sum() <= y.sum() and len(found) <= len(y)
+
+
 def test_one_clash_does_not_turn_amounts_into_counts():
     X, y = applicants(100)
     X[1], y[:2] = X[0], (0, 1)

@@ -70,3 +70,20 @@ def test_a_thin_missing_band_scores_near_the_average_applicant(values):
     X.loc[np.flatnonzero(~bad)[:2], "x"] = None
     blank = tw.bands(tw.TableClassifier(rules="scorecard").fit(X, bad), X).to_pylist()[-1]
     assert blank["rows"] == 2 and -0.1 < blank["value"] < 0
+
+
+def test_labels_that_the_parent_pooled_fill_no_band_since_they_score_as_the_riskiest():
+    rng = np.random.default_rng(0)
+    common = np.repeat([f"dealer {n}" for n in range(35)], [100] * 34 + [60])
+    X = pd.DataFrame({"dealer": [*common, *(f"once {n}" for n in range(300))]})
+    risk = np.where(X.dealer < "dealer 2", 2.0, 0.0) - 2 * (np.arange(len(X)) >= 3400)
+    y = risk + rng.normal(size=len(X))
+    card = tw.simplify(tw.TableRegressor(n_jobs=1).fit(X, y), X, rules="scorecard", target=y)
+    assert pd.Series(card.predict(X)).value_counts(normalize=True).min() >= 0.05
+
+
+def test_an_order_for_a_column_of_blanks_is_passed_over():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=500), "grade": None})
+    card = tw.TableRegressor(rules="scorecard", ordered={"grade": ["A", "B"]}).fit(X, X.x + rng.normal(size=500))
+    assert card.model_.feature_names == ["x"]

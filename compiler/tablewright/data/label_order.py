@@ -25,6 +25,8 @@ def in_order(features: Sequence[Feature], rows: Floats, ordered: Any) -> tuple[t
     for key, given in (ordered or {}).items():
         column = position_of(key, [feature.name for feature in features], "ordered")
         feature, values = features[column], rows[:, column]
+        if np.isnan(values).all():  # with no label in it, the column was read as numbers
+            continue
         order = orders[column] = _labels_listed(feature, given)
         present = np.unique(values[~np.isnan(values)]).tolist()
         if isinstance(feature, TextFeature):

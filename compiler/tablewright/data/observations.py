@@ -44,6 +44,8 @@ def observations(sample: Sample, objective: Objective, seed: int) -> tuple[Sampl
         if objective.name == "poisson" and _is_one_in_each(cell, sample.exposure, first):
             outcome = numbered(fingerprints([sample.y[first]]))[1]  # as in a fold of thinned cells
         counts = _counts_where_cells_disagree(claimed, cell, outcome, sample.y[first], objective)
+        if len(first) < len(sample) and _common_divisor(np.unique(sample.weights)) is None:
+            counts = np.minimum(counts, np.bincount(merged_row))  # rows that came one by one, with sampling weights
     elif len(first) > _SOME_CELLS or not _is_cross_table((merged := _merged(sample, first, weights)).rows):
         counts = np.ones(len(first))
     elif thins := objective.name == "poisson" and _holds_grouped_events(merged):

@@ -14,9 +14,11 @@ from tablewright.fitting.classing.partitions import running
 from tablewright.fitting.classing.round_cuts import roughness, round_cuts
 from tablewright_runtime.arrays import Floats, Ints
 from tablewright_runtime.features import Feature, NumericFeature
+from tablewright_runtime.unknowns import unseen_label_bin
 
 # Bands end best just where the limits allow, so classes are much finer than those: on spambase this gains 3% of loss.
 _CLASSES_IN_A_BAND, _FINEST, _COARSEST = 8, 0.005, 0.0125
+_TRACE = 1e-12
 _WIGGLE = 0.6  # of a random walk, beside a straight trend
 
 
@@ -103,6 +105,8 @@ def fine_classes(
         feature = replace(feature, cuts=round_cuts(values[ordinary], sizes[0, ordinary], finest))
     bins = feature.bin(values).astype(np.uint16)
     by_bin = np.column_stack([totals_by_cell(bins, size, feature.n_bins) for size in sizes])
+    if (unseen := unseen_label_bin(feature)) is not None:  # its rows are unknown inputs, which will leave their band
+        by_bin[unseen] *= _TRACE
     starts = by_bin[:, 0] > 0
     if is_number:  # no band could end within the thin tails
         below = running(by_bin[first:])
