@@ -1,5 +1,7 @@
 """What enters a card or a plan, and how finely it is cut."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,3 +89,9 @@ def test_an_order_for_a_column_of_blanks_is_passed_over():
     X = pd.DataFrame({"x": rng.normal(size=500), "grade": None})
     card = tw.TableRegressor(rules="scorecard", ordered={"grade": ["A", "B"]}).fit(X, X.x + rng.normal(size=500))
     assert card.model_.feature_names == ["x"]
+
+
+def test_an_effect_of_four_standard_errors_enters_a_card_with_room_for_it():
+    loans = tw.read_labelled(Path(__file__).parents[2] / "fixtures" / "loan_book.csv", "default")
+    names = tw.TableClassifier(rules="scorecard").fit(loans.X, loans.y).model_.feature_names
+    assert "loan_amount" in names and "region" not in names

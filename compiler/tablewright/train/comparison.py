@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from tablewright.data.arguments import whole_number
-from tablewright.data.inputs import plain_columns, training_columns
+from tablewright.data.inputs import comparable_rows, plain_columns, training_columns
 from tablewright.data.observations import observations
 from tablewright.data.rules import Rules
 from tablewright.data.samples import Positions, Sample
@@ -15,7 +15,6 @@ from tablewright.display.progress import progress
 from tablewright.train.estimators import TableClassifier, TableRegressor
 from tablewright.train.settings import Settings
 from tablewright_runtime.arrays import Floats
-from tablewright_runtime.columns import Columns, TextColumn
 from tablewright_runtime.errors import TablewrightError
 
 if TYPE_CHECKING:
@@ -156,7 +155,8 @@ def _cross_validated(
 ) -> Comparison:
     settings, columns = Settings.of(estimator.get_params()), training_columns(X)
     target, data = estimator._target(y, sample_weight), plain_columns(columns)
-    sample = Sample.checked(_comparable(columns), target.y, sample_weight, exposure, target.objective, group_by)
+    numbered_rows = np.column_stack([np.arange(columns.n_rows), comparable_rows(columns)])
+    sample = Sample.checked(numbered_rows, target.y, sample_weight, exposure, target.objective, group_by)
     positions = sample.rows[:, 0].astype(np.intp)
     sample, origins = observations(replace(sample, rows=sample.rows[:, 1:]), target.objective, settings.seed)
     n_folds = whole_number("cv", cv, 2, max(sample.n_independent, 2))
@@ -186,13 +186,6 @@ def _cross_validated(
                 advance(1)
             results[name] = Variant(name, *np.array(figures).T)
     return Comparison(target.objective.loss_name, tuple(results[name] for name in variants), baseline)
-
-
-def _comparable(columns: Columns) -> Floats:
-    """Each row's position, and then numbers that are equal where its features are."""
-    parts = (columns[position] for position in range(columns.n_columns))
-    numbers = [part.codes if isinstance(part, TextColumn) else part for part in parts]
-    return np.column_stack([np.arange(columns.n_rows, dtype=np.float64), *numbers])
 
 
 def _variants(estimator: TableRegressor | TableClassifier, groups: Any) -> dict[str, dict[str, Any]]:

@@ -19,7 +19,7 @@ _MANY_IDLE = (6, 14)  # features with evidence against them, from as many as rea
 _BAR = 4.5  # the evidence that a feature needs where half of them are noise: about one noise column in 2,000 has it
 CREDIBLE = 3.0  # the evidence past the bar at which an effect counts in full
 # A faint feature may be noise. That risk is worth taking only where many are faint and the rest have little evidence.
-_EVIDENCE_PER_FAINT, _LEAST_BARS = (8.0, 30.0), (0.0, 2.5)
+_EVIDENCE_PER_FAINT, _LEAST_BARS = (8.0, 30.0), (0.0, 1.5)  # at 2.5, effects of four standard errors go too
 
 
 class Smoother:
