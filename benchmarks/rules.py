@@ -43,10 +43,11 @@ def _cards(data: Path) -> Result:
     rows.append(["Geometric mean", "", "", "", f"{geometric_mean(ratios):.3f}", "", "", "", ""])
     at_most("Cards' loss over optbinning's", geometric_mean(ratios), 0.975)
     method = (
-        "Log loss on a fifth of the rows, a split that chose no default. optbinning has the same limits, its twelve "
-        "features of most information value, and a logistic regression on the weights of evidence. A decision flips "
-        f"if it differs, at 80% approval, after a refit on 99% of the rows: the mean and the worst of {REFITS} draws. "
-        "Noise counts the features that enter from twenty random columns. Time is over a default fit's, on one thread."
+        "Log loss on a fifth of the rows, of sets that informed the defaults, mostly by other splits. optbinning has "
+        "the same limits, its twelve features of most information value, and a logistic regression on the weights of "
+        "evidence. A decision flips if it differs, at 80% approval, after a refit on 99% of the rows: the mean and "
+        f"the worst of {REFITS} draws. Noise counts the features that enter from twenty random columns. Time is over a "
+        "default fit's, on one thread."
     )
     header = ["Set", "Cells", "Loss", "optbinning", "Ratio", "Flips", "Worst", "Noise", "Time"]
     return Result("Scorecards", method, header, rows)

@@ -155,13 +155,14 @@ def _speed(data: Path) -> Result:
     rows.append(["Fastest peer", *(", ".join(sorted({peer for *_, peer in cases})) for cases in batches)])
     method = (
         f"Our speed over the fastest peer's on one thread: the geometric mean over {', '.join(TUNED_SETS + NEW_SETS)}, "
-        "and in brackets the least. The last three sets tuned nothing. The models are XGBoost's for squared error, "
-        "named trees x depth, and 30 fully grown trees of scikit-learn's. Labels are numbered and blanks filled, "
-        "which the fastest peers need. Every engine scores the same trees, and the results are checked: the source "
-        f"library, oneDAL, and to depth 6 YDF. On {' and '.join(COMPILED_SETS)}, LightGBM, tl2cgen and lleaves join "
-        "them to depth 6; the last two are the peers for one row. Batches have 200,000 rows to depth 6, and 20,000 "
-        "beyond. YDF gets float32 columns and oneDAL a float32 matrix. The C is built with `gcc -O3 -march=native`. "
-        "The source library, oneDAL and YDF are called from Python, and their times include that call."
+        "and in brackets the least. The last three sets tuned only the walk of forests. The models are XGBoost's for "
+        "squared error, named trees x depth, and 30 fully grown trees of scikit-learn's. Labels are numbered and "
+        "blanks filled, which the fastest peers need. Every engine scores the same trees, and the results are "
+        f"checked: the source library, oneDAL, and to depth 6 YDF. On {' and '.join(COMPILED_SETS)}, LightGBM, tl2cgen "
+        "and lleaves join them to depth 6; the last two are the peers for one row. Batches have 200,000 rows to depth "
+        "6, and 20,000 beyond. YDF gets float32 columns and oneDAL a float32 matrix. The C is built with `gcc -O3 "
+        "-march=native`. The source library, oneDAL and YDF are called from Python, and their times include that "
+        "call."
     )
     return Result("Against the fastest peer", method, ["", *MODELS], rows)
 
