@@ -139,6 +139,8 @@ class _Builder:
 
     def _lane(self, column: int, lower_edges: Edges) -> int:
         """One lane serves all the splits that differ only in their last edge, such as those that send missing right."""
+        if not (lower_edges := lower_edges[lower_edges[0] == 0 :]):  # a set and its complement are tested alike
+            return column
         return self._lane_of.setdefault((column, lower_edges), len(self._n_bins) + len(self._lane_of))
 
 
